@@ -1,0 +1,39 @@
+"""The model services that the bundled runtimes share."""
+
+from agentrun.plugin import Key, Service
+
+ANTHROPIC = Service(
+    name="anthropic",
+    protocol="messages",
+    base_url="https://api.anthropic.com",
+    keys=(Key("ANTHROPIC_API_KEY", "x-api-key", ""), Key("ANTHROPIC_AUTH_TOKEN")),
+    base_url_variable="ANTHROPIC_BASE_URL",
+)
+OPENAI = Service(
+    name="openai",
+    protocol="responses",
+    base_url="https://api.openai.com/v1",
+    keys=(Key("OPENAI_API_KEY"), Key("CODEX_API_KEY")),
+    base_url_variable="OPENAI_BASE_URL",
+)
+GOOGLE = Service(
+    name="google",
+    protocol="gemini",
+    base_url="https://generativelanguage.googleapis.com",
+    keys=(Key("GEMINI_API_KEY", "x-goog-api-key", ""),),
+    base_url_variable="GOOGLE_GEMINI_BASE_URL",
+)
+OPENROUTER = Service(
+    name="openrouter",
+    protocol="chat",
+    base_url="https://openrouter.ai/api/v1",
+    keys=(Key("OPENROUTER_API_KEY"),),
+)
+#: Any server that speaks Chat Completions, named by --base-url.
+COMPATIBLE = Service(
+    name="compatible",
+    protocol="chat",
+    base_url=OPENAI.base_url,
+    keys=(Key("OPENAI_API_KEY"),),
+    base_url_variable="OPENAI_BASE_URL",
+)

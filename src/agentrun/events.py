@@ -1,0 +1,184 @@
+"""The events of a run, and their JSON.
+
+A field that may be unknown is None and is never left out. Fields are only ever added.
+"""
+
+import json
+import re
+import time
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from agentrun.counts import Counts, Totals
+
+SCHEMA = 1
+
+Status = Literal["finished", "failed", "rejected", "timeout", "limit", "interrupted"]
+ReceiptStatus = Literal["verified", "mismatch", "not-observable"]
+
+# Line breaks to some readers (NEL, U+2028, U+2029), commands to some terminals (C1),
+# and halves of a character, which strict parsers refuse.
+_UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=vars).encode
+
+
+def now() -> str:
+    """UTC in RFC 3339, to the millisecond."""
+    seconds, ms = divmod(time.time_ns() // 1_000_000, 1000)
+    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{ms:03d}Z"
+
+
+def json_line(value: object) -> str:
+    """Compact JSON that every reader takes for one line. Dataclasses become objects."""
+    line = _encode(value)
+    return line if line.isascii() and "\x7f" not in line else _UNSAFE.sub(_escape, line)
+
+
+def _escape(match: re.Match[str]) -> str:
+    code = ord(match[0])
+    return "\\ufffd" if 0xD800 <= code <= 0xDFFF else f"\\u{code:04x}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    type: ClassVar[str]
+    time: str = field(default_factory=now, compare=False)
+
+    def to_json(self) -> str:
+        """The event's line, without the newline."""
+        return json_line({"schema": SCHEMA, "type": self.type, "time": self.time, **vars(self)})
+
+    def to_dict(self) -> dict[str, Any]:
+        """The event as plain JSON values."""
+        plain: dict[str, Any] = json.loads(self.to_json())
+        return plain
+
+
+@dataclass(frozen=True)
+class NetworkSummary:
+    mode: str
+    allow: tuple[str, ...]
+    enforced: bool
+
+
+@dataclass(frozen=True)
+class AuthSummary:
+    source: str
+    shielded: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Start(Event):
+    type = "start"
+    runtime: str
+    sandbox: str
+    network: NetworkSummary
+    deny_read: tuple[str, ...]
+    model: str | None
+    cwd: str
+    argv: tuple[str, ...]
+    env: tuple[str, ...]
+    auth: AuthSummary
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompt(Event):
+    type = "prompt"
+    text: str
+    images: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolStart(Event):
+    type = "tool_start"
+    id: str
+    parent: str | None
+    name: str
+    summary: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool(Event):
+    type = "tool"
+    id: str
+    parent: str | None
+    name: str
+    summary: str
+    denied: bool
+    error: bool | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Text(Event):
+    type = "text"
+    parent: str | None
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage(Counts, Event):
+    type = "usage"
+    parent: str | None
+    model: str | None
+    context_tokens: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubagentStart(Event):
+    type = "subagent_start"
+    id: str
+    parent: str | None
+    number: int
+    kind: str
+    model: str | None
+    description: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubagentEnd(Event):
+    type = "subagent_end"
+    id: str
+    status: Literal["finished", "failed", "interrupted"]
+    duration_ms: int
+    usage: Totals
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network(Event):
+    type = "network"
+    host: str
+    port: int
+    allowed: bool
+    reason: Literal["not_allowed", "private_address"] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelCall(Counts, Event):
+    type = "model_call"
+    requested_model: str | None
+    model: str | None
+    status: int
+    duration_ms: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notice(Event):
+    type = "warning"
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class End(Event):
+    type = "end"
+    status: Status
+    exit_code: int | None = None
+    detail: str = ""
+    duration_ms: int = 0
+    usage: Totals = field(default_factory=Totals)
+    result: str | None = None
+    session_id: str | None = None
+    failure: str | None = None
+    retry_after_s: float | None = None
+    usage_source: Literal["gateway", "runtime"] = "runtime"
+    model_receipt_status: ReceiptStatus = "not-observable"
+    output: Any = None

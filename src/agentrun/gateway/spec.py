@@ -1,0 +1,51 @@
+"""What a gateway is to do, as data. It is built before the spawn, so it imports nothing heavy."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from agentrun.plugin import Service
+
+if TYPE_CHECKING:
+    from agentrun.gateway.script import Script
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    max_turns: int | None = None
+    max_tokens: int | None = None
+    max_cost: float | None = None
+
+
+@dataclass(frozen=True)
+class Credential:
+    """The real secret, and the header that carries it."""
+
+    header: str
+    prefix: str
+    secret: str = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GatewaySpec:
+    service: Service
+    #: Where calls go, in the form that the service's SDK takes.
+    base_url: str
+    placeholder: str
+    #: Asked before each call, since a login's token changes. `Rejected` is an `auth` failure.
+    credential: Callable[[], Awaitable[Credential]]
+    #: When set, it answers in place of the service.
+    script: "Script | None" = None
+    #: The model that the user asked for, without a `SERVICE/` prefix.
+    model: str | None = None
+    limits: Limits = Limits()
+    subagent_headers: tuple[str, ...] = ()
+    web_tools: bool = False
+    #: The caller's environment, for its proxy and CA settings.
+    environ: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+def inside_url(service: Service, port: int) -> str:
+    """The gateway's base URL for the agent: the service's own, moved to loopback."""
+    path = service.base_url.partition("://")[2].partition("/")[2].rstrip("/")
+    return f"http://127.0.0.1:{port}/{path}".rstrip("/")

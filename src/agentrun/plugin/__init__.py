@@ -1,0 +1,62 @@
+"""All that a runtime plugin imports. `API_VERSION` versions these names."""
+
+from agentrun.counts import Counts
+from agentrun.errors import Rejected
+from agentrun.plugin.failure import Failure, FailureKind, kind_of_status
+from agentrun.plugin.hooks import hookimpl
+from agentrun.plugin.invocation import Endpoint, Exit, Image, Invocation, Launch, McpServer
+from agentrun.plugin.reading import count, number, objects, text
+from agentrun.plugin.records import (
+    CloseInput,
+    Done,
+    Record,
+    Said,
+    Send,
+    Session,
+    SubagentEnded,
+    SubagentStarted,
+    ToolEnded,
+    ToolStarted,
+    Used,
+    Warned,
+)
+from agentrun.plugin.runtime import API_VERSION, Adapter, Json, Option, Runtime
+from agentrun.plugin.service import Key, Service
+
+__all__ = [
+    "API_VERSION",
+    "Adapter",
+    "CloseInput",
+    "Counts",
+    "Done",
+    "Endpoint",
+    "Exit",
+    "Failure",
+    "FailureKind",
+    "Image",
+    "Invocation",
+    "Json",
+    "Key",
+    "Launch",
+    "McpServer",
+    "Option",
+    "Record",
+    "Rejected",
+    "Runtime",
+    "Said",
+    "Send",
+    "Service",
+    "Session",
+    "SubagentEnded",
+    "SubagentStarted",
+    "ToolEnded",
+    "ToolStarted",
+    "Used",
+    "Warned",
+    "count",
+    "hookimpl",
+    "kind_of_status",
+    "number",
+    "objects",
+    "text",
+]

@@ -1,0 +1,87 @@
+"""Finds installed plugins without importing any.
+
+`importlib.metadata` would take longer than the rest of start-up together, so this reads the
+`entry_points.txt` files itself. A test holds the two to the same answer.
+"""
+
+import os
+import sys
+from typing import NamedTuple
+
+from agentrun.errors import Rejected, nearest
+
+RUNTIMES = "agentrun.runtimes"
+PROVIDERS = "agentrun.providers"
+
+
+class Entry(NamedTuple):
+    name: str
+    #: `module` or `module:attribute`: the object that holds the hook implementations.
+    target: str
+    #: The distribution that declares it, with its version.
+    source: str
+
+
+def entries(group: str) -> list[Entry]:
+    """Every entry point of the group, by name. A name that is taken twice is listed twice."""
+    for folder in os.environ.get("AGENTRUN_PLUGIN_PATH", "").split(os.pathsep):
+        if os.path.isabs(folder) and folder not in sys.path:
+            sys.path.append(folder)
+    found: list[Entry] = []
+    seen: set[str] = set()
+    for folder in filter(os.path.isabs, sys.path):  # never the working directory's ""
+        for info in _metadata_folders(folder):
+            project, _, version = info.rpartition(".")[0].partition("-")
+            project = project.lower().replace("_", "-")
+            if project not in seen:  # the first on the path shadows the others
+                seen.add(project)
+                declared = _declared(os.path.join(folder, info, "entry_points.txt"), group)
+                found += (Entry(*pair, f"{project} {version}".strip()) for pair in declared)
+    return sorted(found)
+
+
+def find(group: str, name: str, noun: str) -> Entry:
+    """The one entry of that name. agentrun's own keep their names whatever else is installed."""
+    known = entries(group)
+    matches = [entry for entry in known if entry.name == name]
+    if not matches:
+        names = sorted({entry.name for entry in known})
+        raise Rejected(
+            f"unknown {noun} {name!r}{nearest(name, names)}; choose one of: {', '.join(names)}"
+        )
+    if len(matches) > 1:
+        own = [entry for entry in matches if entry.source == _own_source()]
+        if len(own) != 1:
+            sources = " and ".join(entry.source for entry in matches)
+            raise Rejected(f"the {noun} name {name!r} is taken by {sources}; uninstall one")
+        return own[0]
+    return matches[0]
+
+
+def _own_source() -> str | None:
+    """agentrun's own distribution, whatever name it was published under."""
+    scripts = entries("console_scripts")
+    return next((s.source for s in scripts if s.target.startswith("agentrun.cli.")), None)
+
+
+def _metadata_folders(folder: str) -> list[str]:
+    try:
+        return [name for name in os.listdir(folder) if name.endswith((".dist-info", ".egg-info"))]
+    except OSError:
+        return []
+
+
+def _declared(path: str, group: str) -> list[tuple[str, str]]:
+    try:
+        with open(path, encoding="utf-8", errors="replace") as file:
+            text = file.read()
+    except OSError:
+        return []
+    pairs = []
+    for line in map(str.strip, text.partition(f"[{group}]")[2].splitlines()):
+        if line.startswith("["):
+            break
+        name, equals, target = line.partition("=")
+        if equals and not line.startswith("#"):
+            pairs.append((name.strip(), target.partition("[")[0].strip()))
+    return pairs

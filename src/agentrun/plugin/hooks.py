@@ -1,0 +1,21 @@
+"""The hooks that a plugin implements. They only describe; behaviour lives on what they return."""
+
+from typing import TYPE_CHECKING
+
+import pluggy
+
+if TYPE_CHECKING:
+    from agentrun.plugin.runtime import Runtime
+
+hookspec = pluggy.HookspecMarker("agentrun")
+hookimpl = pluggy.HookimplMarker("agentrun")
+
+
+class Hooks:
+    @hookspec(firstresult=True)
+    def agentrun_runtime(self) -> "Runtime | None":
+        """Describe the runtime that an `agentrun.runtimes` entry point names. No I/O."""
+
+    @hookspec(firstresult=True)
+    def agentrun_provider(self) -> object:
+        """Return the Work provider that an `agentrun.providers` entry point names. No I/O."""

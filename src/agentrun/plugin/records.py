@@ -1,0 +1,112 @@
+"""What an adapter makes of a runtime's line: facts for the host, and effects for it to perform.
+
+`parent` is the id of the subagent that acted, or None for the main agent.
+"""
+
+from dataclasses import dataclass
+
+from agentrun.counts import Counts
+
+
+@dataclass(frozen=True)
+class Session:
+    """The id under which the runtime can resume this conversation."""
+
+    id: str
+
+
+@dataclass(frozen=True)
+class Said:
+    """One whole message."""
+
+    text: str
+    parent: str | None = None
+
+
+@dataclass(frozen=True)
+class ToolStarted:
+    """A tool call. The host builds its summary as `label: subject`."""
+
+    id: str
+    name: str
+    #: The command, pattern or URL, whole: the host redacts it, then shortens it.
+    subject: str = ""
+    #: The files it acts on. They stand in for `subject`, relative where they are inside cwd.
+    paths: tuple[str, ...] = ()
+    #: Default: the name.
+    label: str | None = None
+    parent: str | None = None
+
+
+@dataclass(frozen=True)
+class ToolEnded:
+    id: str
+    #: None where the runtime does not show it.
+    error: bool | None = None
+    denied: bool = False
+
+
+@dataclass(frozen=True)
+class Used:
+    """Tokens that no earlier record told of or, if `cumulative`, the session's running total."""
+
+    counts: Counts
+    model: str | None = None
+    parent: str | None = None
+    context_tokens: int | None = None
+    cumulative: bool = False
+
+
+@dataclass(frozen=True)
+class SubagentStarted:
+    id: str
+    kind: str
+    description: str = ""
+    model: str | None = None
+    parent: str | None = None
+
+
+@dataclass(frozen=True)
+class SubagentEnded:
+    id: str
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Warned:
+    message: str
+
+
+@dataclass(frozen=True)
+class Done:
+    """The runtime has had its last word, good or bad. If it then hangs, the host ends it."""
+
+    #: Its answer. None stands for the main agent's last message.
+    result: str | None = None
+
+
+@dataclass(frozen=True)
+class Send:
+    """Write this to the runtime's stdin, as one line of JSON."""
+
+    message: object
+
+
+@dataclass(frozen=True)
+class CloseInput:
+    """Close the runtime's stdin, once all that was sent is written."""
+
+
+Record = (
+    Session
+    | Said
+    | ToolStarted
+    | ToolEnded
+    | Used
+    | SubagentStarted
+    | SubagentEnded
+    | Warned
+    | Done
+    | Send
+    | CloseInput
+)

@@ -1,0 +1,26 @@
+"""How a plugin describes a model service, so that the gateway can stand in for it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+ProtocolName = Literal["messages", "responses", "chat", "gemini"]
+
+
+@dataclass(frozen=True)
+class Key:
+    """A variable that may hold the user's key, and the header that carries it to the service."""
+
+    variable: str
+    header: str = "authorization"
+    prefix: str = "Bearer "
+
+
+@dataclass(frozen=True)
+class Service:
+    """One model API. Base URLs have the form that the service's own SDK takes."""
+
+    name: str
+    protocol: ProtocolName
+    base_url: str
+    keys: tuple[Key, ...]
+    base_url_variable: str | None = None

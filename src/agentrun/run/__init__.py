@@ -1,0 +1,1 @@
+"""One run of one agent, from the request to the `end` event."""

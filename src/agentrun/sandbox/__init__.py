@@ -1,0 +1,1 @@
+"""One policy, and the sandboxes that enforce it."""

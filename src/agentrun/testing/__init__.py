@@ -1,0 +1,1 @@
+"""Tools for testing plugins, and programs that use agentrun."""
