@@ -1,0 +1,113 @@
+"""One spelling for each host, so that what is checked is what is dialled. No I/O.
+
+A canonical host is a lower-case ASCII name without a trailing dot, or an address as `ipaddress`
+prints it, without brackets.
+"""
+
+import re
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+
+Address = IPv4Address | IPv6Address
+
+_NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
+# Resolvers read `127.1`, `0x7f000001` and `0177.0.0.1` as addresses, and do not all agree on which.
+_ENDS_IN_NUMBER = re.compile(r"(?:.*\.)?(?:[0-9]+|0x[0-9a-f]*)")
+_AUTHORITY = re.compile(r"(?:\[([^\]]*:[^\]]*)\]|([^:\[\]]*))(?::([0-9]{1,5}))?")
+_LOCAL_SUFFIXES = (".localhost", ".local", ".localdomain", ".internal", ".lan", ".home.arpa")
+
+# IANA's special-purpose ranges, listed here because `is_global` differs between Python releases.
+_NOT_PUBLIC = tuple(
+    ip_network(block)
+    for block in (
+        "0.0.0.0/8",
+        "10.0.0.0/8",
+        "100.64.0.0/10",  # carrier-grade NAT, and some clouds' metadata
+        "127.0.0.0/8",
+        "168.63.129.16/32",  # Azure's host agent
+        "169.254.0.0/16",
+        "172.16.0.0/12",
+        "192.0.0.0/24",
+        "192.0.2.0/24",
+        "192.88.99.0/24",
+        "192.168.0.0/16",
+        "198.18.0.0/15",
+        "198.51.100.0/24",
+        "203.0.113.0/24",
+        "224.0.0.0/3",  # multicast, reserved and broadcast
+        "2001::/23",  # Teredo and other protocol assignments
+        "2001:db8::/32",
+        "2002::/16",  # 6to4
+        "3fff::/20",
+    )
+)
+_GLOBAL_UNICAST = ip_network("2000::/3")
+_NAT64 = ip_network("64:ff9b::/96")
+
+
+def canonical(host: str) -> str:
+    """The host's one spelling. `ValueError` if it is neither a name nor an address."""
+    if ":" in host:
+        if "%" in host:
+            raise ValueError("an address cannot have a zone")
+        six = IPv6Address(host)
+        return str(six.ipv4_mapped or six)
+    name = (host if host.isascii() else _punycode(host)).lower().removesuffix(".")
+    if len(name) > 253 or not _NAME.fullmatch(name):
+        raise ValueError("not a host name or address")
+    if _ENDS_IN_NUMBER.fullmatch(name) and address_of(name) is None:
+        raise ValueError("an IPv4 address is four decimal numbers, as in 192.0.2.1")
+    return name
+
+
+def _punycode(host: str) -> str:
+    # Python's codec is IDNA 2003, which turns these into another domain's letters.
+    if len(host) > 253 or re.search("[ßẞς\u200c\u200d]", host):
+        raise ValueError("write this name in its xn-- form")
+    try:
+        return host.encode("idna").decode("ascii")
+    except UnicodeError:
+        raise ValueError("not a host name or address") from None
+
+
+def split_authority(text: str) -> tuple[str, int | None]:
+    """The canonical host and the port of `HOST`, `HOST:PORT` or `[V6]:PORT`, or `ValueError`."""
+    match = _AUTHORITY.fullmatch(text)
+    if not match:
+        raise ValueError("not HOST or HOST:PORT")
+    port = int(match[3]) if match[3] else None
+    if port is not None and not 0 < port < 65536:
+        raise ValueError("a port is 1 to 65535")
+    return canonical(match[1] or match[2]), port
+
+
+def authority(host: str, port: int | None) -> str:
+    """The inverse of `split_authority`."""
+    return (f"[{host}]" if ":" in host else host) + ("" if port is None else f":{port}")
+
+
+def address_of(host: str) -> Address | None:
+    """The address that a host spells, or None for a name."""
+    try:
+        return ip_address(host)
+    except ValueError:
+        return None
+
+
+def is_loopback(host: str) -> bool:
+    address = address_of(host)
+    return address.is_loopback if address else f".{host}".endswith(".localhost")
+
+
+def is_public(address: Address) -> bool:
+    """Whether an address is on the open internet, and so leads to nothing of the user's own."""
+    if isinstance(address, IPv6Address):
+        if address in _NAT64:  # on an IPv6-only network, all of IPv4 is reached this way
+            return is_public(IPv4Address(int(address) & 0xFFFFFFFF))
+        if address not in _GLOBAL_UNICAST:
+            return False
+    return not any(address in block for block in _NOT_PUBLIC)
+
+
+def is_local_name(name: str) -> bool:
+    """Whether a name can mean something only on a private network."""
+    return "." not in name or name.endswith(_LOCAL_SUFFIXES)

@@ -1,0 +1,125 @@
+"""One HTTP/1.1 connection, as h11 events over asyncio streams.
+
+The peer's mistakes raise `h11.RemoteProtocolError`, whose `error_status_hint` is the status to
+answer with: 431 for a head over `MAX_HEAD_BYTES`. Nothing here has a deadline: callers set them.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from http import HTTPStatus
+
+import h11
+
+MAX_HEAD_BYTES = 64 * 1024
+_READ_BYTES = 256 * 1024
+_LINGER_S = 1.0
+
+Headers = list[tuple[bytes, bytes]]
+
+_HOP_BY_HOP = frozenset(
+    b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection"
+    b" te trailer upgrade".split()
+)
+_FRAMING = frozenset((b"content-length", b"transfer-encoding"))
+
+
+class Connection:
+    """`role` is ours: `h11.SERVER` or `h11.CLIENT`. `state` is h11's own state machine."""
+
+    def __init__(
+        self,
+        role: type[h11.CLIENT] | type[h11.SERVER],
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+    ) -> None:
+        self.state = h11.Connection(role, max_incomplete_event_size=MAX_HEAD_BYTES)
+        self.reader = reader
+        self.writer = writer
+
+    async def next_event(self) -> h11.Event:
+        """The peer's next event. After `EndOfMessage`, call `next_cycle` first."""
+        while (event := self.state.next_event()) is h11.NEED_DATA:
+            self.state.receive_data(await self.reader.read(self._wanted()))
+        if not isinstance(event, h11.Event):
+            raise h11.LocalProtocolError("read past the end of a message")
+        return event
+
+    def _wanted(self) -> int:
+        if self.state.their_state is h11.SEND_BODY:
+            return _READ_BYTES
+        # h11 applies its limit only to a head that is incomplete, so never give it more at once.
+        return max(1, MAX_HEAD_BYTES - len(self.state.trailing_data[0]))
+
+    async def body(self) -> AsyncIterator[bytes]:
+        """The pieces of the peer's body as they arrive, up to the end of its message."""
+        while isinstance(event := await self.next_event(), h11.Data):
+            yield bytes(event.data)
+
+    async def send(self, *events: h11.Event) -> None:
+        """Sends the events in one write, and waits while the peer is behind."""
+        self.writer.write(b"".join([self.state.send(event) or b"" for event in events]))
+        await self.writer.drain()
+
+    def next_cycle(self) -> bool:
+        """Readies the connection for another request, if both sides finished and want that."""
+        if self.state.our_state is not h11.DONE or self.state.their_state is not h11.DONE:
+            return False
+        self.state.start_next_cycle()
+        return True
+
+    async def refuse(
+        self, status: int, body: bytes, content_type: str = "text/plain; charset=utf-8"
+    ) -> None:
+        """As a server, gives a last answer, unless one has begun. The caller then closes."""
+        if self.state.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
+            return
+        headers = [
+            ("Content-Type", content_type),
+            ("Content-Length", str(len(body))),
+            ("Connection", "close"),
+        ]
+        head = h11.Response(status_code=status, reason=HTTPStatus(status).phrase, headers=headers)
+        # The body goes past h11, which would refuse it after a HEAD; the close makes that safe.
+        self.writer.write((self.state.send(head) or b"") + body)
+        await linger(self.reader, self.writer)
+
+    def close(self) -> None:
+        """Closes once what was sent has left."""
+        self.writer.close()
+
+    def abort(self) -> None:
+        """Closes at once."""
+        self.writer.transport.abort()
+
+
+async def linger(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """Ends our side and briefly discards input: closing on unread bytes would lose our answer."""
+    try:
+        writer.write_eof()
+        async with asyncio.timeout(_LINGER_S):
+            while await reader.read(_READ_BYTES):
+                pass
+    except OSError:  # the peer left or outstayed the wait, and either way we are done
+        pass
+
+
+def end_to_end(
+    message: h11.Request | h11.Response | h11.InformationalResponse, drop: Iterable[bytes] = ()
+) -> Headers:
+    """The headers that a relay passes on, less the lower-case names in `drop`.
+
+    The framing header stays, and only one of them, so that the next hop cannot read the body's
+    end differently.
+    """
+    unwanted = {*_HOP_BY_HOP, *(tokens(message, b"connection") - _FRAMING), *drop}
+    if tokens(message, b"transfer-encoding"):
+        unwanted.add(b"content-length")
+    return [pair for pair in message.headers.raw_items() if pair[0].lower() not in unwanted]
+
+
+def tokens(
+    message: h11.Request | h11.Response | h11.InformationalResponse, header: bytes
+) -> set[bytes]:
+    """The comma-separated values of a header, in lower case."""
+    values = (value for name, value in message.headers if name == header)
+    return {token.strip().lower() for value in values for token in value.split(b",")}

@@ -1,0 +1,140 @@
+"""The caller's own proxy: which one a target goes through, and the handshake with it.
+
+No error holds the proxy's URL, its user or its password, nor any text that the proxy sent.
+"""
+
+import asyncio
+import base64
+import re
+import socket
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from ipaddress import ip_network
+from urllib.parse import unquote_to_bytes
+
+from agentrun.network import socks
+from agentrun.network.hosts import address_of, authority, is_loopback, split_authority
+from agentrun.network.http import MAX_HEAD_BYTES
+
+_DEFAULT_PORTS = {"http": 80, "socks5": 1080, "socks5h": 1080}
+_URL = re.compile(r"(?:([A-Za-z][A-Za-z0-9]{0,9})://)?(?:(.*)@)?([^/@]*)/?", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Upstream:
+    variable: str
+    scheme: str
+    host: str
+    port: int
+    login: tuple[bytes, bytes] | None = field(repr=False)
+
+    async def open_tunnel(self, sock: socket.socket, host: str, port: int) -> None:
+        """Asks the proxy on `sock` for the target, and reads no byte past its answer."""
+        try:
+            await (self._connect if self.scheme == "http" else self._socks)(sock, host, port)
+        except ValueError:
+            raise self._error(f"does not speak {self.scheme}; check its URL") from None
+
+    async def _connect(self, sock: socket.socket, host: str, port: int) -> None:
+        target = authority(host, port).encode()
+        request = b"CONNECT %b HTTP/1.1\r\nHost: %b\r\n" % (target, target)
+        if self.login:
+            request += b"Proxy-Authorization: Basic %b\r\n" % base64.b64encode(
+                b":".join(self.login)
+            )
+        await asyncio.get_running_loop().sock_sendall(sock, request + b"\r\n")
+        head = bytearray(await self._read(sock, len(b"HTTP/1.1 200")))
+        if not re.fullmatch(rb"HTTP/1\.[01] [0-9]{3}", head):
+            raise ValueError
+        status = int(head[-3:])
+        if status == 407:
+            raise self._error("wants a valid user and password in its URL (407)")
+        if status // 100 != 2:
+            raise self._error(f"refused {target.decode()} ({status})")
+        while not head.endswith((b"\n\r\n", b"\n\n")):
+            if len(head) > MAX_HEAD_BYTES:
+                raise ValueError
+            head += await self._read(sock, 1)
+
+    async def _socks(self, sock: socket.socket, host: str, port: int) -> None:
+        send = partial(asyncio.get_running_loop().sock_sendall, sock)
+        read = partial(self._read, sock)
+        methods = [socks.NO_AUTH, socks.PASSWORD] if self.login else [socks.NO_AUTH]
+        await send(bytes([socks.VERSION, len(methods), *methods]))
+        version, method = await read(2)
+        if version != socks.VERSION:
+            raise ValueError
+        admitted = method == socks.NO_AUTH
+        if method == socks.PASSWORD and self.login:  # RFC 1929
+            await send(b"\x01" + b"".join(bytes([len(part)]) + part for part in self.login))
+            admitted = (await read(2))[1] == 0
+        if not admitted:
+            raise self._error("wants a valid user and password in its URL")
+        await send(socks.message(socks.CONNECT, host, port))
+        code, _, _ = await socks.read_message(read)
+        if code != socks.Reply.SUCCEEDED:
+            raise self._error(f"refused {authority(host, port)} (SOCKS reply {code})")
+
+    async def _read(self, sock: socket.socket, count: int) -> bytes:
+        data = b""
+        while len(data) < count:
+            piece = await asyncio.get_running_loop().sock_recv(sock, count - len(data))
+            if not piece:
+                raise self._error("closed the connection")
+            data += piece
+        return data
+
+    def _error(self, what: str) -> OSError:
+        return OSError(f"the proxy in {self.variable} {what}")
+
+
+def upstream_for(environ: Mapping[str, str], host: str, port: int, *, tls: bool) -> Upstream | None:
+    """The proxy for a canonical host, or None to dial it. `OSError` if its URL cannot be used."""
+    variable = _first_set(environ, "https_proxy" if tls else "http_proxy", "all_proxy")
+    if variable is None or is_loopback(host):
+        return None
+    exceptions = environ.get(_first_set(environ, "no_proxy") or "", "")
+    if any(_exempts(entry, host, port) for entry in exceptions.replace(",", " ").split()):
+        return None
+    return _parse(variable, environ[variable].strip())
+
+
+def _first_set(environ: Mapping[str, str], *names: str) -> str | None:
+    spellings = (spelling for name in names for spelling in (name, name.upper()))
+    return next((name for name in spellings if environ.get(name, "").strip()), None)
+
+
+def _exempts(entry: str, host: str, port: int) -> bool:
+    """Whether one entry of NO_PROXY covers the target. One that makes no sense covers nothing."""
+    if entry == "*":
+        return True
+    address = address_of(host)
+    try:
+        if "/" in entry or address_of(entry):
+            return address is not None and address in ip_network(entry, strict=False)
+        domain, only_port = split_authority(entry.lstrip("*."))
+    except ValueError:
+        return False
+    return only_port in (None, port) and f".{host}".endswith(f".{domain}")
+
+
+def _parse(variable: str, url: str) -> Upstream:
+    malformed = OSError(f"{variable} is not a proxy URL; write http://[USER:PASSWORD@]HOST:PORT")
+    if not (match := _URL.fullmatch(url)):
+        raise malformed
+    scheme = (match[1] or "http").lower()
+    if scheme not in _DEFAULT_PORTS:
+        raise OSError(
+            f"{variable} names a {scheme}:// proxy, which agentrun cannot use;"
+            " give an http://, socks5:// or socks5h:// one"
+        )
+    try:
+        host, port = split_authority(match[3])
+    except ValueError:
+        raise malformed from None
+    login = None
+    if match[2]:
+        user, _, password = match[2].encode(errors="surrogateescape").partition(b":")
+        login = unquote_to_bytes(user), unquote_to_bytes(password)
+    return Upstream(variable, scheme, host, port or _DEFAULT_PORTS[scheme], login)
