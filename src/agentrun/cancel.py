@@ -1,0 +1,33 @@
+"""Asks a run to stop, from another thread or from a signal handler."""
+
+import signal
+import time
+from typing import Protocol
+
+# Launchers and `timeout` deliver one Ctrl-C twice, which must not count as a second one.
+_ECHO_S = 0.1
+
+
+class Flag(Protocol):
+    """A `Cancel`, or a `threading.Event`."""
+
+    def is_set(self) -> bool: ...
+
+
+class Cancel:
+    """The first request passes a signal on to the agent; a second one kills it. Takes no lock."""
+
+    def __init__(self) -> None:
+        self.signal: int | None = None
+        self.repeated = False
+        self._since = 0.0
+
+    def set(self, signum: int = signal.SIGINT) -> None:
+        if self.signal is None:
+            self._since = time.monotonic()
+            self.signal = signum
+        elif time.monotonic() - self._since > _ECHO_S:
+            self.repeated = True
+
+    def is_set(self) -> bool:
+        return self.signal is not None

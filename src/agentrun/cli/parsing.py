@@ -1,0 +1,45 @@
+"""An argument parser whose errors are rejections like any other."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from agentrun.errors import Rejected, nearest
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        kwargs.setdefault("allow_abbrev", False)  # an abbreviation would break with a new flag
+        kwargs.setdefault("formatter_class", argparse.RawDescriptionHelpFormatter)
+        super().__init__(*args, **kwargs)
+
+    def error(self, message: str) -> NoReturn:
+        raise Rejected(f"{message}; see `{self.prog} --help`")
+
+    def parse(self, argv: Sequence[str]) -> argparse.Namespace:
+        """`parse_args`, with a hint for a misspelt flag. A flag's value may start with `-`."""
+        namespace, unknown = self.parse_known_args(self._joined(argv))
+        if unknown and unknown[0].startswith("-"):
+            flag = unknown[0].partition("=")[0]  # its value may be a secret
+            self.error(f"unknown option {flag}{nearest(flag, self._option_string_actions)}")
+        if unknown:
+            self.error(f"unexpected argument {unknown[0].partition('=')[0][:40]!r}")
+        return namespace
+
+    def _joined(self, argv: Sequence[str]) -> list[str]:
+        """argparse would take `--prompt -v` for two flags, but reads `--prompt=-v` right."""
+        flags = self._option_string_actions
+        joined: list[str] = []
+        for word in argv:
+            takes_value = joined and joined[-1] in flags and flags[joined[-1]].nargs is None
+            if takes_value and word.startswith("-") and word not in flags:
+                joined[-1] += f"={word}"
+            else:
+                joined.append(word)
+        return joined
+
+
+def split_args(argv: Sequence[str]) -> tuple[list[str], list[str]]:
+    """What stands before the first `--`, and what after."""
+    at = argv.index("--") if "--" in argv else len(argv)
+    return list(argv[:at]), list(argv[at + 1 :])

@@ -1,0 +1,45 @@
+"""Paths and folders: what lies within what, finding programs, removing what an agent left."""
+
+import os
+from collections.abc import Iterable
+
+
+def within(path: str, folder: str) -> bool:
+    """Whether the path is the folder or lies under it. Both are absolute and normal."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def within_any(path: str, folders: Iterable[str]) -> bool:
+    return any(within(path, folder) for folder in folders)
+
+
+def which(name: str, path: str, *, outside: Iterable[str] = ()) -> str | None:
+    """The program on that PATH. Relative entries are passed over, and so is what lies in the
+    folders `outside`: an agent that can write there must not choose what the host runs."""
+    distrusted = tuple(outside)
+    for folder in filter(os.path.isabs, path.split(os.pathsep)):
+        found = os.path.join(folder, name)
+        if is_program(found) and not any(
+            within_any(os.path.realpath(place), distrusted) for place in (folder, found)
+        ):
+            return found
+    return None
+
+
+def is_program(path: str) -> bool:
+    return os.path.isfile(path) and os.access(path, os.X_OK)
+
+
+def remove_tree(path: str) -> None:
+    """Remove a folder whatever its modes and depth. Links in it are not followed."""
+    import shutil
+
+    try:
+        shutil.rmtree(path)
+    except (OSError, RecursionError):
+        if os.path.isdir(path) and not os.path.islink(path):
+            import subprocess
+
+            for command in (["chmod", "-R", "u+rwx", path], ["rm", "-rf", path]):
+                if program := which(command[0], os.defpath):
+                    subprocess.run(command, executable=program, env={}, capture_output=True)

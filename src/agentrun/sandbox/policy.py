@@ -1,0 +1,68 @@
+"""What a sandbox allows, as data. bubblewrap and Seatbelt each render it.
+
+Every path is absolute and real. What no rule covers is read-only. Where several rules cover a
+path, the one with the longest path holds; among rules for one path, the last kind of `Access`.
+"""
+
+import enum
+import os
+from dataclasses import dataclass
+from functools import cached_property
+
+from agentrun.folders import within
+
+
+class Access(enum.IntEnum):
+    #: The host's content is out of reach, its sockets too. It may appear as an empty folder.
+    HIDDEN = enum.auto()
+    READABLE = enum.auto()
+    WRITABLE = enum.auto()
+    #: Read-only within something writable: it cannot be changed, replaced or created.
+    PROTECTED = enum.auto()
+    #: It cannot be read, written or connected to.
+    DENIED = enum.auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    cwd: str
+    #: The private HOME and temp dir on the host. Both are writable, whatever covers them.
+    home: str
+    tmp: str
+    hidden: tuple[str, ...] = ()
+    readable: tuple[str, ...] = ()
+    writable: tuple[str, ...] = ()
+    protected: tuple[str, ...] = ()
+    denied: tuple[str, ...] = ()
+
+    @cached_property
+    def rules(self) -> dict[str, Access]:
+        """The rule that holds at each path, every folder before what it holds."""
+        kinds = (self.hidden, self.readable, self.writable, self.protected, self.denied)
+        rules = {path: kind for kind, paths in zip(Access, kinds, strict=True) for path in paths}
+        return dict(sorted(rules.items()))
+
+    def access(self, path: str) -> Access:
+        while path not in self.rules:
+            if path == "/":
+                return Access.READABLE
+            path = os.path.dirname(path)
+        return self.rules[path]
+
+    def around(self, path: str) -> Access:
+        """What would hold at the path if it had no rule of its own."""
+        return Access.READABLE if path == "/" else self.access(os.path.dirname(path))
+
+    def reopens(self, folder: str) -> bool:
+        """Whether something under the folder is readable or writable by a rule of its own."""
+        return any(p != folder and within(p, folder) for p in self.readable + self.writable)
+
+    @cached_property
+    def pinned(self) -> tuple[str, ...]:
+        """Writable folders that must keep their name: a rename would move a guarded path."""
+        pinned: set[str] = set()
+        for path in filter(os.path.lexists, self.protected + self.denied):
+            while (path := os.path.dirname(path)) != "/":
+                if self.access(path) is self.around(path) is Access.WRITABLE:
+                    pinned.add(path)
+        return tuple(sorted(pinned))
