@@ -69,6 +69,17 @@ async def dial(addresses: Sequence[str], port: int) -> socket.socket:
             _abandon(task, sock)
 
 
+async def receive(sock: socket.socket, count: int) -> bytes:
+    """Exactly `count` bytes of a handshake, leaving what follows in the socket. Or `EOFError`."""
+    data = b""
+    while len(data) < count:
+        piece = await asyncio.get_running_loop().sock_recv(sock, count - len(data))
+        if not piece:
+            raise EOFError
+        data += piece
+    return data
+
+
 def _new_socket(address: str) -> socket.socket:
     sock = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
     sock.setblocking(False)

@@ -5,12 +5,13 @@ prints it, without brackets.
 """
 
 import re
+import socket
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 Address = IPv4Address | IPv6Address
 
 _NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
-# Resolvers read `127.1`, `0x7f000001` and `0177.0.0.1` as addresses, and do not all agree on which.
+# Resolvers read `127.1`, `0x7f000001` and `0177.0.0.1` as addresses, so none passes as a name.
 _ENDS_IN_NUMBER = re.compile(r"(?:.*\.)?(?:[0-9]+|0x[0-9a-f]*)")
 _AUTHORITY = re.compile(r"(?:\[([^\]]*:[^\]]*)\]|([^:\[\]]*))(?::([0-9]{1,5}))?")
 _LOCAL_SUFFIXES = (".localhost", ".local", ".localdomain", ".internal", ".lan", ".home.arpa")
@@ -54,9 +55,12 @@ def canonical(host: str) -> str:
     name = (host if host.isascii() else _punycode(host)).lower().removesuffix(".")
     if len(name) > 253 or not _NAME.fullmatch(name):
         raise ValueError("not a host name or address")
-    if _ENDS_IN_NUMBER.fullmatch(name) and address_of(name) is None:
-        raise ValueError("an IPv4 address is four decimal numbers, as in 192.0.2.1")
-    return name
+    if not _ENDS_IN_NUMBER.fullmatch(name):
+        return name
+    try:
+        return socket.inet_ntoa(socket.inet_aton(name))
+    except OSError:
+        raise ValueError("not a host name or address") from None
 
 
 def _punycode(host: str) -> str:

@@ -6,6 +6,7 @@ answer with: 431 for a head over `MAX_HEAD_BYTES`. Nothing here has a deadline: 
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
+from contextlib import suppress
 from http import HTTPStatus
 
 import h11
@@ -68,7 +69,12 @@ class Connection:
         return True
 
     async def refuse(
-        self, status: int, body: bytes, content_type: str = "text/plain; charset=utf-8"
+        self,
+        status: int,
+        body: bytes,
+        content_type: str = "text/plain; charset=utf-8",
+        *,
+        reason: bytes = b"",
     ) -> None:
         """As a server, gives a last answer, unless one has begun. The caller then closes."""
         if self.state.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
@@ -78,10 +84,24 @@ class Connection:
             ("Content-Length", str(len(body))),
             ("Connection", "close"),
         ]
-        head = h11.Response(status_code=status, reason=HTTPStatus(status).phrase, headers=headers)
+        reason = reason or HTTPStatus(status).phrase.encode()
+        head = h11.Response(status_code=status, reason=reason, headers=headers)
         # The body goes past h11, which would refuse it after a HEAD; the close makes that safe.
         self.writer.write((self.state.send(head) or b"") + body)
-        await linger(self.reader, self.writer)
+        await self.linger()
+
+    async def linger(self) -> None:
+        """Ends our side and briefly discards input: closing on unread bytes loses our answer."""
+        with suppress(OSError):  # the peer left or outstayed the wait, and either way we are done
+            self.writer.write_eof()
+            async with asyncio.timeout(_LINGER_S):
+                while await self.reader.read(_READ_BYTES):
+                    pass
+
+    async def detach(self) -> bytes:
+        """Closes the streams, and returns what was read past the peer's last head."""
+        self.abort()
+        return self.state.trailing_data[0] + await self.reader.read()
 
     def close(self) -> None:
         """Closes once what was sent has left."""
@@ -90,17 +110,6 @@ class Connection:
     def abort(self) -> None:
         """Closes at once."""
         self.writer.transport.abort()
-
-
-async def linger(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    """Ends our side and briefly discards input: closing on unread bytes would lose our answer."""
-    try:
-        writer.write_eof()
-        async with asyncio.timeout(_LINGER_S):
-            while await reader.read(_READ_BYTES):
-                pass
-    except OSError:  # the peer left or outstayed the wait, and either way we are done
-        pass
 
 
 def end_to_end(

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from agentrun.network.dial import Resolver, dial, resolve
 from agentrun.network.hosts import authority, canonical
-from agentrun.network.upstream import Upstream, upstream_for
+from agentrun.network.upstream import Upstream, UpstreamError, upstream_for
 
 if TYPE_CHECKING:
     import ssl
@@ -41,15 +41,24 @@ class Outbound:
             host = canonical(host)
         except ValueError as error:
             raise OSError(f"cannot connect to {host!r}: {error}") from None
-        context = self._tls if tls else None
         async with self.deadline(host, port):
             if upstream := self.upstream(host, port, tls=tls):
                 sock = await self.through(upstream, host, port)
             else:
                 sock = await dial(await self.resolve(host), port)
-            return await asyncio.open_connection(
-                sock=sock, ssl=context, server_hostname=host if tls else None
-            )
+            return await self.streams(sock, host, tls=tls)
+
+    async def streams(
+        self, sock: socket.socket, host: str, *, tls: bool
+    ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """Streams that own `sock`. With `tls`, the peer has proved that it is `host`."""
+        try:
+            context = self._tls if tls else None
+        except OSError:
+            sock.close()
+            raise
+        name = host if tls else None
+        return await asyncio.open_connection(sock=sock, ssl=context, server_hostname=name)
 
     def upstream(self, host: str, port: int, *, tls: bool) -> Upstream | None:
         """The caller's proxy for a canonical host, or None if it is dialled directly."""
@@ -63,7 +72,7 @@ class Outbound:
         try:
             return await dial(await self.resolve(upstream.host), upstream.port)
         except OSError as error:
-            raise OSError(
+            raise UpstreamError(
                 f"cannot reach the proxy in {upstream.variable}: {describe(error)}"
             ) from None
 

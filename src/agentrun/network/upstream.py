@@ -14,11 +14,16 @@ from ipaddress import ip_network
 from urllib.parse import unquote_to_bytes
 
 from agentrun.network import socks
+from agentrun.network.dial import receive
 from agentrun.network.hosts import address_of, authority, is_loopback, split_authority
 from agentrun.network.http import MAX_HEAD_BYTES
 
 _DEFAULT_PORTS = {"http": 80, "socks5": 1080, "socks5h": 1080}
 _URL = re.compile(r"(?:([A-Za-z][A-Za-z0-9]{0,9})://)?(?:(.*)@)?([^/@]*)/?", re.DOTALL)
+
+
+class UpstreamError(OSError):
+    """The caller's proxy cannot be used, or would not connect us."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,8 @@ class Upstream:
             await (self._connect if self.scheme == "http" else self._socks)(sock, host, port)
         except ValueError:
             raise self._error(f"does not speak {self.scheme}; check its URL") from None
+        except (EOFError, ConnectionError):
+            raise self._error("closed the connection") from None
 
     async def _connect(self, sock: socket.socket, host: str, port: int) -> None:
         target = authority(host, port).encode()
@@ -44,7 +51,7 @@ class Upstream:
                 b":".join(self.login)
             )
         await asyncio.get_running_loop().sock_sendall(sock, request + b"\r\n")
-        head = bytearray(await self._read(sock, len(b"HTTP/1.1 200")))
+        head = bytearray(await receive(sock, len(b"HTTP/1.1 200")))
         if not re.fullmatch(rb"HTTP/1\.[01] [0-9]{3}", head):
             raise ValueError
         status = int(head[-3:])
@@ -55,11 +62,11 @@ class Upstream:
         while not head.endswith((b"\n\r\n", b"\n\n")):
             if len(head) > MAX_HEAD_BYTES:
                 raise ValueError
-            head += await self._read(sock, 1)
+            head += await receive(sock, 1)
 
     async def _socks(self, sock: socket.socket, host: str, port: int) -> None:
         send = partial(asyncio.get_running_loop().sock_sendall, sock)
-        read = partial(self._read, sock)
+        read = partial(receive, sock)
         methods = [socks.NO_AUTH, socks.PASSWORD] if self.login else [socks.NO_AUTH]
         await send(bytes([socks.VERSION, len(methods), *methods]))
         version, method = await read(2)
@@ -76,17 +83,8 @@ class Upstream:
         if code != socks.Reply.SUCCEEDED:
             raise self._error(f"refused {authority(host, port)} (SOCKS reply {code})")
 
-    async def _read(self, sock: socket.socket, count: int) -> bytes:
-        data = b""
-        while len(data) < count:
-            piece = await asyncio.get_running_loop().sock_recv(sock, count - len(data))
-            if not piece:
-                raise self._error("closed the connection")
-            data += piece
-        return data
-
     def _error(self, what: str) -> OSError:
-        return OSError(f"the proxy in {self.variable} {what}")
+        return UpstreamError(f"the proxy in {self.variable} {what}")
 
 
 def upstream_for(environ: Mapping[str, str], host: str, port: int, *, tls: bool) -> Upstream | None:
@@ -120,12 +118,14 @@ def _exempts(entry: str, host: str, port: int) -> bool:
 
 
 def _parse(variable: str, url: str) -> Upstream:
-    malformed = OSError(f"{variable} is not a proxy URL; write http://[USER:PASSWORD@]HOST:PORT")
+    malformed = UpstreamError(
+        f"{variable} is not a proxy URL; write http://[USER:PASSWORD@]HOST:PORT"
+    )
     if not (match := _URL.fullmatch(url)):
         raise malformed
     scheme = (match[1] or "http").lower()
     if scheme not in _DEFAULT_PORTS:
-        raise OSError(
+        raise UpstreamError(
             f"{variable} names a {scheme}:// proxy, which agentrun cannot use;"
             " give an http://, socks5:// or socks5h:// one"
         )

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import pluggy
 
 if TYPE_CHECKING:
+    from agentrun.plugin.provider import Provider
     from agentrun.plugin.runtime import Runtime
 
 hookspec = pluggy.HookspecMarker("agentrun")
@@ -17,5 +18,5 @@ class Hooks:
         """Describe the runtime that an `agentrun.runtimes` entry point names. No I/O."""
 
     @hookspec(firstresult=True)
-    def agentrun_provider(self) -> object:
+    def agentrun_provider(self) -> "Provider | None":
         """Return the Work provider that an `agentrun.providers` entry point names. No I/O."""

@@ -1,0 +1,54 @@
+"""Prices for --max-cost, from genai-prices' bundled table. Nothing else loads that table."""
+
+from agentrun.counts import Counts
+from agentrun.errors import Rejected
+from agentrun.plugin import Service
+
+
+def check_priced(service: Service, model: str) -> None:
+    """Reject a model whose calls could not be held to --max-cost."""
+    if cost(service, model, Counts()) is None and not _is_alias(service, model):
+        raise Rejected(unpriced(model))
+
+
+def unpriced(model: str | None) -> str:
+    return (
+        f"no price is known for model {model or 'unknown'!r}, so --max-cost cannot be kept; "
+        "use --max-tokens, choose another --model, or upgrade genai-prices"
+    )
+
+
+def cost(service: Service, model: str, counts: Counts, long_cache_tokens: int = 0) -> float | None:
+    """In US dollars, or None if the model has no known price."""
+    from genai_prices import Usage, calc_price
+
+    written = counts.cache_write_tokens or 0
+    long = {"cache_write_1h_tokens": min(long_cache_tokens, written)} if long_cache_tokens else {}
+    usage = Usage(
+        input_tokens=counts.tokens - (counts.output_tokens or 0),  # there, the cache is part of it
+        output_tokens=counts.output_tokens or 0,
+        cache_read_tokens=counts.cache_read_tokens or 0,
+        cache_write_tokens=written,
+        **long,
+    )
+    name = model.partition("[")[0]
+    # A service may be a relay for another's models, which are then found by name alone.
+    for provider, reference in ((service.name, name), (None, name.rpartition("/")[2])):
+        try:
+            return round(float(calc_price(usage, reference, provider_id=provider).total_price), 10)
+        except LookupError:
+            continue
+    return None
+
+
+def _is_alias(service: Service, model: str) -> bool:
+    """A word such as `sonnet`, which the CLI resolves. Its price is checked at the first answer."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    word = model.partition("[")[0].lower()
+    return word.isalpha() and any(
+        word in known.id.split("-")
+        for provider in get_snapshot().providers
+        if provider.id == service.name
+        for known in provider.models
+    )

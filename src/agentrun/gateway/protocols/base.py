@@ -1,0 +1,195 @@
+"""What the gateway and the scripted model need to know of a model protocol.
+
+A dialect has no state and does no I/O. It reads other people's JSON, so a field that is missing
+or of another type is unknown, never an exception.
+"""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal
+
+from agentrun.plugin import Counts, Json, objects, text
+
+#: `answer` runs the model and is metered. `count` and `models` cost nothing.
+Route = Literal["answer", "count", "models"]
+
+#: A model's name in a path. No slash, escape or leading dot: it cannot lead anywhere else.
+NAME = r"[A-Za-z0-9][A-Za-z0-9._@-]{0,199}"
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A tool that the agent offers to run itself."""
+
+    name: str
+    schema: Mapping[str, Any] = field(default_factory=dict)
+    description: str = ""
+    namespace: str | None = None
+    #: It takes text instead of JSON arguments.
+    freeform: bool = False
+
+    @classmethod
+    def of(cls, spec: Json) -> "Tool":
+        schema = object_at(spec, "input_schema", "parametersJsonSchema", "parameters")
+        return cls(text(spec, "name") or "", schema, text(spec, "description") or "")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One thing in a conversation. `said` is an answer that called no tool."""
+
+    kind: Literal["prompt", "said", "call", "result"]
+    #: For a call, the tool's name.
+    text: str = ""
+    id: str = ""
+    error: bool = False
+
+
+@dataclass(frozen=True)
+class Call:
+    tool: Tool
+    input: Mapping[str, Any] | str
+
+    @property
+    def arguments(self) -> str:
+        return self.input if isinstance(self.input, str) else json.dumps(self.input)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    """One answer of the scripted model: a tool call if there is one, else the text."""
+
+    id: str
+    model: str
+    usage: Counts
+    text: str = ""
+    call: Call | None = None
+    truncated: bool = False
+
+    @property
+    def pieces(self) -> list[str]:
+        """The text or the call's arguments as two deltas, so that clients must join them."""
+        whole = self.call.arguments if self.call else self.text
+        middle = (len(whole) + 1) // 2
+        return [whole[:middle], whole[middle:]]
+
+
+@dataclass
+class Reading:
+    """What an answer has shown so far."""
+
+    model: str | None = None
+    counts: Counts = field(default_factory=Counts)
+    #: The cache writes that are kept for an hour, which cost more.
+    long_cache_tokens: int = 0
+    #: The protocol's own mark of an end has come.
+    complete: bool = False
+    #: The model stopped for lack of room.
+    truncated: bool = False
+    #: An error that came in place of the answer, or inside it.
+    error: Json | None = None
+
+    def update(self, **counts: int | None) -> None:
+        """Take the counts that are known. Streams give running totals, never increments."""
+        known: dict[str, Any] = {name: n for name, n in counts.items() if n is not None}
+        self.counts = replace(self.counts, **known)
+
+
+class Dialect(ABC):
+    #: Method, path below the base URL, and what it is for. Nothing else is forwarded.
+    routes: ClassVar[tuple[tuple[str, str, Route], ...]]
+    #: Each server-sent event carries its type as its name.
+    named_events: ClassVar[bool] = False
+    #: What follows a stream's last event.
+    trailer: ClassVar[bytes] = b""
+    reports_cache_writes: ClassVar[bool] = True
+
+    def route(self, method: str, path: str) -> Route | None:
+        for allowed, pattern, route in self.routes:
+            if method == allowed and re.fullmatch(pattern, path):
+                return route
+        return None
+
+    # Requests
+
+    def model(self, path: str, body: Json) -> str | None:
+        return text(body, "model")
+
+    def streams(self, path: str, body: Json) -> bool:
+        return body.get("stream") is True
+
+    def ask_for_usage(self, body: Json) -> bool:
+        """Change the request so that its answer shows usage. True if that changed it."""
+        return False
+
+    @abstractmethod
+    def tools(self, body: Json) -> list[Tool]: ...
+
+    @abstractmethod
+    def remove_web_tools(self, body: Json) -> list[str]:
+        """Take out every provider-side tool not known to stay off the web, and name them."""
+
+    # Answers
+
+    @abstractmethod
+    def read(self, event: Json, reading: Reading) -> None:
+        """Note what one streamed event, or a whole answer, shows."""
+
+    @abstractmethod
+    def error(self, status: int, message: str, code: str | None = None) -> Json:
+        """An error body in the form that the protocol's clients parse."""
+
+    # The scripted model
+
+    @abstractmethod
+    def history(self, body: Json) -> Iterator[Entry]: ...
+
+    @abstractmethod
+    def whole(self, reply: Reply) -> Json: ...
+
+    @abstractmethod
+    def events(self, reply: Reply) -> Iterator[Json]: ...
+
+    def error_event(self, message: str) -> Json:
+        """A server's error inside a stream."""
+        return self.error(500, message)
+
+    def token_count(self, tokens: int) -> Json:
+        return {"input_tokens": tokens}
+
+    def frame(self, event: Json) -> bytes:
+        name = f"event: {event['type']}\n" if self.named_events else ""
+        return f"{name}data: {json.dumps(event)}\n\n".encode()
+
+
+def keep_tools(holder: Json, stays: Callable[[Json], object]) -> list[str]:
+    """Filter `holder["tools"]`, and give the types of those that went."""
+    tools = objects(holder, "tools")
+    gone = [text(tool, "type") or "unknown" for tool in tools if not stays(tool)]
+    if gone:
+        holder["tools"] = [tool for tool in tools if stays(tool)]
+    return gone
+
+
+def drop_keys(holder: Json, *keys: str) -> list[str]:
+    """Remove these keys, and name those that were set."""
+    return [key for key in keys if holder.pop(key, None) not in (None, False, [])]
+
+
+def object_at(holder: Json, *keys: str) -> Json:
+    """The object under the first of these keys that holds one."""
+    return next((holder[key] for key in keys if isinstance(holder.get(key), dict)), {})
+
+
+def content_text(content: object) -> str:
+    """The text of a message's content, which is a string or a list of parts."""
+    if isinstance(content, str):
+        return content
+    return "\n".join(filter(None, (text(part, "text") for part in objects(content))))
+
+
+def uncached(total: int | None, *cached: int | None) -> int | None:
+    return None if total is None else max(0, total - sum(filter(None, cached)))

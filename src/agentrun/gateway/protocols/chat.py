@@ -1,0 +1,151 @@
+"""Chat Completions. Its prompt count includes the cache, and streams show usage only if asked."""
+
+from collections.abc import Iterator
+
+from agentrun.gateway.protocols.base import (
+    NAME,
+    Dialect,
+    Entry,
+    Reading,
+    Reply,
+    Tool,
+    content_text,
+    drop_keys,
+    keep_tools,
+    object_at,
+    uncached,
+)
+from agentrun.plugin import Json, count, objects, text
+
+_CLIENT_TOOLS = ("function", "custom")
+# The ways in which the servers that speak this protocol switch on their own search.
+_WEB_KEYS = ("web_search_options", "plugins", "search_parameters", "enable_search")
+_ERROR_CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
+
+
+def error_body(status: int, message: str, code: str | None) -> Json:
+    """The form that Responses shares."""
+    kind = code or ("server_error" if status >= 500 else "invalid_request_error")
+    code = code or _ERROR_CODES.get(status)
+    return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+
+
+class Chat(Dialect):
+    routes = (("POST", "/chat/completions", "answer"), ("GET", f"/models(/{NAME})?", "models"))
+    trailer = b"data: [DONE]\n\n"
+
+    def ask_for_usage(self, body: Json) -> bool:
+        options = object_at(body, "stream_options")
+        if not body.get("stream") or options.get("include_usage") is True:
+            return False
+        body["stream_options"] = {**options, "include_usage": True}
+        return True
+
+    def tools(self, body: Json) -> list[Tool]:
+        specs = (object_at(tool, *_CLIENT_TOOLS) for tool in objects(body, "tools"))
+        return [Tool.of(spec) for spec in specs if spec]
+
+    def remove_web_tools(self, body: Json) -> list[str]:
+        gone = keep_tools(body, lambda tool: tool.get("type", "function") in _CLIENT_TOOLS)
+        if ":online" in (model := text(body, "model") or ""):
+            body["model"] = model.replace(":online", "")
+            gone.append(":online")
+        return gone + drop_keys(body, *_WEB_KEYS)
+
+    def read(self, event: Json, reading: Reading) -> None:
+        reading.model = text(event, "model") or reading.model
+        if event.get("error"):
+            reading.error = event
+        usage = object_at(event, "usage")
+        for choice in objects(event, "choices"):
+            usage = usage or object_at(choice, "usage")  # where some servers put it
+            reason = text(choice, "finish_reason")
+            if reason or "message" in choice:
+                reading.complete = True
+            if reason == "length":
+                reading.truncated = True
+            if reason == "error" and not reading.error:
+                reading.error = choice
+        if usage:
+            _read_usage(usage, reading)
+
+    def error(self, status: int, message: str, code: str | None = None) -> Json:
+        return error_body(status, message, code)
+
+    def history(self, body: Json) -> Iterator[Entry]:
+        for message in objects(body, "messages"):
+            words = content_text(message.get("content"))
+            match message.get("role"):
+                case "assistant":
+                    yield from [
+                        Entry("call", text(call, "function", "name") or "", text(call, "id") or "")
+                        for call in objects(message, "tool_calls")
+                    ] or [Entry("said", words)]
+                case "tool":
+                    yield Entry("result", words)
+                case "user":
+                    yield Entry("prompt", words)
+
+    def whole(self, reply: Reply) -> Json:
+        message: Json = {"role": "assistant", "content": reply.text}
+        if reply.call:
+            message |= {"content": None, "tool_calls": [_tool_call(reply, reply.call.arguments)]}
+        choice = {"index": 0, "message": message, "finish_reason": _finish_reason(reply)}
+        return {**_head(reply, "chat.completion"), "choices": [choice], "usage": _usage(reply)}
+
+    def events(self, reply: Reply) -> Iterator[Json]:
+        head = _head(reply, "chat.completion.chunk")
+        first, second = reply.pieces
+        deltas: list[Json] = [{"role": "assistant", "content": first}, {"content": second}]
+        if reply.call:
+            deltas = [
+                {"role": "assistant", "tool_calls": [{"index": 0, **_tool_call(reply, first)}]},
+                {"tool_calls": [{"index": 0, "function": {"arguments": second}}]},
+            ]
+        for delta in [*deltas, {}]:
+            reason = None if delta else _finish_reason(reply)
+            yield {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
+        yield {**head, "choices": [], "usage": _usage(reply)}
+
+
+def _read_usage(usage: Json, reading: Reading) -> None:
+    prompt, output = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
+    read = count(usage, "prompt_tokens_details", "cached_tokens")
+    if read is None:
+        read = count(usage.get("prompt_cache_hit_tokens", usage.get("cached_tokens")))
+    written = count(usage, "prompt_tokens_details", "cache_write_tokens")
+    if prompt is not None and output is not None:
+        # Some servers count reasoning in the total alone.
+        output = max(output, (count(usage, "total_tokens") or 0) - prompt)
+    reading.update(
+        input_tokens=uncached(prompt, read, written),
+        output_tokens=output,
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+    )
+
+
+def _head(reply: Reply, kind: str) -> Json:
+    return {"id": f"chatcmpl-{reply.id}", "object": kind, "created": 0, "model": reply.model}
+
+
+def _tool_call(reply: Reply, arguments: str) -> Json:
+    function = {"name": reply.call and reply.call.tool.name, "arguments": arguments}
+    return {"id": f"call_{reply.id}", "type": "function", "function": function}
+
+
+def _finish_reason(reply: Reply) -> str:
+    return "tool_calls" if reply.call else "length" if reply.truncated else "stop"
+
+
+def _usage(reply: Reply) -> Json:
+    usage = reply.usage
+    return {
+        "prompt_tokens": usage.tokens - (usage.output_tokens or 0),
+        "completion_tokens": usage.output_tokens,
+        "total_tokens": usage.tokens,
+        "prompt_tokens_details": {
+            "cached_tokens": usage.cache_read_tokens,
+            "cache_write_tokens": usage.cache_write_tokens,
+        },
+    }

@@ -1,0 +1,142 @@
+"""The generateContent protocol. The path names the model, and thoughts are counted apart.
+
+Its servers take each field in camelCase or snake_case, and one object in place of a list.
+"""
+
+from collections.abc import Iterator
+
+from agentrun.gateway.protocols.base import (
+    NAME,
+    Dialect,
+    Entry,
+    Reading,
+    Reply,
+    Tool,
+    content_text,
+    object_at,
+    uncached,
+)
+from agentrun.plugin import Json, count, objects, text
+
+_MODELS = "/v1(alpha|beta)?/models"
+_FUNCTIONS = ("functionDeclarations", "function_declarations")
+_OFFLINE_TOOLS = (*_FUNCTIONS, "computerUse", "computer_use", "fileSearch", "file_search")
+_STATUSES = {
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    429: "RESOURCE_EXHAUSTED",
+    503: "UNAVAILABLE",
+}
+
+
+class Gemini(Dialect):
+    routes = (
+        ("POST", f"{_MODELS}/{NAME}:(generateContent|streamGenerateContent)", "answer"),
+        ("POST", f"{_MODELS}/{NAME}:countTokens", "count"),
+        ("GET", f"{_MODELS}(/{NAME})?", "models"),
+    )
+    reports_cache_writes = False
+
+    def model(self, path: str, body: Json) -> str | None:
+        return path.rpartition("/")[2].partition(":")[0]
+
+    def streams(self, path: str, body: Json) -> bool:
+        return path.endswith(":streamGenerateContent")
+
+    def tools(self, body: Json) -> list[Tool]:
+        return [
+            Tool.of(spec)
+            for group in _groups(body)
+            for key in _FUNCTIONS
+            for spec in objects(group, key)
+        ]
+
+    def remove_web_tools(self, body: Json) -> list[str]:
+        groups = _groups(body)
+        gone = [key for group in groups for key in group if key not in _OFFLINE_TOOLS]
+        if gone:
+            kept = ({key: group[key] for key in group if key not in gone} for group in groups)
+            body["tools"] = [group for group in kept if group]
+        return gone
+
+    def read(self, event: Json, reading: Reading) -> None:
+        reading.model = text(event, "modelVersion") or reading.model
+        if event.get("error"):
+            reading.error = event
+        if text(event, "promptFeedback", "blockReason"):
+            reading.complete = True
+        for candidate in objects(event, "candidates"):
+            if reason := text(candidate, "finishReason"):
+                reading.complete, reading.truncated = True, reason == "MAX_TOKENS"
+        usage = object_at(event, "usageMetadata")
+        if (prompt := count(usage, "promptTokenCount")) is not None:
+            # This protocol leaves out a count that is zero.
+            cached, tool_use, output, thoughts = (
+                count(usage, f"{kind}TokenCount") or 0
+                for kind in ("cachedContent", "toolUsePrompt", "candidates", "thoughts")
+            )
+            reading.update(
+                input_tokens=uncached(prompt + tool_use, cached),
+                output_tokens=output + thoughts,
+                cache_read_tokens=cached,
+            )
+
+    def error(self, status: int, message: str, code: str | None = None) -> Json:
+        name = code or _STATUSES.get(status, "INTERNAL" if status >= 500 else "INVALID_ARGUMENT")
+        return {"error": {"code": status, "message": message, "status": name}}
+
+    def history(self, body: Json) -> Iterator[Entry]:
+        for content in objects(body, "contents"):
+            parts = objects(content, "parts")
+            if content.get("role") == "model":
+                calls = filter(None, (object_at(part, "functionCall") for part in parts))
+                yield from [
+                    Entry("call", text(call, "name") or "", text(call, "id") or "")
+                    for call in calls
+                ] or [Entry("said", "".join(text(part, "text") or "" for part in parts))]
+                continue
+            for result in filter(None, (object_at(part, "functionResponse") for part in parts)):
+                failure = text(result, "response", "error")
+                output = failure or text(result, "response", "output") or ""
+                yield Entry("result", output, error=failure is not None)
+            if words := content_text(parts):
+                yield Entry("prompt", words)
+
+    def whole(self, reply: Reply) -> Json:
+        return _last_chunk(reply, reply.text)
+
+    def events(self, reply: Reply) -> Iterator[Json]:
+        first, second = reply.pieces
+        if not reply.call:
+            yield _chunk(reply, {"text": first})
+        yield _last_chunk(reply, second)
+
+    def token_count(self, tokens: int) -> Json:
+        return {"totalTokens": tokens}
+
+
+def _groups(body: Json) -> list[Json]:
+    return objects(body, "tools") or [object_at(body, "tools")]
+
+
+def _chunk(reply: Reply, part: Json, **ending: str) -> Json:
+    candidate = {"index": 0, "content": {"role": "model", "parts": [part]}, **ending}
+    return {"candidates": [candidate], "modelVersion": reply.model, "responseId": reply.id}
+
+
+def _last_chunk(reply: Reply, words: str) -> Json:
+    part: Json = {"text": words}
+    if call := reply.call:
+        function = {"id": f"call_{reply.id}", "name": call.tool.name, "args": call.input}
+        part = {"functionCall": function}
+    usage = reply.usage
+    return {
+        **_chunk(reply, part, finishReason="MAX_TOKENS" if reply.truncated else "STOP"),
+        "usageMetadata": {
+            "promptTokenCount": usage.tokens - (usage.output_tokens or 0),
+            "cachedContentTokenCount": usage.cache_read_tokens,
+            "candidatesTokenCount": usage.output_tokens,
+            "totalTokenCount": usage.tokens,
+        },
+    }

@@ -1,0 +1,142 @@
+"""The Messages protocol. Its input count leaves out the cache, and its output includes thinking."""
+
+from collections.abc import Iterator
+
+from agentrun.gateway.protocols.base import (
+    NAME,
+    Dialect,
+    Entry,
+    Reading,
+    Reply,
+    Tool,
+    content_text,
+    drop_keys,
+    keep_tools,
+    object_at,
+)
+from agentrun.plugin import Json, count, objects, text
+
+_CLIENT_TOOLS = ("custom", "bash_", "text_editor_", "computer_", "memory_")
+_OFFLINE_TOOLS = (*_CLIENT_TOOLS, "tool_search_tool_", "advisor_", "wait_")
+_ERROR_TYPES = {
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
+
+
+class Messages(Dialect):
+    routes = (
+        ("POST", "/v1/messages", "answer"),
+        ("POST", "/v1/messages/count_tokens", "count"),
+        ("GET", f"/v1/models(/{NAME})?", "models"),
+    )
+    named_events = True
+
+    def tools(self, body: Json) -> list[Tool]:
+        return [
+            Tool.of(tool)
+            for tool in objects(body, "tools")
+            if _type(tool).startswith(_CLIENT_TOOLS)
+        ]
+
+    def remove_web_tools(self, body: Json) -> list[str]:
+        gone = keep_tools(body, lambda tool: _type(tool).startswith(_OFFLINE_TOOLS))
+        return gone + drop_keys(body, "mcp_servers", "container")
+
+    def read(self, event: Json, reading: Reading) -> None:
+        match event:
+            case {"type": "message_start", "message": dict(message)}:
+                _read_message(message, reading)
+            case {"type": "message_delta"}:
+                _read_message({**event, **object_at(event, "delta")}, reading)
+            case {"type": "message_stop"}:
+                reading.complete = True
+            case {"type": "message"}:
+                _read_message(event, reading)
+                reading.complete = True
+            case {"type": "error"} | {"error": dict()}:
+                reading.error = event
+
+    def error(self, status: int, message: str, code: str | None = None) -> Json:
+        other = "api_error" if status >= 500 else "invalid_request_error"
+        kind = code or _ERROR_TYPES.get(status, other)
+        return {"type": "error", "error": {"type": kind, "message": message}}
+
+    def history(self, body: Json) -> Iterator[Entry]:
+        for message in objects(body, "messages"):
+            blocks, words = objects(message, "content"), content_text(message.get("content"))
+            if message.get("role") == "assistant":
+                yield from [
+                    Entry("call", text(block, "name") or "", text(block, "id") or "")
+                    for block in blocks
+                    if block.get("type") == "tool_use"
+                ] or [Entry("said", words)]
+            elif message.get("role") == "user":
+                for block in blocks:
+                    if block.get("type") == "tool_result":
+                        failed = block.get("is_error") is True
+                        yield Entry("result", content_text(block.get("content")), error=failed)
+                if words:
+                    yield Entry("prompt", words)
+
+    def whole(self, reply: Reply) -> Json:
+        block: Json = {"type": "text", "text": reply.text}
+        stop = "max_tokens" if reply.truncated else "end_turn"
+        if call := reply.call:
+            stop = "tool_use"
+            block = {"type": stop, "id": f"toolu_{reply.id}", "name": call.tool.name}
+            block["input"] = call.input
+        return {
+            "id": f"msg_{reply.id}",
+            "type": "message",
+            "role": "assistant",
+            "model": reply.model,
+            "content": [block],
+            "stop_reason": stop,
+            "stop_sequence": None,
+            "usage": {
+                "input_tokens": reply.usage.input_tokens,
+                "output_tokens": reply.usage.output_tokens,
+                "cache_read_input_tokens": reply.usage.cache_read_tokens,
+                "cache_creation_input_tokens": reply.usage.cache_write_tokens,
+            },
+        }
+
+    def events(self, reply: Reply) -> Iterator[Json]:
+        message = self.whole(reply)
+        output = message["usage"]["output_tokens"]
+        usage = {**message["usage"], "output_tokens": min(1, output)}
+        opening = {**message, "content": [], "stop_reason": None, "usage": usage}
+        yield {"type": "message_start", "message": opening}
+        block = message["content"][0] | ({"input": {}} if reply.call else {"text": ""})
+        yield {"type": "content_block_start", "index": 0, "content_block": block}
+        kind, key = ("input_json_delta", "partial_json") if reply.call else ("text_delta", "text")
+        for piece in reply.pieces:
+            yield {"type": "content_block_delta", "index": 0, "delta": {"type": kind, key: piece}}
+        yield {"type": "content_block_stop", "index": 0}
+        delta = {"stop_reason": message["stop_reason"], "stop_sequence": None}
+        yield {"type": "message_delta", "delta": delta, "usage": {"output_tokens": output}}
+        yield {"type": "message_stop"}
+
+
+def _type(tool: Json) -> str:
+    return text(tool, "type") or "custom"
+
+
+def _read_message(message: Json, reading: Reading) -> None:
+    reading.model = text(message, "model") or reading.model
+    reading.update(
+        input_tokens=count(message, "usage", "input_tokens"),
+        output_tokens=count(message, "usage", "output_tokens"),
+        cache_read_tokens=count(message, "usage", "cache_read_input_tokens"),
+        cache_write_tokens=count(message, "usage", "cache_creation_input_tokens"),
+    )
+    if long := count(message, "usage", "cache_creation", "ephemeral_1h_input_tokens"):
+        reading.long_cache_tokens = long
+    if message.get("stop_reason") in ("max_tokens", "model_context_window_exceeded"):
+        reading.truncated = True

@@ -1,0 +1,193 @@
+"""The Responses protocol. Its input count includes the cache, and its output includes reasoning."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from agentrun.gateway.protocols.base import (
+    NAME,
+    Dialect,
+    Entry,
+    Reading,
+    Reply,
+    Tool,
+    content_text,
+    keep_tools,
+    object_at,
+    uncached,
+)
+from agentrun.gateway.protocols.chat import error_body
+from agentrun.plugin import Json, count, objects, text
+
+_CLIENT_TOOLS = ("function", "custom", "local_shell", "shell", "apply_patch", "computer")
+_OFFLINE_TOOLS = (
+    *_CLIENT_TOOLS,
+    *("namespace", "computer_use_preview", "tool_search", "programmatic_tool_calling"),
+    *("file_search", "image_generation"),
+)
+
+
+class Responses(Dialect):
+    # A subscription's backend has the same paths under /codex.
+    routes = (
+        ("POST", "(/codex)?/responses(/compact)?", "answer"),
+        ("POST", "/responses/input_tokens", "count"),
+        ("GET", f"(/codex)?/models(/{NAME})?", "models"),
+    )
+    named_events = True
+
+    def ask_for_usage(self, body: Json) -> bool:
+        # An answer made in the background would be billed without passing the meter.
+        return bool(body.get("background") and body.pop("background"))
+
+    def tools(self, body: Json) -> list[Tool]:
+        return [
+            replace(
+                Tool.of(tool),
+                namespace=text(holder, "name") if holder.get("type") == "namespace" else None,
+                freeform=tool["type"] == "custom",
+            )
+            for holder in _holders(body)
+            for tool in objects(holder, "tools")
+            if tool.get("type") in _CLIENT_TOOLS and _is_offline(tool)
+        ]
+
+    def remove_web_tools(self, body: Json) -> list[str]:
+        return [kind for holder in _holders(body) for kind in keep_tools(holder, _is_offline)]
+
+    def read(self, event: Json, reading: Reading) -> None:
+        match event:
+            case {"type": kind, "response": dict(response)}:
+                _read_response(response, reading)
+                if kind in ("response.completed", "response.incomplete", "response.done"):
+                    reading.complete = True
+                elif kind == "response.failed":
+                    reading.error = response
+            case {"output": list()}:
+                _read_response(event, reading)
+                reading.complete = event.get("status") not in ("queued", "in_progress")
+            case {"type": "error"} | {"error": dict()}:
+                reading.error = event
+
+    def error(self, status: int, message: str, code: str | None = None) -> Json:
+        return error_body(status, message, code)
+
+    def error_event(self, message: str) -> Json:
+        failed = {"status": "failed", "error": {"code": "server_error", "message": message}}
+        return {"type": "response.failed", "response": failed}
+
+    def history(self, body: Json) -> Iterator[Entry]:
+        if prompt := text(body, "input"):
+            yield Entry("prompt", prompt)
+        for item in objects(body, "input"):
+            match item:
+                case {"type": "function_call" | "custom_tool_call"}:
+                    yield Entry("call", text(item, "name") or "", text(item, "call_id") or "")
+                case {"type": "function_call_output" | "custom_tool_call_output"}:
+                    yield Entry("result", content_text(item.get("output")))
+                case {"role": "assistant"}:
+                    yield Entry("said", content_text(item.get("content")))
+                case {"role": "user"} | {"type": "agent_message"}:
+                    yield Entry("prompt", content_text(item.get("content")))
+
+    def whole(self, reply: Reply) -> Json:
+        usage = reply.usage
+        return {
+            "id": f"resp_{reply.id}",
+            "object": "response",
+            "created_at": 0,
+            "model": reply.model,
+            "status": "incomplete" if reply.truncated else "completed",
+            "incomplete_details": {"reason": "max_output_tokens"} if reply.truncated else None,
+            "output": [_item(reply)],
+            "usage": {
+                "input_tokens": usage.tokens - (usage.output_tokens or 0),
+                "input_tokens_details": {
+                    "cached_tokens": usage.cache_read_tokens,
+                    "cache_write_tokens": usage.cache_write_tokens,
+                },
+                "output_tokens": usage.output_tokens,
+                "output_tokens_details": {"reasoning_tokens": 0},
+                "total_tokens": usage.tokens,
+            },
+        }
+
+    def events(self, reply: Reply) -> Iterator[Json]:
+        response = self.whole(reply)
+        opening = {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+        events = [
+            ("created", {"response": response | opening}),
+            *((kind, {"output_index": 0, **fields}) for kind, fields in _item_events(reply)),
+            (response["status"], {"response": response}),
+        ]
+        for number, (kind, fields) in enumerate(events):
+            yield {"type": f"response.{kind}", "sequence_number": number, **fields}
+
+
+def _holders(body: Json) -> list[Json]:
+    """Everything that may list tools: the request, its input items, and namespaces in those."""
+    items = objects(body, "input")
+    holders = [body, *(item for item in items if item.get("type") != "mcp_list_tools")]
+    for holder in holders:  # grows as it goes
+        holders += [tool for tool in objects(holder, "tools") if tool.get("type") == "namespace"]
+    return holders
+
+
+def _is_offline(tool: Json) -> bool:
+    hosted = tool.get("type") == "shell" and text(tool, "environment", "type") != "local"
+    return tool.get("type") in _OFFLINE_TOOLS and not hosted
+
+
+def _read_response(response: Json, reading: Reading) -> None:
+    reading.model = text(response, "model") or reading.model
+    usage = object_at(response, "usage")
+    read = count(usage, "input_tokens_details", "cached_tokens")
+    written = count(usage, "input_tokens_details", "cache_write_tokens")
+    reading.update(
+        input_tokens=uncached(count(usage, "input_tokens"), read, written),
+        output_tokens=count(usage, "output_tokens"),
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+    )
+    if text(response, "incomplete_details", "reason") == "max_output_tokens":
+        reading.truncated = True
+    if response.get("error"):
+        reading.error = response
+
+
+def _item(reply: Reply) -> Json:
+    if (call := reply.call) is None:
+        part = {"type": "output_text", "text": reply.text, "annotations": []}
+        item = {"type": "message", "id": f"msg_{reply.id}", "role": "assistant", "content": [part]}
+        return {**item, "status": "completed"}
+    kind, prefix, key = ("function_call", "fc", "arguments")
+    if call.tool.freeform:
+        kind, prefix, key = ("custom_tool_call", "ctc", "input")
+    return {
+        "type": kind,
+        "id": f"{prefix}_{reply.id}",
+        "call_id": f"call_{reply.id}",
+        "name": call.tool.name,
+        **({"namespace": call.tool.namespace} if call.tool.namespace else {}),
+        key: call.arguments,
+        "status": "completed",
+    }
+
+
+def _item_events(reply: Reply) -> Iterator[tuple[str, Json]]:
+    item = _item(reply)
+    at = {"item_id": item["id"]}
+    if reply.call:
+        key = "input" if reply.call.tool.freeform else "arguments"
+        yield "output_item.added", {"item": {**item, key: "", "status": "in_progress"}}
+        for piece in reply.pieces:
+            yield f"{item['type']}_{key}.delta", {**at, "delta": piece}
+        yield f"{item['type']}_{key}.done", {**at, key: item[key]}
+    else:
+        at["content_index"], part = 0, item["content"][0]
+        yield "output_item.added", {"item": {**item, "content": [], "status": "in_progress"}}
+        yield "content_part.added", {**at, "part": {**part, "text": ""}}
+        for piece in reply.pieces:
+            yield "output_text.delta", {**at, "delta": piece, "logprobs": []}
+        yield "output_text.done", {**at, "text": reply.text, "logprobs": []}
+        yield "content_part.done", {**at, "part": part}
+    yield "output_item.done", {"item": item}

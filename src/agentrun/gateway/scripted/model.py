@@ -1,0 +1,115 @@
+"""The scripted model as an upstream: it takes the same requests and gives the same bytes."""
+
+import asyncio
+import json
+import math
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from agentrun.counts import Counts
+from agentrun.gateway.protocols.base import Call, Dialect, Reply
+from agentrun.gateway.script import USAGE, Ending, Script, Wait
+from agentrun.gateway.scripted.position import Move, Player
+from agentrun.gateway.scripted.tools import NoSuchTool
+from agentrun.gateway.upstream import Request, Response
+from agentrun.plugin import Json
+
+SIDE_ANSWER = "Scripted run"
+
+
+class ScriptedModel:
+    def __init__(self, script: Script, dialect: Dialect) -> None:
+        #: The usage of all answers that did not break off.
+        self.served = Counts()
+        self._script = script
+        self._dialect = dialect
+        self._player = Player(script)
+        # A retry is the same request again, so `times` alone needs a memory.
+        self._tries = Counter[tuple[str, int]]()
+
+    @asynccontextmanager
+    async def send(self, request: Request) -> AsyncIterator[Response]:
+        yield await self._respond(request)
+
+    def close(self) -> None:
+        """It holds no connection."""
+
+    async def _respond(self, request: Request) -> Response:
+        dialect, path = self._dialect, request.path
+        match dialect.route(request.method, path):
+            case "models":
+                return _json(200, {"object": "list", "data": [], "models": [], "has_more": False})
+            case "count":
+                return _json(200, dialect.token_count(len(request.body) // 4))
+        body = json.loads(request.body)
+        model = self._script.model or dialect.model(path, body) or "scripted"
+        streams = dialect.streams(path, body)
+        if not (tools := dialect.tools(body)):
+            return self._speak(Reply(id="side", model=model, usage=USAGE, text=SIDE_ANSWER), streams)
+        try:
+            move = self._player.move(list(dialect.history(body)), tools)
+        except NoSuchTool as kind:
+            message = f"the script needs a {kind} tool and this CLI offers none; remove that step"
+            return _json(400, dialect.error(400, message), {"x-should-retry": "false"})
+        if failure := await self._pass_hurdles(move):
+            return failure
+        reply, answer = Reply(id=move.id, model=model, usage=move.usage), move.answer
+        if isinstance(answer, Call):
+            return self._speak(replace(reply, call=answer), streams)
+        end = answer.end if answer.end and self._is_due(move, -1, answer.times) else None
+        reply = replace(reply, text=answer.text, truncated=end == "length")
+        return self._speak(reply, streams, end)
+
+    async def _pass_hurdles(self, move: Move) -> Response | None:
+        for index, step in enumerate(move.hurdles):
+            if isinstance(step, Wait):
+                await asyncio.sleep(step.seconds)
+            elif self._is_due(move, index, step.times):
+                wait = step.retry_after
+                headers = {} if wait is None else {"retry-after": str(math.ceil(wait))}
+                error = self._dialect.error(step.status, "scripted failure", step.code)
+                return _json(step.status, error, headers)
+        return None
+
+    def _is_due(self, move: Move, index: int, times: int | None) -> bool:
+        if times is None:
+            return True
+        self._tries[move.step, index] += 1
+        return self._tries[move.step, index] <= times
+
+    def _speak(self, reply: Reply, streams: bool, end: Ending | None = None) -> Response:
+        dialect = self._dialect
+        if not dialect.reports_cache_writes:
+            reply = replace(reply, usage=replace(reply.usage, cache_write_tokens=None))
+        if end in (None, "length"):
+            self.served += reply.usage
+        if not streams:
+            if end == "error":
+                return _json(500, dialect.error(500, "scripted failure"))
+            return _json(200, dialect.whole(reply), cut=end == "cut")
+        events = list(dialect.events(reply))
+        if end in ("cut", "error"):
+            events = events[: len(events) // 2]
+        if end == "error":
+            events.append(dialect.error_event("scripted failure"))
+        frames = [dialect.frame(event) for event in events]
+        if dialect.trailer and end in (None, "length"):
+            frames.append(dialect.trailer)
+        return Response(200, {"content-type": "text/event-stream"}, _chunks(frames, end == "cut"))
+
+
+def _json(
+    status: int, body: Json, headers: dict[str, str] | None = None, *, cut: bool = False
+) -> Response:
+    data = json.dumps(body).encode()
+    chunks = _chunks([data[: len(data) // 2] if cut else data], cut)
+    return Response(status, {"content-type": "application/json", **(headers or {})}, chunks)
+
+
+async def _chunks(chunks: Iterable[bytes], cut: bool) -> AsyncIterator[bytes]:
+    for chunk in chunks:
+        yield chunk
+    if cut:
+        raise ConnectionResetError("the script cuts this answer")

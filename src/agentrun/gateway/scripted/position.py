@@ -1,0 +1,133 @@
+"""Finds the scripted model's next move from the conversation alone.
+
+Nothing is remembered between requests, so retries, side calls, subagents and resumes cannot
+shift the script: its steps are replayed against the calls that the request shows.
+"""
+
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from agentrun.counts import Counts
+from agentrun.gateway.protocols.base import Call, Entry, Tool
+from agentrun.gateway.script import Fail, Say, Script, Step, Subagent, Wait
+from agentrun.gateway.scripted.tools import calls_for, structured_output
+
+_MARK = re.compile(r"\[script step (\d{1,9}(?:\.\d{1,9})*)\]")
+_SCRIPT_IN_ID = re.compile(r"scr([0-9a-f]{8})x")
+_DONE = Say("Done.")
+
+#: A step with its number, such as `2.1` for the first step of the subagent in step 2.
+_Numbered = tuple[str, Step]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Move:
+    #: The same for a retry, and different for every other call of the conversation.
+    id: str
+    #: Where in the script it stands, however the CLI got there.
+    step: str
+    #: What comes before the answer.
+    hurdles: tuple[Wait | Fail, ...]
+    answer: Call | Say
+    usage: Counts
+
+
+class Player:
+    def __init__(self, script: Script) -> None:
+        self._steps = script.steps
+        self._fingerprint = f"{zlib.crc32(ascii(script.steps).encode()):08x}"
+
+    def move(self, history: Sequence[Entry], tools: Sequence[Tool]) -> Move:
+        owner, steps = self._steps_for(history)
+        turns = list(_turns(owner, steps))
+        finished, results = self._progress(history, steps)
+        serial = sum(entry.kind in ("call", "said") for entry in history)
+        hurdles, answer, usage = _replay(turns[finished % len(turns)], results, tools, serial)
+        name = f"scr{self._fingerprint}x{owner.replace('.', 'x')}n{serial}"
+        step = f"{owner}/{finished}/{len(results)}"
+        return Move(id=name, step=step, hurdles=hurdles, answer=answer, usage=usage)
+
+    def _steps_for(self, history: Sequence[Entry]) -> tuple[str, Sequence[Step]]:
+        """The main steps or, if the opening prompt bears a subagent's mark, that subagent's."""
+        for entry in history:
+            if entry.kind != "prompt":
+                break
+            if marks := _MARK.findall(entry.text):
+                steps = self._steps
+                for number in map(int, marks[-1].split(".")):
+                    step = steps[number - 1] if 0 < number <= len(steps) else None
+                    steps = step.steps if isinstance(step, Subagent) else ()
+                return f"{marks[-1]}.", steps
+        return "", self._steps
+
+    def _progress(self, history: Sequence[Entry], steps: Sequence[Step]) -> tuple[int, list[Entry]]:
+        """How many turns have ended, and the result of each of this script's calls since."""
+        broken = [step.text for step in steps if isinstance(step, Say) and step.end]
+        finished, results, last = 0, list[Entry](), Entry("prompt")
+        for index, entry in enumerate(history):
+            if entry.kind == "call":
+                last = entry
+                if self._is_own(entry):
+                    results.append(Entry("result"))
+            elif entry.kind == "result" and results and self._is_own(last):
+                results[-1] = entry
+            elif _ends_turn(entry, last, broken, history[index + 1 : index + 2]):
+                finished, results, last = finished + 1, [], entry
+        return finished, results
+
+    def _is_own(self, call: Entry) -> bool:
+        """A turn that was interrupted may have been another script's."""
+        found = _SCRIPT_IN_ID.search(call.id)
+        return found is None or found[1] == self._fingerprint
+
+
+def _ends_turn(entry: Entry, last: Entry, broken: list[str], after: Sequence[Entry]) -> bool:
+    if entry.kind == "prompt":
+        # A CLI may stop at its structured output without asking the model for a last word.
+        return last.kind == "call" and last.text == "StructuredOutput"
+    if entry.kind != "said" or any(following.kind == "call" for following in after):
+        return False
+    # A CLI that asks the model to go on after a broken answer is still in the same turn.
+    return not any(text.startswith(entry.text) for text in broken)
+
+
+def _turns(owner: str, steps: Sequence[Step]) -> Iterator[list[_Numbered]]:
+    """The steps, split after each `say`. The last turn is given one if it has none."""
+    turn: list[_Numbered] = []
+    for number, step in enumerate(steps, 1):
+        turn.append((f"{owner}{number}", step))
+        if isinstance(step, Say):
+            yield turn
+            turn = []
+    if turn or not steps:
+        yield turn
+
+
+def _replay(
+    turn: list[_Numbered], results: list[Entry], tools: Sequence[Tool], serial: int
+) -> tuple[tuple[Wait | Fail, ...], Call | Say, Counts]:
+    pending = results[::-1]
+    hurdles: list[Wait | Fail] = []
+    say = _DONE
+    for number, step in turn:
+        if isinstance(step, Wait | Fail):
+            hurdles.append(step)
+        elif isinstance(step, Say):
+            say = step
+        else:
+            calls = calls_for(step, tools, f"[script step {number}]", serial)
+            call: Call | None = next(calls)
+            while call and pending:
+                hurdles.clear()
+                try:
+                    call = calls.send(pending.pop())
+                except StopIteration:
+                    call = None
+            if call:
+                return tuple(hurdles), call, step.usage
+    if pending:  # the structured output has been given
+        return (), replace(say, end=None), say.usage
+    call = None if say.end else structured_output(say.text, tools)
+    return tuple(hurdles), call or say, say.usage

@@ -1,0 +1,169 @@
+"""Turns a step into calls of the tools that the CLI itself offers.
+
+A step may take several calls, so each is a generator: it yields a call and is sent the result.
+"""
+
+import json
+import re
+from collections.abc import Generator, Mapping, Sequence
+from typing import Any
+
+from agentrun.gateway.protocols.base import Call, Entry, Tool
+from agentrun.gateway.script import Action, Run, Subagent, UseTool, Write
+from agentrun.plugin import text
+
+Calls = Generator[Call, Entry, None]
+
+_SHELLS = ("bash", "exec_command", "shell_command", "shell", "run_shell_command")
+_WRITERS = ("write", "write_file", "writefile")
+_SUBAGENTS = ("agent", "task", "subagent", "invoke_agent")
+_PATH_KEYS = ("file_path", "filePath", "path")
+_DAY_MS = 86_400_000
+_POLL_MS = 30_000
+
+# A command that outlasts one wait leaves a session, which is polled to its end.
+_RUN_IN_CODE = """\
+let last = await tools.exec_command(%s);
+let output = last.output;
+while (last.session_id !== undefined && last.exit_code === undefined) {
+  last = await tools.write_stdin({session_id: last.session_id, yield_time_ms: 30000});
+  output += last.output;
+}
+text({exit_code: last.exit_code, output});
+"""
+
+
+class NoSuchTool(Exception):
+    """The CLI offers nothing that could carry out the step."""
+
+
+def calls_for(step: Action, tools: Sequence[Tool], mark: str, serial: int) -> Calls:
+    """`mark` tells a subagent's conversation from others. `serial` is unique in this one."""
+    match step:
+        case Run():
+            yield from _run(step.command, tools)
+        case Write():
+            yield from _write(step, tools)
+        case Subagent():
+            yield from _delegate(step.prompt, mark, serial, tools)
+        case UseTool():
+            yield _named(step, tools)
+
+
+def structured_output(answer: str, tools: Sequence[Tool]) -> Call | None:
+    """The call that gives a JSON answer to a CLI that wants it through a tool."""
+    try:
+        value = json.loads(answer)
+    except (ValueError, RecursionError):
+        return None
+    tool = _find(tools, "structuredoutput")
+    return Call(tool, value) if tool and isinstance(value, dict) else None
+
+
+def _run(command: str, tools: Sequence[Tool]) -> Calls:
+    if (shell := _find(tools, *_SHELLS)) is None:
+        arguments = json.dumps({"cmd": command, "yield_time_ms": _POLL_MS})
+        yield _code(_RUN_IN_CODE % arguments, tools, "shell")
+        return
+    as_argv = text(shell.schema, "properties", "command", "type") in ("array", "ARRAY")
+    value = ["bash", "-c", command] if as_argv else command
+    key = _key(shell, "command", "cmd")
+    result = yield _call(shell, {key: value}, "Run a scripted command", yield_time_ms=_POLL_MS)
+    poll = _find(tools, "write_stdin")
+    while poll and (session := _running_session(result)) is not None:
+        result = yield Call(poll, {"session_id": session, "yield_time_ms": _POLL_MS})
+
+
+def _running_session(result: Entry) -> int | None:
+    head = result.text.partition("\nOutput:")[0]
+    found = re.search(r"^Process running with session ID (\d{1,18})$", head, re.MULTILINE)
+    return int(found[1]) if found else None
+
+
+def _write(step: Write, tools: Sequence[Tool]) -> Calls:
+    if writer := _find(tools, *_WRITERS):
+        values = {_key(writer, *_PATH_KEYS): step.path, "content": step.content}
+        write = _call(writer, values, "Write a scripted file")
+        result = yield write
+        # Some CLIs replace a file only once it has been read.
+        unread = result.error and re.search(r"\bread\b(?!-only)", result.text, re.IGNORECASE)
+        if unread and (reader := _find(tools, "read", "read_file")):
+            yield Call(reader, {_key(reader, *_PATH_KEYS): step.path})
+            yield write
+        return
+    lines = step.content.removesuffix("\n").split("\n") if step.content else []
+    added = "".join(f"+{line}\n" for line in lines)
+    patch = f"*** Begin Patch\n*** Add File: {step.path}\n{added}*** End Patch\n"
+    if patcher := _find(tools, "apply_patch"):
+        key = _key(patcher, "input", "patchText", "patch")
+        yield Call(patcher, patch if patcher.freeform else {key: patch})
+    else:
+        yield _code(f"text(await tools.apply_patch({json.dumps(patch)}));", tools, "file")
+
+
+def _delegate(prompt: str, mark: str, serial: int, tools: Sequence[Tool]) -> Calls:
+    task, title = f"{prompt}\n\n{mark}", prompt.strip().splitlines()[0][:60]
+    if tool := _find(tools, *_SUBAGENTS):
+        kinds = {"subagent_type": _general_kind(tool), "agent_name": "generalist"}
+        needed = {key: kind for key, kind in kinds.items() if key in _required(tool)}
+        yield _call(tool, {"prompt": task, **needed}, title, run_in_background=False)
+        return
+    spawn, wait = _find(tools, "spawn_agent"), _find(tools, "wait_agent")
+    if not (spawn and wait):
+        raise NoSuchTool("subagent")
+    yield _call(spawn, {"message": task}, title, task_name=f"task_{serial}", fork_turns="none")
+    yield Call(wait, {"timeout_ms": 3_600_000})
+
+
+def _general_kind(tool: Tool) -> str:
+    """The CLI's name for a subagent with no speciality, from the list in the tool's description."""
+    found = re.search(r"^- (general-purpose|general|coder)\b", tool.description, re.MULTILINE)
+    return found[1] if found else "general"
+
+
+def _named(step: UseTool, tools: Sequence[Tool]) -> Call:
+    for tool in tools:
+        if step.name in (tool.name, f"{tool.namespace}__{tool.name}"):
+            return Call(tool, step.input)
+    if _code_tool(tools):
+        name, arguments = json.dumps(step.name), json.dumps(step.input)
+        return _code(f"text(await tools[{name}]({arguments}));", tools, step.name)
+    # A CLI may hold tools that it does not list; if not, it answers with its own error.
+    return Call(Tool(step.name), step.input)
+
+
+def _code_tool(tools: Sequence[Tool]) -> Tool | None:
+    """In code mode the model has one tool, which runs JavaScript that calls the others."""
+    return next((tool for tool in tools if tool.name == "exec" and tool.freeform), None)
+
+
+def _code(source: str, tools: Sequence[Tool], purpose: str) -> Call:
+    if (tool := _code_tool(tools)) is None:
+        raise NoSuchTool(purpose)
+    return Call(tool, f'// @exec: {{"yield_time_ms": {_DAY_MS}}}\n{source}')
+
+
+def _find(tools: Sequence[Tool], *names: str) -> Tool | None:
+    return next((tool for name in names for tool in tools if tool.name.lower() == name), None)
+
+
+def _call(tool: Tool, values: Mapping[str, Any], description: str, **optional: object) -> Call:
+    """A call with those of the optional arguments that the tool has."""
+    extra = {key: value for key, value in optional.items() if _has(tool, key)}
+    if "description" in _required(tool):
+        extra["description"] = description
+    return Call(tool, {**values, **extra})
+
+
+def _key(tool: Tool, *spellings: str) -> str:
+    return next((key for key in spellings if _has(tool, key)), spellings[0])
+
+
+def _has(tool: Tool, key: str) -> bool:
+    properties = tool.schema.get("properties")
+    return isinstance(properties, dict) and key in properties
+
+
+def _required(tool: Tool) -> list[object]:
+    required = tool.schema.get("required")
+    return required if isinstance(required, list) else []

@@ -1,0 +1,240 @@
+"""The sandbox's way out: HTTP, CONNECT and SOCKS5 on one port, and forwarded host ports.
+
+This module accepts connections and speaks to the client; `Egress` judges every target. Whatever a
+client does ends its own connection at most. A `Proxy` belongs to one event loop.
+"""
+
+import asyncio
+import resource
+import socket
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+import h11
+
+from agentrun.network import plain, socks
+from agentrun.network.dial import Resolver, receive, resolve
+from agentrun.network.egress import Egress, Emit, Refused
+from agentrun.network.hosts import canonical, split_authority
+from agentrun.network.http import MAX_HEAD_BYTES, Connection
+from agentrun.network.outbound import Outbound, describe
+from agentrun.network.rules import NetworkPolicy
+from agentrun.network.tunnel import Tunnels, ready
+
+_MAX_REFUSING = 16  # past the limit, this many are told why; the rest are only closed
+_REFUSAL_WAIT_S = 1.0
+_ACCEPT_PAUSE_S = 0.1
+
+Handler = Callable[[socket.socket], Awaitable[None]]
+
+
+def _affordable_connections() -> int:
+    """An agent's connections must leave descriptors for the rest of the run."""
+    descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return 512 if descriptors == resource.RLIM_INFINITY else min(512, descriptors // 4)
+
+
+@dataclass(frozen=True)
+class Limits:
+    connections: int = field(default_factory=_affordable_connections)
+    handshake_s: float = 30.0
+
+
+class Proxy:
+    def __init__(
+        self,
+        policy: NetworkPolicy,
+        environ: Mapping[str, str],
+        emit: Emit,
+        *,
+        limits: Limits | None = None,
+        resolver: Resolver = resolve,
+    ) -> None:
+        self._egress = Egress(policy, Outbound(environ, resolver=resolver), emit)
+        self._limits = limits or Limits()
+        self._tunnels = Tunnels()
+        self._serving: set[asyncio.Task[None]] = set()
+        self._refusing: set[asyncio.Task[None]] = set()
+
+    async def serve(self, listener: socket.socket) -> None:
+        """Serves proxy clients until cancelled, then closes the listener and every connection."""
+        await self._listen(listener, self._serve_client, self._refuse_client)
+
+    async def forward(self, listener: socket.socket, port: int) -> None:
+        """As `serve`, but joins each connection to that port of the host's loopback."""
+        await self._listen(listener, partial(self._forward_client, port), None)
+
+    async def _listen(self, listener: socket.socket, serve: Handler, busy: Handler | None) -> None:
+        clients: dict[asyncio.Task[None], socket.socket] = {}
+
+        def start(handler: Handler, client: socket.socket, among: set[asyncio.Task[None]]) -> None:
+            task = asyncio.create_task(_attend(handler, client))
+            clients[task] = client
+            among.add(task)
+            task.add_done_callback(among.discard)
+            task.add_done_callback(lambda done: clients.pop(done).close())
+
+        try:
+            listener.setblocking(False)
+            while True:
+                client = await self._accept(listener)
+                if len(self._serving) < self._limits.connections:
+                    start(serve, client, self._serving)
+                    continue
+                self._egress.warn(f"the proxy refused a connection: {self._too_many}")
+                if busy and len(self._refusing) < _MAX_REFUSING:
+                    start(busy, client, self._refusing)
+                else:
+                    client.close()
+        finally:
+            listener.close()
+            for task in clients:
+                task.cancel()
+            if clients:
+                await asyncio.wait(clients)
+            self._tunnels.release()
+
+    async def _accept(self, listener: socket.socket) -> socket.socket:
+        while True:
+            await ready(listener)
+            try:
+                return listener.accept()[0]
+            except (BlockingIOError, ConnectionError):
+                continue
+            except OSError as error:  # out of descriptors: the backlog holds the client meanwhile
+                self._egress.warn(f"the proxy cannot accept connections for now: {describe(error)}")
+                await asyncio.sleep(_ACCEPT_PAUSE_S)
+
+    @property
+    def _too_many(self) -> str:
+        return f"{self._limits.connections} connections are open, which is the limit"
+
+    async def _forward_client(self, port: int, client: socket.socket) -> None:
+        with (await self._egress.open("localhost", port)).sock as target:
+            await self._tunnels.join(client, target)
+
+    async def _refuse_client(self, client: socket.socket) -> None:
+        if await _speaks_socks(client, _REFUSAL_WAIT_S):
+            client.recv(MAX_HEAD_BYTES)
+            await _send(client, bytes([socks.VERSION, socks.NO_METHOD]))
+            return
+        connection = await _http_over(client)
+        try:
+            await _answer(connection, 503, self._too_many)
+        finally:
+            connection.abort()
+
+    async def _serve_client(self, client: socket.socket) -> None:
+        if await _speaks_socks(client, self._limits.handshake_s):
+            await self._serve_socks(client)
+            return
+        connection = await _http_over(client)
+        try:
+            await self._serve_http(connection, client)
+        except Refused as refusal:
+            await _answer(connection, 403, str(refusal))
+        except h11.RemoteProtocolError as error:
+            status = error.error_status_hint
+            too_large = f"the request's head is over {MAX_HEAD_BYTES // 1024} KiB"
+            await _answer(connection, status, too_large if status == 431 else "not valid HTTP/1.1")
+        except OSError as error:
+            status = 504 if isinstance(error, TimeoutError) else 502
+            await _answer(connection, status, f"cannot reach the server: {describe(error)}")
+        except ValueError as error:
+            await _answer(connection, 400, f"bad target: {error}")
+        finally:
+            connection.abort()
+
+    async def _serve_http(self, connection: Connection, client: socket.socket) -> None:
+        while request := await self._next_request(connection):
+            if request.method == b"CONNECT":
+                await self._serve_connect(connection, request, client)
+                return
+            await plain.relay(connection, request, self._egress)
+            if not connection.next_cycle():
+                await connection.linger()
+                return
+
+    async def _next_request(self, connection: Connection) -> h11.Request | None:
+        try:
+            async with asyncio.timeout(self._limits.handshake_s):
+                event = await connection.next_event()
+        except TimeoutError:
+            if connection.state.trailing_data[0]:
+                await _answer(connection, 408, f"no request in {self._limits.handshake_s:g} s")
+            return None
+        return event if isinstance(event, h11.Request) else None
+
+    async def _serve_connect(
+        self, connection: Connection, request: h11.Request, client: socket.socket
+    ) -> None:
+        host, port = split_authority(request.target.decode())
+        if port is None:
+            raise ValueError("CONNECT takes HOST:PORT")
+        with (await self._egress.open(host, port)).sock as target:
+            await connection.send(h11.Response(status_code=200, reason="Connected", headers=[]))
+            await _send(target, await connection.detach())
+            await self._tunnels.join(client, target)
+
+    async def _serve_socks(self, client: socket.socket) -> None:
+        read = partial(receive, client)
+        try:
+            async with asyncio.timeout(self._limits.handshake_s):
+                _, count = await read(2)
+                if socks.NO_AUTH not in await read(count):
+                    await _send(client, bytes([socks.VERSION, socks.NO_METHOD]))
+                    return
+                await _send(client, bytes([socks.VERSION, socks.NO_AUTH]))
+                command, host, port = await socks.read_message(read)
+            if command != socks.CONNECT:
+                await _send(client, socks.message(socks.Reply.COMMAND_NOT_SUPPORTED))
+                return
+            if port == 0:
+                raise ValueError("a port is 1 to 65535")
+            route = await self._egress.open(canonical(host), port)
+        except (Refused, OSError, ValueError) as error:
+            await _send(client, socks.message(_socks_reply(error)))
+            return
+        with route.sock as target:
+            await _send(client, socks.message(socks.Reply.SUCCEEDED))
+            await self._tunnels.join(client, target)
+
+
+async def _attend(handler: Handler, client: socket.socket) -> None:
+    with suppress(OSError, EOFError, Refused):  # the client left, or there is no way to tell it
+        client.setblocking(False)
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        await handler(client)
+
+
+async def _speaks_socks(client: socket.socket, patience_s: float) -> bool:
+    async with asyncio.timeout(patience_s):
+        await ready(client)
+    return client.recv(1, socket.MSG_PEEK) == bytes([socks.VERSION])
+
+
+async def _http_over(client: socket.socket) -> Connection:
+    # The streams get a duplicate, so that the socket outlives them and can become a tunnel.
+    reader, writer = await asyncio.open_connection(sock=client.dup())
+    writer.transport.set_write_buffer_limits(0)  # what was sent has left, so an abort loses nothing
+    return Connection(h11.SERVER, reader, writer)
+
+
+async def _answer(connection: Connection, status: int, cause: str) -> None:
+    # After a CONNECT, the status line is all that most clients show.
+    text = f"agentrun: {' '.join(cause.split())}".encode("ascii", "backslashreplace")
+    await connection.refuse(status, text + b"\n", reason=text)
+
+
+async def _send(sock: socket.socket, data: bytes) -> None:
+    await asyncio.get_running_loop().sock_sendall(sock, data)
+
+
+def _socks_reply(error: Exception) -> socks.Reply:
+    if isinstance(error, Refused):
+        return socks.Reply.NOT_ALLOWED
+    if isinstance(error, ConnectionRefusedError):
+        return socks.Reply.CONNECTION_REFUSED
+    return socks.Reply.HOST_UNREACHABLE if isinstance(error, OSError) else socks.Reply.FAILURE

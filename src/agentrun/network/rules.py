@@ -1,0 +1,134 @@
+"""Which hosts a run may reach. Pure, and light enough to import before the agent starts."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from agentrun.errors import Rejected, nearest
+
+MODES = ("none", "full", "custom")
+PRESETS = {
+    "@pypi": ("pypi.org", "files.pythonhosted.org"),
+    "@npm": ("registry.npmjs.org", "registry.yarnpkg.com"),
+    "@crates": ("crates.io", "index.crates.io", "static.crates.io"),
+    "@go": ("proxy.golang.org", "sum.golang.org"),
+    "@github": ("github.com", "api.github.com", "codeload.github.com", "*.githubusercontent.com"),
+}
+WEB_PORTS = (80, 443)
+_LOCALHOST = ("localhost", "127.0.0.1", "::1")
+
+#: `exact`: a rule names the host, so any address will do. `public`: only a public one will.
+Grant = Literal["exact", "public"]
+
+
+@dataclass(frozen=True)
+class Rule:
+    text: str
+    #: A canonical host, or `*.` and a canonical name.
+    host: str
+    ports: tuple[int, ...]
+
+    def grant(self, host: str, port: int) -> Grant | None:
+        if port not in self.ports:
+            return None
+        if host == self.host or (host in _LOCALHOST and self.host in _LOCALHOST):
+            return "exact"
+        return "public" if self.host[0] == "*" and host.endswith(self.host[1:]) else None
+
+
+@dataclass(frozen=True)
+class NetworkPolicy:
+    mode: str
+    #: The user's rules, normalised, with presets expanded.
+    allow: tuple[str, ...]
+    #: Ports of the host's loopback that appear inside the sandbox.
+    host_ports: tuple[int, ...]
+    rules: tuple[Rule, ...]
+
+    @classmethod
+    def of(
+        cls, mode: str | None, allow: Sequence[str], extra: Sequence[str] = ()
+    ) -> "NetworkPolicy":
+        """`extra` are a runtime's own model hosts: allowed in every mode, and not in `allow`."""
+        if mode is None:
+            mode = "custom" if allow else "none"
+        if mode not in MODES:
+            raise Rejected(
+                f"unknown network mode {mode!r}{nearest(mode, MODES)}; use none, full or custom"
+            )
+        if mode == "custom" and not allow:
+            raise Rejected("--network custom allows no host by itself; add --allow-host HOST")
+        if mode == "none" and allow:
+            raise Rejected("--network none contradicts --allow-host; drop one of them")
+        own = tuple(dict.fromkeys(_parse_all(allow)))
+        rules = (*own, *_parse_all(extra))
+        ports = {port for rule in rules if rule.host in _LOCALHOST for port in rule.ports}
+        return cls(mode, tuple(rule.text for rule in own), tuple(sorted(ports)), rules)
+
+    def grant(self, host: str, port: int) -> Grant | None:
+        """What the rules say of a canonical host, before any look-up. None refuses it."""
+        grants = {rule.grant(host, port) for rule in self.rules}
+        if "exact" in grants:
+            return "exact"
+        return "public" if self.mode == "full" or "public" in grants else None
+
+
+def _parse_all(texts: Iterable[str]) -> Iterator[Rule]:
+    for text in map(str.strip, texts):
+        if not text.startswith("@"):
+            yield _parse(text)
+        elif hosts := PRESETS.get(text.lower()):
+            yield from map(_parse, hosts)
+        else:
+            raise _bad(text, f"no such preset{nearest(text, PRESETS)}; use {', '.join(PRESETS)}")
+
+
+def _parse(text: str) -> Rule:
+    from agentrun.network import hosts
+
+    if mistake := _mistake(text):
+        raise _bad(text, mistake)
+    star = "*." if text.startswith("*.") else ""
+    spelled = text.removeprefix(star)
+    bare_ipv6 = spelled.count(":") > 1 and "[" not in spelled
+    try:
+        host, port = hosts.split_authority(f"[{spelled}]" if bare_ipv6 else spelled)
+    except ValueError as error:
+        raise _bad(text, f"{error}; write HOST, HOST:PORT, *.DOMAIN or [IPV6]:PORT") from None
+    address = hosts.address_of(host)
+    if address and star:
+        raise _bad(text, "a wildcard takes a domain; name each address")
+    if address and spelled.count(":") < 2 and spelled.partition(":")[0] != host:
+        raise _bad(text, f"this would be read as {host}; write an address as four decimal numbers")
+    return Rule(star + hosts.authority(host, port), star + host, (port,) if port else WEB_PORTS)
+
+
+def _mistake(text: str) -> str | None:
+    """Advice for the usual wrong forms."""
+    if "://" in text:
+        return f"a rule is a host, not a URL; write {_shown(_host_of(text))}"
+    if "," in text or " " in text:
+        return "a rule is one host; repeat --allow-host for each"
+    if "/" in text:
+        return "a rule has no path and is no range of addresses; write HOST or HOST:PORT"
+    if text.partition(":")[0] == "*":
+        return "a wildcard needs a domain; to allow every public host, use --network full"
+    if "*" in text.removeprefix("*.") or text.startswith("."):
+        return "a wildcard is a whole first label; write *.DOMAIN"
+    return None
+
+
+def _host_of(url: str) -> str:
+    return url.partition("://")[2].rpartition("@")[2].partition("/")[0].partition("?")[0]
+
+
+def _bad(text: str, advice: str) -> Rejected:
+    if "://" in text:  # the rest of a URL may hold a token
+        text = f"{text.partition('://')[0]}://{_host_of(text)}"
+    elif "@" in text[1:]:
+        text = f"...@{text.rpartition('@')[2]}"
+    return Rejected(f"--allow-host {_shown(text)}: {advice}")
+
+
+def _shown(text: str) -> str:
+    return repr(text if len(text) <= 80 else f"{text[:77]}...")

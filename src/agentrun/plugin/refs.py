@@ -1,0 +1,55 @@
+"""A Ref points at something that another system owns. It is small, so it cannot be that thing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from agentrun.errors import Rejected
+
+RefType = Literal["SessionRef", "RunRef", "WorkspaceRef", "ArtifactRef"]
+REF_TYPES: tuple[RefType, ...] = get_args(RefType)
+
+MAX_NAME = 64
+MAX_ID = 1024
+MAX_URI = 4096
+MAX_METADATA = 16
+MAX_VALUE = 256
+
+
+@dataclass(frozen=True)
+class Ref:
+    type: RefType
+    #: The system that owns the thing, and its own name for it.
+    provider: str
+    native_id: str
+    uri: str | None = None
+    metadata: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        if self.type not in REF_TYPES:
+            raise Rejected(f"unknown ref type {self.type!r}; use one of: {', '.join(REF_TYPES)}")
+        check_text("a ref's provider", self.provider, MAX_NAME)
+        check_text("a ref's native id", self.native_id, MAX_ID)
+        if self.uri is not None:
+            check_text("a ref's URI", self.uri, MAX_URI)
+        if len(self.metadata) > MAX_METADATA:
+            raise Rejected(
+                f"a ref's metadata has {len(self.metadata)} entries, over the limit of "
+                f"{MAX_METADATA}; keep the rest in a file and give its URI"
+            )
+        for name, value in self.metadata.items():
+            check_text("a metadata name", name, MAX_NAME)
+            check_text(f"the metadata value {name!r}", value, MAX_VALUE, blank=True)
+        object.__setattr__(self, "metadata", dict(self.metadata))
+
+
+def check_text(what: str, value: object, limit: int, *, blank: bool = False) -> None:
+    """Reject all but a string of at most `limit` characters that can be stored as it is."""
+    if not isinstance(value, str):
+        raise Rejected(f"{what} is {type(value).__name__}; give a string")
+    if len(value) > limit:
+        raise Rejected(f"{what} has {len(value)} characters, over the limit of {limit}; shorten it")
+    if not (blank or value.strip()):
+        raise Rejected(f"{what} is blank; give some text")
+    if "\0" in value or value.encode(errors="replace").decode() != value:
+        raise Rejected(f"{what} holds a NUL or bytes that are not UTF-8; remove them")

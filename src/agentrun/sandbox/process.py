@@ -1,0 +1,126 @@
+"""A started process tree, whichever sandbox holds it."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import socket
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+_DEFAULT_SIGNALS = (
+    signal.SIGINT,
+    signal.SIGTERM,
+    signal.SIGHUP,
+    signal.SIGQUIT,
+    signal.SIGPIPE,
+    signal.SIGXFSZ,
+    signal.SIGCHLD,
+)
+
+
+@dataclass
+class Listeners:
+    """Sockets that the process can connect to on its loopback, and that the host serves."""
+
+    gateway: socket.socket
+    proxy: socket.socket
+    #: Each stands for the port of the host that has the same number.
+    host_ports: list[socket.socket] = field(default_factory=list)
+
+    def close(self) -> None:
+        for listener in (self.gateway, self.proxy, *self.host_ports):
+            listener.close()
+
+
+class Process:
+    """Our child is a warden (bubblewrap, or the keeper) that exits once the whole tree is gone."""
+
+    def __init__(self, warden: int, line: socket.socket, leader: int, listeners: Listeners) -> None:
+        self._warden = warden
+        self._leader = leader
+        #: Reaches its end when the warden exits.
+        self.line = line
+        self.listeners = listeners
+        self._code: int | None = None
+
+    def signal(self, signum: int) -> None:
+        """Signal the command and what it runs in its own process group."""
+        if self._code is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._leader, signum)
+
+    def kill(self) -> None:
+        """The leader's death takes the rest: the kernel sees to that, or else the keeper."""
+        self.signal(signal.SIGKILL)
+
+    def ended(self) -> bool:
+        """To be asked when `line` is readable."""
+        try:
+            return not self.line.recv(4096)
+        except ConnectionError:
+            return True
+
+    def finish(self) -> int:
+        """Kill what is left, wait for it, and give the exit code: 128 + N for signal N."""
+        if self._code is None:
+            self.kill()
+            self._code = reap(self._warden)
+            self.line.close()
+        return self._code
+
+
+class Sandbox(Protocol):
+    """One sandbox, ready to start one command."""
+
+    name: str
+    #: The private HOME and temp dir, and the listeners' ports, as the command sees them.
+    home: str
+    tmp: str
+    gateway_port: int
+    proxy_port: int
+
+    def start(self, argv: Sequence[str], env: Mapping[str, str], stdio: Sequence[int]) -> Process:
+        """The calling thread must outlive the process: bubblewrap dies with it."""
+
+    def close(self) -> None: ...
+
+
+def spawn(argv: Sequence[str], env: Mapping[str, str], descriptors: Sequence[int]) -> int:
+    """Start a program in a process group of its own, with just these descriptors as 0, 1, ..."""
+    count = len(descriptors)
+    with contextlib.ExitStack() as stack:
+        actions: list[tuple[int, ...]] = []
+        for number, descriptor in enumerate(descriptors):
+            copy = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, count)  # clear of the targets
+            stack.callback(os.close, copy)
+            actions.append((os.POSIX_SPAWN_DUP2, copy, number))
+        actions += [(os.POSIX_SPAWN_CLOSE, fd) for fd in _inheritable() if fd >= count]
+        return os.posix_spawn(
+            argv[0],
+            list(argv),
+            env,
+            file_actions=actions,
+            setpgroup=0,
+            setsigmask=(),
+            setsigdef=_DEFAULT_SIGNALS,
+        )
+
+
+def reap(pid: int) -> int:
+    try:
+        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    except ChildProcessError:  # the calling program ignores SIGCHLD, so the code is lost
+        return 255
+    return code if code >= 0 else 128 - code
+
+
+def _inheritable() -> list[int]:
+    """Descriptors that our own caller left open. They would reach through any sandbox."""
+    found = []
+    for name in os.listdir("/proc/self/fd" if os.path.isdir("/proc/self") else "/dev/fd"):
+        with contextlib.suppress(OSError):
+            if os.get_inheritable(int(name)):
+                found.append(int(name))
+    return found

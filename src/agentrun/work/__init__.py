@@ -1,0 +1,34 @@
+"""The Work ledger: one durable record of an objective and of everything that advanced it."""
+
+from agentrun.plugin.provider import Job, Plan, Ref, Report, Turn
+from agentrun.work.ledger import Ledger
+from agentrun.work.model import (
+    Attachment,
+    Dispatch,
+    Execution,
+    Projection,
+    Work,
+    WorkEvent,
+    WorkSummary,
+)
+from agentrun.work.registry import Descriptor, providers
+from agentrun.work.schema import SCHEMA_VERSION
+
+__all__ = [
+    "SCHEMA_VERSION",
+    "Attachment",
+    "Descriptor",
+    "Dispatch",
+    "Execution",
+    "Job",
+    "Ledger",
+    "Plan",
+    "Projection",
+    "Ref",
+    "Report",
+    "Turn",
+    "Work",
+    "WorkEvent",
+    "WorkSummary",
+    "providers",
+]

@@ -1,0 +1,245 @@
+"""The ledger's Python API. A unique prefix serves as any id; a bad request raises `Rejected`."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from agentrun.errors import Rejected
+from agentrun.plugin.provider import Operation, Plan, Provider, Ref, Request, Turn
+from agentrun.plugin.refs import MAX_ID, MAX_NAME, check_text
+from agentrun.work import changes, control, queries, registry
+from agentrun.work.admission import MAX_KEY, Admission, Ticket, not_resumable
+from agentrun.work.model import HOST, Execution, Work, WorkEvent, WorkState, WorkSummary
+from agentrun.work.runner import Body, carry_out
+from agentrun.work.store import Store
+
+MAX_OBJECTIVE = 16_384
+MAX_NOTE = 65_536
+LIST_LIMIT = 1000
+CANCEL_TIMEOUT_S = 30.0
+
+_NO_PLAN = Plan()
+
+
+class Ledger:
+    """The ledger of a state dir, by default the user's. Threads may share one."""
+
+    def __init__(self, state_dir: str | os.PathLike[str] | None = None) -> None:
+        self._store = Store(state_dir)
+        self._database = self._store.database
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._database.close()
+
+    @property
+    def state_dir(self) -> Path:
+        return self._store.state_dir
+
+    def create(self, objective: str, *, key: str | None = None) -> Work:
+        """A new open Work, or the one that was created with this key."""
+        check_text("the objective", objective, MAX_OBJECTIVE)
+        if key is not None:
+            check_text("the key", key, MAX_KEY)
+        with self._database.writing() as db:
+            work_id = changes.create_work(db, objective, key)
+        return self.show(work_id)
+
+    def works(
+        self, *, state: WorkState | None = None, limit: int | None = LIST_LIMIT
+    ) -> list[WorkSummary]:
+        """The newest `limit` Works, oldest first."""
+        with self._database.reading() as db:
+            return queries.summaries(db, state, limit)
+
+    def show(self, work_id: str) -> Work:
+        """The Work, with each of its Executions observed."""
+        with self._database.reading() as db:
+            work = queries.work(db, queries.resolve(db, "Work", work_id))
+        return replace(work, executions=tuple(map(self._store.refresh, work.executions)))
+
+    def events(self, work_id: str, *, after: int = 0) -> list[WorkEvent]:
+        """The Work's events with a `seq` above `after`, once its Executions have been observed."""
+        work_id = self.show(work_id).id
+        with self._database.reading() as db:
+            return queries.events(db, work_id, after)
+
+    def complete(self, work_id: str) -> Work:
+        return self._set_state(work_id, "completed")
+
+    def reopen(self, work_id: str) -> Work:
+        return self._set_state(work_id, "open")
+
+    def attach(self, work_id: str, ref: Ref, *, execution_id: str | None = None) -> None:
+        """Attach a ref to the Work, or to one of its Executions."""
+        with self._database.writing() as db:
+            work_id = queries.resolve(db, "Work", work_id)
+            if execution_id is not None:
+                execution_id = queries.resolve(db, "Execution", execution_id)
+                if (owner := queries.execution(db, execution_id).work_id) != work_id:
+                    raise Rejected(f"Execution {execution_id} is of Work {owner}; name that Work")
+            changes.attach(db, (work_id, execution_id, None), ref, "output", HOST)
+
+    def start(
+        self,
+        work_id: str,
+        provider: str,
+        args: Sequence[str] = (),
+        *,
+        key: str | None = None,
+        rerun: bool = False,
+        cwd: str | os.PathLike[str] | None = None,
+    ) -> Execution:
+        """Start an Execution in a detached runner.
+
+        A key that was used for the same request gives that Execution and starts nothing. With
+        `rerun`, one that is unknown or was cancelled is run again, as a new dispatch.
+        """
+        work_id = self._work_id(work_id)
+        plan, request = _prepare(provider, registry.load(provider), args, cwd, None)
+        admission = Admission(self._store, plan, [request.args, request.cwd], key)
+        return self._detach(admission.start(work_id, provider, rerun), request)
+
+    def resume(
+        self,
+        execution_id: str,
+        args: Sequence[str] = (),
+        *,
+        key: str | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+    ) -> Execution:
+        """Continue a resumable Execution as a new dispatch, in a detached runner."""
+        seen = self.observe(execution_id)
+        provider = registry.load(seen.provider, "resume")
+        if key is None and not seen.projection.resumable:  # says more than a fault in the args
+            raise not_resumable(seen)
+        plan, request = _prepare(seen.provider, provider, args, cwd, self.turn(seen))
+        admission = Admission(self._store, plan, [request.args, request.cwd], key)
+        return self._detach(admission.resume(seen), request)
+
+    def start_here(
+        self,
+        work_id: str,
+        provider: str,
+        body: Body,
+        *,
+        plan: Plan = _NO_PLAN,
+        request: object = None,
+        key: str | None = None,
+        rerun: bool = False,
+    ) -> Execution:
+        """`start`, with `body` called in this thread in place of the provider's `start`.
+
+        `request` is any JSON value: what a key compares. It is not stored. Where the key starts
+        nothing, `body` is not called.
+        """
+        work_id = self._work_id(work_id)
+        registry.find(provider)
+        ticket = Admission(self._store, plan, request, key).start(work_id, provider, rerun)
+        return self._run_here(ticket, body)
+
+    def resume_here(
+        self,
+        execution_id: str,
+        body: Body,
+        *,
+        plan: Plan = _NO_PLAN,
+        request: object = None,
+        key: str | None = None,
+    ) -> Execution:
+        """`resume`, with `body` called in this thread in place of the provider's `resume`."""
+        seen = self.observe(execution_id)
+        registry.load(seen.provider, "resume")
+        return self._run_here(Admission(self._store, plan, request, key).resume(seen), body)
+
+    def find_session(self, provider: str, native_id: str) -> Execution | None:
+        """The Execution that reported this SessionRef, in whichever Work."""
+        check_text("the provider", provider, MAX_NAME)
+        check_text("the session id", native_id, MAX_ID)
+        with self._database.reading() as db:
+            found = queries.by_session(db, provider, native_id)
+        return self.observe(found) if found else None
+
+    def observe(self, execution_id: str) -> Execution:
+        return self._store.refresh(self._store.read(execution_id))
+
+    def wait(self, execution_id: str, *, timeout: float | None = None) -> Execution:
+        """Returns when it is no longer active, or as it is after `timeout` seconds."""
+        return control.wait(self._store, self._store.read(execution_id), timeout)
+
+    def logs(self, execution_id: str, *, follow: bool = False) -> Iterator[tuple[int, bytes]]:
+        """Each dispatch's log in chunks, with its number. `follow` lasts while its runner lives."""
+        return control.logs(self._store, self._store.read(execution_id), follow)
+
+    def turn(self, execution: Execution, number: int | None = None) -> Turn:
+        """The folders and log of a dispatch, by default the latest."""
+        return self._store.folder(execution, number).turn
+
+    def cancel(self, execution_id: str, *, timeout: float | None = CANCEL_TIMEOUT_S) -> Execution:
+        """Ask it to stop, and wait for that. The request stands after `timeout` seconds."""
+        return control.cancel(self._store, self.observe(execution_id), timeout)
+
+    def approve(self, execution_id: str, note: str = "") -> Execution:
+        return self._decide(execution_id, True, note)
+
+    def reject(self, execution_id: str, note: str = "") -> Execution:
+        return self._decide(execution_id, False, note)
+
+    def abandon(self, execution_id: str) -> Execution:
+        """Give up on an unknown Execution. It becomes cancelled, and stays unreachable."""
+        return control.abandon(self._store, self.observe(execution_id))
+
+    def call(self, execution_id: str, operation: Operation, args: Sequence[str] = ()) -> Execution:
+        """Pass `send_input`, `pause`, `retry`, `attach` or `reconnect` to the provider."""
+        return control.perform(self._store, self.observe(execution_id), operation, args)
+
+    def _decide(self, execution_id: str, approved: bool, note: str) -> Execution:
+        check_text("the note", note, MAX_NOTE, blank=True)
+        return control.decide(self._store, self.observe(execution_id), approved, note)
+
+    def _work_id(self, prefix: str) -> str:
+        with self._database.reading() as db:
+            return queries.resolve(db, "Work", prefix)
+
+    def _set_state(self, work_id: str, state: WorkState) -> Work:
+        work_id = self._work_id(work_id)
+        with self._database.writing() as db:
+            changes.set_state(db, work_id, state)
+        return self.show(work_id)
+
+    def _run_here(self, ticket: Ticket, body: Body) -> Execution:
+        if ticket.lock is None:
+            return ticket.execution
+        return carry_out(self._store, ticket.execution, ticket.lock, body)
+
+    def _detach(self, ticket: Ticket, request: Request) -> Execution:
+        if ticket.lock is None:
+            return ticket.execution
+        from agentrun.work.detached import launch  # imports subprocess, which readers never need
+
+        return launch(self._store, ticket.execution, ticket.lock, request.args, request.cwd)
+
+
+def _prepare(
+    name: str,
+    provider: Provider,
+    args: Sequence[str],
+    cwd: str | os.PathLike[str] | None,
+    resumes: Turn | None,
+) -> tuple[Plan, Request]:
+    """The provider's plan, and the request as its runner will get it."""
+    if isinstance(args, str) or not all(isinstance(arg, str) and "\0" not in arg for arg in args):
+        raise Rejected("the provider's args are not a list of strings without NULs; give one")
+    if not os.path.isdir(cwd or ".") or not os.stat(cwd or ".").st_nlink:
+        raise Rejected(f"the folder {cwd or '.'} does not exist; start from one that does")
+    request = Request(tuple(args), os.path.realpath(cwd or "."), resumes)
+    with registry.calling(name):
+        plan = provider.prepare(request)
+        return plan, request if plan.args is None else replace(request, args=tuple(plan.args))

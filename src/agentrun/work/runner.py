@@ -1,0 +1,87 @@
+"""Carries out one dispatch in this process: claim it, do the work, record the report, unlock.
+
+The claim is on disk before the work begins, so no crash can make a dispatch start twice.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from agentrun.errors import Rejected
+from agentrun.plugin.provider import Job, Ref, Report
+from agentrun.work import changes, queries
+from agentrun.work.folders import Folder, release
+from agentrun.work.model import Execution
+from agentrun.work.store import Store, unstarted
+
+CANCEL_POLL_S = 0.1
+
+Body = Callable[[Job], Report]
+
+
+def carry_out(
+    store: Store,
+    execution: Execution,
+    lock: int,
+    body: Body,
+    *,
+    args: Sequence[str] = (),
+    cwd: str | None = None,
+) -> Execution:
+    """Takes over `lock`. An exception from `body` is passed on, and only `Rejected` is a failure:
+    after any other, nobody saw what became of the work."""
+    try:
+        with store.database.writing() as db:
+            claimed = changes.claim(db, execution)
+            execution = queries.execution(db, execution.id)
+        if not claimed:
+            return execution
+        folder = store.folder(execution)
+        if folder.asked_to_cancel():
+            report = unstarted(execution, "cancelled", "before it started")
+        else:
+            report = _run(store, execution, body, tuple(args), cwd or os.getcwd())
+        asked = report.state == "cancelled" and folder.asked_to_cancel()
+        return store.record(execution, report, by_host=asked)
+    finally:
+        release(lock)
+
+
+def _run(store: Store, execution: Execution, body: Body, args: tuple[str, ...], cwd: str) -> Report:
+    def attach(ref: Ref) -> None:
+        with store.database.writing() as db:
+            changes.discover(db, execution, [ref])
+
+    folder = store.folder(execution)
+    try:
+        with _watching(folder) as cancelled:
+            job = Job(**vars(folder.turn), args=args, cwd=cwd, cancelled=cancelled, attach=attach)
+            report = body(job)
+    except Rejected as error:
+        with folder.turn.log.open("a", encoding="utf-8", errors="replace") as log:
+            log.write(f"agentrun: {error}\n")  # it may quote args, so it stays out of the ledger
+        store.record(execution, unstarted(execution, "failed", "rejected; its log says why"))
+        raise
+    if not isinstance(report, Report):
+        raise TypeError(f"a dispatch must end with a Report, not {type(report).__name__}")
+    return report
+
+
+@contextmanager
+def _watching(folder: Folder) -> Iterator[threading.Event]:
+    cancelled, over = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        while not over.wait(CANCEL_POLL_S):
+            if folder.asked_to_cancel():
+                cancelled.set()
+                return
+
+    watcher = threading.Thread(target=watch, name="agentrun-cancel", daemon=True)
+    watcher.start()
+    try:
+        yield cancelled
+    finally:
+        over.set()
+        watcher.join()
