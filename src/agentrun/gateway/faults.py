@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import ssl
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -10,8 +11,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from agentrun.gateway.protocols.base import Reading, object_at
-from agentrun.plugin import Failure, Json, count, kind_of_status, number, objects, text
+from agentrun.gateway.protocols.base import Json, Reading, object_at
+from agentrun.network.outbound import describe
+from agentrun.plugin import Failure, count, kind_of_status, number, objects, text
 from agentrun.terminal import one_line
 
 #: A rate limit that lifts within this many seconds is waited out.
@@ -86,6 +88,16 @@ def of_reading(reading: Reading) -> Fault | None:
         detail = "the model service sent no answer in its protocol; check --base-url"
         return Fault(Failure("protocol", detail))
     return CUT
+
+
+def of_connection(host: str, error: OSError) -> Fault:
+    """The fault when no answer began."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        cause = f"the certificate of {host} is not trusted ({error.verify_message.rstrip('.')})"
+        fix = "check --base-url, or name its authority in SSL_CERT_FILE"
+        return Fault(Failure("network", f"{cause}; {fix}"), fatal_for="any")
+    cause = f"cannot reach the model service at {host}: {one_line(describe(error))}"
+    return Fault(Failure("network", f"{cause}; check the network and --base-url"), transient=True)
 
 
 CUT = Fault(Failure("network", "the model's answer broke off midway; try again"))

@@ -16,8 +16,8 @@ MAX_EVENT_BYTES = 64 * MIB
 class Meter:
     """Takes server-sent events or plain JSON. The first byte tells which: labels are unreliable."""
 
-    def __init__(self, dialect: Dialect, limit: int = MAX_EVENT_BYTES) -> None:
-        self.reading = Reading()
+    def __init__(self, dialect: Dialect, reading: Reading, limit: int = MAX_EVENT_BYTES) -> None:
+        self.reading = reading
         self._dialect = dialect
         self._limit = limit
         self._is_json: bool | None = None

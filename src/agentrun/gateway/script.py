@@ -21,30 +21,39 @@ Ending = Literal["cut", "error", "length"]
 
 
 @dataclass(frozen=True)
+class Billing:
+    """What an answer says of itself."""
+
+    usage: Counts = USAGE
+    #: None: the script's.
+    model: str | None = None
+
+
+@dataclass(frozen=True)
 class Run:
     command: str
-    usage: Counts = USAGE
+    billing: Billing = Billing()
 
 
 @dataclass(frozen=True)
 class Write:
     path: str
     content: str
-    usage: Counts = USAGE
+    billing: Billing = Billing()
 
 
 @dataclass(frozen=True)
 class UseTool:
     name: str
     input: Mapping[str, Any] | str
-    usage: Counts = USAGE
+    billing: Billing = Billing()
 
 
 @dataclass(frozen=True)
 class Subagent:
     prompt: str
     steps: "tuple[Step, ...]"
-    usage: Counts = USAGE
+    billing: Billing = Billing()
 
 
 @dataclass(frozen=True)
@@ -64,7 +73,7 @@ class Fail:
 @dataclass(frozen=True)
 class Say:
     text: str
-    usage: Counts = USAGE
+    billing: Billing = Billing()
     #: How the answer goes wrong, the first `times` times that it is given (None: every time).
     end: Ending | None = None
     times: int | None = None
@@ -104,14 +113,16 @@ def parse_script(value: object, what: str = "script") -> Script:
 
 #: Each kind of step, and the keys that may stand beside it.
 _KINDS = {
-    "run": ("usage",),
-    "write": ("content", "usage"),
-    "tool": ("input", "usage"),
-    "subagent": ("steps", "usage"),
+    "run": ("model", "usage"),
+    "write": ("content", "model", "usage"),
+    "tool": ("input", "model", "usage"),
+    "subagent": ("steps", "model", "usage"),
     "wait": (),
     "fail": ("retry_after", "code", "times"),
-    "say": ("end", "times", "usage"),
+    "say": ("cut", "length", "error", "times", "model", "usage"),
 }
+_ENDINGS: tuple[Ending, ...] = ("cut", "length", "error")
+_UNFINISHED = "This answer does not come to its end."
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
 _Rule = tuple[Callable[[Any], object], str]
@@ -133,7 +144,7 @@ _RULES: dict[str, _Rule] = {
     "usage": (lambda value: isinstance(value, dict), 'an object such as {"input_tokens": 10}'),
     "fail": (lambda value: 400 <= (count(value) or 0) <= 599, "an HTTP status from 400 to 599"),
     "times": (count, "a whole number, 1 or more"),
-    "end": (lambda value: value in ("cut", "error", "length"), "'cut', 'error' or 'length'"),
+    **dict.fromkeys(_ENDINGS, (lambda value: isinstance(value, bool), "true or false")),
 }
 
 
@@ -145,29 +156,38 @@ def _step(value: Any, where: str, depth: int) -> Step:
     kind = _kind(value, where)
     _check(value, (kind, *_KINDS[kind]), where)
     _check(value.get("usage", {}), _TOKENS, f"{where}, usage")
-    usage = Counts(**{**vars(USAGE), **value.get("usage", {})})
+    billing = Billing(Counts(**{**vars(USAGE), **value.get("usage", {})}), value.get("model"))
     match kind:
         case "run":
-            return Run(value["run"], usage)
+            return Run(value["run"], billing)
         case "write" if "content" not in value:
             raise Rejected(f"{where}: 'write' has no 'content'; add the file's text")
         case "write":
-            return Write(value["write"], value["content"], usage)
+            return Write(value["write"], value["content"], billing)
         case "tool":
-            return UseTool(value["tool"], value.get("input", {}), usage)
+            return UseTool(value["tool"], value.get("input", {}), billing)
         case "subagent" if depth == MAX_SUBAGENT_DEPTH:
             raise Rejected(f"{where}: subagents nest over {MAX_SUBAGENT_DEPTH} deep; flatten them")
         case "subagent":
             steps = _steps(value.get("steps", []), f"{where}.", depth + 1)
-            return Subagent(value["subagent"], steps, usage)
+            return Subagent(value["subagent"], steps, billing)
         case "wait":
             return Wait(value["wait"])
         case "fail":
             retry_after = value.get("retry_after")
             return Fail(value["fail"], retry_after, value.get("code"), value.get("times"))
-    if "times" in value and "end" not in value:
-        raise Rejected(f"{where}: 'times' counts bad endings; add 'end' or remove 'times'")
-    return Say(value["say"], usage, value.get("end"), value.get("times"))
+    return _say(value, where, billing)
+
+
+def _say(value: Mapping[str, Any], where: str, billing: Billing) -> Say:
+    ends = [ending for ending in _ENDINGS if value.get(ending)]
+    if len(ends) > 1:
+        raise Rejected(f"{where} has both {ends[0]!r} and {ends[1]!r}; keep one")
+    if "times" in value and not ends:
+        raise Rejected(f"{where}: 'times' counts bad endings; add one of {', '.join(_ENDINGS)}")
+    return Say(
+        value.get("say", _UNFINISHED), billing, ends[0] if ends else None, value.get("times")
+    )
 
 
 def _kind(value: object, where: str) -> str:
@@ -176,6 +196,8 @@ def _kind(value: object, where: str) -> str:
     kinds = [kind for kind in _KINDS if kind in value]
     if len(kinds) > 1:
         raise Rejected(f"{where} has both {kinds[0]!r} and {kinds[1]!r}; make it two steps")
+    if not kinds and any(value.get(ending) for ending in _ENDINGS):
+        return "say"
     if not kinds:
         unknown = next((str(key) for key in value if key not in _RULES), None)
         cause = f"unknown key {unknown!r}{nearest(unknown.lower(), _KINDS)}" if unknown else ""

@@ -17,6 +17,16 @@ class Limits:
     max_cost: float | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Capacity:
+    """What the agent may make the gateway hold."""
+
+    request_bytes: int = 64 << 20
+    #: The requests of all calls in flight together.
+    held_bytes: int = 256 << 20
+    connections: int = 128
+
+
 @dataclass(frozen=True)
 class Credential:
     """The real secret, and the header that carries it."""
@@ -43,6 +53,9 @@ class GatewaySpec:
     web_tools: bool = False
     #: The caller's environment, for its proxy and CA settings.
     environ: Mapping[str, str] = field(default_factory=dict, repr=False)
+    capacity: Capacity = Capacity()
+    #: The pause before a first retry. It doubles for each further one.
+    retry_pause_s: float = 0.5
 
 
 def inside_url(service: Service, port: int) -> str:

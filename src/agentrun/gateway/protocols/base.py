@@ -11,7 +11,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
-from agentrun.plugin import Counts, Json, objects, text
+from agentrun.plugin import Counts, objects, text
+
+Json = dict[str, Any]
 
 #: `answer` runs the model and is metered. `count` and `models` cost nothing.
 Route = Literal["answer", "count", "models"]

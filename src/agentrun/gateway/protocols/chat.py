@@ -6,6 +6,7 @@ from agentrun.gateway.protocols.base import (
     NAME,
     Dialect,
     Entry,
+    Json,
     Reading,
     Reply,
     Tool,
@@ -15,7 +16,7 @@ from agentrun.gateway.protocols.base import (
     object_at,
     uncached,
 )
-from agentrun.plugin import Json, count, objects, text
+from agentrun.plugin import count, objects, text
 
 _CLIENT_TOOLS = ("function", "custom")
 # The ways in which the servers that speak this protocol switch on their own search.

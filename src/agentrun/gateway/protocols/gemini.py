@@ -9,6 +9,7 @@ from agentrun.gateway.protocols.base import (
     NAME,
     Dialect,
     Entry,
+    Json,
     Reading,
     Reply,
     Tool,
@@ -16,7 +17,7 @@ from agentrun.gateway.protocols.base import (
     object_at,
     uncached,
 )
-from agentrun.plugin import Json, count, objects, text
+from agentrun.plugin import count, objects, text
 
 _MODELS = "/v1(alpha|beta)?/models"
 _FUNCTIONS = ("functionDeclarations", "function_declarations")

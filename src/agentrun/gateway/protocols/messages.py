@@ -6,6 +6,7 @@ from agentrun.gateway.protocols.base import (
     NAME,
     Dialect,
     Entry,
+    Json,
     Reading,
     Reply,
     Tool,
@@ -14,7 +15,7 @@ from agentrun.gateway.protocols.base import (
     keep_tools,
     object_at,
 )
-from agentrun.plugin import Json, count, objects, text
+from agentrun.plugin import count, objects, text
 
 _CLIENT_TOOLS = ("custom", "bash_", "text_editor_", "computer_", "memory_")
 _OFFLINE_TOOLS = (*_CLIENT_TOOLS, "tool_search_tool_", "advisor_", "wait_")
@@ -111,9 +112,10 @@ class Messages(Dialect):
         message = self.whole(reply)
         output = message["usage"]["output_tokens"]
         usage = {**message["usage"], "output_tokens": min(1, output)}
-        opening = {**message, "content": [], "stop_reason": None, "usage": usage}
+        opening: Json = {**message, "content": [], "stop_reason": None, "usage": usage}
         yield {"type": "message_start", "message": opening}
-        block = message["content"][0] | ({"input": {}} if reply.call else {"text": ""})
+        empty: Json = {"input": {}} if reply.call else {"text": ""}
+        block = message["content"][0] | empty
         yield {"type": "content_block_start", "index": 0, "content_block": block}
         kind, key = ("input_json_delta", "partial_json") if reply.call else ("text_delta", "text")
         for piece in reply.pieces:

@@ -7,6 +7,7 @@ from agentrun.gateway.protocols.base import (
     NAME,
     Dialect,
     Entry,
+    Json,
     Reading,
     Reply,
     Tool,
@@ -16,7 +17,7 @@ from agentrun.gateway.protocols.base import (
     uncached,
 )
 from agentrun.gateway.protocols.chat import error_body
-from agentrun.plugin import Json, count, objects, text
+from agentrun.plugin import count, objects, text
 
 _CLIENT_TOOLS = ("function", "custom", "local_shell", "shell", "apply_patch", "computer")
 _OFFLINE_TOOLS = (
@@ -113,7 +114,12 @@ class Responses(Dialect):
 
     def events(self, reply: Reply) -> Iterator[Json]:
         response = self.whole(reply)
-        opening = {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+        opening: Json = {
+            "status": "in_progress",
+            "incomplete_details": None,
+            "output": [],
+            "usage": None,
+        }
         events = [
             ("created", {"response": response | opening}),
             *((kind, {"output_index": 0, **fields}) for kind, fields in _item_events(reply)),

@@ -9,12 +9,11 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from agentrun.counts import Counts
-from agentrun.gateway.protocols.base import Call, Dialect, Reply
+from agentrun.gateway.protocols.base import Call, Dialect, Json, Reply
 from agentrun.gateway.script import USAGE, Ending, Script, Wait
 from agentrun.gateway.scripted.position import Move, Player
 from agentrun.gateway.scripted.tools import NoSuchTool
 from agentrun.gateway.upstream import Request, Response
-from agentrun.plugin import Json
 
 SIDE_ANSWER = "Scripted run"
 
@@ -47,7 +46,9 @@ class ScriptedModel:
         model = self._script.model or dialect.model(path, body) or "scripted"
         streams = dialect.streams(path, body)
         if not (tools := dialect.tools(body)):
-            return self._speak(Reply(id="side", model=model, usage=USAGE, text=SIDE_ANSWER), streams)
+            return self._speak(
+                Reply(id="side", model=model, usage=USAGE, text=SIDE_ANSWER), streams
+            )
         try:
             move = self._player.move(list(dialect.history(body)), tools)
         except NoSuchTool as kind:
@@ -55,7 +56,8 @@ class ScriptedModel:
             return _json(400, dialect.error(400, message), {"x-should-retry": "false"})
         if failure := await self._pass_hurdles(move):
             return failure
-        reply, answer = Reply(id=move.id, model=model, usage=move.usage), move.answer
+        reply = Reply(id=move.id, model=move.billing.model or model, usage=move.billing.usage)
+        answer = move.answer
         if isinstance(answer, Call):
             return self._speak(replace(reply, call=answer), streams)
         end = answer.end if answer.end and self._is_due(move, -1, answer.times) else None

@@ -9,9 +9,8 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from agentrun.counts import Counts
 from agentrun.gateway.protocols.base import Call, Entry, Tool
-from agentrun.gateway.script import Fail, Say, Script, Step, Subagent, Wait
+from agentrun.gateway.script import Billing, Fail, Say, Script, Step, Subagent, Wait
 from agentrun.gateway.scripted.tools import calls_for, structured_output
 
 _MARK = re.compile(r"\[script step (\d{1,9}(?:\.\d{1,9})*)\]")
@@ -31,7 +30,7 @@ class Move:
     #: What comes before the answer.
     hurdles: tuple[Wait | Fail, ...]
     answer: Call | Say
-    usage: Counts
+    billing: Billing
 
 
 class Player:
@@ -44,10 +43,10 @@ class Player:
         turns = list(_turns(owner, steps))
         finished, results = self._progress(history, steps)
         serial = sum(entry.kind in ("call", "said") for entry in history)
-        hurdles, answer, usage = _replay(turns[finished % len(turns)], results, tools, serial)
+        hurdles, answer, billing = _replay(turns[finished % len(turns)], results, tools, serial)
         name = f"scr{self._fingerprint}x{owner.replace('.', 'x')}n{serial}"
         step = f"{owner}/{finished}/{len(results)}"
-        return Move(id=name, step=step, hurdles=hurdles, answer=answer, usage=usage)
+        return Move(id=name, step=step, hurdles=hurdles, answer=answer, billing=billing)
 
     def _steps_for(self, history: Sequence[Entry]) -> tuple[str, Sequence[Step]]:
         """The main steps or, if the opening prompt bears a subagent's mark, that subagent's."""
@@ -107,7 +106,7 @@ def _turns(owner: str, steps: Sequence[Step]) -> Iterator[list[_Numbered]]:
 
 def _replay(
     turn: list[_Numbered], results: list[Entry], tools: Sequence[Tool], serial: int
-) -> tuple[tuple[Wait | Fail, ...], Call | Say, Counts]:
+) -> tuple[tuple[Wait | Fail, ...], Call | Say, Billing]:
     pending = results[::-1]
     hurdles: list[Wait | Fail] = []
     say = _DONE
@@ -126,8 +125,8 @@ def _replay(
                 except StopIteration:
                     call = None
             if call:
-                return tuple(hurdles), call, step.usage
+                return tuple(hurdles), call, step.billing
     if pending:  # the structured output has been given
-        return (), replace(say, end=None), say.usage
+        return (), replace(say, end=None), say.billing
     call = None if say.end else structured_output(say.text, tools)
-    return tuple(hurdles), call or say, say.usage
+    return tuple(hurdles), call or say, say.billing

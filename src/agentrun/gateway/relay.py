@@ -1,0 +1,202 @@
+"""Carries one call to the upstream and its answer back, trying again after a short outage.
+
+An error is read whole, so that it can be judged. A good answer passes piece by piece, and once
+it has begun it is never retried: the agent already holds a part of it.
+"""
+
+import asyncio
+import json
+import random
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import h11
+
+from agentrun.errors import Rejected
+from agentrun.gateway import faults
+from agentrun.gateway.account import Account, Attempt
+from agentrun.gateway.coding import CodingError
+from agentrun.gateway.front import response_head
+from agentrun.gateway.intake import Call
+from agentrun.gateway.meter import Meter
+from agentrun.gateway.protocols.base import Dialect
+from agentrun.gateway.scrub import Scrubber
+from agentrun.gateway.spec import Credential, GatewaySpec
+from agentrun.gateway.upstream import Response, Upstream
+from agentrun.network.http import Connection
+from agentrun.plugin import Failure
+
+MAX_RETRIES = 3
+_MAX_ERROR_BYTES = 1 << 20
+_ERROR_WAIT_S = 5.0
+# Usage may follow the last event that an agent waits for.
+_DRAIN_S = 2.0
+_WITHHELD = ("set-cookie", "alt-svc", "location")
+
+
+@dataclass(frozen=True)
+class Route:
+    """What all calls of a run share."""
+
+    spec: GatewaySpec
+    dialect: Dialect
+    upstream: Upstream
+    #: The upstream's name, for messages.
+    host: str
+    account: Account
+    warn: Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class _Error:
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+
+class Relay:
+    def __init__(self, route: Route, call: Call, client: Connection) -> None:
+        self._route = route
+        self._call = call
+        self._client = client
+        self._attempt: Attempt | None = None
+
+    async def run(self) -> None:
+        """Returns when the agent is answered or gone. Raises `Refusal`."""
+        deadline = asyncio.timeout(None)
+        try:
+            async with deadline:
+                watcher = asyncio.create_task(self._watch(deadline))
+                try:
+                    await self._carry()
+                finally:
+                    watcher.cancel()
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+        finally:
+            await asyncio.wait([watcher])  # it must let go of the reader
+
+    async def _watch(self, deadline: asyncio.Timeout) -> None:
+        """An agent that hangs up stops the call, and with it the bill."""
+        with suppress(OSError):
+            if early := await self._client.reader.read(1):
+                self._client.state.receive_data(early)
+                return
+        complete = self._attempt is not None and self._attempt.reading.complete
+        deadline.reschedule(asyncio.get_running_loop().time() + (_DRAIN_S if complete else 0))
+
+    async def _carry(self) -> None:
+        account, waited = self._route.account, 0.0
+        for retry in range(MAX_RETRIES + 1):
+            account.check_running()
+            credential = await self._credential()
+            account.check_running()
+            async with account.attempt(self._call) as self._attempt:
+                error = await self._try(self._attempt, credential)
+            if error is None:
+                return
+            pause = self._pause(self._attempt.fault, retry)
+            if pause is None or (waited := waited + pause) > faults.LONG_RESET_S:
+                break
+            await asyncio.sleep(pause)
+        assert error is not None
+        headers = {**error.headers, "content-length": str(len(error.body))}
+        await self._send(response_head(error.status, headers), h11.Data(error.body), _END)
+
+    async def _credential(self) -> Credential:
+        if self._route.spec.script is not None:
+            return _NO_CREDENTIAL
+        try:
+            credential = await self._route.spec.credential()
+            if not (credential.secret.isascii() and credential.secret.isprintable()):
+                raise Rejected("the key holds a character that no key has; copy it again")
+        except Rejected as error:
+            self._route.account.give_up(Failure("auth", str(error)))
+            return _NO_CREDENTIAL
+        return replace(credential, secret=credential.secret.strip())
+
+    def _pause(self, fault: faults.Fault | None, retry: int) -> float | None:
+        if not fault or not fault.transient or retry == MAX_RETRIES or self._call.route != "answer":
+            return None
+        # The spread keeps parallel runs from coming back all at once.
+        backoff: float = self._route.spec.retry_pause_s * 2**retry * random.uniform(0.75, 1)
+        return max(backoff, fault.failure.retry_after_s or 0)
+
+    async def _try(self, attempt: Attempt, credential: Credential) -> _Error | None:
+        """Passes a good answer on, or returns the error for the agent."""
+        request, scrubber = self._call.request, Scrubber(credential.secret)
+        key = {credential.header.lower(): (credential.prefix + credential.secret).strip()}
+        try:
+            keyed = replace(request, headers={**request.headers, **key})
+            async with self._route.upstream.send(keyed) as response:
+                attempt.status = response.status
+                passed = {k: v for k, v in response.headers.items() if k not in _WITHHELD}
+                response = replace(response, headers=scrubber.headers(passed))
+                if attempt.accepted:
+                    await self._pass(attempt, response, scrubber)
+                    return None
+                return await self._read_error(attempt, response, scrubber)
+        except OSError as error:
+            attempt.status = 502
+            attempt.fault = faults.of_connection(self._route.host, error)
+            return self._own_error(attempt.fault)
+
+    async def _read_error(self, attempt: Attempt, response: Response, scrubber: Scrubber) -> _Error:
+        data = bytearray()
+        with suppress(OSError, CodingError):  # the status alone still tells the kind
+            async with asyncio.timeout(_ERROR_WAIT_S):
+                async for chunk in response.body:
+                    data += scrubber.chunk(chunk)
+                    if len(data) > _MAX_ERROR_BYTES:
+                        break
+                else:
+                    data += scrubber.rest()
+        body = scrubber.error(bytes(data))
+        attempt.fault = faults.of_status(response.status, response.headers, body)
+        if response.status < 400:  # to follow a redirect would hand the key to another server
+            return self._own_error(attempt.fault)
+        return _Error(response.status, response.headers, body)
+
+    def _own_error(self, fault: faults.Fault) -> _Error:
+        body = self._route.dialect.error(502, f"agentrun: {fault.failure.detail}")
+        return _Error(502, {"content-type": "application/json"}, json.dumps(body).encode())
+
+    async def _pass(self, attempt: Attempt, response: Response, scrubber: Scrubber) -> None:
+        reading = attempt.reading
+        meter, broken = Meter(self._route.dialect, reading), None
+        headers = dict(response.headers)
+        await self._send(response_head(response.status if response.status != 204 else 200, headers))
+        try:
+            async for chunk in response.body:
+                # Read first: the agent may answer this piece with its next call.
+                meter.feed(chunk := scrubber.chunk(chunk))
+                await self._send(h11.Data(scrubber.error(chunk) if reading.error else chunk))
+            meter.feed(scrubber.rest())
+            await self._send(h11.Data(scrubber.rest()))
+        except OSError:
+            broken = faults.CUT
+        except CodingError as error:
+            broken = faults.Fault(Failure("protocol", f"{error}; check --base-url"))
+        finally:
+            meter.close()
+            if reading.complete or reading.error:
+                attempt.fault = faults.of_reading(reading)
+        if self._call.route == "answer" and not (reading.complete or reading.error):
+            attempt.fault = broken or faults.of_reading(reading)
+            broken = attempt.fault if attempt.fault is faults.CUT else broken
+        if broken and not (reading.complete or reading.error):
+            # Left without its end, the answer is as broken for the agent as it was for us.
+            self._route.warn(broken.failure.detail)
+        else:
+            await self._send(_END)
+
+    async def _send(self, *events: h11.Event) -> None:
+        if not self._client.writer.is_closing():
+            with suppress(OSError):  # the watcher sees it too, and decides
+                await self._client.send(*events)
+
+
+_END = h11.EndOfMessage()
+_NO_CREDENTIAL = Credential("authorization", "", "")

@@ -1,0 +1,54 @@
+"""Keeps the real key out of what goes back to the agent: servers quote it in their errors."""
+
+import json
+from collections.abc import Mapping
+from urllib.parse import quote
+
+_MASK = b"[redacted]"
+_SHORTEST = 4
+# Local servers take a word such as `lm-studio` for a key, and a model may well write that word.
+_SHORTEST_IN_ANSWERS = 20
+
+
+class Scrubber:
+    """For one answer."""
+
+    def __init__(self, secret: str) -> None:
+        quoted = json.dumps(secret)[1:-1]
+        forms = dict.fromkeys((secret, quoted, quoted.replace("/", "\\/"), quote(secret, safe="")))
+        self._forms = [form.encode() for form in forms if len(secret) >= _SHORTEST]
+        self._in_answers = self._forms if len(secret) >= _SHORTEST_IN_ANSWERS else []
+        self._held = b""
+
+    def error(self, body: bytes) -> bytes:
+        for form in self._forms:
+            body = body.replace(form, _MASK)
+        return body
+
+    def headers(self, headers: Mapping[str, str]) -> dict[str, str]:
+        return {
+            name: self.error(value.encode("latin-1")).decode("latin-1")
+            for name, value in headers.items()
+            if not any(form.lower() in name.encode() for form in self._in_answers)
+        }
+
+    def chunk(self, chunk: bytes) -> bytes:
+        """The next piece of a good answer. An end that may begin the key waits for the next."""
+        if not self._in_answers:
+            return chunk
+        data = self.error(self._held + chunk)
+        cut = min(_start_at_end(data, form) for form in self._forms)
+        self._held = data[cut:]
+        return data[:cut]
+
+    def rest(self) -> bytes:
+        return self._held
+
+
+def _start_at_end(data: bytes, form: bytes) -> int:
+    """Where the longest beginning of `form` that ends the data starts."""
+    if data[-1:] in form:
+        for start in range(max(0, len(data) - len(form) + 1), len(data)):
+            if data[start] == form[0] and form.startswith(data[start:]):
+                return start
+    return len(data)

@@ -1,0 +1,130 @@
+"""The server that an agent takes for its model service. A `Gateway` belongs to one event loop."""
+
+import json
+import socket
+from collections.abc import Callable
+
+import h11
+
+from agentrun.events import Event, Notice
+from agentrun.gateway.account import Account, Report
+from agentrun.gateway.address import parse_base_url
+from agentrun.gateway.front import Refusal, header_map, listen, read_body
+from agentrun.gateway.intake import Intake
+from agentrun.gateway.protocols import DIALECTS
+from agentrun.gateway.protocols.base import Dialect
+from agentrun.gateway.relay import Relay, Route
+from agentrun.gateway.spec import GatewaySpec
+from agentrun.gateway.upstream import Upstream
+from agentrun.network.http import MAX_HEAD_BYTES, Connection
+from agentrun.plugin import Failure
+from agentrun.terminal import one_line
+
+__all__ = ["Gateway", "Report"]
+
+_MAX_WARNINGS = 20
+_MAX_REFUSING = 16  # past the limit, this many connections are told why; the rest are only closed
+
+
+class Gateway:
+    """`emit` gets `model_call` and `warning` events. `stop` is called once, to end the run now."""
+
+    def __init__(
+        self, spec: GatewaySpec, emit: Callable[[Event], None], stop: Callable[[], None]
+    ) -> None:
+        #: The calls that wait for the model or stream from it.
+        self.in_flight = 0
+        self._capacity = spec.capacity
+        self._emit = emit
+        self._dialect = dialect = DIALECTS[spec.service.protocol]
+        self._account = Account(spec, emit, stop)
+        self._intake = Intake(spec, dialect, self._warn)
+        self._route = Route(spec, dialect, *_upstream(spec, dialect), self._account, self._warn)
+        self._connections = 0
+        self._held_bytes = 0
+        self._warned: set[str] = set()
+
+    async def serve(self, listener: socket.socket) -> None:
+        """Serves until cancelled, then closes the listener and every connection."""
+        try:
+            await listen(listener, self._attend, most=self._capacity.connections + _MAX_REFUSING)
+        finally:
+            self._route.upstream.close()
+
+    def report(self) -> Report:
+        return self._account.report()
+
+    async def _attend(self, client: Connection) -> None:
+        if self._connections >= self._capacity.connections:
+            cause = f"more than {self._capacity.connections} connections are open"
+            await self._refuse(client, Refusal(503, f"{cause}; close some and try again"))
+            return
+        self._connections += 1
+        try:
+            while isinstance(head := await client.next_event(), h11.Request):
+                await self._answer(client, head)
+                if not client.next_cycle():
+                    break
+        except Refusal as refusal:
+            await self._refuse(client, refusal)
+        except h11.RemoteProtocolError as error:
+            if not client.reader.at_eof():
+                await self._refuse(client, _malformed(error))
+        except OSError:
+            raise
+        except Exception as error:  # without this, the agent would retry against a silent fault
+            self._account.give_up(Failure("protocol", f"the gateway failed ({error!r:.200})"))
+        finally:
+            self._connections -= 1
+
+    async def _answer(self, client: Connection, head: h11.Request) -> None:
+        call = self._intake.judge_head(head.method.decode(), head.target.decode(), header_map(head))
+        held = 0
+
+        def hold(size: int) -> None:
+            nonlocal held
+            held += size
+            self._held_bytes += size
+            if self._held_bytes > self._capacity.held_bytes:
+                raise Refusal(503, "too many large requests are in flight; send them in turn")
+
+        try:
+            limit = self._capacity.request_bytes
+            call = self._intake.add_body(call, await read_body(client, head, limit, hold))
+            self.in_flight += 1
+            try:
+                await Relay(self._route, call, client).run()
+            finally:
+                self.in_flight -= 1
+        finally:
+            self._held_bytes -= held
+
+    async def _refuse(self, client: Connection, refusal: Refusal) -> None:
+        # CLIs probe paths that they can do without, and the end of a run has its own event.
+        if refusal.status != 404 and not self._account.is_ending:
+            self._warn(f"the gateway refused a request: {refusal}")
+        body = self._dialect.error(refusal.status, f"agentrun: {refusal}")
+        await client.refuse(refusal.status, json.dumps(body).encode(), "application/json")
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned and len(self._warned) < _MAX_WARNINGS:
+            self._warned.add(message)
+            self._emit(Notice(message=one_line(message)))
+
+
+def _upstream(spec: GatewaySpec, dialect: Dialect) -> tuple[Upstream, str]:
+    if spec.script is not None:
+        from agentrun.gateway.scripted.model import ScriptedModel
+
+        return ScriptedModel(spec.script, dialect), "the scripted model"
+    from agentrun.gateway.provider import Provider
+    from agentrun.network.outbound import Outbound
+
+    address = parse_base_url(spec.base_url)
+    return Provider(address, Outbound(spec.environ)), address.authority
+
+
+def _malformed(error: h11.RemoteProtocolError) -> Refusal:
+    if error.error_status_hint == 431:
+        return Refusal(431, f"the headers are over {MAX_HEAD_BYTES // 1024} KiB; send fewer")
+    return Refusal(error.error_status_hint, "the request is not valid HTTP/1.1; correct it")
