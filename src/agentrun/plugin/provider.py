@@ -11,6 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
+from agentrun.errors import Rejected
+from agentrun.plugin.hooks import hookimpl
+from agentrun.plugin.notes import read_note, write_note
 from agentrun.plugin.refs import Ref
 
 __all__ = [
@@ -21,11 +24,15 @@ __all__ = [
     "Plan",
     "Provider",
     "Ref",
+    "Rejected",
     "Report",
     "Request",
     "State",
     "Support",
     "Turn",
+    "hookimpl",
+    "read_note",
+    "write_note",
 ]
 
 #: Grows when this module changes in a way that an existing provider would notice.
@@ -71,6 +78,11 @@ class Turn:
     log: Path
     #: The refs of all dispatches so far, oldest first.
     refs: tuple[Ref, ...] = ()
+
+    def say(self, line: str) -> None:
+        """Add a line to the log."""
+        with self.log.open("a", encoding="utf-8", errors="backslashreplace") as log:
+            log.write(line + "\n")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,7 +140,7 @@ class Provider(ABC):
         """
 
     def observe(self, turn: Turn) -> Report:
-        """The state of a dispatch that has no outcome and no runner. Answer promptly."""
+        """The state of a dispatch that has no outcome and no runner. Answer within 10 s."""
         return Report("unknown", "its runner is gone")
 
     def resume(self, job: Job) -> Report:
@@ -136,7 +148,10 @@ class Provider(ABC):
         raise NotImplementedError
 
     def cancel(self, turn: Turn) -> Report:
-        """Stop work that has no runner. A live runner gets `Job.cancelled` instead."""
+        """Stop work that has no runner. A live runner gets `Job.cancelled` instead.
+
+        Until the dispatch has an outcome, this is called again in place of `observe`.
+        """
         return self.observe(turn)
 
     def approve(self, turn: Turn, approved: bool, note: str) -> Report:

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal, get_args
 
 from agentrun.errors import Rejected
+from agentrun.terminal import printable
 
 RefType = Literal["SessionRef", "RunRef", "WorkspaceRef", "ArtifactRef"]
 REF_TYPES: tuple[RefType, ...] = get_args(RefType)
@@ -41,6 +43,21 @@ class Ref:
             check_text("a metadata name", name, MAX_NAME)
             check_text(f"the metadata value {name!r}", value, MAX_VALUE, blank=True)
         object.__setattr__(self, "metadata", dict(self.metadata))
+
+    @classmethod
+    def of_file(cls, provider: str, path: Path, **metadata: str) -> "Ref":
+        """An ArtifactRef, named as the file is."""
+        return cls("ArtifactRef", provider, printable(path.name), _uri(path), metadata)
+
+    @classmethod
+    def of_folder(cls, provider: str, path: str | Path) -> "Ref":
+        """A WorkspaceRef, however long or odd the folder's name."""
+        return cls("WorkspaceRef", provider, printable(str(path))[-MAX_ID:], _uri(Path(path)))
+
+
+def _uri(path: Path) -> str | None:
+    uri = path.absolute().as_uri()
+    return uri if len(uri) <= MAX_URI else None
 
 
 def check_text(what: str, value: object, limit: int, *, blank: bool = False) -> None:

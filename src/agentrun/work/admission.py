@@ -64,14 +64,14 @@ class Admission:
     def _admit(
         self, kind: Kind, key: str | None, digest: str, target: Callable[[Connection], Execution]
     ) -> Ticket:
-        lock = None
+        lock: int | None = None
         try:
             with self.store.database.writing() as db:
                 if not (earlier := queries.by_key(db, key, digest)):
                     execution = changes.request_dispatch(
                         db, target(db), kind, key, digest, self.plan
                     )
-                    lock = self.store.folder(execution).lock()
+                    lock = self.store.folder(execution).lock_new()
                     return Ticket(execution, lock)
                 is_open = queries.summary(db, earlier.work_id).state == "open"
         except BaseException:

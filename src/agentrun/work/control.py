@@ -38,10 +38,11 @@ def cancel(store: Store, execution: Execution, timeout: float | None) -> Executi
                 continue
             if current.latest.started:
                 with registry.calling(current.provider):
-                    report = provider.cancel(store.folder(current).turn)
+                    report = registry.reported(provider.cancel(store.folder(current).turn))
             else:
                 report = unstarted(current, "cancelled", "before it started")
             if report.state == "unknown":
+                folder.withdraw_cancel()
                 raise Rejected(
                     f"cannot cancel Execution {current.id}: nothing of it can be reached; "
                     f"close it with `agentrun execution abandon {current.id}`"
@@ -54,7 +55,7 @@ def decide(store: Store, execution: Execution, approved: bool, note: str) -> Exe
     provider = registry.load(execution.provider, "approve")
     execution = _require_started(store, execution)
     with registry.calling(execution.provider):
-        report = provider.approve(store.folder(execution).turn, approved, note)
+        report = registry.reported(provider.approve(store.folder(execution).turn, approved, note))
     if report.state in ("active", "unknown"):  # not for us to write while a runner may live
         return store.refresh(store.read(execution.id))
     return store.record(execution, report, by_host=True)

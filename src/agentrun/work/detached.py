@@ -4,11 +4,13 @@ The runner inherits the dispatch's lock. Its args may hold secrets, so they trav
 and are in no file and no argv. It answers on that socket once it has claimed the dispatch.
 """
 
+import io
 import json
 import os
 import signal
 import socket
 import subprocess
+import sys
 import threading
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -64,6 +66,8 @@ def serve(execution_id: str) -> int:
         return 1
     order = json.loads(line)
     os.set_inheritable(order["lock"], False)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the log, which someone may be following
+        sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     store = Store(None)
     execution = store.read(execution_id)
     if execution.latest.number != order["number"]:
@@ -73,9 +77,9 @@ def serve(execution_id: str) -> int:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             # From a thread: the interrupted code may hold the event's own lock.
             signal.signal(number, lambda *_: threading.Thread(target=job.cancelled.set).start())
+        provider = registry.load(execution.provider)
         with channel, suppress(ConnectionError):
             channel.sendall(b"1")
-        provider = registry.load(execution.provider)
         return provider.resume(job) if execution.latest.kind == "resume" else provider.start(job)
 
     with closing(store.database):

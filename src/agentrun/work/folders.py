@@ -45,6 +45,12 @@ class Folder:
             time.sleep(0.005)
         return descriptor
 
+    def lock_new(self) -> int:
+        """For a dispatch that is not committed yet. Any holder is a caller that failed to."""
+        descriptor = self._open_lock()
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        return descriptor
+
     @contextmanager
     def vacancy(self) -> Iterator[bool]:
         """Whether no runner has the dispatch. If so, none can take it until the block ends."""
@@ -60,6 +66,9 @@ class Folder:
 
     def ask_to_cancel(self) -> None:
         (self._own / "cancel").touch(0o600)
+
+    def withdraw_cancel(self) -> None:
+        (self._own / "cancel").unlink(missing_ok=True)
 
     def asked_to_cancel(self) -> bool:
         return (self._own / "cancel").exists()

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Self, get_args
 
 from agentrun.errors import Rejected
 from agentrun.plugin.provider import Operation, Plan, Provider, Ref, Request, Turn
@@ -56,6 +56,10 @@ class Ledger:
         self, *, state: WorkState | None = None, limit: int | None = LIST_LIMIT
     ) -> list[WorkSummary]:
         """The newest `limit` Works, oldest first."""
+        if state not in (None, *get_args(WorkState)):
+            raise Rejected(f"unknown state {state!r}; use open or completed")
+        if limit is not None and limit < 1:
+            raise Rejected(f"the limit is {limit}; give a whole number above 0")
         with self._database.reading() as db:
             return queries.summaries(db, state, limit)
 
@@ -65,9 +69,9 @@ class Ledger:
             work = queries.work(db, queries.resolve(db, "Work", work_id))
         return replace(work, executions=tuple(map(self._store.refresh, work.executions)))
 
-    def events(self, work_id: str, *, after: int = 0) -> list[WorkEvent]:
+    def events(self, work_id: str, *, after: int = 0, observe: bool = True) -> list[WorkEvent]:
         """The Work's events with a `seq` above `after`, once its Executions have been observed."""
-        work_id = self.show(work_id).id
+        work_id = self.show(work_id).id if observe else self._work_id(work_id)
         with self._database.reading() as db:
             return queries.events(db, work_id, after)
 

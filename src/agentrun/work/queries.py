@@ -24,6 +24,7 @@ _WHERE_LISTED = {"Work": "agentrun work list", "Execution": "agentrun work show 
 def resolve(db: Connection, noun: Literal["Work", "Execution"], prefix: str) -> str:
     """The one id that starts with `prefix`."""
     check_text(f"the {noun} id", prefix, MAX_NAME)
+    prefix = prefix.strip()
     found = db.execute(
         f"SELECT id FROM {noun}s WHERE id >= ? AND id < ? ORDER BY id LIMIT 2",
         (prefix, prefix + "\U0010ffff"),

@@ -7,7 +7,14 @@ from typing import get_args
 
 from agentrun.errors import Rejected
 from agentrun.plugin import discovery, host
-from agentrun.plugin.provider import OPERATIONS, PROVIDER_API_VERSION, Operation, Provider, Support
+from agentrun.plugin.provider import (
+    OPERATIONS,
+    PROVIDER_API_VERSION,
+    Operation,
+    Provider,
+    Report,
+    Support,
+)
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,12 @@ def capabilities(name: str, provider: Provider) -> dict[Operation, Support]:
             if operation not in OPERATIONS or support not in get_args(Support):
                 raise ValueError(f"{operation!r}: {support!r} is no capability")
     return {operation: declared.get(operation, "unsupported") for operation in OPERATIONS}
+
+
+def reported(answer: object) -> Report:
+    if not isinstance(answer, Report):
+        raise TypeError(f"a provider must answer with a Report, not {type(answer).__name__}")
+    return answer
 
 
 @contextmanager

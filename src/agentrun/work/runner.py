@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from agentrun.errors import Rejected
 from agentrun.plugin.provider import Job, Ref, Report
-from agentrun.work import changes, queries
+from agentrun.work import changes, queries, registry
 from agentrun.work.folders import Folder, release
 from agentrun.work.model import Execution
 from agentrun.work.store import Store, unstarted
@@ -57,15 +57,11 @@ def _run(store: Store, execution: Execution, body: Body, args: tuple[str, ...], 
     try:
         with _watching(folder) as cancelled:
             job = Job(**vars(folder.turn), args=args, cwd=cwd, cancelled=cancelled, attach=attach)
-            report = body(job)
+            return registry.reported(body(job))
     except Rejected as error:
-        with folder.turn.log.open("a", encoding="utf-8", errors="replace") as log:
-            log.write(f"agentrun: {error}\n")  # it may quote args, so it stays out of the ledger
+        folder.turn.say(f"agentrun: {error}")  # it may quote args, so it stays out of the ledger
         store.record(execution, unstarted(execution, "failed", "rejected; its log says why"))
         raise
-    if not isinstance(report, Report):
-        raise TypeError(f"a dispatch must end with a Report, not {type(report).__name__}")
-    return report
 
 
 @contextmanager

@@ -5,6 +5,7 @@ again by whoever reads it, so a dead runner is never left active.
 """
 
 import os
+import threading
 from pathlib import Path
 
 from agentrun.locations import make_state_dir, state_dir
@@ -15,6 +16,8 @@ from agentrun.work.folders import Folder
 from agentrun.work.model import Execution, Projection
 
 LEDGER_FILE = "ledger.sqlite3"
+#: How long a provider may take to say what it sees.
+ANSWER_S = 10
 
 
 class Store:
@@ -58,11 +61,23 @@ class Store:
     def _ask(self, execution: Execution) -> Report:
         if not execution.latest.started:
             return unstarted(execution, "unknown", "its caller died before it started")
-        try:
-            report = registry.load(execution.provider).observe(self.folder(execution).turn)
-        except Exception as error:  # only the type: its text is the provider's, secrets and all
-            return Report("unknown", f"its provider could not be asked ({type(error).__name__})")
-        return report if isinstance(report, Report) else Report("unknown", "no report")
+        folder = self.folder(execution)
+        answers = [Report("unknown", f"its provider did not answer in {ANSWER_S} s")]
+
+        def ask() -> None:
+            try:
+                provider = registry.load(execution.provider)
+                # A request to cancel stands even if both its author and the runner are gone.
+                method = provider.cancel if folder.asked_to_cancel() else provider.observe
+                answers.append(registry.reported(method(folder.turn)))
+            except (Exception, SystemExit) as error:  # only the type: its text may hold secrets
+                cause = f"its provider could not be asked ({type(error).__name__})"
+                answers.append(Report("unknown", cause))
+
+        asking = threading.Thread(target=ask, name="agentrun-observe", daemon=True)
+        asking.start()
+        asking.join(ANSWER_S)
+        return answers[-1]
 
 
 def unstarted(execution: Execution, state: State, detail: str) -> Report:
