@@ -1,17 +1,21 @@
 """Resolves names and opens TCP connections. Dialling takes addresses, so it never resolves."""
 
 import asyncio
+import os
 import socket
 import threading
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 
 from agentrun.network.hosts import address_of, is_loopback
+from agentrun.network.sockets import ready
 
 Resolver = Callable[[str], Awaitable[Sequence[str]]]
 
 LOOPBACK = ("127.0.0.1", "::1")
 _STAGGER_S = 0.25  # RFC 8305
+_KEEPALIVE_S = 60
 
 
 async def resolve(host: str) -> Sequence[str]:
@@ -40,62 +44,60 @@ async def resolve(host: str) -> Sequence[str]:
 async def dial(addresses: Sequence[str], port: int) -> socket.socket:
     """A connection to the first address that answers. A silent one delays the next only briefly."""
     waiting = _alternate_families(addresses)
-    attempts: dict[asyncio.Task[None], socket.socket] = {}
-    errors: list[BaseException] = []
-    loop = asyncio.get_running_loop()
+    attempts: list[socket.socket] = []
+    errors: list[OSError] = []
     try:
         while waiting or attempts:
             if waiting:
-                address = waiting.pop(0)
                 try:
-                    sock = _new_socket(address)
+                    attempts.append(_begin(waiting.pop(0), port))
                 except OSError as error:  # a machine without IPv6
                     errors.append(error)
                     continue
-                attempts[loop.create_task(loop.sock_connect(sock, (address, port)))] = sock
-            done, _ = await asyncio.wait(
-                attempts,
-                timeout=_STAGGER_S if waiting else None,
-                return_when=asyncio.FIRST_COMPLETED,
-            )
-            for task in done:
-                if (failure := task.exception()) is None:
-                    return attempts.pop(task)
-                errors.append(failure)
-                attempts.pop(task).close()
-        raise errors[0]
+            try:
+                async with asyncio.timeout(_STAGGER_S if waiting else None):
+                    sock = await ready(*attempts, to_write=True)
+            except TimeoutError:
+                continue
+            attempts.remove(sock)
+            if not (code := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)):
+                return sock
+            sock.close()
+            errors.append(OSError(code, os.strerror(code)))
+        # A server's own refusal says more than the lack of a route in the other family.
+        raise max(errors, key=lambda error: isinstance(error, ConnectionRefusedError))
     finally:
-        for task, sock in attempts.items():
-            _abandon(task, sock)
+        for sock in attempts:
+            sock.close()
 
 
-async def receive(sock: socket.socket, count: int) -> bytes:
-    """Exactly `count` bytes of a handshake, leaving what follows in the socket. Or `EOFError`."""
-    data = b""
-    while len(data) < count:
-        piece = await asyncio.get_running_loop().sock_recv(sock, count - len(data))
-        if not piece:
-            raise EOFError
-        data += piece
-    return data
+def is_own(address: str) -> bool:
+    """Whether this machine would send to the address from that address. Nothing is sent."""
+    with suppress(OSError), socket.socket(_family(address), socket.SOCK_DGRAM) as probe:
+        probe.connect((address, 9))
+        return bool(probe.getsockname()[0] == probe.getpeername()[0])
+    return False
 
 
-def _new_socket(address: str) -> socket.socket:
-    sock = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
-    sock.setblocking(False)
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+def _begin(address: str, port: int) -> socket.socket:
+    sock = socket.socket(_family(address))
+    try:
+        sock.setblocking(False)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        # A NAT forgets a connection on which a model thinks in silence for minutes.
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        if idle := getattr(socket, "TCP_KEEPIDLE", 0) or getattr(socket, "TCP_KEEPALIVE", 0):
+            sock.setsockopt(socket.IPPROTO_TCP, idle, _KEEPALIVE_S)
+        with suppress(BlockingIOError):
+            sock.connect((address, port))
+    except OSError:
+        sock.close()
+        raise
     return sock
 
 
-def _abandon(attempt: asyncio.Task[None], sock: socket.socket) -> None:
-    def close(_: object) -> None:
-        if not attempt.cancelled():
-            attempt.exception()  # read, so that asyncio does not log it
-        sock.close()
-
-    # Only once the loop has stopped watching the descriptor may its number be used again.
-    attempt.cancel()
-    attempt.add_done_callback(close)
+def _family(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
 def _alternate_families(addresses: Sequence[str]) -> list[str]:

@@ -4,15 +4,17 @@ A name that no rule covers is never resolved, since a look-up alone carries data
 resolved once, and the addresses that were checked are the ones dialled.
 """
 
+import asyncio
 import socket
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from ipaddress import ip_address
 from typing import Literal
 
 from agentrun.events import Network, Notice
-from agentrun.network.dial import dial
-from agentrun.network.hosts import Address, address_of, authority, is_local_name, is_public
+from agentrun.network.dial import dial, is_own
+from agentrun.network.hosts import address_of, authority, is_local_name, is_public
 from agentrun.network.outbound import Outbound
 from agentrun.network.rules import WEB_PORTS, NetworkPolicy
 from agentrun.network.upstream import Upstream, UpstreamError
@@ -21,6 +23,8 @@ Emit = Callable[[Network | Notice], None]
 Reason = Literal["not_allowed", "private_address"]
 
 MAX_REMEMBERED = 4096
+# Where only a proxy leads out, the resolver often never answers for an outside name.
+_LOOK_UP_BEHIND_PROXY_S = 3.0
 
 
 class Refused(Exception):
@@ -36,39 +40,25 @@ class Refused(Exception):
 @dataclass(frozen=True)
 class Route:
     sock: socket.socket
-    #: The peer is the caller's proxy, which expects a request with a full URL.
-    proxied: bool = False
+    #: Set when the peer is the caller's proxy, which expects a request with a full URL.
+    upstream: Upstream | None = None
 
 
 class Egress:
-    def __init__(
-        self,
-        policy: NetworkPolicy,
-        outbound: Outbound,
-        emit: Emit,
-        public: Callable[[Address], bool] = is_public,
-    ) -> None:
+    def __init__(self, policy: NetworkPolicy, outbound: Outbound, emit: Emit) -> None:
         self.outbound = outbound
         self._policy = policy
         self._emit = emit
-        self._public = public
         self._said: dict[Hashable, None] = {}
 
     async def open(self, host: str, port: int, *, plain_http: bool = False) -> Route:
         """A connection for a canonical host. `Refused`, or `OSError` if it cannot be reached."""
-        reason: Reason | None = None
         try:
             async with self.outbound.deadline(host, port):
                 return await self._open(host, port, plain_http)
-        except Refused as refusal:
-            reason = refusal.reason
-            raise
         except UpstreamError as error:  # the user's to fix, and few clients show a 502's text
             self.warn(str(error))
             raise
-        finally:
-            if self._is_new((host, port, reason)):
-                self._emit(Network(host=host, port=port, allowed=reason is None, reason=reason))
 
     def warn(self, message: str) -> None:
         """Emits a warning, once."""
@@ -85,50 +75,58 @@ class Egress:
         return True
 
     async def _open(self, host: str, port: int, plain_http: bool) -> Route:
+        with self._verdict(host, port):
+            way = await self._judge(host, port, plain_http)
+        if not isinstance(way, Upstream):
+            return Route(await dial(way, port))
+        if plain_http and way.scheme == "http":  # most proxies refuse a CONNECT to port 80
+            return Route(await self.outbound.reach(way), way)
+        return Route(await self.outbound.through(way, host, port))
+
+    @contextmanager
+    def _verdict(self, host: str, port: int) -> Iterator[None]:
+        """A look-up that failed or was cut short is reported as allowed: the name did leave."""
+        reason: Reason | None = None
+        try:
+            yield
+        except Refused as refusal:
+            reason = refusal.reason
+            raise
+        finally:
+            if self._is_new((host, port, reason)):
+                self._emit(Network(host=host, port=port, allowed=reason is None, reason=reason))
+
+    async def _judge(self, host: str, port: int, plain_http: bool) -> Upstream | Sequence[str]:
+        """The caller's proxy to go through, or the addresses that may be dialled."""
         grant = self._policy.grant(host, port)
         if grant is None:
             raise Refused(host, port, "not_allowed")
-        if grant == "public" and address_of(host) and not self._only_public([host]):
+        if grant == "public" and address_of(host) and not _leads_out(host):
             raise Refused(host, port, "private_address")
         if upstream := self.outbound.upstream(host, port, tls=not plain_http and port != 80):
-            if grant == "public" and not address_of(host):
-                await self._check_name_for(upstream, host, port)
-            # Proxies quote a failed request in their error pages, password and all.
-            if plain_http and upstream.scheme == "http" and not upstream.login:
-                return Route(await self.outbound.reach(upstream), proxied=True)
-            return Route(await self.outbound.through(upstream, host, port))
+            if grant == "public" and not address_of(host) and await self._may_be_private(host):
+                raise Refused(host, port, "private_address")
+            return upstream
         addresses = await self.outbound.resolve(host)
-        if grant == "exact":
-            return Route(await dial(addresses, port))
-        return Route(await self._dial_public(host, port, addresses))
-
-    async def _dial_public(self, host: str, port: int, addresses: Sequence[str]) -> socket.socket:
-        if public := self._only_public(addresses):
-            sock = await dial(public, port)
-            try:
-                # This machine's own public address would lead past its firewall.
-                if sock.getsockname()[0] != sock.getpeername()[0]:
-                    return sock
-            except OSError:
-                sock.close()
-                raise
-            sock.close()
-        raise Refused(host, port, "private_address")
-
-    async def _check_name_for(self, upstream: Upstream, host: str, port: int) -> None:
-        """The caller's proxy resolves the name anew, so refuse if it could pick a private one."""
-        if is_local_name(host):
+        if grant == "public" and not (addresses := list(filter(_leads_out, addresses))):
             raise Refused(host, port, "private_address")
+        return addresses
+
+    async def _may_be_private(self, name: str) -> bool:
+        """The caller's proxy resolves the name anew, and could pick any of its addresses."""
+        if is_local_name(name):
+            return True
         try:
-            addresses = await self.outbound.resolve(host)
+            async with asyncio.timeout(_LOOK_UP_BEHIND_PROXY_S):
+                return not all(map(_leads_out, await self.outbound.resolve(name)))
         except OSError:
             self.warn(
-                f"a name that does not resolve here went to the proxy in {upstream.variable};"
+                "a name that does not resolve here went to your own proxy;"
                 " only that proxy can keep such names from private addresses"
             )
-            return
-        if len(self._only_public(addresses)) < len(addresses):
-            raise Refused(host, port, "private_address")
+            return False
 
-    def _only_public(self, addresses: Sequence[str]) -> list[str]:
-        return [address for address in addresses if self._public(ip_address(address))]
+
+def _leads_out(address: str) -> bool:
+    # This machine's own public address would lead past its firewall.
+    return is_public(ip_address(address)) and not is_own(address)

@@ -5,6 +5,7 @@ answer with: 431 for a head over `MAX_HEAD_BYTES`. Nothing here has a deadline: 
 """
 
 import asyncio
+import socket
 from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from http import HTTPStatus
@@ -98,10 +99,17 @@ class Connection:
                 while await self.reader.read(_READ_BYTES):
                     pass
 
-    async def detach(self) -> bytes:
-        """Closes the streams, and returns what was read past the peer's last head."""
+    async def detach(self) -> tuple[socket.socket, bytes]:
+        """Ends the streams. Gives their socket, and what was read past the peer's last head."""
+        if self.writer.is_closing():
+            raise ConnectionResetError
+        sock: socket.socket = self.writer.get_extra_info("socket").dup()
         self.abort()
-        return self.state.trailing_data[0] + await self.reader.read()
+        try:
+            return sock, self.state.trailing_data[0] + await self.reader.read()
+        except BaseException:
+            sock.close()
+            raise
 
     def close(self) -> None:
         """Closes once what was sent has left."""

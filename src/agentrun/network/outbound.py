@@ -4,7 +4,6 @@ Nothing here decides whether a target is allowed. Every failure is an `OSError`.
 """
 
 import asyncio
-import os
 import socket
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -104,7 +103,5 @@ class Outbound:
 
 
 def describe(error: OSError) -> str:
-    """The cause in a few words. asyncio's own text for a failed connect leaves it out."""
-    if error.errno and str(error.strerror).startswith("Connect call failed"):
-        return os.strerror(error.errno)
-    return error.strerror or str(error)
+    """The cause in a few words. asyncio gives none for a peer that leaves amid a TLS handshake."""
+    return error.strerror or str(error) or "the connection was closed"

@@ -15,13 +15,14 @@ from functools import partial
 import h11
 
 from agentrun.network import plain, socks
-from agentrun.network.dial import Resolver, receive, resolve
+from agentrun.network.dial import Resolver, resolve
 from agentrun.network.egress import Egress, Emit, Refused
 from agentrun.network.hosts import canonical, split_authority
 from agentrun.network.http import MAX_HEAD_BYTES, Connection
 from agentrun.network.outbound import Outbound, describe
 from agentrun.network.rules import NetworkPolicy
-from agentrun.network.tunnel import Tunnels, ready
+from agentrun.network.sockets import ready, receive, send
+from agentrun.network.tunnel import Tunnels
 
 _MAX_REFUSING = 16  # past the limit, this many are told why; the rest are only closed
 _REFUSAL_WAIT_S = 1.0
@@ -40,6 +41,8 @@ def _affordable_connections() -> int:
 class Limits:
     connections: int = field(default_factory=_affordable_connections)
     handshake_s: float = 30.0
+    #: How long a connection may be silent once one side has closed.
+    half_closed_s: float = 120.0
 
 
 class Proxy:
@@ -54,7 +57,7 @@ class Proxy:
     ) -> None:
         self._egress = Egress(policy, Outbound(environ, resolver=resolver), emit)
         self._limits = limits or Limits()
-        self._tunnels = Tunnels()
+        self._tunnels = Tunnels(self._limits.half_closed_s)
         self._serving: set[asyncio.Task[None]] = set()
         self._refusing: set[asyncio.Task[None]] = set()
 
@@ -118,7 +121,7 @@ class Proxy:
     async def _refuse_client(self, client: socket.socket) -> None:
         if await _speaks_socks(client, _REFUSAL_WAIT_S):
             client.recv(MAX_HEAD_BYTES)
-            await _send(client, bytes([socks.VERSION, socks.NO_METHOD]))
+            await send(client, bytes([socks.VERSION, socks.NO_METHOD]))
             return
         connection = await _http_over(client)
         try:
@@ -132,7 +135,7 @@ class Proxy:
             return
         connection = await _http_over(client)
         try:
-            await self._serve_http(connection, client)
+            await self._serve_http(connection)
         except Refused as refusal:
             await _answer(connection, 403, str(refusal))
         except h11.RemoteProtocolError as error:
@@ -147,36 +150,32 @@ class Proxy:
         finally:
             connection.abort()
 
-    async def _serve_http(self, connection: Connection, client: socket.socket) -> None:
-        while request := await self._next_request(connection):
-            if request.method == b"CONNECT":
-                await self._serve_connect(connection, request, client)
-                return
-            await plain.relay(connection, request, self._egress)
-            if not connection.next_cycle():
-                await connection.linger()
-                return
-
-    async def _next_request(self, connection: Connection) -> h11.Request | None:
+    async def _serve_http(self, connection: Connection) -> None:
         try:
             async with asyncio.timeout(self._limits.handshake_s):
-                event = await connection.next_event()
+                request = await connection.next_event()
         except TimeoutError:
-            if connection.state.trailing_data[0]:
-                await _answer(connection, 408, f"no request in {self._limits.handshake_s:g} s")
-            return None
-        return event if isinstance(event, h11.Request) else None
+            await _answer(connection, 408, f"no request in {self._limits.handshake_s:g} s")
+            return
+        if not isinstance(request, h11.Request):
+            return
+        if request.method == b"CONNECT":
+            await self._serve_connect(connection, request)
+        elif request.method == b"TRACE":  # the caller's proxy would echo its password
+            await _answer(connection, 501, "TRACE is not relayed")
+        else:
+            await plain.relay(connection, request, self._egress, self._tunnels)
 
-    async def _serve_connect(
-        self, connection: Connection, request: h11.Request, client: socket.socket
-    ) -> None:
+    async def _serve_connect(self, connection: Connection, request: h11.Request) -> None:
         host, port = split_authority(request.target.decode())
         if port is None:
             raise ValueError("CONNECT takes HOST:PORT")
         with (await self._egress.open(host, port)).sock as target:
             await connection.send(h11.Response(status_code=200, reason="Connected", headers=[]))
-            await _send(target, await connection.detach())
-            await self._tunnels.join(client, target)
+            client, early = await connection.detach()
+            with client:
+                await send(target, early)
+                await self._tunnels.join(client, target)
 
     async def _serve_socks(self, client: socket.socket) -> None:
         read = partial(receive, client)
@@ -184,21 +183,21 @@ class Proxy:
             async with asyncio.timeout(self._limits.handshake_s):
                 _, count = await read(2)
                 if socks.NO_AUTH not in await read(count):
-                    await _send(client, bytes([socks.VERSION, socks.NO_METHOD]))
+                    await send(client, bytes([socks.VERSION, socks.NO_METHOD]))
                     return
-                await _send(client, bytes([socks.VERSION, socks.NO_AUTH]))
+                await send(client, bytes([socks.VERSION, socks.NO_AUTH]))
                 command, host, port = await socks.read_message(read)
             if command != socks.CONNECT:
-                await _send(client, socks.message(socks.Reply.COMMAND_NOT_SUPPORTED))
+                await send(client, socks.message(socks.Reply.COMMAND_NOT_SUPPORTED))
                 return
             if port == 0:
                 raise ValueError("a port is 1 to 65535")
             route = await self._egress.open(canonical(host), port)
         except (Refused, OSError, ValueError) as error:
-            await _send(client, socks.message(_socks_reply(error)))
+            await send(client, socks.message(_socks_reply(error)))
             return
         with route.sock as target:
-            await _send(client, socks.message(socks.Reply.SUCCEEDED))
+            await send(client, socks.message(socks.Reply.SUCCEEDED))
             await self._tunnels.join(client, target)
 
 
@@ -216,8 +215,7 @@ async def _speaks_socks(client: socket.socket, patience_s: float) -> bool:
 
 
 async def _http_over(client: socket.socket) -> Connection:
-    # The streams get a duplicate, so that the socket outlives them and can become a tunnel.
-    reader, writer = await asyncio.open_connection(sock=client.dup())
+    reader, writer = await asyncio.open_connection(sock=client)
     writer.transport.set_write_buffer_limits(0)  # what was sent has left, so an abort loses nothing
     return Connection(h11.SERVER, reader, writer)
 
@@ -226,10 +224,6 @@ async def _answer(connection: Connection, status: int, cause: str) -> None:
     # After a CONNECT, the status line is all that most clients show.
     text = f"agentrun: {' '.join(cause.split())}".encode("ascii", "backslashreplace")
     await connection.refuse(status, text + b"\n", reason=text)
-
-
-async def _send(sock: socket.socket, data: bytes) -> None:
-    await asyncio.get_running_loop().sock_sendall(sock, data)
 
 
 def _socks_reply(error: Exception) -> socks.Reply:

@@ -1,5 +1,6 @@
 """Which hosts a run may reach. Pure, and light enough to import before the agent starts."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -31,7 +32,7 @@ class Rule:
     def grant(self, host: str, port: int) -> Grant | None:
         if port not in self.ports:
             return None
-        if host == self.host or (host in _LOCALHOST and self.host in _LOCALHOST):
+        if host == self.host or (_is_localhost(host) and _is_localhost(self.host)):
             return "exact"
         return "public" if self.host[0] == "*" and host.endswith(self.host[1:]) else None
 
@@ -62,7 +63,7 @@ class NetworkPolicy:
             raise Rejected("--network none contradicts --allow-host; drop one of them")
         own = tuple(dict.fromkeys(_parse_all(allow)))
         rules = (*own, *_parse_all(extra))
-        ports = {port for rule in rules if rule.host in _LOCALHOST for port in rule.ports}
+        ports = {port for rule in rules if _is_localhost(rule.host) for port in rule.ports}
         return cls(mode, tuple(rule.text for rule in own), tuple(sorted(ports)), rules)
 
     def grant(self, host: str, port: int) -> Grant | None:
@@ -71,6 +72,11 @@ class NetworkPolicy:
         if "exact" in grants:
             return "exact"
         return "public" if self.mode == "full" or "public" in grants else None
+
+
+def _is_localhost(host: str) -> bool:
+    """These are one host: clients reach any of them at their own loopback, past the proxy."""
+    return host in _LOCALHOST or (host.endswith(".localhost") and host[0] != "*")
 
 
 def _parse_all(texts: Iterable[str]) -> Iterator[Rule]:
@@ -113,6 +119,12 @@ def _mistake(text: str) -> str | None:
         return "a rule has no path and is no range of addresses; write HOST or HOST:PORT"
     if text.partition(":")[0] == "*":
         return "a wildcard needs a domain; to allow every public host, use --network full"
+    if text.endswith(":*"):
+        return "a rule has one port; repeat --allow-host for each"
+    if text.isdecimal():
+        return f"a rule needs a host; for a port of this machine, write localhost:{text[:5]}"
+    if re.fullmatch(r"::1:[0-9]+", text):  # an address of its own, but never meant as one
+        return "a port needs brackets round the address; write [IPV6]:PORT"
     if "*" in text.removeprefix("*.") or text.startswith("."):
         return "a wildcard is a whole first label; write *.DOMAIN"
     return None

@@ -1,7 +1,8 @@
-"""Carries bytes both ways between two sockets, with flat memory.
+"""Carries bytes between sockets, with memory that does not grow with their number.
 
-Each direction ends by itself, so a half-close passes through. An idle tunnel holds no buffer. On
-Linux the bytes stay in the kernel, going through a pipe that is borrowed for one piece at a time.
+Each direction ends by itself, so a half-close passes through. No tunnel has a buffer of its own:
+on Linux the bytes go through a pipe that is borrowed for one piece at a time, and otherwise they
+stay in the source's socket until the sink has taken them.
 """
 
 import asyncio
@@ -10,8 +11,9 @@ import socket
 import sys
 from contextlib import suppress
 
-_PIPE_BYTES = 1024 * 1024
-_COPY_BYTES = 256 * 1024
+from agentrun.network.sockets import ready
+
+_PIECE_BYTES = 1024 * 1024
 _MAX_PIPES = 4  # their size counts against an allowance that all the user's programs share
 
 Pipe = tuple[int, int]
@@ -20,29 +22,49 @@ Pipe = tuple[int, int]
 class Tunnels:
     """The pipes and the buffer that the tunnels of one event loop share."""
 
-    def __init__(self, max_pipes: int = _MAX_PIPES) -> None:
+    def __init__(self, half_closed_s: float, max_pipes: int = _MAX_PIPES) -> None:
+        self.half_closed_s = half_closed_s
         self._unopened = max_pipes
         self._idle: list[Pipe] = []
         self._buffer: memoryview | None = None
 
-    async def join(self, one: socket.socket, other: socket.socket) -> None:
-        """Returns when both directions have ended. The caller closes the sockets."""
+    async def join(
+        self, client: socket.socket, server: socket.socket, *, download_only: bool = False
+    ) -> None:
+        """Returns when both directions have ended, or one has and the other stays silent.
+
+        With `download_only`, what the client sends is dropped. The caller closes the sockets.
+        """
+        stirred = asyncio.Event()
         async with asyncio.TaskGroup() as group:
-            group.create_task(self._carry(one, other))
-            group.create_task(self._carry(other, one))
+            flows = (
+                group.create_task(self._carry(client, server, stirred, drop=download_only)),
+                group.create_task(self._carry(server, client, stirred)),
+            )
+            await asyncio.wait(flows, return_when=asyncio.FIRST_COMPLETED)
+            # A peer that is gone looks like one that half-closed, and must not keep its place.
+            stirred.set()
+            while stirred.is_set() and not all(flow.done() for flow in flows):
+                stirred.clear()
+                await asyncio.wait(flows, timeout=self.half_closed_s)
+            for flow in flows:
+                flow.cancel()
 
     def release(self) -> None:
         """Closes the pipes that are not in use."""
         while self._idle:
             self._discard(self._idle.pop())
 
-    async def _carry(self, source: socket.socket, sink: socket.socket) -> None:
-        with suppress(OSError):  # a reset ends this direction as a close does
+    async def _carry(
+        self, source: socket.socket, sink: socket.socket, stirred: asyncio.Event, drop: bool = False
+    ) -> None:
+        with suppress(OSError):  # a reset is passed on as a close, which loses nothing under way
             moved = 1
             while moved:
                 await ready(source)  # also gives the loop's other work its turn
+                stirred.set()
                 with suppress(BlockingIOError):
-                    moved = await self._move(source, sink)
+                    moved = len(source.recv(4096)) if drop else await self._move(source, sink)
         with suppress(OSError):
             sink.shutdown(socket.SHUT_WR)
 
@@ -59,15 +81,17 @@ class Tunnels:
         return moved
 
     async def _copy(self, source: socket.socket, sink: socket.socket) -> int:
+        await ready(sink, to_write=True)
         if self._buffer is None:
-            self._buffer = memoryview(bytearray(_COPY_BYTES))
-        piece = self._buffer[: source.recv_into(self._buffer)]
-        sent = 0
-        with suppress(BlockingIOError):
-            sent = sink.send(piece)
-        if sent < len(piece):  # copied, because other tunnels use the buffer while we wait
-            await asyncio.get_running_loop().sock_sendall(sink, bytes(piece[sent:]))
-        return len(piece)
+            self._buffer = memoryview(bytearray(_PIECE_BYTES))
+        if not (waiting := source.recv_into(self._buffer, 0, socket.MSG_PEEK)):
+            return 0
+        left = sent = sink.send(self._buffer[:waiting])
+        while left:
+            if not (taken := source.recv_into(self._buffer, left)):
+                return 0
+            left -= taken
+        return sent
 
     def _open_pipe(self) -> Pipe | None:
         if sys.platform != "linux" or not self._unopened:
@@ -80,7 +104,7 @@ class Tunnels:
             return None
         self._unopened -= 1
         try:
-            fcntl.fcntl(pipe[1], fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+            fcntl.fcntl(pipe[1], fcntl.F_SETPIPE_SZ, _PIECE_BYTES)
         except OSError:  # a small pipe is slower than a copy
             self._discard(pipe)
             self._unopened = 0
@@ -96,21 +120,10 @@ class Tunnels:
 async def _splice(source: socket.socket, pipe: Pipe, sink: socket.socket) -> int:
     if sys.platform != "linux":
         raise NotImplementedError
-    left = moved = os.splice(source.fileno(), pipe[1], _PIPE_BYTES, flags=os.SPLICE_F_NONBLOCK)
+    left = moved = os.splice(source.fileno(), pipe[1], _PIECE_BYTES, flags=os.SPLICE_F_NONBLOCK)
     while left:
         try:
             left -= os.splice(pipe[0], sink.fileno(), left, flags=os.SPLICE_F_NONBLOCK)
         except BlockingIOError:
             await ready(sink, to_write=True)
     return moved
-
-
-async def ready(sock: socket.socket, *, to_write: bool = False) -> None:
-    """Waits until the socket can be read, or written."""
-    loop = asyncio.get_running_loop()
-    event = asyncio.Event()
-    (loop.add_writer if to_write else loop.add_reader)(sock.fileno(), event.set)
-    try:
-        await event.wait()
-    finally:
-        (loop.remove_writer if to_write else loop.remove_reader)(sock.fileno())

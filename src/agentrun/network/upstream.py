@@ -3,7 +3,6 @@
 No error holds the proxy's URL, its user or its password, nor any text that the proxy sent.
 """
 
-import asyncio
 import base64
 import re
 import socket
@@ -14,9 +13,9 @@ from ipaddress import ip_network
 from urllib.parse import unquote_to_bytes
 
 from agentrun.network import socks
-from agentrun.network.dial import receive
 from agentrun.network.hosts import address_of, authority, is_loopback, split_authority
-from agentrun.network.http import MAX_HEAD_BYTES
+from agentrun.network.http import MAX_HEAD_BYTES, Headers
+from agentrun.network.sockets import receive, send
 
 _DEFAULT_PORTS = {"http": 80, "socks5": 1080, "socks5h": 1080}
 _URL = re.compile(r"(?:([A-Za-z][A-Za-z0-9]{0,9})://)?(?:(.*)@)?([^/@]*)/?", re.DOTALL)
@@ -34,6 +33,16 @@ class Upstream:
     port: int
     login: tuple[bytes, bytes] | None = field(repr=False)
 
+    @property
+    def headers(self) -> Headers:
+        """What a request to an HTTP proxy must carry."""
+        if not self.login:
+            return []
+        return [(b"Proxy-Authorization", b"Basic " + base64.b64encode(b":".join(self.login)))]
+
+    def bad_login(self) -> UpstreamError:
+        return self._error("wants a valid user and password in its URL")
+
     async def open_tunnel(self, sock: socket.socket, host: str, port: int) -> None:
         """Asks the proxy on `sock` for the target, and reads no byte past its answer."""
         try:
@@ -45,18 +54,14 @@ class Upstream:
 
     async def _connect(self, sock: socket.socket, host: str, port: int) -> None:
         target = authority(host, port).encode()
-        request = b"CONNECT %b HTTP/1.1\r\nHost: %b\r\n" % (target, target)
-        if self.login:
-            request += b"Proxy-Authorization: Basic %b\r\n" % base64.b64encode(
-                b":".join(self.login)
-            )
-        await asyncio.get_running_loop().sock_sendall(sock, request + b"\r\n")
+        lines = b"".join(b"%b: %b\r\n" % header for header in [(b"Host", target), *self.headers])
+        await send(sock, b"CONNECT %b HTTP/1.1\r\n%b\r\n" % (target, lines))
         head = bytearray(await receive(sock, len(b"HTTP/1.1 200")))
         if not re.fullmatch(rb"HTTP/1\.[01] [0-9]{3}", head):
             raise ValueError
         status = int(head[-3:])
         if status == 407:
-            raise self._error("wants a valid user and password in its URL (407)")
+            raise self.bad_login()
         if status // 100 != 2:
             raise self._error(f"refused {target.decode()} ({status})")
         while not head.endswith((b"\n\r\n", b"\n\n")):
@@ -65,25 +70,24 @@ class Upstream:
             head += await receive(sock, 1)
 
     async def _socks(self, sock: socket.socket, host: str, port: int) -> None:
-        send = partial(asyncio.get_running_loop().sock_sendall, sock)
-        read = partial(receive, sock)
+        read, write = partial(receive, sock), partial(send, sock)
         methods = [socks.NO_AUTH, socks.PASSWORD] if self.login else [socks.NO_AUTH]
-        await send(bytes([socks.VERSION, len(methods), *methods]))
+        await write(bytes([socks.VERSION, len(methods), *methods]))
         version, method = await read(2)
         if version != socks.VERSION:
             raise ValueError
         admitted = method == socks.NO_AUTH
         if method == socks.PASSWORD and self.login:  # RFC 1929
-            await send(b"\x01" + b"".join(bytes([len(part)]) + part for part in self.login))
+            await write(b"\x01" + b"".join(bytes([len(part)]) + part for part in self.login))
             admitted = (await read(2))[1] == 0
         if not admitted:
-            raise self._error("wants a valid user and password in its URL")
-        await send(socks.message(socks.CONNECT, host, port))
+            raise self.bad_login()
+        await write(socks.message(socks.CONNECT, host, port))
         code, _, _ = await socks.read_message(read)
         if code != socks.Reply.SUCCEEDED:
             raise self._error(f"refused {authority(host, port)} (SOCKS reply {code})")
 
-    def _error(self, what: str) -> OSError:
+    def _error(self, what: str) -> UpstreamError:
         return UpstreamError(f"the proxy in {self.variable} {what}")
 
 
@@ -137,4 +141,6 @@ def _parse(variable: str, url: str) -> Upstream:
     if match[2]:
         user, _, password = match[2].encode(errors="surrogateescape").partition(b":")
         login = unquote_to_bytes(user), unquote_to_bytes(password)
+        if scheme != "http" and max(map(len, login)) > 255:
+            raise UpstreamError(f"SOCKS takes a user and password of 255 bytes; correct {variable}")
     return Upstream(variable, scheme, host, port or _DEFAULT_PORTS[scheme], login)
