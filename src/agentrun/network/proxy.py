@@ -179,13 +179,15 @@ class Proxy:
 
     async def _serve_socks(self, client: socket.socket) -> None:
         read = partial(receive, client)
+        deadline = asyncio.get_running_loop().time() + self._limits.handshake_s
+        async with asyncio.timeout_at(deadline):
+            _, count = await read(2)
+            method = socks.NO_AUTH if socks.NO_AUTH in await read(count) else socks.NO_METHOD
+        await send(client, bytes([socks.VERSION, method]))
+        if method == socks.NO_METHOD:
+            return
         try:
-            async with asyncio.timeout(self._limits.handshake_s):
-                _, count = await read(2)
-                if socks.NO_AUTH not in await read(count):
-                    await send(client, bytes([socks.VERSION, socks.NO_METHOD]))
-                    return
-                await send(client, bytes([socks.VERSION, socks.NO_AUTH]))
+            async with asyncio.timeout_at(deadline):
                 command, host, port = await socks.read_message(read)
             if command != socks.CONNECT:
                 await send(client, socks.message(socks.Reply.COMMAND_NOT_SUPPORTED))

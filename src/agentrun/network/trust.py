@@ -1,10 +1,12 @@
 """Which certificate authorities are trusted: the system's, and those that the caller names."""
 
+import codecs
 import os
 import ssl
 from collections.abc import Mapping
 
 _BUNDLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_MAX_BUNDLE_BYTES = 8 * 1024 * 1024
 # A Python that was built elsewhere may look for the store where this system has none.
 _SYSTEM_BUNDLES = (
     "/etc/ssl/certs/ca-certificates.crt",
@@ -30,13 +32,27 @@ def tls_context(environ: Mapping[str, str]) -> ssl.SSLContext:
     }
     for path, variable in named.items():
         try:
-            context.load_verify_locations(*((None, path) if os.path.isdir(path) else (path,)))
+            _load(context, path)
         except OSError as error:
-            cause = (
-                "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
-            )
+            cause = "it holds no certificate" if isinstance(error, ssl.SSLError) else error.strerror
             raise OSError(f"cannot use {variable}={path}: {cause}; correct or unset it") from None
     return context
+
+
+def _load(context: ssl.SSLContext, path: str) -> None:
+    if os.path.isdir(path):
+        context.load_verify_locations(capath=path)
+        return
+    try:
+        context.load_verify_locations(path)
+    except ssl.SSLError:  # Windows exports a certificate as DER, and PowerShell writes UTF-16
+        with open(path, "rb") as file:
+            data = file.read(_MAX_BUNDLE_BYTES)
+        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            text = data.decode("utf-16", "replace").encode("ascii", "replace").decode()
+            context.load_verify_locations(cadata=text or " ")
+        else:
+            context.load_verify_locations(cadata=data or b" ")
 
 
 def _system_bundle(built_in: str) -> str:
