@@ -67,6 +67,8 @@ class Runtime:
     key_variables: tuple[str, ...] = ()
     #: The files and folders in HOME that a resume needs.
     session_paths: tuple[str, ...] = ()
+    #: Whether the CLI finds a session only from the folder that it ran in.
+    resumes_in_place: bool = False
     #: What a user should know, such as repo files that the CLI loads whatever it is told.
     caveats: tuple[str, ...] = ()
     api_version: int = API_VERSION

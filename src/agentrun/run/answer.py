@@ -1,0 +1,63 @@
+"""`--output-schema`: reads the schema, and holds the agent's answer to it. Nothing is fetched."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.exceptions import best_match
+from jsonschema.validators import validator_for
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from agentrun.errors import Rejected
+from agentrun.plugin import Failure
+from agentrun.textfile import parse_json, read_json
+
+
+class AnswerSchema:
+    def __init__(self, source: str | Mapping[str, Any]) -> None:
+        where = f"--output-schema {source}" if isinstance(source, str) else "output_schema"
+        schema = read_json(source, "--output-schema") if isinstance(source, str) else dict(source)
+        if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
+            raise Rejected(f'{where} is no JSON Schema; write one, as {{"type": "object"}}')
+        dialect = validator_for(schema, default=Draft202012Validator)
+        try:
+            dialect.check_schema(schema)
+        except SchemaError as error:
+            raise Rejected(
+                f"{where} is no valid JSON Schema at {error.json_path}: {error.message:.200}; "
+                "correct it"
+            ) from None
+        own = schema.get("$id", "#")
+        for reference in _references(schema):
+            if not reference.startswith(("#", own)):
+                raise Rejected(f"{where} refers to {reference:.100}; put that into its $defs")
+        self.schema: dict[str, Any] = schema
+        self._validator = dialect(schema, registry=Registry())
+
+    def read(self, answer: str | None) -> tuple[Any, Failure | None]:
+        """The answer as a JSON value, or why it will not do."""
+        text = (answer or "").strip()
+        fenced = re.fullmatch(r"```(?:json)?\n(.*)\n```", text, re.DOTALL | re.IGNORECASE)
+        try:
+            value = parse_json(fenced[1] if fenced else text, "the answer")
+            error = best_match(self._validator.iter_errors(value))
+        except Rejected as invalid:
+            return None, Failure("output", str(invalid).rpartition("; ")[0])
+        except (Unresolvable, RecursionError) as broken:
+            return None, Failure("output", f"--output-schema cannot be applied: {broken!s:.200}")
+        if error:
+            detail = f"the answer breaks --output-schema at {error.json_path}: {error.message}"
+            return None, Failure("output", detail)
+        return value, None
+
+
+def _references(node: object) -> Iterator[str]:
+    if isinstance(node, dict):
+        if isinstance(reference := node.get("$ref"), str):
+            yield reference
+        node = list(node.values())
+    if isinstance(node, list):
+        for child in node:
+            yield from _references(child)

@@ -1,0 +1,139 @@
+"""All that surrounds one command: its folder, sandbox, network rules and environment.
+
+An agent's run and a plain command share it. Nothing starts until `start`.
+"""
+
+import os
+import stat
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from agentrun.errors import Rejected
+from agentrun.folders import is_program, which
+from agentrun.network.rules import NetworkPolicy
+from agentrun.plugin import private
+from agentrun.redact import Redactor, names_a_secret
+from agentrun.request import Request
+from agentrun.run import layout, toolchains
+from agentrun.run.environment import chosen_variables, sandbox_variables
+from agentrun.run.private_home import home_files
+from agentrun.run.scratch import Scratch
+from agentrun.run.variables import passed_variables
+from agentrun.sandbox import choose
+from agentrun.sandbox.git import GitGuard
+from agentrun.sandbox.policy import Policy
+from agentrun.sandbox.process import Process, Sandbox
+
+
+class Surroundings:
+    """The part that is read from the request alone. Making it changes nothing on the host."""
+
+    def __init__(self, request: Request, environ: Mapping[str, str]) -> None:
+        self.request = request
+        self.environ = environ
+        self.cwd = layout.real_cwd(request)
+        self.private = private.of_all_runtimes()
+        self.passed = passed_variables(request, environ)
+        #: Where agentrun itself looks for keys, base URLs, and proxy and CA settings.
+        self.outer = {**environ, **self.passed}
+        self.chosen = chosen_variables(request, environ, self.passed, self.private)
+        self.redactor = Redactor(
+            [value for name, value in self.outer.items() if name in self.private.keys]
+            + [value for name, value in self.chosen.items() if names_a_secret(name)]
+        )
+
+    def find(self, name: str) -> str | None:
+        """The program that the name stands for inside."""
+        if "/" not in name:
+            return which(name, self.chosen["PATH"])
+        path = os.path.normpath(os.path.join(self.cwd, name))
+        return path if is_program(path) else None
+
+
+class Enclosure:
+    """`cleanup` gets all that must be undone, also when this raises."""
+
+    def __init__(
+        self,
+        around: Surroundings,
+        cleanup: ExitStack,
+        needs: layout.Needs,
+        model_hosts: Sequence[str] = (),
+    ) -> None:
+        request = around.request
+        self._around = around
+        self._cleanup = cleanup
+        self.warnings: list[str] = []
+        self.network = NetworkPolicy.of(request.network, request.allow_host, model_hosts)
+        self.scratch = Scratch(around.environ, keep=request.debug)
+        cleanup.callback(self.scratch.close)
+        self.policy, self.sandbox = self._choose(needs)
+        cleanup.callback(self.sandbox.close)
+        self.env = around.chosen | sandbox_variables(self.sandbox, around.cwd)
+        self.scratch.write(home_files(self.policy, self.env["PATH"], around.environ))
+
+    @property
+    def confined(self) -> bool:
+        return self.sandbox.name != "none"
+
+    @property
+    def deny_read(self) -> tuple[str, ...]:
+        """The denied paths that are worth telling: those that exist, or that the user named."""
+        named = {os.path.realpath(path) for path in self._around.request.deny_read}
+        denied = (path for path in self.policy.denied if path != self.scratch.parent)
+        return tuple(path for path in denied if path in named or os.path.exists(path))
+
+    def start(self, argv: Sequence[str], env: Mapping[str, str], stdio: Sequence[int]) -> Process:
+        process = self.sandbox.start(argv, env, stdio)
+        self._cleanup.callback(process.listeners.close)
+        self._cleanup.callback(process.finish)
+        return process
+
+    def prove(self) -> None:
+        """Raises `Rejected` unless the sandbox starts. Nothing can be started after it."""
+        if self.confined:
+            choose.prove(self.sandbox)
+
+    def _choose(self, needs: layout.Needs) -> tuple[Policy, Sandbox]:
+        mode = self._around.request.sandbox
+        if mode != "off":
+            policy = self._policy(needs)
+            arguments = (policy, self.network.host_ports, self._around.environ.get("PATH", os.defpath))
+            try:
+                if mode == "relax":
+                    choose.prove(choose.native(*arguments))
+                return policy, choose.native(*arguments)
+            except Rejected as error:
+                if mode != "relax":
+                    raise
+                cause = str(error).rpartition(", or pass --sandbox off")[0] or error
+                self.warnings = [f"running without a sandbox: {cause}"]
+        policy = layout.open_policy(self._around.cwd, self.scratch)
+        return policy, choose.unconfined(policy)
+
+    def _policy(self, needs: layout.Needs) -> Policy:
+        around, request = self._around, self._around.request
+        lifted = [form(p) for p in request.allow_write for form in (os.path.realpath, _as_named)]
+        git = GitGuard(lifted, self.scratch.note_git_dir)
+        self._cleanup.callback(git.close)
+        places = [around.chosen.get(name, "") for name in ("PATH", *toolchains.PLACES)]
+        shown = filter(os.path.isabs, os.pathsep.join(places).split(os.pathsep))
+        needs = replace(needs, shown=(*needs.shown, *shown))
+        policy = layout.build_policy(
+            request, around.cwd, around.environ, self.scratch, around.private, needs, git
+        )
+        self.warnings += git.warnings
+        owner = os.stat(around.cwd)
+        if os.geteuid() == 0 != owner.st_uid and not owner.st_mode & stat.S_IWOTH:
+            self.warnings.append(
+                f"{around.cwd} belongs to user {owner.st_uid}, and root has no privileges in the "
+                "sandbox, so it may be read-only there; run agentrun as that user"
+            )
+        return policy
+
+
+def _as_named(path: str) -> str:
+    """The real path, but for a link at its end."""
+    folder, name = os.path.split(os.path.abspath(path))
+    return os.path.join(os.path.realpath(folder), name)

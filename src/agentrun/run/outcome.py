@@ -1,0 +1,48 @@
+"""Weighs all that is known of a run into one status and one exit code. Pure."""
+
+import signal
+from typing import TYPE_CHECKING, NamedTuple
+
+from agentrun.events import Status
+from agentrun.plugin import Failure
+
+if TYPE_CHECKING:
+    from agentrun.gateway.server import Report
+
+_EXIT_CODES = {"finished": 0, "failed": 1, "rejected": 2, "timeout": 3, "limit": 4}
+
+
+class Outcome(NamedTuple):
+    status: Status
+    detail: str = ""
+    failure: Failure | None = None
+
+
+def weigh(
+    *,
+    interrupted: int | None,
+    timed_out: str | None,
+    report: "Report | None",
+    own_fault: Failure | None,
+    verdict: Failure | None,
+) -> Outcome:
+    """`verdict` is the adapter's. The gateway saw the statuses, so its word goes before that."""
+    if interrupted:
+        return Outcome("interrupted", interruption(interrupted))
+    if timed_out:
+        return Outcome("timeout", timed_out)
+    if report and report.limit:
+        return Outcome("limit", report.limit)
+    if failure := own_fault or (report and report.failure) or verdict:
+        return Outcome("failed", failure.detail, failure)
+    return Outcome("finished")
+
+
+def interruption(signum: int) -> str:
+    if signum == signal.SIGPIPE:
+        return "the reader of its events went away"
+    return f"interrupted by {signal.Signals(signum).name}"
+
+
+def exit_code(status: Status, signum: int | None = None) -> int:
+    return 128 + (signum or signal.SIGINT) if status == "interrupted" else _EXIT_CODES[status]

@@ -1,0 +1,124 @@
+"""Performs a prepared run: one `start` event, the agent's, and exactly one `end`."""
+
+import os
+import time
+from typing import Any, NamedTuple
+
+from agentrun.cancel import Flag
+from agentrun.events import End, Notice, Prompt
+from agentrun.plugin import Exit, Failure
+from agentrun.run.outbox import Output
+from agentrun.run.outcome import Outcome, exit_code, weigh
+from agentrun.run.prepare import Prepared
+from agentrun.run.reporter import Reporter
+from agentrun.run.services import Services
+from agentrun.run.stopping import Stopper
+from agentrun.run.stream import Stream
+from agentrun.run.supervisor import Pipes, Supervisor
+
+MAX_DETAIL = 2000
+
+
+class Performed(NamedTuple):
+    end: End
+    #: agentrun's own.
+    exit_code: int
+
+
+def perform(run: Prepared, output: Output, cancel: Flag) -> Performed:
+    """Raises `Rejected` only before the first event. By `end`, the run has cleaned up after itself.
+
+    The calling thread must stay until it returns: the sandbox dies with it.
+    """
+    started = time.monotonic()
+    request, enclosure, redactor = run.request, run.enclosure, run.around.redactor
+    reporter = Reporter(output, redactor, debug=request.debug)
+    if request.raw:
+        reporter.open_raw(request.raw, run.cleanup)
+    pipes = Pipes(run.cleanup)
+    process = enclosure.start(run.argv, run.env, [end.fileno() for end in pipes.theirs])
+    for theirs in pipes.theirs:
+        theirs.close()
+    _announce(run, reporter)
+
+    baseline = run.sessions.running_total if run.sessions else None
+    stream = Stream(run.adapter, run.around.cwd, redactor, baseline)
+    stream.input += run.launch.input.encode(errors="replace")
+    stream.input_closed = not run.launch.keep_input_open
+    spec = run.access.spec(run.runtime, request, run.around.outer)
+    services = Services(process.listeners, enclosure.network, run.around.outer, reporter.event, spec)
+    stopper = Stopper(process, cancel, request.timeout)
+    supervisor = Supervisor(process, pipes, stream, reporter, services, stopper, request.idle_timeout)
+    trouble: Exception | None = None
+    try:
+        services.start()
+        enclosure.scratch.sweep()
+        supervisor.run()
+    except (OSError, MemoryError, RuntimeError) as error:  # out of descriptors, memory or threads
+        trouble = error
+    finally:
+        code = process.finish()
+        services.close()
+
+    verdict = stream.conclude(Exit(0 if supervisor.lingered else code, reporter.end_stderr()))
+    reporter.events(stream.events, 0)
+    reporter.debug(f"{run.runtime.name} exited {code}")
+    report = services.gateway.report() if services.gateway else None
+    trouble = trouble or services.error
+    outcome = weigh(
+        interrupted=stopper.interrupted,
+        timed_out=stopper.timed_out,
+        report=report,
+        own_fault=Failure("sandbox", f"agentrun broke: {trouble!r}") if trouble else stream.fault,
+        verdict=verdict,
+    )
+    outcome, answer = _check_answer(run, outcome, stream.result)
+    session_id = _save_session(run, stream, reporter)
+    run.cleanup.close()
+
+    carried = report.usage if report else None
+    end = End(
+        status=outcome.status,
+        exit_code=None if supervisor.lingered else code,
+        detail=redactor.text(outcome.detail)[:MAX_DETAIL],
+        duration_ms=round((time.monotonic() - started) * 1000),
+        usage=carried or stream.usage,
+        result=stream.result,
+        session_id=session_id,
+        failure=outcome.failure and outcome.failure.kind,
+        retry_after_s=outcome.failure and outcome.failure.retry_after_s,
+        usage_source="gateway" if carried else "runtime",
+        model_receipt_status=report.receipt if report else "not-observable",
+        output=answer,
+    )
+    reporter.event(end)
+    return Performed(redactor.event(end), exit_code(end.status, stopper.interrupted))
+
+
+def _announce(run: Prepared, reporter: Reporter) -> None:
+    prompt = Prompt(text=run.prompt, images=tuple(map(os.path.abspath, run.request.image)))
+    warnings = [Notice(message=message) for message in run.warnings]
+    reporter.events([run.start_event(), prompt, *warnings], 0)
+    reporter.debug(f"command: {' '.join(run.argv)}")
+    reporter.debug(f"temp dirs, kept: {run.enclosure.scratch.path}")
+    if route := run.access.route:
+        reporter.debug(f"model calls go to {'the script' if route.script else route.base_url}")
+
+
+def _check_answer(run: Prepared, outcome: Outcome, result: str | None) -> tuple[Outcome, Any]:
+    if not run.schema or outcome.status != "finished":
+        return outcome, None
+    answer, failure = run.schema.read(result)
+    return (Outcome("failed", failure.detail, failure) if failure else outcome), answer
+
+
+def _save_session(run: Prepared, stream: Stream, reporter: Reporter) -> str | None:
+    id = stream.session or run.request.resume
+    if not (run.sessions and id):
+        return None
+    try:
+        run.sessions.save(id, run.enclosure.scratch.home, stream.running_total)
+    except OSError as error:
+        reporter.event(Notice(message=f"the session was not saved: {error}"))
+        return None
+    return id

@@ -1,0 +1,171 @@
+"""Takes a request to the point where its agent can start: all is checked, read and in place."""
+
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from agentrun.errors import Rejected
+from agentrun.events import AuthSummary, NetworkSummary, Start
+from agentrun.plugin import Invocation, Launch, Runtime
+from agentrun.redact import MIN_LENGTH, names_a_secret
+from agentrun.request import Request
+from agentrun.run import inputs
+from agentrun.run.access import choose_access
+from agentrun.run.enclosure import Enclosure, Surroundings
+from agentrun.run.environment import without
+from agentrun.run.layout import Needs
+from agentrun.run.runtimes import check_options, load_runtime
+
+if TYPE_CHECKING:
+    from agentrun.run.answer import AnswerSchema
+    from agentrun.run.session import Sessions
+
+
+class Prepared:
+    """Raises `Rejected`. `cleanup` gets all that must be undone, in either case."""
+
+    def __init__(
+        self,
+        name: str,
+        prompt: str,
+        request: Request,
+        environ: Mapping[str, str],
+        cleanup: ExitStack,
+    ) -> None:
+        self.request = request
+        self.cleanup = cleanup
+        self.runtime = runtime = load_runtime(name)
+        check_options(runtime, request)
+        self.prompt = inputs.checked_prompt(prompt)
+        self.around = around = Surroundings(request, environ)
+        images = tuple(map(inputs.read_image, request.image))
+        servers = inputs.read_mcp_servers(request.mcp_config) if request.mcp_config else {}
+        self.schema = self._schema()
+        self.sessions = self._sessions()
+        program, args = find_program(runtime, around)
+        self.access = access = choose_access(runtime, request, around.outer)
+        around.redactor.add(access.secrets)
+        around.redactor.add(
+            value.removeprefix("Bearer ")
+            for server in servers.values()
+            for key, value in {**server.env, **server.headers}.items()
+            if names_a_secret(key) or key.lower() == "authorization"
+        )
+
+        if self.sessions:
+            self.sessions.create()
+        needs = Needs(program=program, denied=[self.sessions.root] if self.sessions else [])
+        self.enclosure = Enclosure(around, cleanup, needs, access.hosts)
+        sandbox = self.enclosure.sandbox
+        self.warnings = list(self.enclosure.warnings)
+        self.launch = self._plan(
+            Invocation(
+                prompt=self.prompt,
+                cwd=around.cwd,
+                home=sandbox.home,
+                endpoint=access.route and access.route.endpoint(sandbox.gateway_port),
+                model=access.model,
+                effort=None if request.effort == "auto" else request.effort,
+                images=images,
+                resume=request.resume,
+                subagents=not request.no_subagents,
+                repo_instructions=request.repo_instructions,
+                append_system_prompt=request.append_system_prompt,
+                mcp_servers=servers,
+                output_schema=self.schema.schema if self.schema else None,
+                web_tools=request.network == "full",
+                args=args,
+            )
+        )
+        self.argv = (program, *self.launch.args)
+        self.env = self._environment()
+        if any(around.redactor.text(word) != word for word in self.argv):
+            raise Rejected("a runtime argument holds a secret, for all to see; pass it by --env")
+        if self.sessions:
+            self.sessions.restore(self.enclosure.scratch.home)
+        self.enclosure.scratch.write(self.launch.files)
+
+    def start_event(self) -> Start:
+        enclosure, access = self.enclosure, self.access
+        return Start(
+            runtime=self.runtime.name,
+            sandbox=enclosure.sandbox.name,
+            network=NetworkSummary(
+                enclosure.network.mode, enclosure.network.allow, enclosure.confined
+            ),
+            deny_read=enclosure.deny_read,
+            model=self.request.model if access.model else None,
+            cwd=self.around.cwd,
+            argv=self.argv,
+            env=tuple(sorted(self.env)),
+            auth=AuthSummary(access.source, enclosure.confined and access.route is not None),
+        )
+
+    def _schema(self) -> "AnswerSchema | None":
+        if self.request.output_schema is None:
+            return None
+        from agentrun.run.answer import AnswerSchema
+
+        return AnswerSchema(self.request.output_schema)
+
+    def _sessions(self) -> "Sessions | None":
+        request = self.request
+        if not request.session_dir:
+            if request.resume:
+                raise Rejected("--resume needs the folder that holds it; add --session-dir DIR")
+            return None
+        from agentrun.run.session import Sessions
+
+        sessions = Sessions(request.session_dir, self.runtime, self.around.cwd, self.cleanup)
+        if request.resume:
+            sessions.open(request.resume)
+        return sessions
+
+    def _plan(self, invocation: Invocation) -> Launch:
+        try:
+            self.adapter = self.runtime.adapter()
+            launch = self.adapter.plan(invocation)
+            for name in launch.files:
+                if os.path.isabs(name) or ".." in name.split("/"):
+                    raise ValueError(f"its file {name} is not in the private HOME")
+            if "\0" in "".join((*launch.args, *launch.env, *launch.env.values())):
+                raise ValueError("an argument or variable holds NUL")
+        except Rejected:
+            raise
+        except (Exception, SystemExit) as error:
+            raise Rejected(
+                f"the adapter of {self.runtime.name} is broken ({type(error).__name__}: {error}); "
+                "update its plugin",
+                failure="incompatible",
+            ) from error
+        return launch
+
+    def _environment(self) -> dict[str, str]:
+        env, runtime = self.enclosure.env, self.runtime
+        consumed = {service.base_url_variable or "" for service in runtime.services}
+        consumed |= {key.variable for service in runtime.services for key in service.keys}
+        if runtime.services or runtime.key_variables:
+            consumed |= self.around.private.keys
+        secrets = [secret for secret in self.access.secrets if len(secret) >= MIN_LENGTH]
+        env = without(env, consumed, secrets) | dict(self.access.env)
+        for name, value in self.launch.env.items():
+            if name in self.around.passed and env.get(name, value) != value:
+                self.warnings.append(f"{name} is not passed on: {runtime.name} needs its own value")
+        return env | dict(self.launch.env)
+
+
+def find_program(runtime: Runtime, around: Surroundings) -> tuple[str, tuple[str, ...]]:
+    """The CLI's path, and the runtime args that are left for it."""
+    name, args = runtime.executable, around.request.args
+    if name is None:
+        if not args:
+            raise Rejected(f"{runtime.name} needs a command; add `-- COMMAND` at the end")
+        name, args = args[0], args[1:]
+    if program := around.find(name):
+        return program, args
+    install = f" (`{runtime.install}`)" if runtime.install else ""
+    raise Rejected(
+        f"{name} is not on PATH; install it{install}, or name its folder with --path",
+        failure="incompatible",
+    )
