@@ -1,4 +1,4 @@
-"""The contract of a Work provider. It does the work and says what it saw; the host keeps the record.
+"""The contract of a Work provider. It does the work and says what it saw; the host records that.
 
 The ledger stores a Plan's label and inputs, a Report, and attached refs, so none of those may
 hold a secret. It never stores args.

@@ -34,7 +34,7 @@ def launch(
             with theirs, store.folder(execution).turn.log.open("ab") as log:
                 runner = subprocess.Popen(
                     selfexec.command("execution", "_run", execution.id),
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     stdout=log,
                     stderr=log,
                     cwd=cwd,
