@@ -24,6 +24,15 @@ from agentrun.plugin import Failure
 #: The status of a call that was given up before any answer began.
 ABANDONED = 499
 
+_RAISE = "raise it to go further"
+_NO_USAGE = Failure(
+    "protocol",
+    "the model service reports no usage, so --max-tokens and --max-cost cannot be kept; "
+    "use --max-turns",
+)
+
+_Share = tuple[str | None, Counts]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
@@ -180,24 +189,32 @@ class Account:
     # Settlement
 
     def _totals(self) -> Totals:
-        flying = [(each.model, self._counts(each)) for each in self._open if each.accepted]
+        flying = [share for attempt in self._open for share in self._shares(attempt)]
         return Totals.of([*self._used.items(), *flying])
 
-    def _counts(self, attempt: Attempt) -> Counts:
+    def _shares(self, attempt: Attempt) -> list[_Share]:
+        """What the attempt has used of each model."""
         reading, asked = attempt.reading, attempt.call.model or ""
-        if self._spec.limits.max_cost is None or reading.counts == Counts():
-            return reading.counts
-        answered = attempt.model or asked
-        for model in (answered, asked) if same_model(asked, answered) else (answered,):
-            cost = prices.cost(self._spec.service, model, reading.counts, reading.long_cache_tokens)
-            if cost is not None:
-                return replace(reading.counts, cost_usd=cost)
-        return reading.counts
+        own = (attempt.model, reading.counts, reading.long_cache_tokens)
+        beside = [(model or attempt.model, counts, 0) for model, counts in reading.beside]
+        return [
+            (model, replace(counts, cost_usd=self._cost(asked, model or asked, counts, long)))
+            for model, counts, long in (own, *beside)
+            if model or counts != Counts()
+        ]
+
+    def _cost(self, asked: str, answered: str, counts: Counts, long_cache: int) -> float | None:
+        if self._spec.limits.max_cost is None or counts == Counts():
+            return None
+        # A snapshot may be newer than the table.
+        models = (answered, asked) if same_model(asked, answered) else (answered,)
+        costs = (prices.cost(self._spec.service, model, counts, long_cache) for model in models)
+        return next((cost for cost in costs if cost is not None), None)
 
     def _settle(self, attempt: Attempt) -> None:
-        call, fault, counts = attempt.call, attempt.fault, self._counts(attempt)
+        call, fault, shares = attempt.call, attempt.fault, self._shares(attempt)
         if attempt.accepted:
-            self._add(attempt, counts)
+            self._add(attempt, shares)
         if self._is_main(call):
             if attempt.model:
                 self._receipt.note(call.model, attempt.model)
@@ -209,29 +226,21 @@ class Account:
                 model=attempt.model,
                 status=attempt.status,
                 duration_ms=round((time.monotonic() - attempt.started) * 1000),
-                **vars(counts),
+                **vars(sum((counts for _, counts in shares), Counts())),
             )
         )
         if fault and fault.fatal_for in (("any", "tools") if call.offers_tools else ("any",)):
             self.give_up(fault.failure)
 
-    def _add(self, attempt: Attempt, counts: Counts) -> None:
-        if attempt.model or counts != Counts():
-            self._used[attempt.model] = self._used.get(attempt.model, Counts()) + counts
+    def _add(self, attempt: Attempt, shares: list[_Share]) -> None:
+        limits = self._spec.limits
         # The retry of an answer that broke off is the same turn.
         if self._is_turn(attempt.call) and (attempt.reading.complete or not attempt.fault):
             self._turns += 1
-        limits = self._spec.limits
-        if counts != Counts():
-            if limits.max_cost is not None and counts.cost_usd is None:
-                self._blind = Failure("model", prices.unpriced(attempt.model))
-        elif attempt.reading.complete and (limits.max_tokens, limits.max_cost) != (None, None):
+        for model, counts in shares:
+            self._used[model] = self._used.get(model, Counts()) + counts
+            if limits.max_cost is not None and counts.tokens and counts.cost_usd is None:
+                self._blind = Failure("model", prices.unpriced(model))
+        silent = attempt.reading.complete and attempt.reading.counts == Counts()
+        if silent and (limits.max_tokens, limits.max_cost) != (None, None):
             self._blind = _NO_USAGE
-
-
-_RAISE = "raise it to go further"
-_NO_USAGE = Failure(
-    "protocol",
-    "the model service reports no usage, so --max-tokens and --max-cost cannot be kept; "
-    "use --max-turns",
-)

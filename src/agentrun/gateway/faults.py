@@ -32,15 +32,12 @@ _QUOTA_CODES = {
 # The Messages API reports spent credit as a 400 with no code of its own.
 _QUOTA_MESSAGES = ("Your credit balance is too low", "You have reached your specified")
 _BAD_KEY_CODES = {"API_KEY_INVALID", "authentication_error", "invalid_api_key"}
-# The statuses that errors inside a 200 answer stand for.
-_STATUS_OF_CODE = {
-    "permission_error": 403,
-    "rate_limit_error": 429,
-    "rate_limit_exceeded": 429,
-    "invalid_request_error": 400,
-    "invalid_prompt": 400,
-    "context_length_exceeded": 400,
-}
+# The statuses that the codes of errors inside a 200 answer stand for. Any other is the server's.
+_STATUS_OF_CODE = (
+    ("permission_error", 403),
+    ("rate_limit", 429),
+    ("invalid_|not_found|too_large|context_length|image|policy|residency", 400),
+)
 _FIXES = {
     "auth": "check the key or log in again",
     "quota": "wait for the reset, add credit or use another runtime",
@@ -76,8 +73,8 @@ def of_reading(reading: Reading) -> Fault | None:
         error = _error_in(reading.error)
         status = count(error, "code") or 0
         if not 400 <= status <= 599:
-            known = (_STATUS_OF_CODE.get(code) for code in _codes(error))
-            status = next(filter(None, known), 500)
+            codes = " ".join(_codes(error))
+            status = next((each for code, each in _STATUS_OF_CODE if re.search(code, codes)), 500)
         return _classify(status, "sent an error inside its answer", error, {})
     if reading.truncated:
         detail = "the model's answer was cut off at its length limit; ask for smaller steps"
@@ -113,7 +110,7 @@ def _classify(status: int, event: str, error: Json, headers: Mapping[str, str]) 
     spent = bool(codes & _QUOTA_CODES) or message.startswith(_QUOTA_MESSAGES) or _is_daily(error)
     bad_key = status == 401 or (status != 403 and not spent and bool(codes & _BAD_KEY_CODES))
     kind = "auth" if bad_key else "quota" if spent else kind_of_status(status)
-    wait = _retry_after(headers, error) if kind in ("quota", "network") else None
+    wait = _retry_after(status, headers, error) if kind in ("quota", "network") else None
     long = wait is not None and wait > LONG_RESET_S
     said = f" ({one_line(message[:300])})" if message.strip() else ""
     reset = f", with a reset in {math.ceil(wait)} s" if wait and long else ""
@@ -122,7 +119,7 @@ def _classify(status: int, event: str, error: Json, headers: Mapping[str, str]) 
         return Fault(failure, fatal_for="any")
     if spent or status in (402, 403) or (status == 429 and long):
         return Fault(failure, fatal_for="tools")
-    passing = status in (408, 429) or status >= 500
+    passing = status in (408, 409, 429) or status >= 500
     return Fault(failure, passing and not long and headers.get("x-should-retry") != "false")
 
 
@@ -140,7 +137,7 @@ def _is_daily(error: Json) -> bool:
     )
 
 
-def _retry_after(headers: Mapping[str, str], error: Json) -> float | None:
+def _retry_after(status: int, headers: Mapping[str, str], error: Json) -> float | None:
     """Seconds until a call may succeed, from the most direct source that says."""
     milliseconds = _seconds(headers.get("retry-after-ms"))
     delays = (_seconds(text(detail, "retryDelay")) for detail in objects(error, "details"))
@@ -150,7 +147,7 @@ def _retry_after(headers: Mapping[str, str], error: Json) -> float | None:
         None if milliseconds is None else milliseconds / 1000,
         _until(headers.get("retry-after")),
         *delays,
-        max(_resets(headers), default=None),
+        max(_resets(headers), default=None) if status == 429 else None,
     )
     return next((round(wait, 3) for wait in sources if wait is not None), None)
 

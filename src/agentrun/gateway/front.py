@@ -13,7 +13,7 @@ import h11
 
 from agentrun.gateway.coding import CodingError, decoder
 from agentrun.network.http import Connection, Headers, end_to_end
-from agentrun.network.tunnel import ready
+from agentrun.network.sockets import ready
 from agentrun.textfile import MIB
 
 if TYPE_CHECKING:

@@ -5,7 +5,8 @@ import re
 from agentrun.events import ReceiptStatus
 
 # What names a snapshot or a way of serving, and not another model.
-_SUFFIX = re.compile(r"(-(\d{8}|\d{4}-\d\d-\d\d|\d\d-\d\d|0\d\d|\d{4}|latest|0|v\d+))+$")
+_SUFFIX = re.compile(r"(-(\d{8}|\d{4}-\d\d-\d\d|\d\d-\d\d|0\d\d|\d{4}|latest|0))+$")
+_SERVING = re.compile(r"(\[\w*\]|@.*|-v\d+:\d+|:(?!\d+(\.\d+)?b)[\w-]*)$")  # `:8b` is a size
 _VENDOR = re.compile(r"^([a-z]+\.)+(?=[a-z])")
 _MAX_NAME = 256
 
@@ -54,5 +55,5 @@ def same_model(asked: str, answered: str) -> bool:
 
 def _words(model: str) -> list[str]:
     name = _VENDOR.sub("", model[:_MAX_NAME].lower().rpartition("/")[2])
-    name = re.sub(r"(\[\w*\]|@.*|:(?!\d+(\.\d+)?b)[\w-]*)$", "", name)  # `:8b` is another model
+    name = _SERVING.sub("", name)
     return _SUFFIX.sub("", re.sub("[.:_]", "-", name)).split("-")

@@ -17,7 +17,7 @@ from agentrun.errors import Rejected
 from agentrun.gateway import faults
 from agentrun.gateway.account import Account, Attempt
 from agentrun.gateway.coding import CodingError
-from agentrun.gateway.front import response_head
+from agentrun.gateway.front import Refusal, response_head
 from agentrun.gateway.intake import Call
 from agentrun.gateway.meter import Meter
 from agentrun.gateway.protocols.base import Dialect
@@ -33,10 +33,12 @@ _ERROR_WAIT_S = 5.0
 # Usage may follow the last event that an agent waits for.
 _DRAIN_S = 2.0
 _WITHHELD = ("set-cookie", "alt-svc", "location")
+_END = h11.EndOfMessage()
+_NO_CREDENTIAL = Credential("authorization", "", "")
 
 
 @dataclass(frozen=True)
-class Route:
+class Setup:
     """What all calls of a run share."""
 
     spec: GatewaySpec
@@ -56,8 +58,8 @@ class _Error:
 
 
 class Relay:
-    def __init__(self, route: Route, call: Call, client: Connection) -> None:
-        self._route = route
+    def __init__(self, setup: Setup, call: Call, client: Connection) -> None:
+        self._setup = setup
         self._call = call
         self._client = client
         self._attempt: Attempt | None = None
@@ -88,11 +90,10 @@ class Relay:
         deadline.reschedule(asyncio.get_running_loop().time() + (_DRAIN_S if complete else 0))
 
     async def _carry(self) -> None:
-        account, waited = self._route.account, 0.0
+        account, waited = self._setup.account, 0.0
         for retry in range(MAX_RETRIES + 1):
             account.check_running()
             credential = await self._credential()
-            account.check_running()
             async with account.attempt(self._call) as self._attempt:
                 error = await self._try(self._attempt, credential)
             if error is None:
@@ -106,22 +107,23 @@ class Relay:
         await self._send(response_head(error.status, headers), h11.Data(error.body), _END)
 
     async def _credential(self) -> Credential:
-        if self._route.spec.script is not None:
+        if self._setup.spec.script is not None:
             return _NO_CREDENTIAL
         try:
-            credential = await self._route.spec.credential()
-            if not (credential.secret.isascii() and credential.secret.isprintable()):
+            credential = await self._setup.spec.credential()
+            secret = credential.secret.strip()
+            if not (secret.isascii() and secret.isprintable()):
                 raise Rejected("the key holds a character that no key has; copy it again")
         except Rejected as error:
-            self._route.account.give_up(Failure("auth", str(error)))
-            return _NO_CREDENTIAL
-        return replace(credential, secret=credential.secret.strip())
+            self._setup.account.give_up(Failure("auth", str(error)))
+            raise Refusal(401, str(error)) from None
+        return replace(credential, secret=secret)
 
     def _pause(self, fault: faults.Fault | None, retry: int) -> float | None:
         if not fault or not fault.transient or retry == MAX_RETRIES or self._call.route != "answer":
             return None
         # The spread keeps parallel runs from coming back all at once.
-        backoff: float = self._route.spec.retry_pause_s * 2**retry * random.uniform(0.75, 1)
+        backoff: float = self._setup.spec.retry_pause_s * 2**retry * random.uniform(0.75, 1)
         return max(backoff, fault.failure.retry_after_s or 0)
 
     async def _try(self, attempt: Attempt, credential: Credential) -> _Error | None:
@@ -130,7 +132,7 @@ class Relay:
         key = {credential.header.lower(): (credential.prefix + credential.secret).strip()}
         try:
             keyed = replace(request, headers={**request.headers, **key})
-            async with self._route.upstream.send(keyed) as response:
+            async with self._setup.upstream.send(keyed) as response:
                 attempt.status = response.status
                 passed = {k: v for k, v in response.headers.items() if k not in _WITHHELD}
                 response = replace(response, headers=scrubber.headers(passed))
@@ -140,7 +142,7 @@ class Relay:
                 return await self._read_error(attempt, response, scrubber)
         except OSError as error:
             attempt.status = 502
-            attempt.fault = faults.of_connection(self._route.host, error)
+            attempt.fault = faults.of_connection(self._setup.host, error)
             return self._own_error(attempt.fault)
 
     async def _read_error(self, attempt: Attempt, response: Response, scrubber: Scrubber) -> _Error:
@@ -160,14 +162,15 @@ class Relay:
         return _Error(response.status, response.headers, body)
 
     def _own_error(self, fault: faults.Fault) -> _Error:
-        body = self._route.dialect.error(502, f"agentrun: {fault.failure.detail}")
+        body = self._setup.dialect.error(502, f"agentrun: {fault.failure.detail}")
         return _Error(502, {"content-type": "application/json"}, json.dumps(body).encode())
 
     async def _pass(self, attempt: Attempt, response: Response, scrubber: Scrubber) -> None:
-        reading = attempt.reading
-        meter, broken = Meter(self._route.dialect, reading), None
-        headers = dict(response.headers)
-        await self._send(response_head(response.status if response.status != 204 else 200, headers))
+        reading, broken = attempt.reading, None
+        meter = Meter(self._setup.dialect, reading)
+        # The body is sent in chunks, which a 204 may not have.
+        status = 200 if response.status == 204 else response.status
+        await self._send(response_head(status, response.headers))
         try:
             async for chunk in response.body:
                 # Read first: the agent may answer this piece with its next call.
@@ -179,16 +182,15 @@ class Relay:
             broken = faults.CUT
         except CodingError as error:
             broken = faults.Fault(Failure("protocol", f"{error}; check --base-url"))
-        finally:
+        finally:  # also when the call is given up, which is no fault
             meter.close()
-            if reading.complete or reading.error:
-                attempt.fault = faults.of_reading(reading)
-        if self._call.route == "answer" and not (reading.complete or reading.error):
+            if reading.has_ended:
+                attempt.fault, broken = faults.of_reading(reading), None
+        if not reading.has_ended and self._call.route == "answer":
             attempt.fault = broken or faults.of_reading(reading)
-            broken = attempt.fault if attempt.fault is faults.CUT else broken
-        if broken and not (reading.complete or reading.error):
+        if broken := broken or (attempt.fault if attempt.fault is faults.CUT else None):
             # Left without its end, the answer is as broken for the agent as it was for us.
-            self._route.warn(broken.failure.detail)
+            self._setup.warn(broken.failure.detail)
         else:
             await self._send(_END)
 
@@ -196,7 +198,3 @@ class Relay:
         if not self._client.writer.is_closing():
             with suppress(OSError):  # the watcher sees it too, and decides
                 await self._client.send(*events)
-
-
-_END = h11.EndOfMessage()
-_NO_CREDENTIAL = Credential("authorization", "", "")

@@ -13,7 +13,7 @@ from agentrun.gateway.front import Refusal, header_map, listen, read_body
 from agentrun.gateway.intake import Intake
 from agentrun.gateway.protocols import DIALECTS
 from agentrun.gateway.protocols.base import Dialect
-from agentrun.gateway.relay import Relay, Route
+from agentrun.gateway.relay import Relay, Setup
 from agentrun.gateway.spec import GatewaySpec
 from agentrun.gateway.upstream import Upstream
 from agentrun.network.http import MAX_HEAD_BYTES, Connection
@@ -39,7 +39,7 @@ class Gateway:
         self._dialect = dialect = DIALECTS[spec.service.protocol]
         self._account = Account(spec, emit, stop)
         self._intake = Intake(spec, dialect, self._warn)
-        self._route = Route(spec, dialect, *_upstream(spec, dialect), self._account, self._warn)
+        self._setup = Setup(spec, dialect, *_upstream(spec, dialect), self._account, self._warn)
         self._connections = 0
         self._held_bytes = 0
         self._warned: set[str] = set()
@@ -49,7 +49,7 @@ class Gateway:
         try:
             await listen(listener, self._attend, most=self._capacity.connections + _MAX_REFUSING)
         finally:
-            self._route.upstream.close()
+            self._setup.upstream.close()
 
     def report(self) -> Report:
         return self._account.report()
@@ -93,7 +93,7 @@ class Gateway:
             call = self._intake.add_body(call, await read_body(client, head, limit, hold))
             self.in_flight += 1
             try:
-                await Relay(self._route, call, client).run()
+                await Relay(self._setup, call, client).run()
             finally:
                 self.in_flight -= 1
         finally:

@@ -87,12 +87,18 @@ class Reading:
     counts: Counts = field(default_factory=Counts)
     #: The cache writes that are kept for an hour, which cost more.
     long_cache_tokens: int = 0
+    #: What the provider spent for this call outside `counts`, and on which model if another.
+    beside: list[tuple[str | None, Counts]] = field(default_factory=list)
     #: The protocol's own mark of an end has come.
     complete: bool = False
     #: The model stopped for lack of room.
     truncated: bool = False
     #: An error that came in place of the answer, or inside it.
     error: Json | None = None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.complete or self.error is not None
 
     def update(self, **counts: int | None) -> None:
         """Take the counts that are known. Streams give running totals, never increments."""

@@ -15,9 +15,9 @@ from agentrun.gateway.protocols.base import (
     keep_tools,
     object_at,
 )
-from agentrun.plugin import count, objects, text
+from agentrun.plugin import Counts, count, objects, text
 
-_CLIENT_TOOLS = ("custom", "bash_", "text_editor_", "computer_", "memory_")
+_CLIENT_TOOLS = ("custom", "bash_", "text_editor_", "computer_", "browser_", "memory_")
 _OFFLINE_TOOLS = (*_CLIENT_TOOLS, "tool_search_tool_", "advisor_", "wait_")
 _ERROR_TYPES = {
     401: "authentication_error",
@@ -39,14 +39,17 @@ class Messages(Dialect):
     named_events = True
 
     def tools(self, body: Json) -> list[Tool]:
-        return [
-            Tool.of(tool)
-            for tool in objects(body, "tools")
-            if _type(tool).startswith(_CLIENT_TOOLS)
-        ]
+        added = (_added(block) for each in _messages(body) for block in objects(each, "content"))
+        tools = [*objects(body, "tools"), *filter(None, added)]
+        return [Tool.of(tool) for tool in tools if _type(tool).startswith(_CLIENT_TOOLS)]
 
     def remove_web_tools(self, body: Json) -> list[str]:
-        gone = keep_tools(body, lambda tool: _type(tool).startswith(_OFFLINE_TOOLS))
+        gone = keep_tools(body, _is_offline)
+        for message in _messages(body):
+            blocks = objects(message, "content")
+            if added := [_type(_added(each)) for each in blocks if not _is_offline(_added(each))]:
+                message["content"] = [each for each in blocks if _is_offline(_added(each))]
+                gone += added
         return gone + drop_keys(body, "mcp_servers", "container")
 
     def read(self, event: Json, reading: Reading) -> None:
@@ -55,6 +58,8 @@ class Messages(Dialect):
                 _read_message(message, reading)
             case {"type": "message_delta"}:
                 _read_message({**event, **object_at(event, "delta")}, reading)
+            case {"type": "content_block_start", "content_block": {"type": "fallback"} as block}:
+                reading.model = text(block, "to", "model") or reading.model
             case {"type": "message_stop"}:
                 reading.complete = True
             case {"type": "message"}:
@@ -69,7 +74,7 @@ class Messages(Dialect):
         return {"type": "error", "error": {"type": kind, "message": message}}
 
     def history(self, body: Json) -> Iterator[Entry]:
-        for message in objects(body, "messages"):
+        for message in _messages(body):
             blocks, words = objects(message, "content"), content_text(message.get("content"))
             if message.get("role") == "assistant":
                 yield from [
@@ -126,18 +131,42 @@ class Messages(Dialect):
         yield {"type": "message_stop"}
 
 
+def _messages(body: Json) -> list[Json]:
+    return objects(body, "messages")
+
+
+def _added(block: Json) -> Json:
+    """The tool that a block defines in the middle of the conversation, if it does."""
+    adds = block.get("type") == "tool_addition"
+    return object_at(object_at(block, "tool"), "definition") if adds else {}
+
+
 def _type(tool: Json) -> str:
     return text(tool, "type") or "custom"
 
 
+def _is_offline(tool: Json) -> bool:
+    return _type(tool).startswith(_OFFLINE_TOOLS)
+
+
+def _counts(usage: Json) -> Counts:
+    return Counts(
+        input_tokens=count(usage, "input_tokens"),
+        output_tokens=count(usage, "output_tokens"),
+        cache_read_tokens=count(usage, "cache_read_input_tokens"),
+        cache_write_tokens=count(usage, "cache_creation_input_tokens"),
+    )
+
+
 def _read_message(message: Json, reading: Reading) -> None:
     reading.model = text(message, "model") or reading.model
-    reading.update(
-        input_tokens=count(message, "usage", "input_tokens"),
-        output_tokens=count(message, "usage", "output_tokens"),
-        cache_read_tokens=count(message, "usage", "cache_read_input_tokens"),
-        cache_write_tokens=count(message, "usage", "cache_creation_input_tokens"),
-    )
+    reading.update(**vars(_counts(object_at(message, "usage"))))
+    if iterations := objects(message, "usage", "iterations"):
+        reading.beside = [
+            (text(each, "model"), _counts(each))
+            for each in iterations
+            if each.get("type") in ("compaction", "advisor_message")
+        ]
     if long := count(message, "usage", "cache_creation", "ephemeral_1h_input_tokens"):
         reading.long_cache_tokens = long
     if message.get("stop_reason") in ("max_tokens", "model_context_window_exceeded"):

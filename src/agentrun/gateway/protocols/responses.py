@@ -12,6 +12,7 @@ from agentrun.gateway.protocols.base import (
     Reply,
     Tool,
     content_text,
+    drop_keys,
     keep_tools,
     object_at,
     uncached,
@@ -23,7 +24,7 @@ _CLIENT_TOOLS = ("function", "custom", "local_shell", "shell", "apply_patch", "c
 _OFFLINE_TOOLS = (
     *_CLIENT_TOOLS,
     *("namespace", "computer_use_preview", "tool_search", "programmatic_tool_calling"),
-    *("file_search", "image_generation"),
+    *("file_search", "image_generation", "clock", "video_read"),
 )
 
 
@@ -38,7 +39,7 @@ class Responses(Dialect):
 
     def ask_for_usage(self, body: Json) -> bool:
         # An answer made in the background would be billed without passing the meter.
-        return bool(body.get("background") and body.pop("background"))
+        return bool(drop_keys(body, "background", "background_options"))
 
     def tools(self, body: Json) -> list[Tool]:
         return [
@@ -53,7 +54,8 @@ class Responses(Dialect):
         ]
 
     def remove_web_tools(self, body: Json) -> list[str]:
-        return [kind for holder in _holders(body) for kind in keep_tools(holder, _is_offline)]
+        gone = [kind for holder in _holders(body) for kind in keep_tools(holder, _is_offline)]
+        return gone + drop_keys(body, "prompt")  # a saved prompt brings its own tools
 
     def read(self, event: Json, reading: Reading) -> None:
         match event:

@@ -10,12 +10,10 @@ from dataclasses import replace
 
 from agentrun.counts import Counts
 from agentrun.gateway.protocols.base import Call, Dialect, Json, Reply
-from agentrun.gateway.script import USAGE, Ending, Script, Wait
+from agentrun.gateway.script import Ending, Script, Wait
 from agentrun.gateway.scripted.position import Move, Player
 from agentrun.gateway.scripted.tools import NoSuchTool
 from agentrun.gateway.upstream import Request, Response
-
-SIDE_ANSWER = "Scripted run"
 
 
 class ScriptedModel:
@@ -45,12 +43,8 @@ class ScriptedModel:
         body = json.loads(request.body)
         model = self._script.model or dialect.model(path, body) or "scripted"
         streams = dialect.streams(path, body)
-        if not (tools := dialect.tools(body)):
-            return self._speak(
-                Reply(id="side", model=model, usage=USAGE, text=SIDE_ANSWER), streams
-            )
         try:
-            move = self._player.move(list(dialect.history(body)), tools)
+            move = self._player.move(list(dialect.history(body)), dialect.tools(body))
         except NoSuchTool as kind:
             message = f"the script needs a {kind} tool and this CLI offers none; remove that step"
             return _json(400, dialect.error(400, message), {"x-should-retry": "false"})
@@ -93,7 +87,7 @@ class ScriptedModel:
             return _json(200, dialect.whole(reply), cut=end == "cut")
         events = list(dialect.events(reply))
         if end in ("cut", "error"):
-            events = events[: len(events) // 2]
+            events = events[: max(1, (len(events) - 1) // 2)]  # up to the first piece of text
         if end == "error":
             events.append(dialect.error_event("scripted failure"))
         frames = [dialect.frame(event) for event in events]

@@ -8,6 +8,7 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from agentrun.gateway.protocols.base import Call, Entry, Tool
 from agentrun.gateway.script import Billing, Fail, Say, Script, Step, Subagent, Wait
@@ -43,7 +44,8 @@ class Player:
         turns = list(_turns(owner, steps))
         finished, results = self._progress(history, steps)
         serial = sum(entry.kind in ("call", "said") for entry in history)
-        hurdles, answer, billing = _replay(turns[finished % len(turns)], results, tools, serial)
+        turn = turns[finished % len(turns)]
+        hurdles, answer, billing = _replay(turn, results, tools, serial) if tools else _aside(turn)
         name = f"scr{self._fingerprint}x{owner.replace('.', 'x')}n{serial}"
         step = f"{owner}/{finished}/{len(results)}"
         return Move(id=name, step=step, hurdles=hurdles, answer=answer, billing=billing)
@@ -63,7 +65,7 @@ class Player:
 
     def _progress(self, history: Sequence[Entry], steps: Sequence[Step]) -> tuple[int, list[Entry]]:
         """How many turns have ended, and the result of each of this script's calls since."""
-        broken = [step.text for step in steps if isinstance(step, Say) and step.end]
+        broken = [step for step in steps if isinstance(step, Say) and step.end]
         finished, results, last = 0, list[Entry](), Entry("prompt")
         for index, entry in enumerate(history):
             if entry.kind == "call":
@@ -82,14 +84,17 @@ class Player:
         return found is None or found[1] == self._fingerprint
 
 
-def _ends_turn(entry: Entry, last: Entry, broken: list[str], after: Sequence[Entry]) -> bool:
+def _ends_turn(entry: Entry, last: Entry, broken: list[Say], after: Sequence[Entry]) -> bool:
     if entry.kind == "prompt":
         # A CLI may stop at its structured output without asking the model for a last word.
         return last.kind == "call" and last.text == "StructuredOutput"
     if entry.kind != "said" or any(following.kind == "call" for following in after):
         return False
     # A CLI that asks the model to go on after a broken answer is still in the same turn.
-    return not any(text.startswith(entry.text) for text in broken)
+    return not any(
+        say.text.startswith(entry.text) and (say.end == "length" or entry.text != say.text)
+        for say in broken
+    )
 
 
 def _turns(owner: str, steps: Sequence[Step]) -> Iterator[list[_Numbered]]:
@@ -102,6 +107,15 @@ def _turns(owner: str, steps: Sequence[Step]) -> Iterator[list[_Numbered]]:
             turn = []
     if turn or not steps:
         yield turn
+
+
+def _aside(turn: list[_Numbered]) -> tuple[tuple[Wait | Fail, ...], Say, Billing]:
+    """A call that offers no tools, such as for a title, meets only what it cannot use up."""
+    steps = [step for _, step in turn]
+    opening = takewhile(lambda step: isinstance(step, Wait | Fail), steps)
+    lasting = tuple(step for step in opening if isinstance(step, Fail) and step.times is None)
+    say = next((step for step in steps if isinstance(step, Say)), _DONE)
+    return lasting, Say(say.text), Billing()
 
 
 def _replay(

@@ -1,0 +1,222 @@
+"""Which errors are retried, which end the run, and what each is called."""
+
+import socket
+import ssl
+import time
+from email.utils import formatdate
+from types import SimpleNamespace
+
+import pytest
+import trustme
+
+from agentrun.gateway.faults import of_status
+from gateway.harness import HANG_UP, MESSAGE, OPENING, reply, sse, wait_until
+
+
+@pytest.mark.parametrize(
+    ("step", "kind", "tries", "fatal"),
+    [
+        ({"fail": 401}, "auth", 1, True),
+        ({"fail": 403}, "auth", 1, True),
+        ({"fail": 402}, "quota", 1, True),
+        ({"fail": 429, "retry_after": 61}, "quota", 1, True),
+        ({"fail": 429, "code": "insufficient_quota"}, "quota", 1, True),
+        ({"fail": 429}, "quota", 4, False),
+        ({"fail": 400}, "model", 1, False),
+        ({"fail": 404}, "model", 1, False),
+        ({"fail": 500}, "network", 4, False),
+        ({"fail": 529}, "network", 4, False),
+        ({"fail": 503, "retry_after": 600}, "network", 1, False),
+    ],
+    ids=str,
+)
+def test_a_status_has_its_kind(start, protocol, step, kind, tries, fatal):
+    gateway = start([step], protocol)
+
+    assert gateway.ask().status == step["fail"]
+
+    report = gateway.close()
+    assert (report.failure.kind, report.fatal, len(gateway.stops)) == (kind, fatal, fatal)
+    assert report.failure.retry_after_s == step.get("retry_after")
+    assert [call.status for call in gateway.calls] == [step["fail"]] * tries
+    assert (report.usage.input_tokens, report.receipt) == (None, "not-observable")
+
+
+@pytest.mark.parametrize(
+    ("status", "fatal"), [(401, True), (402, False), (403, False), (429, False)]
+)
+def test_only_a_bad_key_on_a_side_call_ends_the_run(start, model, status, fatal):
+    gateway = start(model({"fail": status, "retry_after": 3600}))
+    gateway.ask(tools=False)
+    assert gateway.close().fatal == fatal
+
+
+def test_nothing_is_sent_after_a_fatal_failure(start, model):
+    provider = model({"fail": 401})
+    gateway = start(provider)
+    assert [gateway.ask().status for _ in range(3)] == [401, 400, 400]
+    assert (len(provider.requests), len(gateway.stops)) == (1, 1)
+
+
+def test_a_short_outage_is_not_seen_by_the_agent(start, canned):
+    gateway = start(canned([HANG_UP], b"not HTTP\r\n\r\n", reply(529), reply(200, MESSAGE)))
+    assert gateway.ask().status == 200
+    assert [call.status for call in gateway.calls] == [502, 502, 529, 200]
+    assert gateway.close().failure is None
+
+
+def test_a_retry_waits_as_long_as_it_is_told(start, canned):
+    gateway = start(canned(reply(429, b"", {"retry-after-ms": 200}), reply(200, MESSAGE)))
+    began = time.monotonic()
+    assert gateway.ask().status == 200
+    assert time.monotonic() - began >= 0.2
+
+
+def test_a_call_that_waits_for_its_retry_is_in_flight_until_the_agent_leaves(start, canned):
+    gateway = start(canned(reply(429, b"", {"retry-after": 59})))
+    client = gateway.begin()
+    wait_until(lambda: gateway.calls)
+    assert gateway.gateway.in_flight == 1
+    client.close()
+    wait_until(lambda: gateway.gateway.in_flight == 0)
+    assert (len(gateway.calls), gateway.close().failure.retry_after_s) == (1, 59)
+
+
+def test_a_provider_may_forbid_the_retry(start, canned):
+    provider = canned(reply(500, b"", {"x-should-retry": "false"}))
+    assert (start(provider).ask().status, len(provider.requests)) == (500, 1)
+
+
+def test_a_provider_that_is_down_is_a_network_failure(start):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        gateway = start(SimpleNamespace(url=f"http://{address}"))
+        assert gateway.ask().status == 502
+    failure = gateway.close().failure
+    assert (failure.kind, len(gateway.calls)) == ("network", 4)
+    assert f"{address}: Connection refused" in failure.detail
+
+
+def test_a_certificate_for_another_name_is_not_trusted(start, model, tmp_path):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("other.example").configure_cert(context)
+    authority.cert_pem.write_to_path(str(tmp_path / "ca.pem"))
+    provider = model(tls=context)
+    gateway = start(provider, environ={"SSL_CERT_FILE": str(tmp_path / "ca.pem")})
+    assert (gateway.ask().status, provider.requests) == (502, [])
+    assert "mismatch" in gateway.close().failure.detail
+
+
+def test_the_failure_is_that_of_the_last_main_call(start, canned):
+    bad, good = reply(400), reply(200, MESSAGE)
+    gateway = start(canned(bad, good, bad, bad, bad, good, good), subagent_headers=("X-Sub",))
+    main, side, subagent = {}, {"tools": False}, {"headers": {"x-sub": "1"}}
+    failed = []
+    for call in (main, main, side, subagent, main, side, subagent):
+        gateway.ask(**call)
+        failed.append(gateway.gateway.report().failure is not None)
+    assert failed == [True, False, False, False, True, True, True]
+
+
+def failed(code):
+    return {"type": "response.failed", "response": {"error": {"code": code, "message": "No."}}}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "events", "kind", "fatal"),
+    [
+        (
+            "messages",
+            [OPENING, {"type": "error", "error": {"type": "overloaded_error"}}],
+            "network",
+            False,
+        ),
+        ("messages", [{"type": "error", "error": {"type": "billing_error"}}], "quota", True),
+        ("responses", [failed("insufficient_quota")], "quota", True),
+        ("responses", [failed("rate_limit_exceeded")], "quota", False),
+        ("responses", [failed("context_length_exceeded")], "model", False),
+        ("responses", [failed("image_too_small")], "model", False),
+        (
+            "responses",
+            [{"type": "error", "code": "server_error", "message": "No."}],
+            "network",
+            False,
+        ),
+        ("chat", [{"error": {"code": 402, "message": "No."}}], "quota", True),
+        ("gemini", [{"error": {"code": 503, "status": "UNAVAILABLE"}}], "network", False),
+    ],
+)
+def test_an_error_inside_a_stream_has_its_kind(start, canned, protocol, events, kind, fatal):
+    gateway = start(canned(reply(200, sse(*events))), protocol)
+    assert gateway.ask()[2:] == (sse(*events), True)
+    report = gateway.close()
+    assert (report.failure.kind, report.fatal) == (kind, fatal)
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "kind", "fatal_for"),
+    [
+        (
+            400,
+            '{"error": {"type": "invalid_request_error", "message": "Your credit balance is too low"}}',
+            "quota",
+            "tools",
+        ),
+        (
+            429,
+            '{"error": {"type": "usage_limit_reached", "resets_in_seconds": 9}}',
+            "quota",
+            "tools",
+        ),
+        (
+            400,
+            '[{"error": {"code": 400, "details": [{"reason": "API_KEY_INVALID"}]}}]',
+            "auth",
+            "any",
+        ),
+        (
+            429,
+            '{"error": {"details": [{"violations": [{"quotaId": "RequestsPerDay"}]}]}}',
+            "quota",
+            "tools",
+        ),
+        (400, '{"error": {"message": "the prompt says: 401 insufficient_quota"}}', "model", "none"),
+        (502, "<html>Bad \x1b[2J\ngateway</html>", "network", "none"),
+    ],
+)
+def test_each_providers_error_body_is_understood(status, body, kind, fatal_for):
+    fault = of_status(status, {}, body.encode())
+    assert (fault.failure.kind, fault.fatal_for) == (kind, fatal_for)
+    assert fault.failure.detail.isprintable()
+
+
+def test_each_way_to_state_a_reset_is_understood():
+    then = int(time.time()) + 3600
+    stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(then))
+    tokens = {"x-ratelimit-reset-tokens": "59m60s", "x-ratelimit-remaining-tokens": "0"}
+    unspent = {"x-ratelimit-reset-requests": "9h", "x-ratelimit-remaining-requests": "7"}
+    for headers, error in [
+        ({"retry-after": "3600"}, "{}"),
+        ({"retry-after": formatdate(then, usegmt=True)}, "{}"),
+        ({"retry-after-ms": "3600000", "retry-after": "1"}, "{}"),
+        ({"anthropic-ratelimit-tokens-reset": stamp}, "{}"),
+        ({"anthropic-ratelimit-unified-reset": str(then)}, "{}"),
+        ({"x-ratelimit-reset": str(then * 1000)}, "{}"),
+        (tokens | unspent, "{}"),
+        ({}, f'{{"resets_at": {then}}}'),
+        ({}, '{"details": [{"retryDelay": "3600s"}]}'),
+    ]:
+        fault = of_status(429, headers, f'{{"error": {error}}}'.encode())
+        assert fault.failure.retry_after_s == pytest.approx(3600, abs=120), (headers, error)
+        assert fault.fatal_for == "tools"
+
+
+@pytest.mark.parametrize("value", ["", "soon", "-5", "nan", "inf", "1e999", "9" * 500])
+def test_a_reset_that_makes_no_sense_is_unknown(value):
+    fault = of_status(429, {"retry-after": value}, b"")
+    assert (fault.failure.retry_after_s, fault.transient) == (None, True)
+
+
+def test_a_rate_limits_reset_says_nothing_of_an_outage():
+    assert of_status(500, {"x-ratelimit-reset": "3600"}, b"").transient

@@ -1,0 +1,185 @@
+"""The scripted model finds its step from the conversation, and its tools from the request."""
+
+import json
+
+import pytest
+
+from agentrun.counts import Counts
+from agentrun.gateway.protocols.base import Call, Entry, Tool
+from agentrun.gateway.script import Fail, Say, Wait, parse_script
+from agentrun.gateway.scripted.position import Player
+from gateway.harness import call_for, wait_until
+
+
+def tool(name, *required, description="", **optional):
+    properties = {key: {"type": "string"} for key in required} | optional
+    return Tool(name, {"properties": properties, "required": list(required)}, description)
+
+
+BASH = tool("Bash", "command")
+
+
+class Talk:
+    """An agent that does as the model says. A new player each time shows that none remembers."""
+
+    def __init__(self, steps, *tools, prompt="Go."):
+        self.steps, self.tools, self.history = steps, tools or (BASH,), [Entry("prompt", prompt)]
+
+    def peek(self):
+        return Player(parse_script(self.steps)).move(self.history, self.tools)
+
+    def step(self, result="ok", error=False):
+        move = self.peek()
+        if isinstance(call := move.answer, Call):
+            self.history.append(Entry("call", call.tool.name, move.id))
+            self.history.append(Entry("result", result, error=error))
+            return call.tool.name, call.input
+        self.history += [Entry("said", move.answer.text), Entry("prompt", "Again.")]
+        return move.answer.text
+
+
+def ran(command):
+    return "Bash", {"command": command}
+
+
+def test_each_resume_plays_the_next_turn_and_then_the_first_again():
+    talk = Talk([{"run": "a"}, {"run": "b"}, {"say": "One."}, {"run": "c"}])
+    played = [talk.step() for _ in range(6)]
+    assert played == [ran("a"), ran("b"), "One.", ran("c"), "Done.", ran("a")]
+    assert len({entry.id for entry in talk.history if entry.kind == "call"}) == 4
+
+
+def test_a_resume_with_another_script_starts_at_its_first_step():
+    talk = Talk([{"run": "a"}, {"run": "b"}])
+    talk.step()
+    talk.steps = [{"run": "c"}]
+    assert [talk.step(), talk.step()] == [ran("c"), "Done."]
+
+
+def test_a_wait_or_failure_stands_before_its_own_step_only():
+    talk = Talk([{"wait": 1}, {"run": "a"}, {"fail": 500}, {"say": "Hi."}])
+    assert talk.peek().hurdles == (Wait(1),)
+    talk.step()
+    assert talk.peek().hurdles == (Fail(500),)
+
+
+def test_going_on_after_a_broken_answer_is_the_same_turn():
+    talk = Talk([{"run": "a"}, {"say": "Hello.", "cut": True, "times": 1}, {"say": "Second."}])
+    talk.step()
+    talk.history += [Entry("said", "Hel"), Entry("prompt", "Go on.")]
+    assert [talk.step(), talk.step()] == ["Hello.", "Second."]
+
+
+@pytest.mark.parametrize(
+    ("offered", "arguments"),
+    [
+        (tool("bash", "command", "description"), {"description": "Run a scripted command"}),
+        (tool("run_shell_command", "command"), {}),
+        (tool("Shell", "command"), {}),
+        (tool("shell", command={"type": "array"}), {"command": ["bash", "-c", "ls"]}),
+    ],
+)
+def test_a_command_goes_to_the_clis_own_shell(offered, arguments):
+    talk = Talk([{"run": "ls"}], tool("other"), offered)
+    assert talk.step() == (offered.name, {"command": "ls", **arguments})
+
+
+def test_a_command_that_outlasts_its_call_is_polled_to_its_end():
+    talk = Talk([{"run": "ls"}], tool("exec_command", "cmd"), tool("write_stdin"))
+    running = "Process running with session ID 7\nOutput:\n"
+    assert talk.step(running) == ("exec_command", {"cmd": "ls"})
+    assert talk.step(f"Process exited\nOutput:\n{running}")[1]["session_id"] == 7
+    assert talk.step() == "Done."
+
+
+def test_a_file_that_must_be_read_first_is_read_and_written_again():
+    tools = tool("Write", "file_path", "content"), tool("Read", "file_path")
+    talk = Talk([{"write": "a", "content": "x"}], *tools)
+    write = ("Write", {"file_path": "a", "content": "x"})
+    assert talk.step("File has not been read yet.", error=True) == write
+    assert [talk.step() for _ in range(3)] == [("Read", {"file_path": "a"}), write, "Done."]
+
+
+def test_a_file_becomes_a_patch_where_there_is_no_tool_to_write():
+    talk = Talk([{"write": "a", "content": "x\n\ny\n"}], Tool("apply_patch", freeform=True))
+    assert talk.step()[1] == "*** Begin Patch\n*** Add File: a\n+x\n+\n+y\n*** End Patch\n"
+
+
+def test_a_subagent_plays_its_own_steps():
+    inner = {"subagent": "Deeper.", "steps": [{"say": "Deepest."}]}
+    steps = [{"run": "a"}, {"subagent": "Look.", "steps": [{"run": "b"}, inner]}, {"say": "End."}]
+    tools = BASH, tool("Agent", "prompt", "description")
+    main = Talk(steps, *tools)
+    main.step()
+    child = Talk(steps, *tools, prompt=main.step()[1]["prompt"])
+    assert child.step() == ran("b")
+    grandchild = Talk(steps, *tools, prompt=child.step()[1]["prompt"])
+    assert [grandchild.step(), child.step(), main.step()] == ["Deepest.", "Done.", "End."]
+
+
+def test_a_json_answer_goes_through_the_clis_tool_for_it():
+    talk = Talk([{"say": '{"ok": true}'}], BASH, tool("StructuredOutput"))
+    assert talk.step() == ("StructuredOutput", {"ok": True})
+    assert talk.peek().answer == Say('{"ok": true}')
+
+
+def test_a_step_that_the_cli_has_no_tool_for_is_an_error(start):
+    gateway = start([{"subagent": "Look."}])
+    assert gateway.ask().status == 400
+    assert "needs a subagent tool" in gateway.close().failure.detail
+
+
+def test_a_side_call_uses_up_nothing(start, protocol):
+    gateway = start(
+        [{"fail": 400, "times": 1}, {"wait": 0}, {"run": "ls"}, {"say": "Hi"}], protocol
+    )
+    assert b'"Hi"' in gateway.ask(tools=False, stream=False).body
+    assert gateway.ask().status == 400
+    first, retry = gateway.ask(), gateway.ask()
+    assert b'"bash"' in first.body and retry.body == first.body
+
+
+def test_a_step_names_its_model_and_usage(start, protocol):
+    step = {"say": "Hi.", "model": "other", "usage": {"input_tokens": 5, "cache_write_tokens": 0}}
+    gateway = start({"model": "unused", "steps": [step]}, protocol)
+    gateway.ask()
+    report = gateway.close()
+    assert (report.receipt, report.usage.by_model["other"].tokens) == ("mismatch", 435)
+
+
+def test_a_script_needs_no_credential(start):
+    assert start([], credential=None).ask().status == 200
+
+
+def test_a_wait_keeps_the_call_in_flight(start):
+    gateway = start([{"wait": 3600}])
+    gateway.begin()
+    wait_until(lambda: gateway.gateway.in_flight == 1)
+    gateway.close()
+    assert [call.status for call in gateway.calls] == [499]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "path", "key"),
+    [
+        ("messages", "/v1/messages/count_tokens", "input_tokens"),
+        ("gemini", "/v1beta/models/m:countTokens", "totalTokens"),
+    ],
+)
+def test_tokens_are_counted(start, protocol, path, key):
+    assert json.loads(start([], protocol).ask(path).body)[key] > 0
+
+
+def test_the_model_server_wants_its_key_and_records_each_request(start, model):
+    provider = model()
+    gateway = start(provider, base_url=f"{provider.url}/any/prefix")
+    provider_itself = start(provider)
+    provider_itself.port = int(provider.url.rpartition(":")[2])
+
+    assert [provider_itself.ask().status, provider_itself.ask("/x").status] == [401, 404]
+    assert provider.served == Counts()
+    assert gateway.ask().status == 200
+
+    path, _, body = provider.requests[2]
+    assert (path, body) == ("/any/prefix/v1/messages", call_for("messages")[1])
+    assert provider.served.tokens == 600
