@@ -6,6 +6,7 @@ is written from the target that was judged. Nothing that follows the request goe
 
 import asyncio
 import re
+import socket
 from contextlib import suppress
 
 import h11
@@ -13,7 +14,6 @@ import h11
 from agentrun.network.egress import Egress
 from agentrun.network.hosts import authority, split_authority
 from agentrun.network.http import MAX_HEAD_BYTES, Connection, end_to_end, tokens
-from agentrun.network.sockets import send
 from agentrun.network.tunnel import Tunnels
 from agentrun.network.upstream import Upstream
 
@@ -24,6 +24,18 @@ _OF_THE_BODY = (b"content-encoding", b"content-length", b"content-type", b"trans
 
 async def relay(client: Connection, request: h11.Request, egress: Egress, tunnels: Tunnels) -> None:
     """`ValueError` for a target that is no URL; otherwise raises as `Egress.open` does."""
+    # In two steps, so that the parser's buffers are gone while a long download lasts.
+    if source := await _begin(client, request, egress, tunnels.half_closed_s):
+        with source, (await client.detach())[0] as sink:
+            await tunnels.join(sink, source, download_only=True)
+    else:
+        await client.linger()
+
+
+async def _begin(
+    client: Connection, request: h11.Request, egress: Egress, half_closed_s: float
+) -> socket.socket | None:
+    """Relays all, or gives the server's socket for the rest: parsing a body costs copies of it."""
     if not (url := _URL.fullmatch(request.target.decode())):
         raise ValueError("this is a proxy; send CONNECT, or a request with a full http:// URL")
     tls = url[1].lower() == "https"
@@ -40,12 +52,16 @@ async def relay(client: Connection, request: h11.Request, egress: Egress, tunnel
         origin = Connection(h11.CLIENT, *await egress.outbound.streams(route.sock, host, tls=tls))
     try:
         await origin.send(h11.Request(method=request.method, target=target, headers=headers))
-        exchange = _Exchange(client, origin, route.upstream, egress)
-        if await exchange.run(tunnels.half_closed_s):
-            origin.abort()
-            await client.linger()
-        else:
-            await _pass_body(origin, client, tunnels)
+        if await _Exchange(client, origin, route.upstream, egress).run(half_closed_s):
+            return None
+        source, first = await origin.detach()
+        try:
+            client.writer.write(first)
+            await client.writer.drain()
+        except BaseException:
+            source.close()
+            raise
+        return source
     finally:
         origin.abort()
 
@@ -139,11 +155,3 @@ class _Exchange:
         if tokens(head, b"transfer-encoding"):
             return self._client.state.their_http_version == b"1.1"
         return any(int(length) > MAX_HEAD_BYTES for length in tokens(head, b"content-length"))
-
-
-async def _pass_body(origin: Connection, client: Connection, tunnels: Tunnels) -> None:
-    """Parsing a large download would cost several copies of it."""
-    source, first = await origin.detach()
-    with source, (await client.detach())[0] as sink:
-        await send(sink, first)
-        await tunnels.join(sink, source, download_only=True)
