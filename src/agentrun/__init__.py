@@ -1,1 +1,48 @@
-"""Run any coding-agent CLI unattended."""
+"""Run any coding-agent CLI unattended.
+
+Each name is imported when it is first used, so that the command line pays for none of them.
+"""
+
+TYPE_CHECKING = False  # `typing` is slow to import
+if TYPE_CHECKING:
+    from agentrun import events as events
+    from agentrun.api.awaitable import Run as Run
+    from agentrun.api.awaitable import start as start
+    from agentrun.api.blocking import dry_run as dry_run
+    from agentrun.api.blocking import execute as execute
+    from agentrun.api.blocking import run as run
+    from agentrun.api.options import ExecOptions as ExecOptions
+    from agentrun.api.options import RunOptions as RunOptions
+    from agentrun.errors import Rejected as Rejected
+    from agentrun.events import End as End
+    from agentrun.events import Event as Event
+    from agentrun.runner.execute import Executed as Executed
+    from agentrun.version import __version__ as __version__
+else:
+    _MODULES = {
+        "Run": "api.awaitable",
+        "start": "api.awaitable",
+        "dry_run": "api.blocking",
+        "execute": "api.blocking",
+        "run": "api.blocking",
+        "ExecOptions": "api.options",
+        "RunOptions": "api.options",
+        "Rejected": "errors",
+        "End": "events",
+        "Event": "events",
+        "Executed": "runner.execute",
+        "__version__": "version",
+    }
+    __all__ = [*_MODULES, "events"]
+
+    def __getattr__(name):
+        import importlib
+
+        if name == "events":
+            return importlib.import_module("agentrun.events")
+        if name not in _MODULES:
+            raise AttributeError(f"module 'agentrun' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"agentrun.{_MODULES[name]}"), name)
+
+    def __dir__():
+        return __all__

@@ -17,7 +17,9 @@ class Flag(Protocol):
 class Cancel:
     """The first request passes a signal on to the agent; a second one kills it. Takes no lock."""
 
-    def __init__(self) -> None:
+    def __init__(self, also: Flag | None = None) -> None:
+        """Setting `also` counts as a first request."""
+        self._also = also
         self.signal: int | None = None
         self.repeated = False
         self._since = 0.0
@@ -30,4 +32,4 @@ class Cancel:
             self.repeated = True
 
     def is_set(self) -> bool:
-        return self.signal is not None
+        return self.signal is not None or bool(self._also and self._also.is_set())

@@ -117,6 +117,14 @@ class Option(Generic[_T]):
             shown = "" if self.name in ("env", "base_url") else f", not {value!r:.60}"
             raise Rejected(f"{where or self.flag} takes {wanted}{shown}; correct it") from None
 
+    def relative_to(self, folder: str, value: object) -> object:
+        """A checked value from a file in that folder, with its paths made absolute."""
+        if isinstance(value, tuple):
+            return tuple(self.relative_to(folder, item) for item in value)
+        if self.is_path and isinstance(value, str) and (self.name, value) != ("script", "demo"):
+            return os.path.join(folder, value)
+        return value
+
 
 Maybe = Option[str | None]
 Many = Option[tuple[str, ...]]

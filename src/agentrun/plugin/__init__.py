@@ -2,7 +2,7 @@
 
 from agentrun.counts import Counts
 from agentrun.errors import Rejected
-from agentrun.plugin.failure import Failure, FailureKind, kind_of_status
+from agentrun.plugin.failure import Failure, FailureKind, failed, kind_of_status, unfinished
 from agentrun.plugin.hooks import hookimpl
 from agentrun.plugin.invocation import Endpoint, Exit, Image, Invocation, Launch, McpServer
 from agentrun.plugin.reading import count, number, objects, text
@@ -54,9 +54,11 @@ __all__ = [
     "Used",
     "Warned",
     "count",
+    "failed",
     "hookimpl",
     "kind_of_status",
     "number",
     "objects",
     "text",
+    "unfinished",
 ]

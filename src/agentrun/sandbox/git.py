@@ -48,7 +48,9 @@ class GitGuard:
             self._protect(dot_git)
             self._open_linked(top, dot_git)
         if writable:
-            for path in re.findall(r"(?m)^\s*path\s*=\s*\"?(.+?)\"?\s*$", _read(top, ".gitmodules")):
+            for path in re.findall(
+                r"(?m)^\s*path\s*=\s*\"?(.+?)\"?\s*$", _read(top, ".gitmodules")
+            ):
                 self._protect_submodule(top, os.path.join(top, path, ".git"))
 
     def close(self) -> None:

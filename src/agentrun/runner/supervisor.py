@@ -13,11 +13,11 @@ from contextlib import ExitStack
 from io import FileIO
 
 from agentrun.events import Notice
-from agentrun.run.framing import MAX_LINE_BYTES, Framer
-from agentrun.run.reporter import Reporter
-from agentrun.run.services import Services
-from agentrun.run.stopping import TICK_S, Stopper
-from agentrun.run.stream import Stream
+from agentrun.runner.framing import MAX_LINE_BYTES, Framer
+from agentrun.runner.reporter import Reporter
+from agentrun.runner.services import Services
+from agentrun.runner.stopping import TICK_S, Stopper
+from agentrun.runner.stream import Stream
 from agentrun.sandbox.process import Process
 
 #: How long a runtime may be quiet after its last word; and after it took up work again.

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from agentrun.folders import which, within
 from agentrun.locations import user_home
-from agentrun.run.toolchains import user_site_files
+from agentrun.runner.toolchains import user_site_files
 from agentrun.sandbox.policy import Access, Policy
 from agentrun.sandbox.process import reap, spawn
 
@@ -25,7 +25,7 @@ def home_files(policy: Policy, path: str, environ: Mapping[str, str]) -> dict[st
     settings = _GIT_DEFAULTS | _git_settings(policy, environ, home, config_home)
     ignore = settings.pop("core.excludesfile", os.path.join(config_home, "git/ignore"))
     # CLIs run tools in a login shell, where the system's profile resets PATH.
-    profile = "export PATH='{}'\n".format(path.replace("'", "'\\''"))
+    profile = "export PATH='{}':\"$PATH\"\n".format(path.replace("'", "'\\''"))
     return {
         ".profile": profile,
         ".zprofile": profile,
@@ -39,7 +39,11 @@ def home_files(policy: Policy, path: str, environ: Mapping[str, str]) -> dict[st
 def _git_settings(
     policy: Policy, environ: Mapping[str, str], home: str, config_home: str
 ) -> dict[str, str]:
-    files = (environ.get("GIT_CONFIG_GLOBAL", ""), f"{home}/.gitconfig", f"{config_home}/git/config")
+    files = (
+        environ.get("GIT_CONFIG_GLOBAL", ""),
+        f"{home}/.gitconfig",
+        f"{config_home}/git/config",
+    )
     if not any(map(os.path.isfile, files)):
         return {}
     if not (git := which("git", environ.get("PATH", os.defpath), outside=policy.writable)):

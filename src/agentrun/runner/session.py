@@ -102,13 +102,17 @@ class Sessions:
                 json.dump(index, file)
             os.replace(draft, os.path.join(folder, _INDEX))
         except OSError:
-            remove_tree(os.path.join(folder, files) if os.path.exists(f"{folder}/{_INDEX}") else folder)
+            remove_tree(
+                os.path.join(folder, files) if os.path.exists(f"{folder}/{_INDEX}") else folder
+            )
             raise
         for name in set(os.listdir(folder)) - {files, _INDEX}:
             remove_tree(os.path.join(folder, name))
 
     def _folder(self, id: str) -> str:
-        name = re.sub(rb"^\.|[^\w.-]", lambda odd: b"%%%02X" % odd[0][0], id.encode(errors="replace"))
+        name = re.sub(
+            rb"^\.|[^\w.-]", lambda odd: b"%%%02X" % odd[0][0], id.encode(errors="replace")
+        )
         return os.path.join(self.root, name.decode())
 
     def _lock(self, folder: str) -> None:

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
-from agentrun.run.enclosure import Enclosure, Surroundings
+from agentrun.runner.enclosure import Enclosure, Surroundings
 from agentrun.terminal import printable
 
 

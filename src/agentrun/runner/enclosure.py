@@ -15,11 +15,11 @@ from agentrun.network.rules import NetworkPolicy
 from agentrun.plugin import private
 from agentrun.redact import Redactor, names_a_secret
 from agentrun.request import Request
-from agentrun.run import layout, toolchains
-from agentrun.run.environment import chosen_variables, sandbox_variables
-from agentrun.run.private_home import home_files
-from agentrun.run.scratch import Scratch
-from agentrun.run.variables import passed_variables
+from agentrun.runner import layout, toolchains
+from agentrun.runner.environment import chosen_variables, sandbox_variables
+from agentrun.runner.private_home import home_files
+from agentrun.runner.scratch import Scratch
+from agentrun.runner.variables import passed_variables
 from agentrun.sandbox import choose
 from agentrun.sandbox.git import GitGuard
 from agentrun.sandbox.policy import Policy
@@ -99,7 +99,11 @@ class Enclosure:
         mode = self._around.request.sandbox
         if mode != "off":
             policy = self._policy(needs)
-            arguments = (policy, self.network.host_ports, self._around.environ.get("PATH", os.defpath))
+            arguments = (
+                policy,
+                self.network.host_ports,
+                self._around.environ.get("PATH", os.defpath),
+            )
             try:
                 if mode == "relax":
                     choose.prove(choose.native(*arguments))

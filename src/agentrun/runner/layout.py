@@ -10,8 +10,8 @@ from agentrun.errors import Rejected
 from agentrun.folders import within, within_any
 from agentrun.plugin.private import Private
 from agentrun.request import Request
-from agentrun.run.scratch import Scratch
-from agentrun.run.toolchains import installations
+from agentrun.runner.scratch import Scratch
+from agentrun.runner.toolchains import installations
 from agentrun.sandbox.git import GitGuard, work_tree
 from agentrun.sandbox.policy import Policy
 

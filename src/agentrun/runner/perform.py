@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 from agentrun.cancel import Flag
 from agentrun.events import End, Notice, Prompt
 from agentrun.plugin import Exit, Failure
-from agentrun.run.outbox import Output
-from agentrun.run.outcome import Outcome, exit_code, weigh
-from agentrun.run.prepare import Prepared
-from agentrun.run.reporter import Reporter
-from agentrun.run.services import Services
-from agentrun.run.stopping import Stopper
-from agentrun.run.stream import Stream
-from agentrun.run.supervisor import Pipes, Supervisor
+from agentrun.runner.outbox import Output
+from agentrun.runner.outcome import Outcome, exit_code, weigh
+from agentrun.runner.prepare import Prepared
+from agentrun.runner.reporter import Reporter
+from agentrun.runner.services import Services
+from agentrun.runner.stopping import Stopper
+from agentrun.runner.stream import Stream
+from agentrun.runner.supervisor import Pipes, Supervisor
 
 MAX_DETAIL = 2000
 
@@ -46,9 +46,13 @@ def perform(run: Prepared, output: Output, cancel: Flag) -> Performed:
     stream.input += run.launch.input.encode(errors="replace")
     stream.input_closed = not run.launch.keep_input_open
     spec = run.access.spec(run.runtime, request, run.around.outer)
-    services = Services(process.listeners, enclosure.network, run.around.outer, reporter.event, spec)
+    services = Services(
+        process.listeners, enclosure.network, run.around.outer, reporter.event, spec
+    )
     stopper = Stopper(process, cancel, request.timeout)
-    supervisor = Supervisor(process, pipes, stream, reporter, services, stopper, request.idle_timeout)
+    supervisor = Supervisor(
+        process, pipes, stream, reporter, services, stopper, request.idle_timeout
+    )
     trouble: Exception | None = None
     try:
         services.start()

@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 from agentrun.errors import Rejected
 from agentrun.plugin.private import Private
 from agentrun.request import Request
-from agentrun.run.toolchains import toolchain_variables
-from agentrun.run.variables import MAX_VALUE_BYTES, is_name
+from agentrun.runner.toolchains import toolchain_variables
+from agentrun.runner.variables import MAX_VALUE_BYTES, is_name
 from agentrun.sandbox.process import Sandbox
 
 _BASIC = ("LANG", "LANGUAGE", "TZ", "TERM", "COLORTERM", "NO_COLOR", "USER", "LOGNAME", "SHELL")
@@ -56,7 +56,9 @@ def sandbox_variables(sandbox: Sandbox, cwd: str) -> dict[str, str]:
     }
 
 
-def without(env: Mapping[str, str], names: Collection[str], values: Collection[str]) -> dict[str, str]:
+def without(
+    env: Mapping[str, str], names: Collection[str], values: Collection[str]
+) -> dict[str, str]:
     """The variables that have none of those names, and hold none of those values."""
     return {
         name: value

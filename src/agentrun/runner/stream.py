@@ -150,7 +150,9 @@ class Stream:
     def _end_subagent(self, record: plugin.SubagentEnded) -> None:
         self._close_subagent(record.id, "failed" if record.failed else "finished")
 
-    def _close_subagent(self, id: str, status: Literal["finished", "failed", "interrupted"]) -> None:
+    def _close_subagent(
+        self, id: str, status: Literal["finished", "failed", "interrupted"]
+    ) -> None:
         if subagent := self._subagents.pop(id, None):
             for tool in [tool for tool in self._tools.values() if tool.parent == id]:
                 self._end_tool(plugin.ToolEnded(tool.id))

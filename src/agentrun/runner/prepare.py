@@ -10,16 +10,16 @@ from agentrun.events import AuthSummary, NetworkSummary, Start
 from agentrun.plugin import Invocation, Launch, Runtime
 from agentrun.redact import MIN_LENGTH, names_a_secret
 from agentrun.request import Request
-from agentrun.run import inputs
-from agentrun.run.access import choose_access
-from agentrun.run.enclosure import Enclosure, Surroundings
-from agentrun.run.environment import without
-from agentrun.run.layout import Needs
-from agentrun.run.runtimes import check_options, load_runtime
+from agentrun.runner import inputs
+from agentrun.runner.access import choose_access
+from agentrun.runner.enclosure import Enclosure, Surroundings
+from agentrun.runner.environment import without
+from agentrun.runner.layout import Needs
+from agentrun.runner.runtimes import check_options, load_runtime
 
 if TYPE_CHECKING:
-    from agentrun.run.answer import AnswerSchema
-    from agentrun.run.session import Sessions
+    from agentrun.runner.answer import AnswerSchema
+    from agentrun.runner.session import Sessions
 
 
 class Prepared:
@@ -105,7 +105,7 @@ class Prepared:
     def _schema(self) -> "AnswerSchema | None":
         if self.request.output_schema is None:
             return None
-        from agentrun.run.answer import AnswerSchema
+        from agentrun.runner.answer import AnswerSchema
 
         return AnswerSchema(self.request.output_schema)
 
@@ -115,7 +115,7 @@ class Prepared:
             if request.resume:
                 raise Rejected("--resume needs the folder that holds it; add --session-dir DIR")
             return None
-        from agentrun.run.session import Sessions
+        from agentrun.runner.session import Sessions
 
         sessions = Sessions(request.session_dir, self.runtime, self.around.cwd, self.cleanup)
         if request.resume:

@@ -7,7 +7,7 @@ from io import BufferedWriter
 from agentrun.errors import Rejected
 from agentrun.events import Event, Notice
 from agentrun.redact import Redactor
-from agentrun.run.outbox import Output
+from agentrun.runner.outbox import Output
 from agentrun.terminal import one_line
 
 _EVENT_BYTES = 400  # what an event weighs beside its text

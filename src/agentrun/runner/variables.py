@@ -42,7 +42,9 @@ def _in_file(path: str, environ: Mapping[str, str]) -> Iterator[tuple[str, str]]
 def _checked(name: str, value: str | None, environ: Mapping[str, str], where: str) -> str:
     """The value to pass. None copies the caller's."""
     if not is_name(name):
-        raise Rejected(f"{where}: a name is letters, digits and _, then = and the value; correct it")
+        raise Rejected(
+            f"{where}: a name is letters, digits and _, then = and the value; correct it"
+        )
     if name in _OURS:
         raise Rejected(f"{where}: agentrun sets {name} for each run; remove it")
     if value is None:

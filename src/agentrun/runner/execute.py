@@ -10,10 +10,10 @@ from agentrun.cancel import Flag
 from agentrun.errors import Rejected
 from agentrun.events import Event, Notice
 from agentrun.request import Request
-from agentrun.run.enclosure import Enclosure, Surroundings
-from agentrun.run.layout import Needs
-from agentrun.run.services import Services
-from agentrun.run.stopping import TICK_S, Stopper
+from agentrun.runner.enclosure import Enclosure, Surroundings
+from agentrun.runner.layout import Needs
+from agentrun.runner.services import Services
+from agentrun.runner.stopping import TICK_S, Stopper
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ class Command:
         self.enclosure = Enclosure(self.around, cleanup, Needs(program=self.around.find(argv[0])))
         self.env = self.enclosure.env
 
-    def perform(self, stdio: Sequence[int], emit: Callable[[Event], None], cancel: Flag) -> Executed:
+    def perform(
+        self, stdio: Sequence[int], emit: Callable[[Event], None], cancel: Flag
+    ) -> Executed:
         """`emit` is called from another thread too."""
         for message in self.enclosure.warnings:
             emit(Notice(message=message))

@@ -1,0 +1,157 @@
+"""Reads Claude Code's stream. Success needs a `result` that is no error, whatever its subtype."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from agentrun.plugin import (
+    Counts,
+    Done,
+    Exit,
+    Failure,
+    Invocation,
+    Json,
+    Launch,
+    Record,
+    Said,
+    Session,
+    SubagentEnded,
+    SubagentStarted,
+    ToolEnded,
+    ToolStarted,
+    Used,
+    count,
+    failed,
+    number,
+    objects,
+    text,
+    unfinished,
+)
+from agentrun_claude_code import launch
+
+_SUBAGENT_TOOLS = ("Agent", "Task")
+_SUBJECTS = ("command", "pattern", "url", "query", "description", "skill")
+_PATHS = ("file_path", "notebook_path")
+
+
+class ClaudeCode:
+    def __init__(self) -> None:
+        self._result: Json | None = None
+        #: Each agent's last message. One message comes as several lines, each with its usage.
+        self._counted: dict[str | None, str | None] = {}
+        #: What was told per model since the last result, whose own figures include it.
+        self._told: dict[str | None, Counts] = {}
+        self._subagents: set[str] = set()
+
+    def plan(self, invocation: Invocation) -> Launch:
+        return launch.plan(invocation)
+
+    def translate(self, message: Json) -> Iterator[Record]:
+        kind = message.get("type")
+        if kind == "assistant":
+            yield from self._assistant(message)
+        elif kind == "user":
+            yield from self._tool_results(message)
+        elif kind == "result":
+            yield from self._finish(message)
+        elif kind == "system" and message.get("subtype") == "init":
+            if session := text(message, "session_id"):
+                yield Session(session)
+
+    def conclude(self, exit: Exit) -> Failure | None:
+        result = self._result
+        if result is None:
+            return unfinished("claude", exit)
+        reason = text(result, "terminal_reason") or "completed"
+        if result.get("is_error") or result.get("subtype") != "success" or reason != "completed":
+            errors = result.get("errors")
+            said = "; ".join(map(str, errors)) if isinstance(errors, list) else None
+            detail = said or text(result, "result") or text(result, "subtype") or reason
+            return failed(detail, count(result, "api_error_status"))
+        if result.get("stop_reason") in ("max_tokens", "refusal"):
+            return Failure("model", f"the last answer was cut off ({result['stop_reason']})")
+        return (
+            Failure("agent", f"claude exited {exit.code} after its result") if exit.code else None
+        )
+
+    def _assistant(self, line: Json) -> Iterator[Record]:
+        parent, message = text(line, "parent_tool_use_id"), line.get("message")
+        model = text(message, "model")
+        if model == "<synthetic>":  # the CLI's own error text, which the result repeats
+            return
+        for block in objects(message, "content"):
+            if block.get("type") == "text" and (said := text(block, "text")):
+                yield Said(said, parent)
+            elif block.get("type") == "tool_use":
+                yield from self._tool_use(block, parent)
+        id = text(message, "id")
+        if (
+            count(message, "usage", "input_tokens") is not None
+            and self._counted.get(parent, "") != id
+        ):
+            self._counted[parent] = id
+            # Its output count dates from the start of the answer, so the result supplies that.
+            counts = Counts(
+                input_tokens=count(message, "usage", "input_tokens"),
+                cache_read_tokens=count(message, "usage", "cache_read_input_tokens"),
+                cache_write_tokens=count(message, "usage", "cache_creation_input_tokens"),
+            )
+            self._told[model] = self._told.get(model, Counts()) + counts
+            yield Used(counts, model, parent, context_tokens=counts.tokens)
+
+    def _tool_use(self, block: Json, parent: str | None) -> Iterator[Record]:
+        id, name, input = text(block, "id"), text(block, "name"), block.get("input")
+        if not (id and name):
+            return
+        subject = next(filter(None, (text(input, key) for key in _SUBJECTS)), "")
+        paths = tuple(filter(None, (text(input, key) for key in _PATHS)))
+        yield ToolStarted(id, name, subject, paths, parent=parent)
+        if name in _SUBAGENT_TOOLS:
+            self._subagents.add(id)
+            kind = text(input, "subagent_type") or "general-purpose"
+            yield SubagentStarted(id, kind, subject, text(input, "model"), parent)
+
+    def _tool_results(self, line: Json) -> Iterator[Record]:
+        for block in objects(line, "message", "content"):
+            if block.get("type") == "tool_result" and (id := text(block, "tool_use_id")):
+                error = block.get("is_error") is True
+                if id in self._subagents:
+                    self._subagents.remove(id)
+                    self._counted.pop(id, None)
+                    yield SubagentEnded(id, failed=error)
+                yield ToolEnded(id, error)
+
+    def _finish(self, result: Json) -> Iterator[Record]:
+        self._result = result
+        for model, counts in _totals(result).items():
+            # Messages name a model without the suffix of its long-context form, as in `[1m]`.
+            name = model.partition("[")[0] if model else next(iter(self._told), None)
+            yield Used(counts - self._told.pop(name, Counts()), name)
+        self._told.clear()
+        if result.get("structured_output") is not None:
+            yield Done(json.dumps(result["structured_output"], ensure_ascii=False))
+        else:
+            yield Done(None if result.get("is_error") else text(result, "result"))
+
+
+def _totals(result: Json) -> dict[str | None, Counts]:
+    """This turn's usage by model. `modelUsage` and `total_cost_usd` grow across resumes."""
+    by_model: Any = result.get("model_usage_since_last_result")
+    if isinstance(by_model, dict):
+        return {
+            model: Counts(
+                input_tokens=count(used, "inputTokens"),
+                output_tokens=count(used, "outputTokens"),
+                cache_read_tokens=count(used, "cacheReadInputTokens"),
+                cache_write_tokens=count(used, "cacheCreationInputTokens"),
+                cost_usd=number(used, "costUSD"),
+            )
+            for model, used in by_model.items()
+        }
+    counts = Counts(
+        input_tokens=count(result, "usage", "input_tokens"),
+        output_tokens=count(result, "usage", "output_tokens"),
+        cache_read_tokens=count(result, "usage", "cache_read_input_tokens"),
+        cache_write_tokens=count(result, "usage", "cache_creation_input_tokens"),
+    )
+    return {None: counts} if counts.tokens else {}

@@ -1,0 +1,76 @@
+"""The command line, variables and files that make `claude` run one turn unattended."""
+
+import json
+from collections.abc import Mapping
+
+from agentrun.plugin import Invocation, Launch, McpServer
+
+_ARGS = (
+    *("--print", "--output-format", "stream-json", "--input-format", "stream-json", "--verbose"),
+    # Neither the user's nor the repo's settings, hooks, skills and MCP servers.
+    *("--dangerously-skip-permissions", "--setting-sources", "", "--strict-mcp-config"),
+)
+_ENV = {
+    "IS_SANDBOX": "1",  # as root it would not start
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
+    "CLAUDE_CODE_MAX_RETRIES": "2",
+}
+
+
+def plan(run: Invocation) -> Launch:
+    args, env, files = list(_ARGS), dict(_ENV), dict[str, str]()
+    if run.endpoint:
+        env["ANTHROPIC_BASE_URL"] = run.endpoint.base_url
+        env[run.endpoint.key.variable] = run.endpoint.placeholder
+    chosen = {"--model": run.model, "--effort": run.effort, "--resume": run.resume}
+    args += (word for flag, value in chosen.items() if value for word in (flag, value))
+    if run.append_system_prompt:
+        files["system-prompt.md"] = run.append_system_prompt
+        args += ["--append-system-prompt-file", f"{run.home}/system-prompt.md"]
+    if native_schema(run):
+        args += ["--json-schema", json.dumps(run.output_schema)]
+    # These take lists, so in two words they would swallow the runtime args.
+    if run.mcp_servers:
+        files["mcp.json"] = _mcp_config(run.mcp_servers)
+        args.append(f"--mcp-config={run.home}/mcp.json")
+    if run.repo_instructions:
+        env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
+        args.append(f"--add-dir={run.cwd}")
+    off = ([] if run.subagents else ["Agent", "Workflow"]) + (
+        [] if run.web_tools else ["WebSearch"]
+    )
+    if off:
+        args.append(f"--disallowedTools={','.join(off)}")
+    return Launch(args=(*args, *run.args), env=env, files=files, input=_message(run))
+
+
+def native_schema(run: Invocation) -> bool:
+    """The schema becomes a tool's input, which must be an object; and it travels in argv."""
+    schema = run.output_schema
+    return bool(schema and schema.get("type") == "object" and len(json.dumps(schema)) < 100_000)
+
+
+def _message(run: Invocation) -> str:
+    prompt = run.prompt if native_schema(run) else run.prompt_with_schema
+    images = [
+        {
+            "type": "image",
+            "source": {"type": "base64", "media_type": i.media_type, "data": i.base64},
+        }
+        for i in run.images
+    ]
+    # A leading space keeps it from being run as a slash command.
+    text = {"type": "text", "text": f" {prompt}" if prompt.startswith("/") else prompt}
+    message = {"role": "user", "content": [*images, text]}
+    return json.dumps({"type": "user", "message": message}) + "\n"
+
+
+def _mcp_config(servers: Mapping[str, McpServer]) -> str:
+    def entry(server: McpServer) -> object:
+        if server.url:
+            return {"type": "http", "url": server.url, "headers": dict(server.headers)}
+        return {"command": server.command, "args": server.args, "env": dict(server.env)}
+
+    return json.dumps({"mcpServers": {name: entry(server) for name, server in servers.items()}})

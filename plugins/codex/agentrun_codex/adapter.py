@@ -1,0 +1,95 @@
+"""Reads `codex exec --json`. Success needs `turn.completed`; an `error` line is only a notice."""
+
+from collections.abc import Iterator
+
+from agentrun.plugin import (
+    Counts,
+    Done,
+    Exit,
+    Failure,
+    Invocation,
+    Json,
+    Launch,
+    Record,
+    Said,
+    Session,
+    ToolEnded,
+    ToolStarted,
+    Used,
+    Warned,
+    count,
+    objects,
+    text,
+    unfinished,
+)
+from agentrun_codex import launch
+
+
+class Codex:
+    def __init__(self) -> None:
+        self._completed = False
+        self._failure: Failure | None = None
+
+    def plan(self, invocation: Invocation) -> Launch:
+        return launch.plan(invocation)
+
+    def translate(self, message: Json) -> Iterator[Record]:
+        match message:
+            case {"type": "item.started" | "item.completed" as stage, "item": dict(item)}:
+                yield from _item(item, ended=stage == "item.completed")
+            case {"type": "thread.started", "thread_id": str(session)}:
+                yield Session(session)
+            case {"type": "turn.started"}:
+                self._completed = False
+            case {"type": "turn.completed"}:
+                self._completed, self._failure = True, None
+                if isinstance(message.get("usage"), dict):
+                    yield Used(_counts(message["usage"]), cumulative=True)
+                yield Done()
+            case {"type": "turn.failed"}:
+                # The HTTP status stands only in prose here. The gateway knows it.
+                self._failure = Failure("agent", text(message, "error", "message") or "turn failed")
+                yield Done()
+
+    def conclude(self, exit: Exit) -> Failure | None:
+        if self._failure or not self._completed:
+            return self._failure or unfinished("codex", exit)
+        return Failure("agent", f"codex exited {exit.code} after its turn") if exit.code else None
+
+
+def _item(item: Json, *, ended: bool) -> Iterator[Record]:
+    if tool := _tool(item):
+        yield tool  # the host drops a second start, and some items come only once they have ended
+        if ended:
+            status = item.get("status")
+            error = status in ("failed", "declined") or bool(count(item, "exit_code"))
+            yield ToolEnded(tool.id, error, denied=status == "declined")
+    elif ended and item.get("type") == "agent_message" and (said := text(item, "text")):
+        yield Said(said)
+    elif ended and item.get("type") == "error" and (notice := text(item, "message")):
+        yield Warned(notice)
+
+
+def _tool(item: Json) -> ToolStarted | None:
+    match item:
+        case {"id": str(id), "type": "command_execution" as name}:
+            return ToolStarted(id, name, text(item, "command") or "", label="shell")
+        case {"id": str(id), "type": "file_change" as name}:
+            paths = (text(change, "path") for change in objects(item, "changes"))
+            return ToolStarted(id, name, paths=tuple(filter(None, paths)), label="patch")
+        case {"id": str(id), "type": "mcp_tool_call" as name}:
+            subject = ".".join(filter(None, (text(item, "server"), text(item, "tool"))))
+            return ToolStarted(id, name, subject, label="mcp")
+    return None
+
+
+def _counts(usage: Json) -> Counts:
+    """codex's input includes what was read from the cache and written to it."""
+    read, written = count(usage, "cached_input_tokens"), count(usage, "cache_write_input_tokens")
+    taken = count(usage, "input_tokens")
+    return Counts(
+        input_tokens=taken and max(0, taken - (read or 0) - (written or 0)),
+        output_tokens=count(usage, "output_tokens"),
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+    )

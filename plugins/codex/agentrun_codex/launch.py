@@ -1,0 +1,96 @@
+"""The command line and private config that make `codex exec` run one turn unattended."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from agentrun.plugin import Invocation, Launch, McpServer
+
+_ARGS = (
+    *("exec", "--json", "--strict-config", "--skip-git-repo-check", "--ignore-rules"),
+    "--dangerously-bypass-approvals-and-sandbox",
+)
+_KEY = "AGENTRUN_GATEWAY_KEY"
+#: The keywords that the service takes in a strict schema.
+_STRICT = frozenset(
+    {"type", "properties", "required", "additionalProperties", "items", "enum", "anyOf"}
+    | {"description", "title", "$schema"}
+)
+
+
+def plan(run: Invocation) -> Launch:
+    args = [*_ARGS, *(["--model", run.model] if run.model else [])]
+    files: dict[str, str | bytes] = {".codex/config.toml": _toml(_config(run))}
+    prompt = run.prompt_with_schema
+    if (
+        run.output_schema
+        and run.output_schema.get("type") == "object"
+        and _strict(run.output_schema)
+    ):
+        files["schema.json"], prompt = json.dumps(run.output_schema), run.prompt
+        args += ["--output-schema", f"{run.home}/schema.json"]
+    args += [*run.args, *(["resume", run.resume] if run.resume else [])]
+    for number, image in enumerate(run.images, 1):
+        files[f"image-{number}{image.suffix}"] = image.data
+        args.append(f"--image={run.home}/image-{number}{image.suffix}")
+    env = {_KEY: run.endpoint.placeholder} if run.endpoint else {}
+    return Launch(args=(*args, "-"), env=env, files=files, input=prompt)
+
+
+def _config(run: Invocation) -> dict[str, Any]:
+    config: dict[str, Any] = {
+        "analytics": {"enabled": False},  # with no network they would cost 5 s at the end
+        "features": {"plugins": False, "hooks": False, "unbounded_connection_retries": False},
+        "model_reasoning_effort": run.effort,
+        "developer_instructions": run.append_system_prompt,
+        "web_search": None if run.web_tools else "disabled",
+        "mcp_servers": {name: _mcp_server(server) for name, server in run.mcp_servers.items()},
+    }
+    if not run.subagents:
+        config["agents"] = {"enabled": False}
+    if not run.repo_instructions:
+        config |= {"project_doc_max_bytes": 0, "skills": {"include_instructions": False}}
+    if run.endpoint:
+        gateway = {
+            "name": "agentrun",
+            "base_url": run.endpoint.base_url,
+            "env_key": _KEY,
+            "wire_api": "responses",
+            "request_max_retries": 0,
+            "stream_max_retries": 2,
+        }
+        config |= {"model_provider": "agentrun", "model_providers": {"agentrun": gateway}}
+    return config
+
+
+def _mcp_server(server: McpServer) -> Mapping[str, object]:
+    if server.url:
+        return {"url": server.url, "http_headers": server.headers}
+    return {"command": server.command, "args": server.args, "env": server.env}
+
+
+def _strict(schema: object) -> bool:
+    """codex sends a schema as strict, and the service refuses one that is not."""
+    if not isinstance(schema, Mapping) or schema.keys() - _STRICT:
+        return False
+    if "anyOf" in schema:
+        return all(map(_strict, schema["anyOf"]))
+    kind, properties = schema.get("type", ()), schema.get("properties", {})
+    if "object" in kind and (
+        schema.get("additionalProperties") is not False
+        or set(schema.get("required", ())) != set(properties)
+    ):
+        return False
+    items = [schema.get("items")] if "array" in kind else []
+    return bool(kind) and all(map(_strict, [*items, *properties.values()]))
+
+
+def _toml(table: Mapping[str, object]) -> str:
+    return "".join(f"{key} = {_value(item)}\n" for key, item in table.items() if item is not None)
+
+
+def _value(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_value(k)} = {_value(v)}" for k, v in value.items()) + "}"
+    # JSON's strings, numbers, booleans and arrays are TOML's, but for DEL and surrogate pairs.
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,67 @@
+"""The command line and private settings that make `pi` run one turn unattended."""
+
+import json
+from collections.abc import Mapping
+
+from agentrun.plugin import Endpoint, Invocation, Launch, McpServer, Rejected
+from agentrun_services import COMPATIBLE
+
+SESSIONS = ".pi/sessions"
+_AGENT = ".pi/agent"
+_ARGS = (
+    *("--print", "--mode", "json", "--offline", "--no-approve", "--no-extensions", "--no-skills"),
+    "--no-prompt-templates",
+)
+_SETTINGS = {"retry": {"maxRetries": 2, "baseDelayMs": 500}}
+
+
+def plan(run: Invocation) -> Launch:
+    # A repo's settings can move the sessions even under --no-approve; the flag holds over them.
+    args, env = [*_ARGS, "--session-dir", f"{run.home}/{SESSIONS}"], dict[str, str]()
+    files: dict[str, str | bytes] = {f"{_AGENT}/settings.json": json.dumps(_SETTINGS)}
+    model = run.model
+    if endpoint := run.endpoint:
+        providers = {endpoint.service.name: _provider(endpoint, run.model)}
+        files[f"{_AGENT}/models.json"] = json.dumps({"providers": providers})
+        if endpoint.service != COMPATIBLE:
+            env[endpoint.service.keys[0].variable] = endpoint.placeholder
+        model = model and f"{endpoint.service.name}/{model}"
+    chosen = {"--model": model, "--thinking": run.effort, "--session": run.resume}
+    args += (word for flag, value in chosen.items() if value for word in (flag, value))
+    if not run.repo_instructions:
+        args.append("--no-context-files")
+    if run.append_system_prompt:
+        files["system-prompt.md"] = run.append_system_prompt
+        args += ["--append-system-prompt", f"{run.home}/system-prompt.md"]
+    if run.mcp_servers:
+        files[f"{_AGENT}/mcp.json"] = _mcp_config(run.mcp_servers)
+        args += ["-e", "builtin:mcp"]
+    for number, image in enumerate(run.images, 1):
+        files[f"image-{number}{image.suffix}"] = image.data
+        args.append(f"@{run.home}/image-{number}{image.suffix}")
+    return Launch(args=(*args, *run.args), env=env, files=files, input=run.prompt_with_schema)
+
+
+def _provider(endpoint: Endpoint, model: str | None) -> dict[str, object]:
+    if endpoint.service != COMPATIBLE:
+        # pi's Google client adds no API version to a base URL that it is given.
+        version = "/v1beta" if endpoint.service.protocol == "gemini" else ""
+        return {"baseUrl": endpoint.base_url + version}
+    if not model:
+        raise Rejected("pi needs a model's name here; pass --model compatible/MODEL")
+    return {
+        "baseUrl": endpoint.base_url,
+        "api": "openai-completions",
+        "apiKey": endpoint.placeholder,
+        "models": [{"id": model}],
+    }
+
+
+def _mcp_config(servers: Mapping[str, McpServer]) -> str:
+    def entry(server: McpServer) -> dict[str, object]:
+        if server.url:
+            return {"url": server.url, "headers": dict(server.headers)}
+        return {"command": server.command, "args": server.args, "env": dict(server.env)}
+
+    entries = {name: entry(server) | {"exposure": "direct"} for name, server in servers.items()}
+    return json.dumps({"mcpServers": entries})

@@ -1,0 +1,89 @@
+"""Finds the command that the first argument names. Any other word is a runtime or a profile."""
+
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from agentrun.errors import Rejected
+from agentrun.version import __version__
+
+#: Each is the module `agentrun.cli.NAME`, with `parser()` and `main(argv)`.
+COMMANDS = {
+    "exec": "run a plain command in the same sandbox",
+    "work": "the ledger: create, list, show and complete Work",
+    "execution": "start, observe, resume and cancel what serves a Work",
+    "providers": "list the providers of Executions",
+}
+_HELP = """\
+usage: agentrun RUNTIME|PROFILE [options] [-- runtime args]
+       agentrun COMMAND ...
+
+Run a coding-agent CLI unattended: one sandbox, one event stream, honest exit codes.
+
+runtimes:
+  {runtimes}
+
+commands:
+{commands}
+
+examples:
+  agentrun codex --script demo --prompt "Look around"     try it with no account
+  agentrun claude-code --prompt-file task.md --timeout 900 > events.jsonl
+  agentrun exec --allow-host @npm -- npm test
+
+`agentrun RUNTIME --help` and `agentrun COMMAND --help` list the options.
+"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    _repair_inheritance()
+    try:
+        return _dispatch(words)
+    except Rejected as error:
+        from agentrun.cli.streams import complain
+
+        complain(str(error))
+        return 2
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the last flush would raise again
+        return 128 + signal.SIGPIPE
+
+
+def _dispatch(words: list[str]) -> int:
+    first = words[0] if words else ""
+    if first in ("--version", "-V"):
+        print(f"agentrun {__version__}", flush=True)
+        return 0
+    if first in ("--help", "-h", "help"):
+        print(_help(), end="", flush=True)
+        return 0
+    if first == "_keeper":
+        from agentrun.sandbox import keeper
+
+        return keeper.main()
+    module, rest = (first, words[1:]) if first in COMMANDS else ("run", words)
+    code: int = importlib.import_module(f"agentrun.cli.{module}").main(rest)
+    if sys.stdout:
+        sys.stdout.flush()
+    return code
+
+
+def _help() -> str:
+    from agentrun.plugin import discovery
+
+    names = sorted({entry.name for entry in discovery.entries(discovery.RUNTIMES)})
+    commands = (f"  {name:<12}{purpose}" for name, purpose in COMMANDS.items())
+    return _HELP.format(runtimes=", ".join(names), commands="\n".join(commands))
+
+
+def _repair_inheritance() -> None:
+    """A caller may leave SIGCHLD ignored, which loses exit codes, or stdio closed."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)

@@ -1,0 +1,140 @@
+"""`agentrun RUNTIME`: one run. However it ends, stdout gets exactly one `end` event."""
+
+import os
+import signal
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from agentrun.cli import streams
+from agentrun.cli.options import RUN_OPTIONS, add_options, chosen
+from agentrun.cli.parsing import Parser, split_args
+from agentrun.cli.printer import Printer, default_format
+from agentrun.cli.prompt import add_prompt_options, read_prompt
+from agentrun.cli.signals import Interrupted, Signals
+from agentrun.errors import Rejected, nearest
+from agentrun.events import End
+from agentrun.request import OPTIONS
+from agentrun.runner.outcome import exit_code, interruption
+from agentrun.runner.perform import perform
+from agentrun.runner.prepare import Prepared
+from agentrun.runner.runtimes import load_runtime
+from agentrun.settings import load_settings
+from agentrun.terminal import one_line
+
+_EXAMPLES = """\
+examples:
+  %(prog)s --script demo --prompt "Look around"
+  %(prog)s --prompt-file task.md --timeout 900 --max-cost 2 --allow-host @pypi
+  git diff | %(prog)s --append-system-prompt "Review this diff" --format text
+
+exit codes:
+  0 finished, 1 failed, 2 rejected, 3 timeout, 4 limit, 128+N interrupted by signal N
+"""
+
+
+def parser(name: str = "RUNTIME") -> Parser:
+    parser = Parser(
+        prog=f"agentrun {name}".replace("%", "%%"),
+        usage="%(prog)s [options] [-- runtime args]",
+        description="Run the agent in a sandbox, print its events, and exit with its outcome.",
+        epilog=_EXAMPLES,
+    )
+    add_prompt_options(parser)
+    add_options(parser, RUN_OPTIONS)
+    parser.add_argument("--dry-run", action="store_true", help="check all, and start no agent")
+    return parser
+
+
+def main(argv: Sequence[str]) -> int:
+    return _Command(argv).main()
+
+
+class _Command:
+    def __init__(self, argv: Sequence[str]) -> None:
+        self._words, self._args = split_args(argv)
+        self._format = _format_asked(self._words)
+        self._printer: Printer | None = None
+        self._deadline: float | None = None
+        self._signals = Signals()
+
+    def main(self) -> int:
+        cancel = self._signals.cancel
+        try:
+            with ExitStack() as cleanup:
+                try:
+                    code = self._run(cleanup)
+                finally:
+                    self._signals.started = True
+        except Rejected as error:
+            streams.complain(detail := one_line(str(error)))
+            code = self._end(End(status="rejected", detail=detail, failure=error.failure))
+        except Interrupted:
+            detail = interruption(cancel.signal or signal.SIGINT)
+            code = self._end(End(status="interrupted", detail=detail))
+        if self._printer:
+            self._printer.finish(cancel, self._deadline)
+            if isinstance(self._printer.error, BrokenPipeError):
+                return code or 128 + signal.SIGPIPE
+            if self._printer.error:
+                streams.complain(f"cannot write to stdout: {self._printer.error.strerror}")
+                return 1
+        return code
+
+    def _run(self, cleanup: ExitStack) -> int:
+        if not self._words or self._words[0].startswith("-"):
+            raise Rejected("name a runtime first, as in `agentrun codex`; see `agentrun --help`")
+        name = self._words[0]
+        settings = load_settings({"config": _value_of("--config", self._words)})
+        _check_name(name, settings.profile(name).runtime)
+        flags = parser(name).parse(self._words[1:])
+        runtime, request = settings.for_agent(name, chosen(flags) | {"args": self._args or None})
+        self._format = request.format or self._format
+        prompt = read_prompt(flags, request.timeout)
+        run = Prepared(runtime, prompt, request, os.environ, cleanup)
+        if flags.dry_run:
+            from agentrun.runner.describe import describe
+
+            for warning in run.warnings:
+                streams.complain(warning)
+            plan = describe(run.argv, run.env, run.around, run.enclosure)
+            streams.write(streams.STDOUT, plan.encode())
+            return 0
+        self._signals.started = True
+        self._printer = Printer(self._format)
+        self._deadline = request.timeout and time.monotonic() + request.timeout
+        return perform(run, self._printer.output, self._signals.cancel).exit_code
+
+    def _end(self, end: End) -> int:
+        self._printer = self._printer or Printer(self._format)
+        self._printer.output.events.put([end], 0)
+        return exit_code(end.status, self._signals.cancel.signal)
+
+
+def _check_name(name: str, runtime: str) -> None:
+    """Before the flags are read: a misspelt command would otherwise fail on its own flags."""
+    from agentrun.cli.main import COMMANDS
+
+    try:
+        load_runtime(runtime)
+    except Rejected as error:
+        hint = nearest(name, COMMANDS)
+        if hint and not error.failure and "did you mean" not in str(error):
+            raise Rejected(f"unknown command {name!r}{hint}; see `agentrun --help`") from None
+        raise
+
+
+def _format_asked(words: Sequence[str]) -> str:
+    """Known before the flags are parsed, so that a usage error comes in it too."""
+    asked = _value_of("--format", words) or os.environ.get("AGENTRUN_FORMAT", "")
+    return asked if asked in OPTIONS["format"].choices else default_format()
+
+
+def _value_of(flag: str, words: Sequence[str]) -> str | None:
+    found = None
+    for before, word in zip(["", *words], words, strict=False):
+        if before == flag:
+            found = word
+        elif word.startswith(f"{flag}=") and before not in ("--prompt", "--append-system-prompt"):
+            found = word.partition("=")[2]
+    return found
