@@ -159,7 +159,7 @@ def test_an_error_inside_a_stream_has_its_kind(start, canned, protocol, events, 
     [
         (
             400,
-            '{"error": {"type": "invalid_request_error", "message": "Your credit balance is too low"}}',
+            '{"error": {"message": "Your credit balance is too low"}}',
             "quota",
             "tools",
         ),

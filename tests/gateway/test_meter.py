@@ -3,6 +3,7 @@
 import gzip
 import json
 import zlib
+from itertools import pairwise
 
 import pytest
 import zstandard
@@ -29,7 +30,7 @@ def read(protocol, *chunks, **options):
 
 def split(data, cuts):
     places = [0, *sorted(cut % (len(data) + 1) for cut in cuts), len(data)]
-    return [data[start:end] for start, end in zip(places, places[1:], strict=False)]
+    return [data[start:end] for start, end in pairwise(places)]
 
 
 def counts(fresh, output, cache_read=None, cache_write=None):

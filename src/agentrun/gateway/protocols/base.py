@@ -39,6 +39,10 @@ class Tool:
         return cls(text(spec, "name") or "", schema, text(spec, "description") or "")
 
 
+#: Makes the CLI list tools that it holds back. Its calls are no part of a conversation's entries.
+TOOL_SEARCH = Tool("tool_search", namespace="built in")
+
+
 @dataclass(frozen=True)
 class Entry:
     """One thing in a conversation. `said` is an answer that called no tool."""
@@ -160,6 +164,10 @@ class Dialect(ABC):
 
     @abstractmethod
     def events(self, reply: Reply) -> Iterator[Json]: ...
+
+    def answer_schema(self, body: Json) -> Json:
+        """The schema that a side call's answer must fit, for CLIs that would ask again."""
+        return {}
 
     def error_event(self, message: str) -> Json:
         """A server's error inside a stream."""

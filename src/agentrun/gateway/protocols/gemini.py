@@ -113,6 +113,10 @@ class Gemini(Dialect):
             yield _chunk(reply, {"text": first})
         yield _last_chunk(reply, second)
 
+    def answer_schema(self, body: Json) -> Json:
+        config = object_at(body, "generationConfig")
+        return object_at(config, "responseJsonSchema", "responseSchema")
+
     def token_count(self, tokens: int) -> Json:
         return {"totalTokens": tokens}
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from agentrun.gateway.protocols.base import (
     NAME,
+    TOOL_SEARCH,
     Dialect,
     Entry,
     Json,
@@ -42,7 +43,7 @@ class Responses(Dialect):
         return bool(drop_keys(body, "background", "background_options"))
 
     def tools(self, body: Json) -> list[Tool]:
-        return [
+        listed = [
             replace(
                 Tool.of(tool),
                 namespace=text(holder, "name") if holder.get("type") == "namespace" else None,
@@ -52,6 +53,7 @@ class Responses(Dialect):
             for tool in objects(holder, "tools")
             if tool.get("type") in _CLIENT_TOOLS and _is_offline(tool)
         ]
+        return [*listed, TOOL_SEARCH] if listed and _may_search(body) else listed
 
     def remove_web_tools(self, body: Json) -> list[str]:
         gone = [kind for holder in _holders(body) for kind in keep_tools(holder, _is_offline)]
@@ -89,8 +91,13 @@ class Responses(Dialect):
                     yield Entry("result", content_text(item.get("output")))
                 case {"role": "assistant"}:
                     yield Entry("said", content_text(item.get("content")))
-                case {"role": "user"} | {"type": "agent_message"}:
+                case {"role": "user"}:
                     yield Entry("prompt", content_text(item.get("content")))
+                case {"type": "agent_message"}:
+                    # A real model's message to a subagent is sealed. Ours comes back as it went.
+                    sealed = (text(part, "encrypted_content") for part in objects(item, "content"))
+                    words = (content_text(item.get("content")), *sealed)
+                    yield Entry("prompt", "".join(filter(None, words)))
 
     def whole(self, reply: Reply) -> Json:
         usage = reply.usage
@@ -140,6 +147,15 @@ def _holders(body: Json) -> list[Json]:
     return holders
 
 
+def _may_search(body: Json) -> bool:
+    """Not twice in a row: the first search has shown all that there is."""
+    searched = any(item.get("type") == "tool_search_output" for item in objects(body, "input")[-1:])
+    return not searched and any(
+        (tool.get("type"), tool.get("execution")) == ("tool_search", "client")
+        for tool in objects(body, "tools")
+    )
+
+
 def _is_offline(tool: Json) -> bool:
     hosted = tool.get("type") == "shell" and text(tool, "environment", "type") != "local"
     return tool.get("type") in _OFFLINE_TOOLS and not hosted
@@ -167,6 +183,14 @@ def _item(reply: Reply) -> Json:
         part = {"type": "output_text", "text": reply.text, "annotations": []}
         item = {"type": "message", "id": f"msg_{reply.id}", "role": "assistant", "content": [part]}
         return {**item, "status": "completed"}
+    if call.tool is TOOL_SEARCH:
+        item = {"type": "tool_search_call", "id": f"tsc_{reply.id}", "execution": "client"}
+        return {
+            **item,
+            "call_id": f"search_{reply.id}",
+            "arguments": call.input,
+            "status": "completed",
+        }
     kind, prefix, key = ("function_call", "fc", "arguments")
     if call.tool.freeform:
         kind, prefix, key = ("custom_tool_call", "ctc", "input")
@@ -184,7 +208,9 @@ def _item(reply: Reply) -> Json:
 def _item_events(reply: Reply) -> Iterator[tuple[str, Json]]:
     item = _item(reply)
     at = {"item_id": item["id"]}
-    if reply.call:
+    if reply.call and reply.call.tool is TOOL_SEARCH:
+        yield "output_item.added", {"item": {**item, "status": "in_progress"}}
+    elif reply.call:
         key = "input" if reply.call.tool.freeform else "arguments"
         yield "output_item.added", {"item": {**item, key: "", "status": "in_progress"}}
         for piece in reply.pieces:

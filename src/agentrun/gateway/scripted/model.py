@@ -9,11 +9,12 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from agentrun.counts import Counts
-from agentrun.gateway.protocols.base import Call, Dialect, Json, Reply
+from agentrun.gateway.protocols.base import Call, Dialect, Json, Reply, object_at
 from agentrun.gateway.script import Ending, Script, Wait
 from agentrun.gateway.scripted.position import Move, Player
 from agentrun.gateway.scripted.tools import NoSuchTool
 from agentrun.gateway.upstream import Request, Response
+from agentrun.plugin import text
 
 
 class ScriptedModel:
@@ -43,8 +44,9 @@ class ScriptedModel:
         body = json.loads(request.body)
         model = self._script.model or dialect.model(path, body) or "scripted"
         streams = dialect.streams(path, body)
+        tools = dialect.tools(body)
         try:
-            move = self._player.move(list(dialect.history(body)), dialect.tools(body))
+            move = self._player.move(list(dialect.history(body)), tools)
         except NoSuchTool as kind:
             message = f"the script needs a {kind} tool and this CLI offers none; remove that step"
             return _json(400, dialect.error(400, message), {"x-should-retry": "false"})
@@ -54,6 +56,8 @@ class ScriptedModel:
         answer = move.answer
         if isinstance(answer, Call):
             return self._speak(replace(reply, call=answer), streams)
+        if not tools and (schema := dialect.answer_schema(body)):
+            return self._speak(replace(reply, text=json.dumps(_example(schema))), streams)
         end = answer.end if answer.end and self._is_due(move, -1, answer.times) else None
         reply = replace(reply, text=answer.text, truncated=end == "length")
         return self._speak(reply, streams, end)
@@ -94,6 +98,19 @@ class ScriptedModel:
         if dialect.trailer and end in (None, "length"):
             frames.append(dialect.trailer)
         return Response(200, {"content-type": "text/event-stream"}, _chunks(frames, end == "cut"))
+
+
+def _example(schema: Json, depth: int = 8) -> object:
+    """The plainest value of the schema's type."""
+    if isinstance(choices := schema.get("enum"), list) and choices:
+        return choices[0]
+    kind = (text(schema, "type") or "").lower()
+    if kind == "object" and depth:
+        properties = object_at(schema, "properties")
+        return {key: _example(object_at(properties, key), depth - 1) for key in properties}
+    return {"string": "scripted", "integer": 1, "number": 1, "boolean": False, "array": []}.get(
+        kind
+    )
 
 
 def _json(

@@ -12,11 +12,12 @@ from itertools import takewhile
 
 from agentrun.gateway.protocols.base import Call, Entry, Tool
 from agentrun.gateway.script import Billing, Fail, Say, Script, Step, Subagent, Wait
-from agentrun.gateway.scripted.tools import calls_for, structured_output
+from agentrun.gateway.scripted.tools import background_task, calls_for, last_call
 
 _MARK = re.compile(r"\[script step (\d{1,9}(?:\.\d{1,9})*)\]")
 _SCRIPT_IN_ID = re.compile(r"scr([0-9a-f]{8})x")
 _DONE = Say("Done.")
+_WAITING = Say("Waiting for the subagent.")
 
 #: A step with its number, such as `2.1` for the first step of the subagent in step 2.
 _Numbered = tuple[str, Step]
@@ -46,6 +47,8 @@ class Player:
         serial = sum(entry.kind in ("call", "said") for entry in history)
         turn = turns[finished % len(turns)]
         hurdles, answer, billing = _replay(turn, results, tools, serial) if tools else _aside(turn)
+        if tools and _awaits_subagent(history):
+            hurdles, answer, billing = (), _WAITING, Billing()
         name = f"scr{self._fingerprint}x{owner.replace('.', 'x')}n{serial}"
         step = f"{owner}/{finished}/{len(results)}"
         return Move(id=name, step=step, hurdles=hurdles, answer=answer, billing=billing)
@@ -84,11 +87,23 @@ class Player:
         return found is None or found[1] == self._fingerprint
 
 
+def _awaits_subagent(history: Sequence[Entry]) -> bool:
+    awaited = None
+    for entry in history:
+        if entry.kind == "result":
+            awaited = background_task(entry)
+        elif entry.kind == "prompt" and awaited and awaited in entry.text:
+            awaited = None
+    return awaited is not None
+
+
 def _ends_turn(entry: Entry, last: Entry, broken: list[Say], after: Sequence[Entry]) -> bool:
     if entry.kind == "prompt":
         # A CLI may stop at its structured output without asking the model for a last word.
         return last.kind == "call" and last.text == "StructuredOutput"
-    if entry.kind != "said" or any(following.kind == "call" for following in after):
+    if entry.kind != "said" or entry.text == _WAITING.text:
+        return False
+    if any(following.kind == "call" for following in after):
         return False
     # A CLI that asks the model to go on after a broken answer is still in the same turn.
     return not any(
@@ -140,7 +155,7 @@ def _replay(
                     call = None
             if call:
                 return tuple(hurdles), call, step.billing
-    if pending:  # the structured output has been given
+    if pending:  # the answer has been given through a tool
         return (), replace(say, end=None), say.billing
-    call = None if say.end else structured_output(say.text, tools)
+    call = None if say.end else last_call(say.text, tools)
     return tuple(hurdles), call or say, say.billing

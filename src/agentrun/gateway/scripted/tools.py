@@ -8,7 +8,7 @@ import re
 from collections.abc import Generator, Mapping, Sequence
 from typing import Any
 
-from agentrun.gateway.protocols.base import Call, Entry, Tool
+from agentrun.gateway.protocols.base import TOOL_SEARCH, Call, Entry, Tool
 from agentrun.gateway.script import Action, Run, Subagent, UseTool, Write
 from agentrun.plugin import text
 
@@ -18,7 +18,7 @@ _SHELLS = ("bash", "exec_command", "shell_command", "shell", "run_shell_command"
 _WRITERS = ("write", "write_file", "writefile")
 _SUBAGENTS = ("agent", "task", "subagent", "invoke_agent")
 _PATH_KEYS = ("file_path", "filePath", "path")
-_DAY_MS = 86_400_000
+_HOUR_MS = 3_600_000
 _POLL_MS = 30_000
 
 # A command that outlasts one wait leaves a session, which is polled to its end.
@@ -50,14 +50,23 @@ def calls_for(step: Action, tools: Sequence[Tool], mark: str, serial: int) -> Ca
             yield _named(step, tools)
 
 
-def structured_output(answer: str, tools: Sequence[Tool]) -> Call | None:
-    """The call that gives a JSON answer to a CLI that wants it through a tool."""
+def last_call(answer: str, tools: Sequence[Tool]) -> Call | None:
+    """The call that gives the answer, where the CLI wants it through a tool."""
+    if tool := _find(tools, "complete_task"):
+        nested = text(tool.schema, "properties", "result", "type") in ("object", "OBJECT")
+        return Call(tool, {"result": {"response": answer} if nested else answer})
     try:
         value = json.loads(answer)
     except (ValueError, RecursionError):
         return None
     tool = _find(tools, "structuredoutput")
     return Call(tool, value) if tool and isinstance(value, dict) else None
+
+
+def background_task(result: Entry) -> str | None:
+    """The id of a subagent that was only started. The CLI names it again when it has ended."""
+    found = re.fullmatch(r"started subagent (\S+)", result.text)
+    return found[1] if found else None
 
 
 def _run(command: str, tools: Sequence[Tool]) -> Calls:
@@ -110,9 +119,16 @@ def _delegate(prompt: str, mark: str, serial: int, tools: Sequence[Tool]) -> Cal
         return
     spawn, wait = _find(tools, "spawn_agent"), _find(tools, "wait_agent")
     if not (spawn and wait):
-        raise NoSuchTool("subagent")
-    yield _call(spawn, {"message": task}, title, task_name=f"task_{serial}", fork_turns="none")
-    yield Call(wait, {"timeout_ms": 3_600_000})
+        if TOOL_SEARCH not in tools:
+            raise NoSuchTool("subagent")
+        yield Call(TOOL_SEARCH, {"query": "spawn_agent wait_agent"})
+        return
+    alone = {"task_name": f"task_{serial}", "fork_turns": "none"}
+    result = yield _call(spawn, {"message": task}, title, **alone)
+    if not _has(wait, "targets"):
+        yield Call(wait, {"timeout_ms": _HOUR_MS})
+    elif spawned := re.search(r'"agent_id":\s*"([^"]+)"', result.text):
+        yield Call(wait, {"timeout_ms": _HOUR_MS, "targets": [spawned[1]]})
 
 
 def _general_kind(tool: Tool) -> str:
@@ -125,6 +141,8 @@ def _named(step: UseTool, tools: Sequence[Tool]) -> Call:
     for tool in tools:
         if step.name in (tool.name, f"{tool.namespace}__{tool.name}"):
             return Call(tool, step.input)
+    if TOOL_SEARCH in tools:
+        return Call(TOOL_SEARCH, {"query": step.name.replace("_", " ")})
     if _code_tool(tools):
         name, arguments = json.dumps(step.name), json.dumps(step.input)
         return _code(f"text(await tools[{name}]({arguments}));", tools, step.name)
@@ -140,7 +158,7 @@ def _code_tool(tools: Sequence[Tool]) -> Tool | None:
 def _code(source: str, tools: Sequence[Tool], purpose: str) -> Call:
     if (tool := _code_tool(tools)) is None:
         raise NoSuchTool(purpose)
-    return Call(tool, f'// @exec: {{"yield_time_ms": {_DAY_MS}}}\n{source}')
+    return Call(tool, f'// @exec: {{"yield_time_ms": {24 * _HOUR_MS}}}\n{source}')
 
 
 def _find(tools: Sequence[Tool], *names: str) -> Tool | None:
