@@ -9,7 +9,10 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support.programs import PATH
+pytest.register_assert_rewrite("support")
+
+from support.lab import Lab  # noqa: E402
+from support.programs import PATH  # noqa: E402
 
 settings.register_profile(
     "quick",
@@ -46,3 +49,12 @@ def pytest_runtest_setup(item):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(
             f"needs {', '.join(missing)}; scripts/test.sh sets that up"
         )
+
+
+@pytest.fixture
+def lab(request, tmp_path):
+    real_clis = bool(request.node.get_closest_marker("cli"))
+    sandbox = real_clis or bool(request.node.get_closest_marker("sandbox"))
+    lab = Lab(tmp_path, sandbox=sandbox, real_clis=real_clis)
+    yield lab
+    lab.close()

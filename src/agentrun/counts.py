@@ -1,7 +1,7 @@
 """Token counts and their sums. Unknown is None, never zero."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 _N = TypeVar("_N", int, float)
@@ -61,6 +61,16 @@ class Totals(Counts):
             by_model[name] = by_model.get(name, Counts()) + counts
             total += counts
         return cls(**vars(total), by_model=by_model)
+
+    def priced_by(self, other: "Totals") -> "Totals":
+        """These counts, with the other's costs if they have none of their own."""
+        if self.cost_usd is not None:
+            return self
+        by_model = {
+            name: replace(counts, cost_usd=other.by_model.get(name, Counts()).cost_usd)
+            for name, counts in self.by_model.items()
+        }
+        return replace(self, cost_usd=other.cost_usd, by_model=by_model)
 
 
 def _plus(a: _N | None, b: _N | None) -> _N | None:

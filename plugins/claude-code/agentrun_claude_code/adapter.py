@@ -54,9 +54,8 @@ class ClaudeCode:
             yield from self._tool_results(message)
         elif kind == "result":
             yield from self._finish(message)
-        elif kind == "system" and message.get("subtype") == "init":
-            if session := text(message, "session_id"):
-                yield Session(session)
+        elif message.get("subtype") == "init" and (session := text(message, "session_id")):
+            yield Session(session)
 
     def conclude(self, exit: Exit) -> Failure | None:
         result = self._result

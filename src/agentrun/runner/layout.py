@@ -79,7 +79,7 @@ def build_policy(
 
     defaults = [] if request.no_default_deny_read else _defaults(homes, environ, private)
     defaults = [p for p in defaults if p not in allow_read + allow_write and p not in homes]
-    own = _own_folders(environ, writable) + [scratch.parent]
+    own = [*_own_folders(environ, writable), scratch.parent]
     named = _real([*request.deny_read, *request.env_file, *needs.denied])
     named = [path for path in named if not within_any(path, ("/dev", *_KERNEL))]
     config = _real(filter(None, [request.config or environ.get("AGENTRUN_CONFIG")]))

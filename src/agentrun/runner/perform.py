@@ -86,7 +86,7 @@ def perform(run: Prepared, output: Output, cancel: Flag) -> Performed:
         exit_code=None if supervisor.lingered else code,
         detail=redactor.text(outcome.detail)[:MAX_DETAIL],
         duration_ms=round((time.monotonic() - started) * 1000),
-        usage=carried or stream.usage,
+        usage=carried.priced_by(stream.usage) if carried else stream.usage,
         result=stream.result,
         session_id=session_id,
         failure=outcome.failure and outcome.failure.kind,
