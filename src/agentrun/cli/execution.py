@@ -62,7 +62,7 @@ def main(argv: Sequence[str]) -> int:
             _print_logs(ledger.logs(args.execution, follow=args.follow), args.json)
         elif args.action == "resume":
             execution = ledger.resume(args.execution, provider_args, key=args.key)
-            output.emit(args, execution, execution.id)
+            return output.dispatched(args, execution)
         else:
             execution = _act(ledger, args)
             output.emit(args, execution, output.execution_text(execution))

@@ -1,11 +1,11 @@
 """`agentrun work`: an objective, and the record of everything that advanced it."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 
 from agentrun.cli import work_output as output
 from agentrun.cli.parsing import Parser, split_args
+from agentrun.cli.streams import complain
 from agentrun.errors import Rejected
 from agentrun.events import json_line
 from agentrun.plugin.refs import REF_TYPES, Ref
@@ -86,7 +86,7 @@ def main(argv: Sequence[str]) -> int:
                 execution = ledger.start(
                     args.work, args.provider, provider_args, key=args.key, rerun=args.rerun
                 )
-                output.emit(args, execution, execution.id)
+                return output.dispatched(args, execution)
     return 0
 
 
@@ -95,7 +95,7 @@ def _list(ledger: Ledger, args: argparse.Namespace) -> None:
     works = ledger.works(state=args.state, limit=limit + 1 if limit and limit > 0 else limit)
     if limit and len(works) > limit:
         del works[0]
-        print(f"agentrun: these are the newest {limit}; --all lists the rest", file=sys.stderr)
+        complain(f"these are the newest {limit}; --all lists the rest")
     if args.json:
         print(json_line([work.to_dict() for work in works]))
     elif works:
@@ -107,7 +107,7 @@ def _set_state(ledger: Ledger, args: argparse.Namespace) -> None:
     output.emit(args, work, output.summary(work))
     for execution in work.executions:
         if work.state == "completed" and execution.projection.phase == "active":
-            print(f"agentrun: Execution {execution.id} is still active", file=sys.stderr)
+            complain(f"Execution {execution.id} is still active")
 
 
 def _ref(args: argparse.Namespace) -> Ref:

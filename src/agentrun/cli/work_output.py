@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from agentrun.cli.parsing import Parser
+from agentrun.cli.streams import complain
 from agentrun.events import json_line
 from agentrun.terminal import one_line, printable
 from agentrun.work import Attachment, Dispatch, Execution, Work, WorkEvent, WorkSummary
@@ -31,6 +32,15 @@ class Actions:
 
 def emit(args: argparse.Namespace, subject: Work | Execution, text: str) -> None:
     print(json_line(subject.to_dict()) if args.json else text)
+
+
+def dispatched(args: argparse.Namespace, execution: Execution) -> int:
+    """Print the id of a start or a resume, and give the exit code: 1 if its runner never came up."""
+    emit(args, execution, execution.id)
+    if execution.latest.started or execution.projection.phase == "active":
+        return 0
+    complain(f"{_state(execution.latest)}; see `agentrun execution logs {execution.id}`")
+    return 1
 
 
 def summary(work: WorkSummary) -> str:

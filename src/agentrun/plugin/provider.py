@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from agentrun.errors import Rejected
 from agentrun.plugin.hooks import hookimpl
@@ -161,3 +161,10 @@ class Provider(ABC):
     def perform(self, turn: Turn, operation: Operation, args: Sequence[str]) -> None:
         """Carry out a declared `send_input`, `pause`, `retry`, `attach` or `reconnect`."""
         raise NotImplementedError
+
+    def recorder(self, command: str) -> Callable[..., Any] | None:
+        """What a foreground command such as `run` calls for `--work`, if this provider records it.
+
+        The command defines the call. It is how the core gets by without any provider's name.
+        """
+        return None

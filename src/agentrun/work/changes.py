@@ -64,11 +64,7 @@ def request_dispatch(
     db: Connection, execution: Execution, kind: Kind, key: str | None, digest: str, plan: Plan
 ) -> Execution:
     """Add a dispatch. The one before it keeps its last projection for good."""
-    if queries.summary(db, execution.work_id).state != "open":
-        raise Rejected(
-            f"Work {execution.work_id} is completed; "
-            f"reopen it first: agentrun work reopen {execution.work_id}"
-        )
+    queries.require_open(db, execution.work_id)
     number, label = len(execution.dispatches) + 1, line(plan.label)
     db.execute(
         "UPDATE dispatches SET closed = 1 WHERE execution_id = ? AND NOT closed", (execution.id,)

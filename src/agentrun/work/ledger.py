@@ -75,6 +75,12 @@ class Ledger:
         with self._database.reading() as db:
             return queries.events(db, work_id, after)
 
+    def require_open(self, work_id: str) -> str:
+        """The Work's whole id. Raises `Rejected` if nothing could be started on it."""
+        with self._database.reading() as db:
+            queries.require_open(db, work_id := queries.resolve(db, "Work", work_id))
+        return work_id
+
     def complete(self, work_id: str) -> Work:
         return self._set_state(work_id, "completed")
 
@@ -106,7 +112,8 @@ class Ledger:
         A key that was used for the same request gives that Execution and starts nothing. With
         `rerun`, one that is unknown or was cancelled is run again, as a new dispatch.
         """
-        work_id = self._work_id(work_id)
+        # A key may name an Execution from before the Work was completed.
+        work_id = self.require_open(work_id) if key is None else self._work_id(work_id)
         plan, request = _prepare(provider, registry.load(provider), args, cwd, None)
         admission = Admission(self._store, plan, [request.args, request.cwd], key)
         return self._detach(admission.start(work_id, provider, rerun), request)

@@ -51,6 +51,13 @@ def summary(db: Connection, work_id: str) -> WorkSummary:
     return WorkSummary(*db.execute(f"{_WORKS} WHERE id = ?", (work_id,)).fetchone())
 
 
+def require_open(db: Connection, work_id: str) -> None:
+    if summary(db, work_id).state != "open":
+        raise Rejected(
+            f"Work {work_id} is completed; reopen it first: agentrun work reopen {work_id}"
+        )
+
+
 def work(db: Connection, work_id: str) -> Work:
     ids = db.execute("SELECT id FROM executions WHERE work_id = ? ORDER BY seq", (work_id,))
     return Work(

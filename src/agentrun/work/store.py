@@ -60,7 +60,7 @@ class Store:
 
     def _ask(self, execution: Execution) -> Report:
         if not execution.latest.started:
-            return unstarted(execution, "unknown", "its caller died before it started")
+            return unstarted(execution, "unknown", "it never started: its caller or runner died")
         folder = self.folder(execution)
         answers = [Report("unknown", f"its provider did not answer in {ANSWER_S} s")]
 
