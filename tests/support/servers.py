@@ -205,10 +205,10 @@ def read_all(sock):
 
 
 @contextlib.contextmanager
-def closed_port():
+def closed_port(port=0):
     """A port of the loopback that is ours, and where nothing listens."""
     with socket.socket() as holder:
-        holder.bind(("127.0.0.1", 0))
+        holder.bind(("127.0.0.1", port))
         yield holder.getsockname()[1]
 
 
