@@ -183,3 +183,34 @@ def test_the_model_server_wants_its_key_and_records_each_request(start, model):
     path, _, body = provider.requests[2]
     assert (path, body) == ("/any/prefix/v1/messages", call_for("messages")[1])
     assert provider.served.tokens == 600
+
+
+def test_a_subagent_that_must_end_with_a_call_does():
+    finish = tool("complete_task", result={"type": "object"})
+    talk = Talk([{"say": "Found."}], BASH, finish)
+    assert talk.step() == ("complete_task", {"result": {"response": "Found."}})
+
+
+def test_a_subagent_in_the_background_is_awaited():
+    talk = Talk([{"subagent": "Look."}, {"run": "a"}], BASH, tool("subagent", "prompt"))
+    talk.step("started subagent 4069f19d")
+    assert talk.step() == "Waiting for the subagent."
+    talk.history.append(Entry("prompt", "Background subagent 4069f19d finished."))
+    assert [talk.step(), talk.step()] == [ran("a"), "Done."]
+
+
+def test_tools_that_are_held_back_are_searched_for_once(start):
+    gateway, (_, body) = start([{"subagent": "Look."}], "responses"), call_for("responses")
+    body["tools"].append({"type": "tool_search", "execution": "client"})
+    assert b"tool_search_call" in gateway.ask(body=body).body
+    body["input"].append({"type": "tool_search_output", "tools": []})
+    assert gateway.ask(body=body).status == 400
+
+
+def test_a_side_call_that_wants_json_gets_it(start):
+    _, body = call_for("gemini", tools=False)
+    fields = {"score": {"type": "INTEGER"}, "next": {"type": "string", "enum": ["user", "model"]}}
+    body["generationConfig"] = {"responseJsonSchema": {"type": "OBJECT", "properties": fields}}
+    answer = json.loads(start([], "gemini").ask(body=body, stream=False).body)
+    [part] = answer["candidates"][0]["content"]["parts"]
+    assert json.loads(part["text"]) == {"score": 1, "next": "user"}
