@@ -5,12 +5,17 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from agentrun.cancel import Flag
 from agentrun.cli import streams
 from agentrun.events import Event
 from agentrun.runner.outbox import Item, Outbox, Output
 from agentrun.terminal import printable
+
+if TYPE_CHECKING:
+    from agentrun.cli.live import LiveView
+    from agentrun.cli.text import Lines
 
 #: How long a stalled reader is waited for, once the time limit has passed or a signal came.
 AFTER_TIMEOUT_S = 10.0
@@ -25,14 +30,24 @@ def default_format() -> str:
 
 
 class Printer:
-    def __init__(self, format: str) -> None:
-        self.output = Output(Outbox(), Outbox())
+    """Takes the output of one run, or of several in a row. Nothing else may write meanwhile."""
+
+    def __init__(self, format: str, lines: "Lines | None" = None) -> None:
+        """`lines` words the events for `text` and `rich`; a subclass can word events of its own."""
         #: Why events could not be written.
         self.error: OSError | None = None
-        sink = _jsonl if format == "jsonl" else _text()
+        self._lines = lines
+        self._live: LiveView | None = None
+        live = format == "rich" and _can_draw()
+        events = Outbox()
+        sink = _jsonl if format == "jsonl" else self._rich if live else self._text
+        sinks: dict[Outbox, Sink] = {events: sink}
+        # On one screen a second writer would tear the panel.
+        self.output = Output(events, events if live and _one_screen() else Outbox())
+        sinks.setdefault(self.output.stderr, stderr_sink())
         self._threads = [
             threading.Thread(target=self._pump, args=args, name="agentrun-output", daemon=True)
-            for args in ((self.output.events, sink), (self.output.stderr, stderr_sink()))
+            for args in sinks.items()
         ]
         for thread in self._threads:
             thread.start()
@@ -59,11 +74,41 @@ class Printer:
                 if items:
                     sink(items)
                 elif streams.has_no_reader(streams.STDOUT):
-                    break
+                    return
+                elif self._live:
+                    self._live.show([])
+            if events and self._live:
+                self._live.close()
         except OSError as error:
             self.error = error if events else self.error
         finally:
             outbox.abandon()
+
+    def _text(self, items: list[Item]) -> None:
+        shown = map(self._wording().of, (item for item in items if isinstance(item, Event)))
+        streams.write(streams.STDOUT, "".join(f"{line}\n" for line in shown if line).encode())
+
+    def _rich(self, items: list[Item]) -> None:
+        if not self._live:  # the first event follows the spawn: rich loads while the agent boots
+            from agentrun.cli.live import LiveView
+
+            self._live = LiveView(self._wording())
+        self._live.show(items)
+
+    def _wording(self) -> "Lines":
+        if not self._lines:
+            from agentrun.cli.text import Lines
+
+            self._lines = Lines()
+        return self._lines
+
+
+def _can_draw() -> bool:
+    return os.isatty(streams.STDOUT) and os.environ.get("TERM") not in ("dumb", "unknown")
+
+
+def _one_screen() -> bool:
+    return os.path.sameopenfile(streams.STDOUT, streams.STDERR)
 
 
 def stderr_sink() -> Sink:
@@ -81,15 +126,3 @@ def stderr_sink() -> Sink:
 def _jsonl(items: list[Item]) -> None:
     lines = [item.to_json() for item in items if isinstance(item, Event)]
     streams.write(streams.STDOUT, "\n".join([*lines, ""]).encode())
-
-
-def _text() -> Sink:
-    from agentrun.cli.text import Lines
-
-    lines = Lines()
-
-    def sink(items: list[Item]) -> None:
-        shown = (lines.of(item) for item in items if isinstance(item, Event))
-        streams.write(streams.STDOUT, "".join(f"{line}\n" for line in shown if line).encode())
-
-    return sink
