@@ -149,6 +149,7 @@ class Request:
     output_schema = Document("task", "FILE", _json_or_path, "a JSON Schema for the answer")
     session_dir = Maybe("task", "DIR", _path, "save the session here")
     resume = Maybe("task", "ID", _word, "continue a saved session", setting=False)
+    work = Maybe("task", "ID", _word, "record the run in this Work of the ledger", setting=False)
     args = Many("task", "ARG", _argument, "arguments for the CLI itself", repeats=True)
 
     model = Maybe("model", "MODEL", _word, "default, or auto: the CLI's choice")

@@ -88,7 +88,7 @@ def _passed_on(asked: threading.Event, cancel: Cancel) -> Iterator[None]:
 
     def watch() -> None:
         while not over.wait(TICK_S):
-            if asked.is_set():
+            if asked.is_set() and not cancel.is_set():  # a second request would kill it
                 cancel.set()
                 return
 

@@ -70,7 +70,7 @@ class Sandboxed:
             Command(["/bin/sh"], self._request, os.environ, cleanup).enclosure.prove()
 
     def run(self, job: Job, argv: Sequence[str], log: Path, stdout: Path | None = None) -> Executed:
-        """Its output is added to `log` and to the dispatch's log, unless `stdout` takes that part."""
+        """Its output goes to `log` and to the dispatch's log, but for what `stdout` takes."""
 
         def tell(event: Event) -> None:
             if isinstance(event, Notice):

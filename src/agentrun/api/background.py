@@ -7,13 +7,12 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from typing import Generic, TypeVar
 
+from agentrun.api.recorded import Order, Ready, make_ready
 from agentrun.cancel import Cancel, Flag
 from agentrun.errors import Rejected
 from agentrun.events import End
 from agentrun.runner.inputs import prompt_in_file
 from agentrun.runner.outbox import Outbox, Output
-from agentrun.runner.perform import perform
-from agentrun.runner.prepare import Prepared
 from agentrun.settings import load_settings
 
 _T = TypeVar("_T")
@@ -60,12 +59,12 @@ def prepare(
     prompt_file: str | os.PathLike[str] | None,
     options: Mapping[str, object],
     cleanup: ExitStack,
-) -> Prepared:
+) -> Ready:
     if (prompt is None) == (prompt_file is None):
         raise Rejected("a run takes either a prompt or a prompt_file; give one")
     name, request = load_settings(options).for_agent(runtime, options)
     text = prompt_in_file(os.fspath(prompt_file or "")) if prompt is None else prompt
-    return Prepared(name, text, request, dict(os.environ), cleanup)
+    return make_ready(Order(runtime, options, name, request, text), cleanup)
 
 
 def agent_job(
@@ -76,8 +75,8 @@ def agent_job(
 ) -> Job[End]:
     def job(output: Output, cancel: Cancel) -> End:
         with ExitStack() as cleanup:
-            run = prepare(runtime, prompt, prompt_file, options, cleanup)
-            return perform(run, output, cancel).end
+            ready = prepare(runtime, prompt, prompt_file, options, cleanup)
+            return ready.perform(output, cancel).end
 
     return job
 

@@ -49,7 +49,7 @@ def dry_run(
 ) -> str:
     """Make every check that `run` would, start no agent, and give what `--dry-run` prints."""
     with ExitStack() as cleanup:
-        ready = prepare(runtime, prompt, prompt_file, options, cleanup)
+        ready = prepare(runtime, prompt, prompt_file, options, cleanup).run
         return describe(ready.argv, ready.env, ready.around, ready.enclosure)
 
 

@@ -36,6 +36,7 @@ class RunOptions(ExecOptions, total=False):
     output_schema: Path | Mapping[str, Any] | None
     session_dir: Path | None
     resume: str | None
+    work: str | None
     #: What follows `--` on the command line.
     args: Sequence[str] | None
     model: str | None

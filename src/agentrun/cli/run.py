@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 
+from agentrun.api.recorded import Order, make_ready
 from agentrun.cli import streams
 from agentrun.cli.options import RUN_OPTIONS, add_options, chosen
 from agentrun.cli.parsing import Parser, split_args
@@ -16,8 +17,6 @@ from agentrun.errors import Rejected, nearest
 from agentrun.events import End
 from agentrun.request import OPTIONS
 from agentrun.runner.outcome import exit_code, interruption
-from agentrun.runner.perform import perform
-from agentrun.runner.prepare import Prepared
 from agentrun.runner.runtimes import load_runtime
 from agentrun.settings import load_settings
 from agentrun.terminal import one_line
@@ -88,10 +87,11 @@ class _Command:
         settings = load_settings({"config": _value_of("--config", self._words)})
         _check_name(name, settings.profile(name).runtime)
         flags = parser(name).parse(self._words[1:])
-        runtime, request = settings.for_agent(name, chosen(flags) | {"args": self._args or None})
+        given = chosen(flags) | {"args": self._args or None}
+        runtime, request = settings.for_agent(name, given)
         self._format = request.format or self._format
         prompt = read_prompt(flags, request.timeout)
-        run = Prepared(runtime, prompt, request, os.environ, cleanup)
+        run, perform = make_ready(Order(name, given, runtime, request, prompt), cleanup)
         if flags.dry_run:
             from agentrun.runner.describe import describe
 
@@ -103,7 +103,7 @@ class _Command:
         self._signals.started = True
         self._printer = Printer(self._format)
         self._deadline = request.timeout and time.monotonic() + request.timeout
-        return perform(run, self._printer.output, self._signals.cancel).exit_code
+        return perform(self._printer.output, self._signals.cancel).exit_code
 
     def _end(self, end: End) -> int:
         self._printer = self._printer or Printer(self._format)

@@ -35,7 +35,7 @@ def emit(args: argparse.Namespace, subject: Work | Execution, text: str) -> None
 
 
 def dispatched(args: argparse.Namespace, execution: Execution) -> int:
-    """Print the id of a start or a resume, and give the exit code: 1 if its runner never came up."""
+    """Print the id of a start or a resume. The exit code is 1 if its runner never came up."""
     emit(args, execution, execution.id)
     if execution.latest.started or execution.projection.phase == "active":
         return 0

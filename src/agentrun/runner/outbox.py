@@ -23,6 +23,8 @@ class Outbox:
         self.closed = False
         #: The reader went away.
         self.abandoned = False
+        #: Sees all that is put, on the putting thread, whether or not the reader is there.
+        self.tap: Callable[[list[Item]], None] | None = None
 
     @property
     def full(self) -> bool:
@@ -30,6 +32,8 @@ class Outbox:
 
     def put(self, items: list[Item], size: int) -> None:
         """`size` is roughly the memory that they hold."""
+        if tap := self.tap:
+            tap(items)
         with self._changed:
             if self.abandoned or not items:
                 return
