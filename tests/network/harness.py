@@ -9,7 +9,6 @@ import gc
 import http.client
 import socket
 import threading
-import time
 
 from agentrun.events import Network, Notice
 from agentrun.network.proxy import Proxy
@@ -135,10 +134,3 @@ def answer_on(sock, method="GET"):
 def echoes(sock):
     sock.sendall(b"ping")
     return read_exactly(sock, 4) == b"ping"
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)

@@ -2,13 +2,13 @@
 
 import base64
 import shlex
-import subprocess
+import shutil
 import sys
 
 import pytest
 
 from network.published import GREETING, pages
-from support.programs import AGENTRUN, PATH
+from support.programs import PATH
 from support.servers import CorporateProxy, WebServer, certificate, closed_port, has_ipv6
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.tool("curl")]
@@ -30,34 +30,15 @@ CLIENTS = {
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(lab):
     """Runs a shell script in the sandbox. On Linux, agentrun finds `NAMES` at the loopback."""
-    for folder in ("home", "work"):
-        (tmp_path / folder).mkdir()
-    (hosts := tmp_path / "hosts").write_text(f"127.0.0.1 localhost {' '.join(NAMES)}\n")
-    named = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--ro-bind", hosts, "/etc/hosts"]
-    path = f"{PATH}:{sys.prefix}/bin"
+    hosts = lab.write("hosts", f"127.0.0.1 localhost {' '.join(NAMES)}\n")
+    named = ["--die-with-parent", "--dev-bind", "/", "/", "--ro-bind", hosts, "/etc/hosts"]
+    prefix = [shutil.which("bwrap"), *named] if sys.platform == "linux" else []
 
     def run(script, *options, **environ):
-        done = subprocess.run(
-            [
-                *named * (sys.platform == "linux"),
-                AGENTRUN,
-                "exec",
-                *options,
-                "--",
-                "sh",
-                "-c",
-                script,
-            ],
-            cwd=tmp_path / "work",
-            env={"PATH": path, "HOME": str(tmp_path / "home"), **environ},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-        )
-        assert done.returncode == 0, done.stderr
-        return done
+        env = {"PATH": f"{PATH}:{sys.prefix}/bin", **environ}
+        return lab.sh(script, *options, env=env, prefix=prefix).expect(0)
 
     return run
 
@@ -165,6 +146,20 @@ def test_a_corporate_proxy_gets_the_connect_and_its_password_stays_outside(
     assert "HTTPS_PROXY=" in done.stdout
     for secret in ("s3cret", base64.b64encode(b"me:s3cret/pw").decode()):
         assert secret not in done.stdout + done.stderr
+
+
+@pytest.mark.cli("claude")
+def test_an_agents_connections_are_events_once_each(lab, start, web):
+    other = start(WebServer())
+    urls = f"localhost:{web.port} localhost:{other.port}"
+    script = lab.script({"run": f"curl -s --noproxy '' {urls} {urls}"}, {"say": "done"})
+    result = lab.run("claude", "--script", script, "--prompt=go", *allow(f"localhost:{web.port}"))
+    events = [each for each in result.expect(0).of("network") if each["host"] == "localhost"]
+    assert [(each["port"], each["allowed"], each["reason"]) for each in events] == [
+        (web.port, True, None),
+        (other.port, False, "not_allowed"),
+    ]
+    assert (len(web.requests), other.connections) == (2, 0)
 
 
 def test_a_limit_refuses_at_once_and_the_run_goes_on(run, echo):

@@ -6,7 +6,8 @@ import threading
 import pytest
 
 from agentrun.network.proxy import Limits
-from network.harness import Running, answer_on, connect_request, echoes, wait_for
+from network.harness import Running, answer_on, connect_request, echoes
+from support.lab import wait_for
 from support.servers import TcpServer, read_all, read_exactly, read_head
 
 
@@ -39,7 +40,7 @@ def test_a_connection_over_the_limit_is_refused_while_the_others_go_on(start, ec
     assert all(map(echoes, held))
     assert len(proxy.warnings) == 1
     held[0].close()
-    wait_for(lambda: has_room(proxy))
+    wait_for(lambda: has_room(proxy), "a free place")
 
 
 def test_host_ports_count_against_the_limit(start, echo):
@@ -66,9 +67,9 @@ def test_a_silent_server_does_not_keep_the_place_of_a_client_that_left(start, re
     target = f"allowed.test:{server.port}"
     proxy = start(Running(target, limits=Limits(connections=1, half_closed_s=0.1)))
     with proxy.open(f"{request_line.format(target)} HTTP/1.0\r\n\r\n".encode()):
-        wait_for(lambda: server.connections)
+        wait_for(lambda: server.connections, "the connection")
         assert not has_room(proxy)
-    wait_for(lambda: has_room(proxy))
+    wait_for(lambda: has_room(proxy), "a free place")
     done.set()
 
 
