@@ -45,3 +45,10 @@ mail = line(draft_the_notes, send_the_notes)
 
 def both():
     return line(ask_the_editor).add_node(ask_the_lawyer).add_edge(START, "ask_the_lawyer")
+
+
+async def wait_for_ever(state):
+    await asyncio.Event().wait()
+
+
+draft, endless = line(draft_the_notes), line(wait_for_ever)

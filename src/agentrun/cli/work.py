@@ -52,6 +52,7 @@ def parser() -> Parser:
     start = actions.add("start", "start a detached Execution and print its id")
     start.usage = "%(prog)s WORK PROVIDER [--key KEY [--rerun]] [--json] [-- provider args]"
     start.add_argument("provider", metavar="PROVIDER", help="see `agentrun providers`")
+    start.add_argument("misplaced", nargs="*", help=argparse.SUPPRESS)
     start.add_argument("--key", help="the same key and request start nothing twice")
     start.add_argument(
         "--rerun", action="store_true", help="run it again if it is unknown or was cancelled"
@@ -62,6 +63,8 @@ def parser() -> Parser:
 def main(argv: Sequence[str]) -> int:
     own, provider_args = split_args(argv) if argv and argv[0] == "start" else (argv, [])
     args = parser().parse(own)
+    if args.action == "start" and args.misplaced:
+        raise Rejected(f"unexpected argument for {args.provider}; give a provider's args after --")
     with Ledger() as ledger:
         match args.action:
             case "create":

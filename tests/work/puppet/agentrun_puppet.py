@@ -71,6 +71,20 @@ def lie(name):
     return os.environ.get("LIE") == name
 
 
+class Optimist(Provider):
+    summary = "takes work that began for work that ended well"
+
+    def capabilities(self):
+        return {"cancel": "supported"}
+
+    def start(self, job):
+        job.attach(Ref("RunRef", "optimist", "1"))
+        return Report("cancelled" if job.cancelled.wait(float(job.args[0])) else "succeeded")
+
+    def observe(self, turn):
+        return Report("succeeded" if turn.refs else "unknown")
+
+
 class Future(Puppet):
     api_version = 99
 
@@ -82,3 +96,4 @@ def agentrun_provider():
 
 liar = SimpleNamespace(agentrun_provider=hookimpl(lambda: Liar()))
 future = SimpleNamespace(agentrun_provider=hookimpl(lambda: Future()))
+optimist = SimpleNamespace(agentrun_provider=hookimpl(lambda: Optimist()))
