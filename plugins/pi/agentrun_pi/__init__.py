@@ -28,4 +28,5 @@ def agentrun_runtime() -> Runtime:
         services=(ANTHROPIC, OPENAI, GOOGLE, OPENROUTER, COMPATIBLE),
         prefixed_models=True,
         session_paths=(SESSIONS,),
+        resumes_in_place=True,
     )
