@@ -1,0 +1,56 @@
+"""`--output-schema` and `--mcp-config`."""
+
+import json
+
+import pytest
+
+from support.fakes import RUN, emit, fake_claude, result
+
+SCHEMA = {"type": "array", "items": {"$ref": "#/$defs/n"}, "$defs": {"n": {"type": "integer"}}}
+
+
+def answering(lab, answer, schema=SCHEMA):
+    fake_claude(lab, emit(result(answer)))
+    return lab.run(*RUN, "--output-schema", lab.write("schema.json", json.dumps(schema)))
+
+
+@pytest.mark.parametrize("answer", ["[1, 2]", " ```json\n[1, 2]\n```\n"])
+def test_a_valid_answer_is_the_output(lab, answer):
+    assert answering(lab, answer).expect(0).end["output"] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [('[1, "x"]', "at $[1]"), ("Sure!", "not valid JSON"), ("[NaN]", "NaN"), ("[" * 9999, "nests")],
+)
+def test_an_invalid_answer_fails_the_run_and_is_kept(lab, answer, cause):
+    end = answering(lab, answer).expect(1).end
+    assert (end["failure"], end["output"], end["result"]) == ("output", None, answer)
+    assert cause in end["detail"]
+
+
+def test_a_number_that_json_cannot_carry_fails_the_run(lab):
+    assert answering(lab, "1e999", {"type": "number"}).expect(1).end["failure"] == "output"
+
+
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [([], "no JSON Schema"), ({"type": "thing"}, "$.type"), ({"$ref": "other.json"}, "$defs")],
+)
+def test_a_bad_schema_is_rejected(lab, schema, cause):
+    assert cause in answering(lab, "1", schema).rejection()
+
+
+@pytest.mark.parametrize(
+    ("server", "cause"),
+    [
+        ({}, "either 'command' or 'url'"),
+        ({"command": "x", "arg": []}, "did you mean 'args'"),
+        ({"command": "x", "args": "a b"}, "a list of strings"),
+        ({"command": "x", "env": {"A": 1}}, "an object of strings"),
+        ({"url": "http://localhost", "type": "sse"}, "'type' is"),
+    ],
+)
+def test_a_bad_mcp_server_is_rejected(lab, server, cause):
+    config = lab.write("mcp.json", json.dumps({"mcpServers": {"one": server}}))
+    assert cause in lab.run(*RUN, "--mcp-config", config).rejection()

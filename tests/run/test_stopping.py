@@ -1,0 +1,152 @@
+"""However a run ends, its last events are read and no process of it is left."""
+
+import os
+import random
+import signal
+import socket
+import subprocess
+import time
+
+import pytest
+
+from support.fakes import INIT, RUN, emit, fake_claude, result, said
+from support.lab import wait_for
+
+#: A process that leaves its session and ignores every request to stop.
+ORPHAN = """perl -MPOSIX -e 'setsid; $SIG{$_} = "IGNORE" for INT, TERM, HUP; sleep 999' &"""
+FLOOD = f'line=$({emit(said("x" * 1000))}); touch started; exec yes "$line"'
+
+both_ways = pytest.mark.parametrize(
+    "sandbox", ["off", pytest.param("on", marks=pytest.mark.sandbox)]
+)
+
+
+def started(lab, *args, **options):
+    process = lab.start(*RUN, *args, **options)
+    wait_for((lab.cwd / "started").exists, "the fake CLI")
+    return process
+
+
+@both_ways
+@pytest.mark.parametrize("name", ["INT", "TERM", "HUP"])
+def test_a_signal_reaches_the_agent_and_its_last_words_are_read(lab, sandbox, name):
+    goodbye = lab.write(lab.cwd / "goodbye", emit(said(name), result()))
+    fake_claude(lab, f"trap 'sh {goodbye}; exit 0' {name}", ORPHAN, "touch started; wait")
+    process = started(lab, "--sandbox", sandbox)
+    process.send_signal(signum := signal.Signals[f"SIG{name}"])
+    done = lab.finish(process).expect(128 + signum)
+    assert (done.end["status"], done.end["exit_code"]) == ("interrupted", 0)
+    assert done.of("text")[0]["text"] == name
+    assert lab.processes() == []
+    lab.expect_nothing_left()
+
+
+@both_ways
+def test_an_agent_that_ignores_the_timeout_is_killed(lab, sandbox):
+    fake_claude(lab, "trap '' TERM", ORPHAN, "wait")
+    assert lab.run(*RUN, "--sandbox", sandbox, "--timeout", "1").expect(3).end["exit_code"] == 137
+    assert lab.processes() == []
+
+
+def test_a_second_signal_kills_without_the_grace(lab):
+    late = "sleep 4; touch late"
+    fake_claude(lab, f"trap 'touch got; {late}' INT", "touch started; sleep 999 & wait")
+    process = started(lab)
+    process.send_signal(signal.SIGINT)
+    wait_for((lab.cwd / "got").exists, "the first signal")
+    time.sleep(0.2)  # sooner, it would count as an echo of the first
+    process.send_signal(signal.SIGINT)
+    assert lab.finish(process).expect(130).end["exit_code"] == 137
+    assert not (lab.cwd / "late").exists()
+
+
+def test_a_hangup_under_nohup_is_ignored(lab):
+    fake_claude(lab, "touch started; until [ -e go ]; do sleep 0.05; done", emit(result()))
+    process = started(lab, prefix=["nohup"])
+    process.send_signal(signal.SIGHUP)
+    (lab.cwd / "go").touch()
+    lab.finish(process).expect(0)
+
+
+def test_a_signal_while_the_prompt_is_read_gives_an_end(lab):
+    os.mkfifo(fifo := lab.root / "fifo")
+    process = lab.start("claude", "--script", "demo", "--prompt-file", fifo)
+    with open(fifo, "w"):
+        process.terminate()
+        assert lab.finish(process).expect(143).end["status"] == "interrupted"
+
+
+@both_ways
+@pytest.mark.parametrize("signum", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
+def test_a_signal_at_a_random_moment_leaves_nothing(lab, sandbox, signum):
+    lab.repo()
+    git_dir = sorted(os.listdir(lab.cwd / ".git"))
+    fake_claude(lab, ORPHAN, "touch started; sleep 999")
+    began = time.monotonic()
+    first = started(lab, "--sandbox", sandbox)
+    span = time.monotonic() - began
+    first.send_signal(signum)
+    moments = random.Random(signum)
+    for _ in range(int(os.environ.get("KILL_ROUNDS", 12))):
+        process = lab.start(*RUN, "--sandbox", sandbox)
+        time.sleep(moments.uniform(0.4, 1.2) * span)
+        process.send_signal(signum)
+        assert lab.finish(process).code in (-signum, 128 + signum)
+    lab.finish(first)
+    wait_for(lambda: not lab.processes(), "every process to be gone", seconds=20)
+    assert lab.git("status", "--porcelain", "--ignored") == "?? started\n"
+    lab.sh("true", "--sandbox", sandbox).expect(0)
+    lab.expect_nothing_left()
+    assert sorted(os.listdir(lab.cwd / ".git")) == git_dir
+
+
+@pytest.mark.parametrize("command", [FLOOD, "touch started; sleep 999"], ids=["loud", "quiet"])
+def test_a_reader_that_goes_away_ends_the_run(lab, command):
+    fake_claude(lab, emit(INIT), ORPHAN, command)
+    process = started(lab)
+    process.stdout.close()
+    assert process.wait(60) == 141 and process.stderr.read() == b""
+    lab.expect_nothing_left()
+
+
+def test_a_stalled_reader_delays_no_timeout_and_loses_nothing(lab):
+    fake_claude(lab, FLOOD)
+    process = started(lab, "--timeout", "2")
+    wait_for(lambda: lab.processes() == [process.pid], "the agent to be stopped")
+    done = lab.finish(process).expect(3)
+    assert done.end["status"] == "timeout" and len(done.stdout) < 8 << 20
+
+
+def test_a_reader_that_stalls_for_good_does_not_outlast_a_signal(lab):
+    fake_claude(lab, FLOOD)
+    process = started(lab)
+    time.sleep(0.5)
+    process.terminate()
+    assert process.wait(60) == 143
+
+
+def test_a_non_blocking_stdout_gets_every_event(lab):
+    fake_claude(lab, emit(said("x" * 100_000)) + " | sed 'p;p;p;p;p;p;p;p;p'", emit(result()))
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        theirs.setblocking(False)
+        process = lab.start(*RUN, stdout=theirs)
+        theirs.close()
+        time.sleep(0.5)
+        assert len(ours.makefile().readlines()) == 13
+    assert process.wait() == 0
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk_is_told_of(lab):
+    fake_claude(lab)
+    done = lab.run(*RUN, "--raw", "/dev/full").expect(0)
+    assert "--raw is incomplete" in done.of("warning")[0]["message"]
+    with open("/dev/full", "w") as full:
+        assert "No space left" in lab.run(*RUN, stdout=full).expect(1).stderr
+
+
+def test_a_caller_that_ignores_sigchld_and_closes_stderr_is_served(lab):
+    fake_claude(lab, "echo noise >&2; exit 7")
+    prefix = ["perl", "-e", '$SIG{CHLD} = "IGNORE"; close STDERR; exec @ARGV']
+    assert lab.run(*RUN, prefix=prefix, stderr=subprocess.DEVNULL).end["exit_code"] == 7
