@@ -1,0 +1,116 @@
+"""Asks an installed CLI for its version, and whether its help holds what its adapter needs.
+
+The CLI is asked in the run's sandbox, in an empty folder, with no network and no key. The answer
+is remembered until the executable's path, size or mtime changes.
+"""
+
+import contextlib
+import hashlib
+import os
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+from agentrun.cancel import Cancel, Flag
+from agentrun.errors import Rejected
+from agentrun.locations import make_state_dir
+from agentrun.plugin import Runtime
+from agentrun.plugin.notes import read_note, write_note
+from agentrun.request import EXEC_OPTIONS, Request
+from agentrun.runner.enclosure import Surroundings
+from agentrun.runner.environment import without
+from agentrun.runner.execute import Command
+from agentrun.runner.prepare import find_program
+from agentrun.runner.scratch import Scratch
+from agentrun.terminal import one_line
+
+TIMEOUT_S = 60
+_MAX_BYTES = 1 << 20
+_NOT_FOR_ASKING = ("network", "allow_host", "allow_write", "debug")
+_VERSION = re.compile(r"\d+\.\d+(\.\d+)*([-+][\w.-]*\w)?")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+class Compatibility(NamedTuple):
+    program: str
+    #: None if `--version` gave none, or if the program is the user's own command.
+    version: str | None = None
+    #: Why the adapter cannot drive this CLI, then the fix. None if it can.
+    problem: str | None = None
+
+
+def inspect_cli(
+    runtime: Runtime, request: Request, environ: Mapping[str, str], cancel: Flag | None = None
+) -> Compatibility:
+    """Raises `Rejected` if the CLI is not installed, or if the sandbox does not start."""
+    program, _ = find_program(runtime, Surroundings(request, environ))
+    if runtime.executable is None:
+        return Compatibility(program)
+    note = _note_of(program, runtime, environ)
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        version, problem = read_note(note)
+        return Compatibility(program, version, problem)
+
+    answered, said = _ask([program, "--version"], request, environ, cancel)
+    version = found[0] if answered and (found := _VERSION.search(said)) else None
+    problem = None
+    for args, words in runtime.help_needs.items():
+        command = " ".join((runtime.executable, *args))
+        answered, said = _ask([program, *args], request, environ, cancel)
+        missing = [w for w in words if not re.search(rf"(?<![\w-]){re.escape(w)}(?![\w-])", said)]
+        if missing and not answered:  # the cause may pass, so it is not remembered
+            cause = one_line(said)[-200:] or "it printed nothing"
+            return Compatibility(program, version, f"`{command}` failed ({cause}); {_fix(runtime)}")
+        if missing:
+            problem = f"`{command}` lacks {', '.join(missing)}; {_fix(runtime)}"
+            break
+    if not (cancel and cancel.is_set()):
+        with contextlib.suppress(OSError):
+            write_note(note, [version, problem])
+    return Compatibility(program, version, problem)
+
+
+def require_compatible(
+    runtime: Runtime, request: Request, environ: Mapping[str, str], cancel: Flag | None = None
+) -> Compatibility:
+    found = inspect_cli(runtime, request, environ, cancel)
+    if found.problem:
+        raise Rejected(found.problem, failure="incompatible")
+    return found
+
+
+def _fix(runtime: Runtime) -> str:
+    release = f"release {runtime.version_tried}" if runtime.version_tried else "a current release"
+    return f"install {release}" + (f" (`{runtime.install}`)" if runtime.install else "")
+
+
+def _note_of(program: str, runtime: Runtime, environ: Mapping[str, str]) -> Path:
+    """npm gives every file one mtime, so the ctime is what shows an upgrade of the same size."""
+    real = os.path.realpath(program)
+    found = os.stat(real)
+    stamp = (found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+    name = hashlib.sha256(ascii((program, real, stamp, runtime.help_needs)).encode()).hexdigest()
+    return Path(make_state_dir(environ, "clis"), f"{name[:32]}.json")
+
+
+def _ask(
+    argv: Sequence[str], request: Request, environ: Mapping[str, str], cancel: Flag | None
+) -> tuple[bool, str]:
+    """Whether the command succeeded, and what it printed."""
+    names = set(EXEC_OPTIONS).difference(_NOT_FOR_ASKING)
+    options = {name: value for name, value in request.given.items() if name in names}
+    with ExitStack() as cleanup:
+        scratch = Scratch(environ)
+        cleanup.callback(scratch.close)
+        options |= {"cwd": scratch.tmp, "timeout": TIMEOUT_S}
+        command = Command(argv, Request(options), environ, cleanup)
+        command.env = without(command.env, command.around.private.keys, ())
+        # A file, since Node drops what it has not yet written to a pipe when it exits.
+        output = cleanup.enter_context(open(os.path.join(scratch.home, "output"), "w+b"))
+        nothing = cleanup.enter_context(open(os.devnull, "rb"))
+        stdio = (nothing.fileno(), output.fileno(), output.fileno())
+        executed = command.perform(stdio, lambda _: None, cancel or Cancel())
+        said = os.pread(output.fileno(), _MAX_BYTES, 0).decode(errors="replace")
+    return executed.status == "finished", command.around.redactor.text(_COLOUR.sub("", said))
