@@ -13,8 +13,6 @@ from contextlib import suppress
 
 from agentrun.network.sockets import ready
 
-__all__ = ["Tunnels", "ready"]
-
 _PIECE_BYTES = 1024 * 1024
 _MAX_PIPES = 4  # their size counts against an allowance that all the user's programs share
 
