@@ -177,7 +177,7 @@ def test_the_repo_s_instructions_are_read_only_when_asked_for(lab, runtime):
     for flags in ([], ["--repo-instructions"]):
         with ModelServer([{"say": "Yes."}], key=KEY) as server:
             lab.run(*provider_args(runtime, server), "--prompt", "Go.", *flags).expect(0)
-        assert ("zebrafish" in sent(server)) == bool(flags)
+        assert ("zebrafish" in sent(server)) == (bool(flags) or runtime.always_reads_instructions)
 
 
 @each_cli()

@@ -9,7 +9,7 @@ from support.lab import KEY
 RUNTIMES = {
     runtime.name: runtime for runtime in map(load_entry, discovery.entries(discovery.RUNTIMES))
 }
-REAL = {name: each for name, each in RUNTIMES.items() if each.version_tried and each.services}
+REAL = {name: each for name, each in RUNTIMES.items() if each.version_tried and each.executable}
 
 
 def each_cli(option=None):

@@ -55,17 +55,21 @@ class Runtime:
     needs: Mapping[str, str] = field(default_factory=dict)
     #: Any other of these options is rejected by name.
     options: frozenset[Option] = frozenset()
+    #: True where nothing keeps the CLI from reading the repo's AGENTS.md and the like.
+    always_reads_instructions: bool = False
     #: What the CLI can reach through the gateway. The first that has a key is chosen.
     services: tuple[Service, ...] = ()
     #: Whether a model is named `SERVICE/MODEL`, which then chooses the service.
     prefixed_models: bool = False
+    #: True where the CLI may also need no key, or use one that the user passes to it.
+    gateway_optional: bool = False
     #: Request headers that mark a model call as a subagent's.
     subagent_headers: tuple[str, ...] = ()
     #: For a CLI with no services: the hosts that it is let through to, as `--allow-host` rules,
     hosts: tuple[str, ...] = ()
     #: and the variables, one of which must hold its key. The agent can read that key.
     key_variables: tuple[str, ...] = ()
-    #: The files and folders in HOME that a resume needs.
+    #: The files and folders in HOME that a resume needs. `*` is all of HOME but its caches.
     session_paths: tuple[str, ...] = ()
     #: Whether the CLI finds a session only from the folder that it ran in.
     resumes_in_place: bool = False

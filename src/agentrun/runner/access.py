@@ -98,7 +98,7 @@ def _services(runtime: Runtime, model: str | None) -> tuple[tuple[Service, ...],
             f"write PROVIDER/MODEL with one of: {', '.join(named)}",
             failure="incompatible",
         )
-    return (named[prefix],), rest
+    return (named[prefix],), None if rest == "auto" else rest
 
 
 def _scripted(service: Service, request: Request, model: str | None) -> Access:

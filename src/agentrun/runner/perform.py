@@ -81,6 +81,9 @@ def perform(run: Prepared, output: Output, cancel: Flag) -> Performed:
     run.cleanup.close()
 
     carried = report.usage if report else None
+    limited = request.max_turns or request.max_tokens or request.max_cost
+    if limited and not carried and outcome.status == "finished":
+        reporter.event(Notice(message="no model call passed the gateway, so no limit was kept"))
     end = End(
         status=outcome.status,
         exit_code=None if supervisor.lingered else code,

@@ -12,6 +12,7 @@ from agentrun.redact import MIN_LENGTH, names_a_secret
 from agentrun.request import Request
 from agentrun.runner import inputs
 from agentrun.runner.access import choose_access
+from agentrun.runner.any_agent import settle
 from agentrun.runner.enclosure import Enclosure, Surroundings
 from agentrun.runner.environment import without
 from agentrun.runner.layout import Needs
@@ -35,10 +36,13 @@ class Prepared:
     ) -> None:
         self.request = request
         self.cleanup = cleanup
-        self.runtime = runtime = load_runtime(name)
+        runtime = load_runtime(name)
         check_options(runtime, request)
         self.prompt = inputs.checked_prompt(prompt)
         self.around = around = Surroundings(request, environ)
+        self.runtime = runtime = settle(
+            runtime, request, around.outer, around.passed, around.private.keys
+        )
         images = tuple(map(inputs.read_image, request.image))
         servers = inputs.read_mcp_servers(request.mcp_config) if request.mcp_config else {}
         self.schema = self._schema()

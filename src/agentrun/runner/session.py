@@ -25,6 +25,7 @@ from agentrun.textfile import read_json
 FORMAT = 1
 MAX_BYTES = 1 << 30
 _INDEX = "session.json"
+_CACHES = (".cache", ".npm", ".bun", ".cargo", ".gradle", ".m2", "go")
 
 
 class Sessions:
@@ -96,6 +97,8 @@ class Sessions:
         try:
             os.mkdir(os.path.join(folder, files), 0o700)
             paths = self._runtime.session_paths
+            if "*" in paths:
+                paths = tuple(name for name in os.listdir(home) if name not in _CACHES)
             if not _copy(home, os.path.join(folder, files), paths) and paths:
                 raise OSError(f"{self._runtime.name} had not written it yet")
             with open(draft, "x") as file:
@@ -124,7 +127,7 @@ class Sessions:
 
 
 def _copy(source: str, target: str, names: Iterable[str]) -> int:
-    """Copy these files and folders, and count the files."""
+    """Copy these files and folders, and count the files. One that is there already stays."""
     source = os.path.realpath(source)
     paths = (os.path.join(source, name) for name in names)
     waiting = [path for path in paths if os.path.realpath(path) == path and os.path.exists(path)]
@@ -138,6 +141,8 @@ def _copy(source: str, target: str, names: Iterable[str]) -> int:
             if size > MAX_BYTES:
                 raise OSError(f"it is over {MAX_BYTES >> 30} GiB")
             copy = os.path.join(target, os.path.relpath(path, source))
+            if os.path.lexists(copy):
+                continue
             os.makedirs(os.path.dirname(copy), 0o700, exist_ok=True)
             shutil.copyfile(path, copy)
             os.utime(copy, ns=(found.st_atime_ns, found.st_mtime_ns))

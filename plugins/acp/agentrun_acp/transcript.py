@@ -1,0 +1,156 @@
+"""Makes records of a turn's `session/update`s: whole messages of chunks, tools of their patches."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from agentrun.plugin import (
+    Counts,
+    Json,
+    Record,
+    Said,
+    ToolEnded,
+    ToolStarted,
+    Used,
+    count,
+    number,
+    objects,
+    text,
+)
+
+#: A longer message is told in pieces, so that chunks cannot pile up without end.
+MAX_MESSAGE = 16 << 20
+_SUBJECTS = ("command", "cmd", "pattern", "url", "query")
+_PATHS = ("path", "file_path", "filePath")
+_FIELDS = ("name", "title", "kind", "status", "rawInput", "locations")
+_ENDED = ("completed", "failed")
+
+
+class Transcript:
+    """A plugin that knows its agent overrides `is_described`, `started` and `ended`."""
+
+    def __init__(self) -> None:
+        self._chunks: list[str] = []
+        self._size = 0
+        self._message_id: str | None = None
+        #: What is known of each open tool call. `firstTitle` is kept beside ACP's own fields.
+        self._calls: dict[str, dict[str, Any]] = {}
+        self._started: set[str] = set()
+        self._ended: set[str] = set()
+        self._context: int | None = None
+        self._cost: float | None = None
+        #: Whether the agent has said anything since its last tool call.
+        self.answered = False
+
+    def update(self, update: Any) -> Iterator[Record]:
+        match text(update, "sessionUpdate"):
+            case "agent_message_chunk":
+                yield from self._chunk(update)
+            case "agent_thought_chunk" if self._message_id is None:
+                yield from self._flush()
+            case "tool_call":
+                self._ended.discard(text(update, "toolCallId") or "")  # an id may be used anew
+                yield from self._patch(update)
+            case "tool_call_update":
+                yield from self._patch(update)
+            case "usage_update":
+                self._context = count(update, "used")
+                if text(update, "cost", "currency") == "USD":
+                    self._cost = number(update, "cost", "amount") or None
+
+    def permission(self, call: Any, *, given: bool) -> Iterator[Record]:
+        """A call that is asked about may never have been announced."""
+        if id := text(call, "toolCallId"):
+            # Its title is worded as a question, so it only fills a gap.
+            patch = {k: v for k, v in call.items() if k != "title" or id not in self._calls}
+            yield from self._patch(
+                patch | {"status": None if given else "failed"}, denied=not given
+            )
+
+    def end(self, result: Json) -> Iterator[Record]:
+        yield from self._flush()
+        for id in [id for id in self._calls if id not in self._started]:
+            yield from self.started(id, self._calls[id])
+        if (counts := _counts(result.get("usage"))).tokens:
+            yield Used(counts, context_tokens=self._context)
+        if self._cost:
+            yield Used(Counts(cost_usd=self._cost), cumulative=True)
+
+    def is_described(self, call: Json) -> bool:
+        """A call is announced while the model still writes its input."""
+        return bool(call.get("rawInput")) or call.get("status") == "in_progress"
+
+    def started(self, id: str, call: Json) -> Iterator[Record]:
+        input = call.get("rawInput")
+        subject = next(filter(None, (_words(input, key) for key in _SUBJECTS)), "")
+        paths = [text(place, "path") for place in objects(call, "locations")]
+        paths = paths or [text(input, key) for key in _PATHS]
+        name = text(call, "name") or text(call, "kind") or "other"
+        title = text(call, "title") or ""
+        if subject or call.get("kind") in ("execute", "search", "fetch"):
+            paths = []  # those say only where it looks or runs
+        subject = subject or ("" if title == name else title)
+        yield ToolStarted(id, name, subject, tuple(filter(None, paths)))
+
+    def ended(self, id: str, call: Json, *, denied: bool) -> Iterator[Record]:
+        # A command that exits non-zero is `completed` to some agents.
+        shown = call["status"] == "failed" or call.get("kind") != "execute"
+        yield ToolEnded(id, call["status"] == "failed" if shown else None, denied)
+
+    def _chunk(self, update: Json) -> Iterator[Record]:
+        if not (said := text(update, "content", "text")):
+            return
+        id = text(update, "messageId") or self._message_id
+        if id != self._message_id or self._size > MAX_MESSAGE:
+            yield from self._flush()
+        self._chunks.append(said)
+        self._size, self._message_id = self._size + len(said), id
+        self.answered |= not said.isspace()
+
+    def _flush(self) -> Iterator[Record]:
+        if self._chunks:
+            yield Said("".join(self._chunks))
+        self._chunks, self._size, self._message_id = [], 0, None
+
+    def _patch(self, patch: Json, *, denied: bool = False) -> Iterator[Record]:
+        id = text(patch, "toolCallId")
+        if not id or id in self._ended:
+            return
+        if id not in self._calls:
+            yield from self._flush()
+            self._calls[id], self.answered = {"firstTitle": text(patch, "title")}, False
+        call = self._calls[id]
+        call |= {key: patch[key] for key in _FIELDS if patch.get(key) is not None}
+        ended = call.get("status") in _ENDED
+        if id not in self._started and (ended or self.is_described(call)):
+            self._started.add(id)
+            yield from self.started(id, call)
+        if ended:
+            self._started.remove(id)
+            self._ended.add(id)
+            yield from self.ended(id, self._calls.pop(id), denied=denied)
+
+
+def _words(input: object, key: str) -> str | None:
+    """A command may be an argument list."""
+    value = input.get(key) if isinstance(input, dict) else None
+    if isinstance(value, list) and all(isinstance(word, str) for word in value):
+        return shlex.join(value)
+    return text(value)
+
+
+def _counts(usage: object) -> Counts:
+    """ACP leaves open what its counts include, so the total has to tell."""
+    taken, given = count(usage, "inputTokens"), count(usage, "outputTokens")
+    read, written = count(usage, "cachedReadTokens"), count(usage, "cachedWriteTokens")
+    total, thought = count(usage, "totalTokens"), count(usage, "thoughtTokens") or 0
+    cached = (read or 0) + (written or 0)
+    if taken is not None and given is not None and total is not None:
+        beside = total - taken - given
+        if beside in (thought, thought + cached):
+            given += thought
+        if beside in (0, thought) and beside != cached:
+            taken = max(0, taken - cached)
+    return Counts(
+        input_tokens=taken, output_tokens=given, cache_read_tokens=read, cache_write_tokens=written
+    )

@@ -1,0 +1,38 @@
+"""Kimi Code as an agentrun runtime."""
+
+from agentrun.plugin import Key, Runtime, Service, hookimpl
+from agentrun_kimi.adapter import Kimi
+from agentrun_kimi.launch import HOME
+
+MOONSHOT = Service(
+    name="moonshot",
+    protocol="chat",
+    base_url="https://api.moonshot.ai/v1",
+    keys=(Key("KIMI_API_KEY"), Key("MOONSHOT_API_KEY"), Key("KIMI_MODEL_API_KEY")),
+    base_url_variable="KIMI_BASE_URL",
+)
+
+
+@hookimpl
+def agentrun_runtime() -> Runtime:
+    return Runtime(
+        name="kimi",
+        executable="kimi",
+        adapter=Kimi,
+        install="npm install -g @moonshot-ai/kimi-code",
+        version_tried="2.1.0",
+        help_needs={("--help",): ("acp", "--auto")},
+        needs={"rg": "apt-get install ripgrep"},
+        options=frozenset(
+            {"model", "effort", "image", "resume", "no_subagents", "repo_instructions"}
+            | {"append_system_prompt", "mcp_config", "output_schema"}
+        ),
+        always_reads_instructions=True,
+        services=(MOONSHOT,),
+        session_paths=(f"{HOME}/sessions", f"{HOME}/session_index.jsonl"),
+        resumes_in_place=True,
+        caveats=(
+            "it has no switch for the repo's AGENTS.md and agent profiles, which always load",
+            "its stream shows neither tokens nor what subagents do",
+        ),
+    )

@@ -1,0 +1,40 @@
+"""The variables and private files that make `kimi acp` run one turn unattended."""
+
+import json
+
+from agentrun.plugin import Invocation, Launch
+
+HOME = ".kimi-code"
+#: Given a key, kimi has no model of its own to fall back on.
+DEFAULT_MODEL = "kimi-k3"
+_ENV = {
+    "KIMI_DISABLE_TELEMETRY": "1",
+    "KIMI_CODE_NO_AUTO_UPDATE": "1",
+    "KIMI_LOOP_MAX_ATTEMPTS_PER_STEP": "3",
+}
+#: Nobody is there to answer, and no later turn comes.
+_ATTENDED_TOOLS = ("AskUserQuestion", "CronCreate", "CronDelete", "CronList")
+
+
+def plan(run: Invocation, opening: str) -> Launch:
+    env = _ENV | {"KIMI_CODE_HOME": f"{run.home}/{HOME}"}
+    if run.endpoint:
+        env["KIMI_MODEL_NAME"] = run.model or DEFAULT_MODEL
+        env["KIMI_MODEL_BASE_URL"] = run.endpoint.base_url
+        env["KIMI_MODEL_API_KEY"] = run.endpoint.placeholder
+    if run.effort:
+        env["KIMI_MODEL_THINKING_EFFORT"] = run.effort
+    off = [
+        *_ATTENDED_TOOLS,
+        *([] if run.subagents else ["Agent", "AgentSwarm"]),
+        *([] if run.repo_instructions else ["Skill"]),
+        *([] if run.web_tools else ["WebSearch"]),
+    ]
+    files = {f"{HOME}/config.toml": f"[tools]\ndisabled = {json.dumps(off)}\n"}
+    if run.append_system_prompt:
+        # The file is a template with no escape. An empty variable after each `$` serves as one.
+        literal = run.append_system_prompt.replace("${", "$${role_additional}{")
+        files[f"{HOME}/SYSTEM.md"] = "${base_prompt}\n\n" + literal
+    return Launch(
+        args=("acp", *run.args), env=env, files=files, input=opening, keep_input_open=True
+    )
