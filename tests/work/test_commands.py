@@ -48,6 +48,12 @@ def test_a_list_that_is_cut_says_so(ledger):
     assert [work["id"] for work in as_json("work", "list", "--state", "completed")] == ids[:1]
 
 
+def test_output_is_utf_8_in_any_locale(ledger):
+    ledger.create("価格")
+    ascii_only = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    assert as_json("work", "list", env=ascii_only, encoding="utf-8")[0]["objective"] == "価格"
+
+
 def test_wait_and_follow_last_as_long_as_the_execution(ledger, work):
     script = "echo one; until [ -e go ]; do sleep 0.05; done; echo two"
     execution = ledger.start(work, "subprocess", ["sh", "-c", script]).id

@@ -27,7 +27,7 @@ BUNDLED = {
         rejected=[],
         secret="hunter2",
     ),
-    "human": Examples(succeeds=["Yes?"], fails=["No?"], lasts=["When?"]),
+    "human": Examples(succeeds=["Yes?"], fails=["No?"], lasts=["When?"], rejected=["--help"]),
     "ci": Examples(succeeds=["echo hunter2"], lasts=["sleep", "99"], rejected=[], secret="hunter2"),
     "scanner": Examples(
         succeeds=["--command", CLEAN], lasts=["--command", "sleep 99"], secret="hunter2"

@@ -40,6 +40,8 @@ class Human(Provider):
         return {"approve": "supported", "cancel": "supported"}
 
     def prepare(self, request: Request) -> Plan:
+        if request.args in (("--help",), ("-h",)):
+            raise Rejected("human has no options; give the question after --")
         question = " ".join(request.args).strip() or _DEFAULT_QUESTION
         return Plan(question, args=[question])
 

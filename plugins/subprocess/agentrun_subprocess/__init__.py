@@ -73,11 +73,14 @@ class Subprocess(Provider):
     def observe(self, turn: Turn) -> Report:
         if _orphan(turn):
             return Report("active", "its runner is gone, so its exit code will be lost")
+        if (turn.folder / "stopping.json").exists():
+            return Report("cancelled", "stopped after its runner was gone")
         return Report("unknown", "its runner is gone, and nobody saw it end")
 
     def cancel(self, turn: Turn) -> Report:
-        if (orphan := _orphan(turn)) and orphan.stop():
-            return Report("cancelled", "stopped after its runner was gone")
+        if orphan := _orphan(turn):
+            write_note(turn.folder / "stopping.json", True)  # so that racing observers agree
+            orphan.stop()
         return self.observe(turn)
 
 

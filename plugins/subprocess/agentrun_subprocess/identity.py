@@ -30,10 +30,10 @@ class Identity(NamedTuple):
         state, started = _status(self.pid)
         return state not in ("", "Z", "X") and (_boot(), started) == (self.boot, self.started)
 
-    def stop(self, reap: Callable[[], object] = lambda: None) -> bool:
-        """End its whole group. False if it was not running, or would not end."""
+    def stop(self, reap: Callable[[], object] = lambda: None) -> None:
+        """End its whole group, if it is running."""
         if not self.is_running():
-            return False
+            return
         self._signal(signal.SIGTERM)
         self._signal(signal.SIGCONT)  # a stopped process cannot act on the first
         deadline = time.monotonic() + GRACE_S
@@ -43,7 +43,6 @@ class Identity(NamedTuple):
         self._signal(signal.SIGKILL)
         while self.is_running() and time.monotonic() < deadline + _KILL_S:
             time.sleep(0.02)
-        return not self.is_running()
 
     def _signal(self, number: int) -> bool:
         """A group keeps its number while it has members, even once its leader is gone."""

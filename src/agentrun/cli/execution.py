@@ -3,9 +3,10 @@
 import argparse
 import codecs
 import itertools
-import sys
+import os
 from collections.abc import Iterable, Sequence
 
+from agentrun.cli import streams
 from agentrun.cli import work_output as output
 from agentrun.cli.parsing import Parser, split_args
 from agentrun.events import json_line
@@ -90,13 +91,11 @@ def _act(ledger: Ledger, args: argparse.Namespace) -> Execution:
 
 def _print_logs(chunks: Iterable[tuple[int, bytes]], as_json: bool) -> None:
     """A pipe gets the bytes as they are, and a terminal none that it would obey."""
-    out = sys.stdout.buffer
-    if not (as_json or out.isatty()):
+    if not (as_json or os.isatty(streams.STDOUT)):
         for _, chunk in chunks:
-            out.write(chunk)
-            out.flush()
+            streams.write(streams.STDOUT, chunk)
         return
     for number, group in itertools.groupby(chunks, lambda pair: pair[0]):
         for text in codecs.iterdecode((chunk for _, chunk in group), "utf-8", "replace"):
             line = json_line({"dispatch": number, "text": text}) + "\n"
-            print(line if as_json else printable(text), end="", flush=True)
+            output.say(line if as_json else printable(text), end="")

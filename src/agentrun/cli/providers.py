@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from agentrun.cli.parsing import Parser
-from agentrun.cli.work_output import table
+from agentrun.cli.work_output import say, table
 from agentrun.events import json_line
 from agentrun.terminal import one_line
 from agentrun.work import Descriptor, providers
@@ -22,7 +22,7 @@ def main(argv: Sequence[str]) -> int:
     as_json = parser().parse(argv).json
     found = providers()
     heading = ("PROVIDER", "SOURCE", "SUPPORTS", "WHAT IT RUNS")
-    print(json_line(found) if as_json else table([heading, *map(_row, found)]))
+    say(json_line(found) if as_json else table([heading, *map(_row, found)]))
     return 0
 
 

@@ -78,13 +78,13 @@ def main(argv: Sequence[str]) -> int:
                 output.emit(args, work, output.timeline(work, events))
             case "events":
                 for event in ledger.events(args.work, after=args.after):
-                    print(json_line(event.to_dict()))
+                    output.say(json_line(event.to_dict()))
             case "complete" | "reopen":
                 _set_state(ledger, args)
             case "attach":
                 ledger.attach(args.work, _ref(args), execution_id=args.execution)
                 if args.json:
-                    print(json_line(ledger.show(args.work).to_dict()))
+                    output.say(json_line(ledger.show(args.work).to_dict()))
             case "start":
                 execution = ledger.start(
                     args.work, args.provider, provider_args, key=args.key, rerun=args.rerun
@@ -100,9 +100,9 @@ def _list(ledger: Ledger, args: argparse.Namespace) -> None:
         del works[0]
         complain(f"these are the newest {limit}; --all lists the rest")
     if args.json:
-        print(json_line([work.to_dict() for work in works]))
+        output.say(json_line([work.to_dict() for work in works]))
     elif works:
-        print("\n".join(map(output.summary, works)))
+        output.say("\n".join(map(output.summary, works)))
 
 
 def _set_state(ledger: Ledger, args: argparse.Namespace) -> None:

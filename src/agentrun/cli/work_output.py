@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Sequence
 from datetime import datetime
 
+from agentrun.cli import streams
 from agentrun.cli.parsing import Parser
-from agentrun.cli.streams import complain
 from agentrun.events import json_line
 from agentrun.terminal import one_line, printable
 from agentrun.work import Attachment, Dispatch, Execution, Work, WorkEvent, WorkSummary
@@ -30,8 +30,13 @@ class Actions:
         return action
 
 
+def say(text: str, end: str = "\n") -> None:
+    """As UTF-8, whatever the locale."""
+    streams.write(streams.STDOUT, (text + end).encode())
+
+
 def emit(args: argparse.Namespace, subject: Work | Execution, text: str) -> None:
-    print(json_line(subject.to_dict()) if args.json else text)
+    say(json_line(subject.to_dict()) if args.json else text)
 
 
 def dispatched(args: argparse.Namespace, execution: Execution) -> int:
@@ -39,7 +44,7 @@ def dispatched(args: argparse.Namespace, execution: Execution) -> int:
     emit(args, execution, execution.id)
     if execution.latest.started or execution.projection.phase == "active":
         return 0
-    complain(f"{_state(execution.latest)}; see `agentrun execution logs {execution.id}`")
+    streams.complain(f"{_state(execution.latest)}; see `agentrun execution logs {execution.id}`")
     return 1
 
 

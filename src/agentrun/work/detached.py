@@ -28,6 +28,9 @@ def launch(
     store: Store, execution: Execution, lock: int, args: Sequence[str], cwd: str
 ) -> Execution:
     """Takes over `lock`. Returns when the runner has claimed the dispatch, or has died."""
+    env = {**os.environ, "AGENTRUN_STATE_DIR": str(store.state_dir)}
+    if selfexec.FROZEN:  # or it would share our unpacked files, which go when we exit
+        env["PYINSTALLER_RESET_ENVIRONMENT"] = "1"
     ours, theirs = socket.socketpair()
     with ours:
         try:
@@ -38,7 +41,7 @@ def launch(
                     stdout=log,
                     stderr=log,
                     cwd=cwd,
-                    env={**os.environ, "AGENTRUN_STATE_DIR": str(store.state_dir)},
+                    env=env,
                     pass_fds=[lock],
                     start_new_session=True,
                 )
