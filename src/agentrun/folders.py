@@ -13,6 +13,22 @@ def within_any(path: str, folders: Iterable[str]) -> bool:
     return any(within(path, folder) for folder in folders)
 
 
+def links_towards(paths: Iterable[str]) -> list[str]:
+    """Each symbolic link that is followed on the way to these paths, in its real folder."""
+    links: list[str] = []
+    waiting, seen = list(map(os.path.abspath, paths)), {"/"}
+    while waiting:
+        if (path := waiting.pop()) not in seen:
+            seen.add(path)
+            folder, name = os.path.split(path)
+            waiting.append(folder)
+            if os.path.islink(path):
+                folder = os.path.realpath(folder)
+                links.append(os.path.join(folder, name))
+                waiting.append(os.path.normpath(os.path.join(folder, os.readlink(path))))
+    return sorted(set(links))
+
+
 def which(name: str, path: str, *, outside: Iterable[str] = ()) -> str | None:
     """The program on that PATH. Relative entries are passed over, and so is what lies in the
     folders `outside`: an agent that can write there must not choose what the host runs."""

@@ -49,7 +49,7 @@ def parse_json(text: str, what: str) -> Any:
 
     too_deep = Rejected(f"{what} nests deeper than {MAX_JSON_DEPTH} levels; flatten it")
     try:
-        value = json.loads(text, parse_constant=_refuse_constant)
+        value = json.loads(text, parse_constant=_finite, parse_float=_finite)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
@@ -78,5 +78,7 @@ def read_toml(path: str | os.PathLike[str], what: str, limit: int = MIB) -> dict
         raise Rejected(f"{what} {path} is not valid TOML: {error}; correct it") from None
 
 
-def _refuse_constant(name: str) -> None:
-    raise ValueError(f"{name} is not a JSON number")
+def _finite(text: str) -> float:
+    if abs(number := float(text)) < float("inf"):
+        return number
+    raise ValueError(f"{text:.30} is not a finite number")

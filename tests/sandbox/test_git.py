@@ -64,11 +64,11 @@ def work_trees(lab, request):
 
 def test_a_commit_works_with_the_user_s_identity_and_leaves_no_litter(lab, work_trees):
     lab.write(lab.home / ".gitconfig", "[include]\npath = me\n[commit]\ngpgsign = false\n")
-    lab.write(lab.home / "me", '[user]\nname = Zoë \\"Z\\"\nemail = z@example.com\n')
+    lab.write(lab.home / "me", '[user]\nname = Zoë \\"Z\\" Y\nemail = z@example.com\n')
     git_dir = lab.git("rev-parse", "--absolute-git-dir").strip()
     before = set(os.listdir(git_dir))
     assert lab.sh(f"git status --porcelain && {COMMIT}").expect(0).stdout == ""
-    assert lab.git("log", "-1", "--format=%s %an %ae") == 'Inside Zoë "Z" z@example.com\n'
+    assert lab.git("log", "-1", "--format=%s %an %ae") == 'Inside Zoë "Z" Y z@example.com\n'
     assert lab.git("status", "--porcelain", "--ignored") == ""
     assert set(os.listdir(git_dir)) - before <= {"COMMIT_EDITMSG"}
 

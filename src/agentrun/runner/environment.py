@@ -49,6 +49,7 @@ def sandbox_variables(sandbox: Sandbox, cwd: str) -> dict[str, str]:
     return {
         "HOME": sandbox.home,
         "TMPDIR": sandbox.tmp,
+        "TMPPREFIX": f"{sandbox.tmp}/zsh",  # zsh puts here-documents there, not in TMPDIR
         "PWD": cwd,
         **proxy,
         **{name.lower(): value for name, value in proxy.items()},

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from agentrun import locations
 from agentrun.errors import Rejected
-from agentrun.folders import within, within_any
+from agentrun.folders import links_towards, within, within_any
 from agentrun.plugin.private import Private
 from agentrun.request import Request
 from agentrun.runner.scratch import Scratch
@@ -94,6 +94,7 @@ def build_policy(
     # resolv.conf often lies in /run. Nothing inside can resolve, but tools want to read it.
     shown += _real(["/etc/resolv.conf"])
     shown = [p for p in shown if p not in hidden and within_any(p, hidden + denied)]
+    named_ways = [*needs.shown, *request.allow_read, *request.allow_write, needs.program or cwd]
     return Policy(
         cwd=cwd,
         home=scratch.home,
@@ -103,6 +104,7 @@ def build_policy(
         writable=(*writable, *git.writable),
         protected=(*git.protected, *(path for path in config if within(path, cwd))),
         denied=tuple(dict.fromkeys(denied)),
+        links=tuple(link for link in links_towards(named_ways) if within_any(link, hidden)),
     )
 
 

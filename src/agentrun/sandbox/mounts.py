@@ -34,6 +34,9 @@ def mounts(policy: Policy, unreadable: str) -> list[str]:
         else:
             args += ["--perms", "0555" if policy.reopens(path) else "0000", "--tmpfs", path]
             sealed.append(path)
+    for path in policy.links:
+        if policy.access(path) is Access.HIDDEN:
+            args += ["--symlink", os.readlink(path), path]
     for path in sealed:
         if policy.rules.get(path) is not Access.WRITABLE:
             args += ["--remount-ro", path]

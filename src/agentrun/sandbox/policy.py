@@ -34,6 +34,8 @@ class Policy:
     writable: tuple[str, ...] = ()
     protected: tuple[str, ...] = ()
     denied: tuple[str, ...] = ()
+    #: Symbolic links that lie in hidden folders, on the way to paths that are shown.
+    links: tuple[str, ...] = ()
 
     @cached_property
     def rules(self) -> dict[str, Access]:
