@@ -32,7 +32,7 @@ _WHAT = {
     **dict.fromkeys(("prompt", "text", "start"), "dim"),
     **dict.fromkeys(("failed", "denied", "rejected", "net denied"), "bold red"),
     **dict.fromkeys(("timeout", "limit", "interrupted"), "bold yellow"),
-    "tool": "blue",
+    "tool": "bold",
     "finished": "bold green",
 }
 
@@ -74,19 +74,18 @@ class Painter:
         room = max(1, min(_MAX_AGENTS, size.lines // 2 - 3))
         table = _table(width)
         for id, agent in islice(activity.agents.items(), room):
-            cells = _cells(agent, name(id), now)
+            cells = _cells(agent, _short(name(id), width // 4), now)
             table.add_row(*(cells[str(column.header)] for column in table.columns))
-        title = _title(activity.start)
-        total = spent(0, activity.usage).partition("  ")[2]
-        if (hidden := len(activity.agents) - room) > 0:
-            total = f"{hidden} more  {total}".rstrip()
+        hidden = len(activity.agents) - room
+        totals = [f"{hidden} more"] if hidden > 0 else []
+        totals += spent(0, activity.usage).split("  ")[1:]
         panel = Panel(
             table,
             box=box.ROUNDED,
             border_style="dim",
-            title=title,
+            title=_caption(_setting(activity.start), width),
             title_align="left",
-            subtitle=Text(total, "not dim") if total else None,
+            subtitle=_caption(list(map(Text, totals)), width),
             subtitle_align="right",
         )
         self._console.size = (width, size.lines)
@@ -104,7 +103,7 @@ class Painter:
 
 def _table(width: int) -> Table:
     columns = {
-        "agent": Column(max_width=max(6, width // 4)),
+        "agent": Column(),
         "model": Column(max_width=width // 4),
         "tool": Column(ratio=1),
         "time": Column(justify="right"),
@@ -135,12 +134,26 @@ def _cells(agent: Agent, name: str, now: float) -> dict[str, Text]:
     }
 
 
-def _title(start: Start) -> Text:
-    title = Text(style="not dim")
-    title.append(one_line(start.runtime), "bold")
+def _short(name: str, cells: int) -> str:
+    """The number tells subagents apart, so it is the kind that is cut."""
+    kind, mark, number = name.rpartition("#")
+    short = Text(kind)
+    short.truncate(max(2, cells - len(mark + number)), overflow="ellipsis")
+    return short.plain + mark + number
+
+
+def _setting(start: Start) -> list[Text]:
+    runtime = Text(one_line(start.runtime), "bold")
     if start.sandbox == "none":
-        return title.append("  no sandbox", "yellow")
-    return title.append(f"  {start.sandbox}  network {start.network.mode}", "dim")
+        return [runtime, Text("no sandbox", "yellow")]
+    return [runtime, Text(start.sandbox, "dim"), Text(f"network {start.network.mode}", "dim")]
+
+
+def _caption(parts: list[Text], width: int) -> Text | None:
+    """As many of the parts as fit into the border."""
+    while len(parts) > 1 and sum(part.cell_len + 2 for part in parts) > width - 4:
+        parts = parts[:-1]
+    return Text("  ", "not dim").join(parts) if parts else None
 
 
 def _clock(seconds: float) -> str:
