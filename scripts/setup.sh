@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Installs what the demo, or with `tests` the test suite, needs. Running it again is quick.
+# All goes into .venv and .tools, but for the system's own packages.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+# shellcheck source=scripts/system.sh
+. scripts/system.sh
+
+# Whether a folder was installed from this very file.
+current() { cmp -s "$1" "$2/.installed-from"; }
+
+python_environment() {
+    if [ ! -x .tools/uv/bin/uv ]; then
+        new_venv .tools/uv
+        .tools/uv/bin/pip install --quiet --disable-pip-version-check uv
+    fi
+    .tools/uv/bin/uv sync --quiet --frozen --inexact "$@"
+}
+
+npm_clis() {
+    current scripts/clis/package-lock.json .tools/clis && return
+    need npm:npm
+    echo "Installing the pinned agent CLIs and Node into .tools/clis" >&2
+    mkdir -p .tools/clis
+    cp scripts/clis/package.json scripts/clis/package-lock.json .tools/clis
+    npm ci --prefix .tools/clis --loglevel error --no-audit --no-fund >&2
+    cp scripts/clis/package-lock.json .tools/clis/.installed-from
+}
+
+pypi_clis() {
+    current scripts/clis/requirements.txt .tools/dsh && return
+    .tools/uv/bin/uv venv --quiet --allow-existing --python .venv/bin/python .tools/dsh
+    .tools/uv/bin/uv pip install --quiet --python .tools/dsh/bin/python -r scripts/clis/requirements.txt
+    mkdir -p .tools/bin
+    ln -sf ../dsh/bin/dsh .tools/bin/dsh
+    cp scripts/clis/requirements.txt .tools/dsh/.installed-from
+}
+
+need git:git rg:ripgrep
+if [ "$(uname)" = Linux ]; then need bwrap:bubblewrap; fi
+if [ "${1:-}" = tests ]; then
+    need curl:curl perl:perl shellcheck:shellcheck
+    python_environment --all-extras
+    pypi_clis
+else
+    python_environment --no-dev
+fi
+npm_clis
