@@ -17,8 +17,15 @@ def agentrun_runtime() -> Runtime:
         adapter=AnyAgent,
         version_tried="protocol 1",
         options=frozenset(
-            {"model", "effort", "image", "resume", "append_system_prompt", "mcp_config"}
-            | {"output_schema"}
+            {
+                "model",
+                "effort",
+                "image",
+                "resume",
+                "append_system_prompt",
+                "mcp_config",
+                "output_schema",
+            }
         ),
         services=(ANTHROPIC, OPENAI, GOOGLE, OPENROUTER, COMPATIBLE),
         prefixed_models=True,

@@ -77,6 +77,8 @@ class Client:
             return self._failure or unfinished(self._name, exit)
         if exit.code:
             return Failure("agent", f"{self._name} exited {exit.code} after its turn")
+        if not (self._transcript.answered or self._transcript.acted):
+            return Failure("agent", f"{self._name} ended its turn without a word or a tool call")
         return None
 
     def _ask(self, ask: Ask) -> Json:

@@ -1,5 +1,6 @@
 """Makes records of a turn's `session/update`s: whole messages of chunks, tools of their patches."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from typing import Any
@@ -24,6 +25,7 @@ _SUBJECTS = ("command", "cmd", "pattern", "url", "query")
 _PATHS = ("path", "file_path", "filePath")
 _FIELDS = ("name", "title", "kind", "status", "rawInput", "locations")
 _ENDED = ("completed", "failed")
+_NAME = re.compile(r"[\w-]{1,128}")
 
 
 class Transcript:
@@ -41,6 +43,10 @@ class Transcript:
         self._cost: float | None = None
         #: Whether the agent has said anything since its last tool call.
         self.answered = False
+
+    @property
+    def acted(self) -> bool:
+        return bool(self._calls or self._ended)
 
     def update(self, update: Any) -> Iterator[Record]:
         match text(update, "sessionUpdate"):
@@ -85,8 +91,10 @@ class Transcript:
         subject = next(filter(None, (_words(input, key) for key in _SUBJECTS)), "")
         paths = [text(place, "path") for place in objects(call, "locations")]
         paths = paths or [text(input, key) for key in _PATHS]
-        name = text(call, "name") or text(call, "kind") or "other"
-        title = text(call, "title") or ""
+        title, first = text(call, "title") or "", text(call, "firstTitle") or ""
+        # Many agents first title a call with its tool's name. Others use the command itself.
+        named = first if input is not None and first != subject and _NAME.fullmatch(first) else None
+        name = text(call, "name") or named or text(call, "kind") or "other"
         if subject or call.get("kind") in ("execute", "search", "fetch"):
             paths = []  # those say only where it looks or runs
         subject = subject or ("" if title == name else title)
@@ -94,8 +102,9 @@ class Transcript:
 
     def ended(self, id: str, call: Json, *, denied: bool) -> Iterator[Record]:
         # A command that exits non-zero is `completed` to some agents.
-        shown = call["status"] == "failed" or call.get("kind") != "execute"
-        yield ToolEnded(id, call["status"] == "failed" if shown else None, denied)
+        failed = call["status"] == "failed"
+        command = call.get("kind") == "execute" or _words(call.get("rawInput"), "command")
+        yield ToolEnded(id, None if command and not failed else failed, denied)
 
     def _chunk(self, update: Json) -> Iterator[Record]:
         if not (said := text(update, "content", "text")):

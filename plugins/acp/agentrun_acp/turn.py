@@ -35,7 +35,7 @@ class Turn:
         if self._mode:
             yield Ask("session/set_mode", {"sessionId": session, "modeId": self._mode})
         if run.model:
-            service = run.endpoint and run.endpoint.service.name
+            service = run.endpoint.service.name if run.endpoint else None
             state = yield from choose_model(session, state, run.model, service)
         if run.effort:
             yield from choose_effort(session, state, run.effort)
@@ -113,8 +113,8 @@ def _mcp_server(name: str, server: McpServer) -> Json:
 
 def _prompt(run: Invocation) -> list[Json]:
     prompt = run.prompt_with_schema
-    # Agents run a first block that starts with a slash as a command.
-    if prompt.startswith("/"):
-        prompt = f" {prompt}"
+    # Agents run such a prompt as a command. They trim a space before it, but not a word joiner.
+    if re.match(r"[\s\ufeff]*[/$]", prompt):
+        prompt = f"\N{WORD JOINER}{prompt}"
     images = [{"type": "image", "mimeType": i.media_type, "data": i.base64} for i in run.images]
     return [{"type": "text", "text": prompt}, *images]

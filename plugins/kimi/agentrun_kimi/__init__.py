@@ -24,8 +24,17 @@ def agentrun_runtime() -> Runtime:
         help_needs={("--help",): ("acp", "--auto")},
         needs={"rg": "apt-get install ripgrep"},
         options=frozenset(
-            {"model", "effort", "image", "resume", "no_subagents", "repo_instructions"}
-            | {"append_system_prompt", "mcp_config", "output_schema"}
+            {
+                "model",
+                "effort",
+                "image",
+                "resume",
+                "no_subagents",
+                "repo_instructions",
+                "append_system_prompt",
+                "mcp_config",
+                "output_schema",
+            }
         ),
         always_reads_instructions=True,
         services=(MOONSHOT,),
