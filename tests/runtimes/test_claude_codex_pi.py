@@ -71,7 +71,7 @@ def test_hooks_plugins_and_mcp_servers_of_the_user_and_the_repo_do_not_load(lab,
 @pytest.mark.parametrize("name", [CLAUDE, CODEX, PI])
 @pytest.mark.parametrize("ending", ["length", "cut"])
 def test_a_last_answer_that_is_cut_off_is_no_success(lab, name, ending):
-    done, _ = ask(lab, name, [{"say": "The answer is", "end": ending}])
+    done, _ = ask(lab, name, [{"say": "The answer is", ending: True}])
     assert done.expect(1).end["failure"] == {"length": "model", "cut": "network"}[ending]
 
 
@@ -111,6 +111,7 @@ def test_pi_reaches_each_provider_through_the_gateway(lab, model):
 @pytest.mark.parametrize("name", [CLAUDE, CODEX, PI])
 def test_another_model_s_answer_is_a_mismatch_and_a_cost_limit_holds(lab, name):
     script = lab.script(*[{"run": "true"}] * 3, model="gpt-4o")
-    done = lab.run(name, "--script", script, "--max-cost", "0.000001", "--prompt", "Go.").expect(4)
+    flags = ["--model", "gpt-5.5" if name == "codex" else "claude-sonnet-4-5", "--max-cost", "1e-6"]
+    done = lab.run(name, "--script", script, *flags, "--prompt", "Go.").expect(4)
     assert done.end["model_receipt_status"] == "mismatch" and done.end["usage"]["cost_usd"] > 0
     assert len(done.of("tool")) == 1
