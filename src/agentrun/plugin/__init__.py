@@ -7,6 +7,7 @@ from agentrun.plugin.hooks import hookimpl
 from agentrun.plugin.invocation import Endpoint, Exit, Image, Invocation, Launch, McpServer
 from agentrun.plugin.reading import count, number, objects, text
 from agentrun.plugin.records import (
+    Busy,
     CloseInput,
     Done,
     Record,
@@ -26,6 +27,7 @@ from agentrun.plugin.service import Key, Service
 __all__ = [
     "API_VERSION",
     "Adapter",
+    "Busy",
     "CloseInput",
     "Counts",
     "Done",

@@ -70,6 +70,15 @@ class SubagentStarted:
 class SubagentEnded:
     id: str
     failed: bool = False
+    #: For a runtime that tells of a subagent only afterwards. None: as the host timed it.
+    duration_ms: int | None = None
+
+
+@dataclass(frozen=True)
+class Busy:
+    """Whether tools may be running that the stream does not show. While so, it is not idle."""
+
+    busy: bool
 
 
 @dataclass(frozen=True)
@@ -105,6 +114,7 @@ Record = (
     | Used
     | SubagentStarted
     | SubagentEnded
+    | Busy
     | Warned
     | Done
     | Send

@@ -21,6 +21,7 @@ SUMMARY_LENGTH = 120
 _decode = json.JSONDecoder(strict=False).decode
 
 Shares = dict[str | None, Counts]
+_Status = Literal["finished", "failed", "interrupted"]
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Stream:
         self._tools: dict[str, events.ToolStart] = {}
         self._subagents: dict[str, _Subagent] = {}
         self._subagents_started = 0
+        self._hidden_work = False
         self._shares: Shares = {}
         self._last_text: str | None = None
         self._answer: str | None = None
@@ -65,7 +67,7 @@ class Stream:
 
     @property
     def busy(self) -> bool:
-        return bool(self._tools)
+        return bool(self._tools) or self._hidden_work
 
     def feed(self, line: bytes) -> None:
         try:
@@ -148,11 +150,10 @@ class Stream:
             self.events.append(events.SubagentStart(number=self._subagents_started, **vars(record)))
 
     def _end_subagent(self, record: plugin.SubagentEnded) -> None:
-        self._close_subagent(record.id, "failed" if record.failed else "finished")
+        status: _Status = "failed" if record.failed else "finished"
+        self._close_subagent(record.id, status, record.duration_ms)
 
-    def _close_subagent(
-        self, id: str, status: Literal["finished", "failed", "interrupted"]
-    ) -> None:
+    def _close_subagent(self, id: str, status: _Status, duration_ms: int | None = None) -> None:
         if subagent := self._subagents.pop(id, None):
             for tool in [tool for tool in self._tools.values() if tool.parent == id]:
                 self._end_tool(plugin.ToolEnded(tool.id))
@@ -160,16 +161,20 @@ class Stream:
                 events.SubagentEnd(
                     id=id,
                     status=status,
-                    duration_ms=round((time.monotonic() - subagent.started) * 1000),
+                    duration_ms=duration_ms or round((time.monotonic() - subagent.started) * 1000),
                     usage=Totals.of(subagent.shares.items()),
                 )
             )
+
+    def _note_work(self, record: plugin.Busy) -> None:
+        self._hidden_work = record.busy
 
     def _warn(self, record: plugin.Warned) -> None:
         self.events.append(events.Notice(message=record.message))
 
     def _finish(self, record: plugin.Done) -> None:
         self.done, self.went_on, self._answer = True, False, record.result
+        self._hidden_work = False
 
     def _send(self, record: plugin.Send) -> None:
         self.input += events.json_line(record.message).encode() + b"\n"
@@ -198,6 +203,7 @@ _HANDLERS: dict[type, Callable[[Stream, Any], None]] = {
     plugin.Used: Stream._use,
     plugin.SubagentStarted: Stream._start_subagent,
     plugin.SubagentEnded: Stream._end_subagent,
+    plugin.Busy: Stream._note_work,
     plugin.Warned: Stream._warn,
     plugin.Done: Stream._finish,
     plugin.Send: Stream._send,
