@@ -1,0 +1,137 @@
+"""Reads `dsh --profile headless --json`. Success needs `final` after a completed turn.
+
+After SIGTERM dsh exits 0, and may still write a `final`. It cuts each string but that of `final`
+at 8 KiB, and marks the line as `truncated`.
+"""
+
+import re
+from collections.abc import Iterator
+
+from agentrun.plugin import (
+    Busy,
+    Counts,
+    Done,
+    Exit,
+    Failure,
+    Invocation,
+    Json,
+    Launch,
+    Record,
+    Said,
+    Session,
+    SubagentEnded,
+    SubagentStarted,
+    ToolEnded,
+    ToolStarted,
+    Used,
+    count,
+    failed,
+    text,
+    unfinished,
+)
+from agentrun_dsh import launch
+
+_SUBJECTS = ("command", "pattern", "url", "query", "description", "name")
+_PATHS = ("file_path", "path")
+#: The line that dsh itself adds to the output of a command that failed.
+_FAILED = re.compile(r"^\[(exit code: -?\d+|killed by signal: \w+)\]\Z", re.MULTILINE)
+
+
+class Dsh:
+    def __init__(self) -> None:
+        #: Why the last turn ended. None while one is open.
+        self._reason: Json | None = None
+        self._final = False
+        self._error: str | None = None
+        #: A message that was cut. If it is the last, `final` has it whole.
+        self._cut = ""
+        self._commands: set[str] = set()
+        #: The description of each subagent that was asked for and has not started yet.
+        self._asked: dict[str, str] = {}
+        self._subagents: set[str] = set()
+
+    def plan(self, invocation: Invocation) -> Launch:
+        return launch.plan(invocation)
+
+    def translate(self, message: Json) -> Iterator[Record]:
+        if self._cut and message.get("type") in ("text", "tool_call", "error", "final"):
+            whole = text(message, "text") if message.get("type") == "final" else None
+            yield Said(whole if whole and whole.startswith(self._cut) else self._cut)
+            self._cut = ""
+        match message:
+            case {"type": "session", "sessionId": str(session)}:
+                yield Session(session)
+            case {"type": "text", "text": str(said), "truncated": True}:
+                self._cut = said
+            case {"type": "text", "text": str(said)}:
+                yield Said(said)
+            case {"type": "tool_call", "callId": str(id), "tool": str(name)}:
+                yield self._tool_call(id, name, message.get("input"))
+            case {"type": "tool_result", "callId": str(id)}:
+                yield self._tool_result(id, message)
+            case {"type": "status", "phase": "turn_start"}:
+                self._reason = None
+            case {"type": "status", "phase": "step_end"}:
+                yield from _usage(message)
+            case {"type": "status", "phase": "turn_end", "reason": dict(reason)}:
+                self._reason = reason
+            case {"type": "agentrun_subagent_start", "id": str(id)}:
+                self._subagents.add(id)
+                description = self._asked.pop(next(iter(self._asked), ""), "")
+                yield SubagentStarted(id, text(message, "kind") or "subagent", description)
+                yield Busy(True)
+            case {"type": "agentrun_subagent_end", "id": str(id)}:
+                self._subagents.discard(id)
+                yield SubagentEnded(id, failed=message.get("reason") != "completed")
+                yield Busy(bool(self._subagents))
+            case {"type": "error"}:
+                self._error = text(message, "message") or "dsh failed"
+                yield Done()
+            case {"type": "final"}:
+                self._final = True
+                yield Done(text(message, "text") or None)
+
+    def conclude(self, exit: Exit) -> Failure | None:
+        kind = text(self._reason, "kind")
+        if kind == "error":
+            detail = text(self._reason, "error", "message") or "the turn failed"
+            return failed(detail, count(self._reason, "error", "status"))
+        if kind == "max-tokens":
+            return Failure("model", "the last answer was cut off at the model's output limit")
+        if self._error:
+            return Failure("agent", self._error)
+        if kind and kind != "completed":
+            return Failure("agent", f"dsh ended its turn as {kind}")
+        if not (kind and self._final):
+            return unfinished("dsh", exit)
+        return Failure("agent", f"dsh exited {exit.code} after its turn") if exit.code else None
+
+    def _tool_call(self, id: str, name: str, input: object) -> ToolStarted:
+        subject = next(filter(None, (text(input, key) for key in _SUBJECTS)), "")
+        paths = () if subject else tuple(filter(None, (text(input, key) for key in _PATHS)))
+        if name == "bash":
+            self._commands.add(id)
+        elif name in ("subagent", "subagent_fork"):
+            self._asked[id] = subject
+        return ToolStarted(id, name, subject, paths)
+
+    def _tool_result(self, id: str, line: Json) -> ToolEnded:
+        self._asked.pop(id, None)
+        is_command = id in self._commands
+        self._commands.discard(id)
+        if line.get("status") == "error" or not is_command:
+            return ToolEnded(id, line.get("status") == "error")
+        if line.get("truncated"):  # the exit code stood at the end
+            return ToolEnded(id)
+        return ToolEnded(id, bool(_FAILED.search(text(line, "result") or "")))
+
+
+def _usage(step: Json) -> Iterator[Used]:
+    counts = Counts(
+        input_tokens=count(step, "usage", "inputTokens"),
+        output_tokens=count(step, "usage", "outputTokens"),
+        cache_read_tokens=count(step, "usage", "cacheReadTokens"),
+        cache_write_tokens=count(step, "usage", "cacheWriteTokens"),
+    )
+    if counts.tokens:
+        yield Used(counts, context_tokens=counts.tokens - (counts.output_tokens or 0))

@@ -1,0 +1,35 @@
+"""Gemini CLI as an agentrun runtime."""
+
+from agentrun.plugin import Runtime, hookimpl
+from agentrun_gemini.adapter import Gemini
+from agentrun_gemini.launch import SESSION_PATHS
+from agentrun_services import GOOGLE
+
+
+@hookimpl
+def agentrun_runtime() -> Runtime:
+    return Runtime(
+        name="gemini",
+        executable="gemini",
+        adapter=Gemini,
+        install="npm install -g @google/gemini-cli",
+        version_tried="0.72.0",
+        help_needs={
+            ("--help",): (
+                *("--output-format", "stream-json", "--approval-mode", "--skip-trust"),
+                *("--extensions", "--model", "--resume"),
+            )
+        },
+        options=frozenset(
+            {"model", "effort", "image", "resume", "no_subagents", "repo_instructions"}
+            | {"append_system_prompt", "mcp_config", "output_schema"}
+        ),
+        always_reads_instructions=True,
+        services=(GOOGLE,),
+        session_paths=SESSION_PATHS,
+        resumes_in_place=True,
+        caveats=(
+            "it has no switch for the repo's GEMINI.md, which always loads",
+            "its stream shows neither a command's exit code nor what subagents do",
+        ),
+    )

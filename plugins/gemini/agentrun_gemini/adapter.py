@@ -1,0 +1,110 @@
+"""Reads `gemini --output-format stream-json`. Success needs a `result` that says so.
+
+It says so also after an answer that was cut off at its length limit; the gateway sees that.
+"""
+
+from collections.abc import Iterator
+
+from agentrun.plugin import (
+    Counts,
+    Done,
+    Exit,
+    Failure,
+    Invocation,
+    Json,
+    Launch,
+    Record,
+    Said,
+    Session,
+    SubagentEnded,
+    SubagentStarted,
+    ToolEnded,
+    ToolStarted,
+    Used,
+    Warned,
+    count,
+    text,
+    unfinished,
+)
+from agentrun_gemini import launch
+
+_SHELL = "run_shell_command"
+_SUBJECTS = ("command", "pattern", "url", "query", "prompt", "name", "title")
+_PATHS = ("file_path", "dir_path")
+
+
+class Gemini:
+    def __init__(self) -> None:
+        #: The message so far. It comes in pieces, and nothing marks its end but the next event.
+        self._pieces: list[str] = []
+        self._tools: dict[str, str] = {}
+        self._result: Json | None = None
+        #: The last notice, unless the agent has acted since. It stopped for that.
+        self._notice: str | None = None
+
+    def plan(self, invocation: Invocation) -> Launch:
+        return launch.plan(invocation)
+
+    def translate(self, message: Json) -> Iterator[Record]:
+        if message.get("type") in ("tool_use", "tool_result", "error", "result") and self._pieces:
+            yield Said("".join(self._pieces))
+            self._pieces.clear()
+        match message:
+            case {"type": "init", "session_id": str(session)}:
+                yield Session(session)
+            case {"type": "message", "role": "assistant", "content": str(piece)}:
+                self._pieces.append(piece)
+                self._notice = None
+            case {"type": "tool_use", "tool_id": str(id), "tool_name": str(name)}:
+                self._tools[id], self._notice = name, None
+                yield from _tool_use(id, name, message.get("parameters"))
+            case {"type": "tool_result", "tool_id": str(id)}:
+                name, error = self._tools.pop(id, None), message.get("status") == "error"
+                if name == "invoke_agent":
+                    yield SubagentEnded(id, failed=error)
+                denied = text(message, "error", "type") == "policy_violation"
+                # A command is a success here whatever its exit code.
+                yield ToolEnded(id, error or (None if name == _SHELL else False), denied)
+            case {"type": "error", "message": str(notice)}:
+                self._notice = notice
+                yield Warned(notice)
+            case {"type": "result"}:
+                self._result = message
+                yield from _usage(message.get("stats"))
+                yield Done()
+
+    def conclude(self, exit: Exit) -> Failure | None:
+        if self._result is None:
+            return unfinished("gemini", exit)
+        # It also reports success when it gave up, as on finding itself in a loop.
+        if self._result.get("status") != "success" or self._notice:
+            # The HTTP status stands only in prose here. The gateway knows it.
+            detail = text(self._result, "error", "message") or self._notice or "gemini failed"
+            return Failure("agent", detail)
+        if exit.code:
+            return Failure("agent", f"gemini exited {exit.code} after its result")
+        return None
+
+
+def _tool_use(id: str, name: str, input: object) -> Iterator[Record]:
+    subject = next(filter(None, (text(input, key) for key in _SUBJECTS)), "")
+    paths = () if subject else tuple(filter(None, (text(input, key) for key in _PATHS)))
+    yield ToolStarted(id, name, subject, paths)
+    if name == "invoke_agent":
+        kind = text(input, "agent_name") or "generalist"
+        yield SubagentStarted(id, kind, subject.strip().partition("\n")[0][:120])
+
+
+def _usage(stats: object) -> Iterator[Used]:
+    """Its input includes the cache, and its output leaves out thoughts, which the total has."""
+    models = stats.get("models") if isinstance(stats, dict) else None
+    for model, used in models.items() if isinstance(models, dict) else ():
+        taken, cached = count(used, "input_tokens"), count(used, "cached")
+        output, total = count(used, "output_tokens"), count(used, "total_tokens")
+        counts = Counts(
+            input_tokens=taken and max(0, taken - (cached or 0)),
+            output_tokens=max(output or 0, total - taken) if total and taken else output,
+            cache_read_tokens=cached,
+        )
+        if counts.tokens:
+            yield Used(counts, model)

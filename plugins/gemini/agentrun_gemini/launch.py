@@ -1,0 +1,76 @@
+"""The command line and private settings that make `gemini` run one turn unattended."""
+
+import json
+from typing import Any
+
+from agentrun.plugin import Invocation, Launch, McpServer
+from agentrun_gemini import prompt
+
+SESSION_PATHS = (".gemini/tmp", ".gemini/projects.json")
+# --skip-trust takes effect after the settings are read, so the repo's stay out. A folder that is
+# trusted in any other way, or a relaunch, would let them in; an untrusted one allows no git.
+_ARGS = (
+    *("--output-format", "stream-json", "--approval-mode", "yolo", "--skip-trust"),
+    "--extensions=none",
+)
+_ENV = {"GEMINI_CLI_NO_RELAUNCH": "true", "GEMINI_SANDBOX": "false"}
+
+
+def plan(run: Invocation) -> Launch:
+    input, files = prompt.delivery(run)
+    files[".gemini/settings.json"] = json.dumps(_settings(run))
+    if run.append_system_prompt:
+        files[".gemini/GEMINI.md"] = run.append_system_prompt
+    off = ([] if run.subagents else ["invoke_agent"]) + (
+        [] if run.web_tools else ["google_web_search"]
+    )
+    if off:
+        rule = f'[[rule]]\ntoolName = {json.dumps(off)}\ndecision = "deny"\npriority = 999\n'
+        files[".gemini/policies/agentrun.toml"] = rule
+    env = dict(_ENV)
+    if run.endpoint:
+        env["GOOGLE_GEMINI_BASE_URL"] = run.endpoint.base_url
+        env["GEMINI_API_KEY"] = run.endpoint.placeholder
+    chosen = {"--model": run.model, "--resume": run.resume}
+    args = (f"{flag}={value}" for flag, value in chosen.items() if value)
+    return Launch(args=(*_ARGS, *args, *run.args), env=env, files=files, input=input)
+
+
+def _settings(run: Invocation) -> dict[str, Any]:
+    settings: dict[str, Any] = {
+        # Its own check of the key, which useExternal skips, would load the repo's .gemini/.env.
+        "security": {"auth": {"selectedType": "gemini-api-key", "useExternal": True}},
+        "advanced": {"ignoreLocalEnv": True},
+        "privacy": {"usageStatisticsEnabled": False},
+        "general": {
+            "enableAutoUpdate": False,
+            "enableAutoUpdateNotification": False,
+            "maxAttempts": 3,
+            "sessionRetention": {"enabled": False},
+        },
+        # The CLI's current Pro model. Its `auto` spends a call on choosing one for each prompt.
+        "model": {"name": "pro"},
+        "hooksConfig": {"enabled": False},
+        "skills": {"enabled": run.repo_instructions},
+        "experimental": {"enableAgents": run.subagents, "directWebFetch": not run.web_tools},
+        "context": {
+            "fileName": ["GEMINI.md", *(["AGENTS.md"] if run.repo_instructions else [])],
+            "importFormat": "flat",  # the default replaces each @word in the system prompt
+            "includeDirectories": [f"~/{prompt.IMAGES}"] if run.images else [],
+        },
+        "mcpServers": {name: _mcp_server(server) for name, server in run.mcp_servers.items()},
+    }
+    if run.effort:
+        thinking = {"thinkingConfig": {"thinkingLevel": run.effort.upper()}}
+        override = {
+            "match": {"overrideScope": "core"},
+            "modelConfig": {"generateContentConfig": thinking},
+        }
+        settings["modelConfigs"] = {"customOverrides": [override]}
+    return settings
+
+
+def _mcp_server(server: McpServer) -> dict[str, object]:
+    if server.url:
+        return {"type": "http", "url": server.url, "headers": dict(server.headers)}
+    return {"command": server.command, "args": server.args, "env": dict(server.env)}

@@ -1,0 +1,112 @@
+"""Reads `opencode run --format json`. It has no final event: the last step's reason decides.
+
+A step is one model call and the tools that it asked for. Those are told only once they have ended,
+so an open step is what shows that opencode is at work.
+"""
+
+from collections.abc import Iterator
+
+from agentrun.plugin import (
+    Busy,
+    Counts,
+    Done,
+    Exit,
+    Failure,
+    Invocation,
+    Json,
+    Launch,
+    Record,
+    Said,
+    Session,
+    SubagentEnded,
+    SubagentStarted,
+    ToolEnded,
+    ToolStarted,
+    Used,
+    count,
+    failed,
+    number,
+    objects,
+    text,
+    unfinished,
+)
+from agentrun_opencode import launch
+
+_SUBJECTS = ("command", "pattern", "url", "query", "description", "name")
+
+
+class OpenCode:
+    def __init__(self) -> None:
+        #: Why the last step ended. None while one is open.
+        self._reason: str | None = None
+        self._failure: Failure | None = None
+
+    def plan(self, invocation: Invocation) -> Launch:
+        return launch.plan(invocation)
+
+    def translate(self, message: Json) -> Iterator[Record]:
+        if session := text(message, "sessionID"):
+            yield Session(session)
+        match message:
+            case {"type": "step_start"}:
+                self._reason = None
+                yield Busy(True)
+            case {"type": "text", "part": {"text": str(said)} as part}:
+                if not part.get("synthetic"):  # its own prompts, as after a compaction
+                    yield Said(said)
+            case {"type": "tool_use", "part": {"callID": str(id), "tool": str(name)} as part}:
+                yield from _tool(id, name, part.get("state"))
+            case {"type": "step_finish", "part": dict(part)}:
+                self._reason = text(part, "reason")
+                yield Busy(False)
+                yield from _usage(part)
+                if self._reason == "stop":
+                    self._failure = None
+                    yield Done()
+            case {"type": "error", "error": error}:
+                detail = text(error, "data", "message") or text(error, "name") or "opencode failed"
+                self._failure = self._failure or failed(detail, count(error, "data", "statusCode"))
+                yield Busy(False)
+
+    def conclude(self, exit: Exit) -> Failure | None:
+        if self._failure:
+            return self._failure
+        if self._reason in ("length", "content-filter"):
+            return Failure("model", f"the last answer was cut off ({self._reason})")
+        if self._reason != "stop":
+            return unfinished("opencode", exit)
+        if exit.code:
+            return Failure("agent", f"opencode exited {exit.code} after its turn")
+        return None
+
+
+def _tool(id: str, name: str, state: object) -> Iterator[Record]:
+    subject = next(filter(None, (text(state, "input", key) for key in _SUBJECTS)), "")
+    patched = (text(file, "filePath") for file in objects(state, "metadata", "files"))
+    paths = tuple(filter(None, (text(state, "input", "filePath"), *patched)))
+    error = text(state, "status") == "error" or name == "invalid"
+    if name == "bash":  # a command that was killed has no exit code
+        error = error or count(state, "metadata", "exit") != 0
+    yield ToolStarted(id, name, subject, paths)
+    if name == "task":
+        start, end = count(state, "time", "start"), count(state, "time", "end")
+        kind = text(state, "input", "subagent_type") or "general"
+        yield SubagentStarted(id, kind, subject, text(state, "metadata", "model", "modelID"))
+        yield SubagentEnded(id, error, max(0, end - start) if start and end else None)
+    yield ToolEnded(id, error)
+
+
+def _usage(step: Json) -> Iterator[Used]:
+    """opencode's output count leaves out reasoning."""
+    output = count(step, "tokens", "output")
+    reasoning = count(step, "tokens", "reasoning") or 0
+    counts = Counts(
+        input_tokens=count(step, "tokens", "input"),
+        output_tokens=None if output is None else output + reasoning,
+        cache_read_tokens=count(step, "tokens", "cache", "read"),
+        cache_write_tokens=count(step, "tokens", "cache", "write"),
+        # It gives 0 for a model whose price it does not know.
+        cost_usd=number(step, "cost") or None,
+    )
+    if counts.tokens:
+        yield Used(counts, context_tokens=counts.tokens - (counts.output_tokens or 0))

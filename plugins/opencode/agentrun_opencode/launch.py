@@ -1,0 +1,115 @@
+"""The command line and private config that make `opencode run` run one turn unattended."""
+
+import json
+import re
+from pathlib import PurePosixPath
+from typing import Any
+
+from agentrun.plugin import Endpoint, Invocation, Launch, McpServer, Rejected
+from agentrun_services import ANTHROPIC, COMPATIBLE, GOOGLE, OPENROUTER
+
+DATABASE = ".local/share/opencode/opencode.db"
+_CONFIG = ".config/opencode"
+# Without a title it would ask a second model for one.
+_ARGS = ("run", "--format", "json", "--pure", "--auto", "--title", "agentrun")
+_DISABLED = (
+    *("PROJECT_CONFIG", "AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS"),
+    *("CLAUDE_CODE_PROMPT", "CHANNEL_DB"),
+)
+#: At each start it fetches its plugin kit from npm, unless these say that it has it. Setting npm
+#: offline would stop that too, but also the agent's own npm.
+_PLUGIN_KIT = {
+    f"{_CONFIG}/node_modules/.keep": "",
+    f"{_CONFIG}/package-lock.json": json.dumps(
+        {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+    ),
+}
+
+
+def plan(run: Invocation) -> Launch:
+    args = [*_ARGS]
+    env = {f"OPENCODE_DISABLE_{name}": "1" for name in _DISABLED}
+    files: dict[str, str | bytes] = {
+        **_PLUGIN_KIT,
+        f"{_CONFIG}/opencode.json": _literal(_config(run)),
+    }
+    prefix = f"{run.endpoint.service.name}/" if run.endpoint else ""
+    model = run.model and prefix + run.model
+    chosen = {"--model": model, "--variant": run.effort, "--session": run.resume}
+    args += (f"{flag}={value}" for flag, value in chosen.items() if value)
+    if not run.repo_instructions:
+        env["OPENCODE_DISABLE_EXTERNAL_SKILLS"] = "1"
+    if run.append_system_prompt:
+        files[f"{_CONFIG}/AGENTS.md"] = run.append_system_prompt
+    args += run.args  # before --file, which takes a list
+    for number, image in enumerate(run.images, 1):
+        files[f"image-{number}{image.suffix}"] = image.data
+        args.append(f"--file={run.home}/image-{number}{image.suffix}")
+    return Launch(args=tuple(args), env=env, files=files, input=run.prompt_with_schema)
+
+
+def _config(run: Invocation) -> dict[str, Any]:
+    config: dict[str, Any] = {
+        "share": "disabled",
+        "snapshot": False,
+        "mcp": {name: _mcp_server(server) for name, server in run.mcp_servers.items()},
+    }
+    if not run.subagents:
+        config["permission"] = {"task": "deny"}
+    if run.repo_instructions:
+        # The switch that keeps out the repo's config also ends the search for these.
+        cwd = PurePosixPath(run.cwd)
+        config["instructions"] = [
+            str(folder / name)
+            for folder in (*reversed(cwd.parents), cwd)
+            for name in ("AGENTS.md", "CLAUDE.md")
+        ]
+    if endpoint := run.endpoint:
+        name = endpoint.service.name
+        config |= {"enabled_providers": [name], "provider": {name: _provider(endpoint, run)}}
+        if run.effort:
+            config["agent"] = {"build": {"options": _effort(endpoint, run.effort)}}
+    return config
+
+
+def _provider(endpoint: Endpoint, run: Invocation) -> dict[str, object]:
+    service = endpoint.service
+    # Unlike the services' own SDKs, its clients add no API version to a base URL.
+    version = {ANTHROPIC: "/v1", GOOGLE: "/v1beta"}.get(service, "")
+    provider: dict[str, object] = {
+        "options": {"baseURL": endpoint.base_url + version, "apiKey": endpoint.placeholder}
+    }
+    if run.model:
+        # Naming it lets a model through that is newer than the catalogue. From a model that is not
+        # known to see, opencode withholds images without a word.
+        sight = {"modalities": {"input": ["text", "image"], "output": ["text"]}}
+        provider["models"] = {run.model: sight if run.images else {}}
+    if service == COMPATIBLE:
+        if not run.model:
+            raise Rejected("opencode needs a model's name here; pass --model compatible/MODEL")
+        provider["npm"] = "@ai-sdk/openai-compatible"
+    return provider
+
+
+def _effort(endpoint: Endpoint, effort: str) -> dict[str, object]:
+    """The service's own field. A --variant that the catalogue lacks is dropped without a word."""
+    if endpoint.service == ANTHROPIC:
+        return {"effort": effort}
+    if endpoint.service == GOOGLE:
+        return {"thinkingConfig": {"thinkingLevel": effort}}
+    if endpoint.service == OPENROUTER:
+        return {"reasoning": {"effort": effort}}
+    return {"reasoningEffort": effort}
+
+
+def _mcp_server(server: McpServer) -> dict[str, object]:
+    if server.url:
+        headers = dict(server.headers)
+        return {"type": "remote", "url": server.url, "headers": headers, "oauth": False}
+    command = [server.command, *server.args]
+    return {"type": "local", "command": command, "environment": dict(server.env)}
+
+
+def _literal(config: object) -> str:
+    """JSON in which opencode finds no `{env:NAME}` or `{file:PATH}` to replace."""
+    return re.sub(r"\{(?=env:|file:)", r"\\u007b", json.dumps(config))
