@@ -70,7 +70,7 @@ class Transcript:
             # Its title is worded as a question, so it only fills a gap.
             patch = {k: v for k, v in call.items() if k != "title" or id not in self._calls}
             yield from self._patch(
-                patch | {"status": None if given else "failed"}, denied=not given
+                patch | {"status": "in_progress" if given else "failed"}, denied=not given
             )
 
     def end(self, result: Json) -> Iterator[Record]:
@@ -83,12 +83,13 @@ class Transcript:
             yield Used(Counts(cost_usd=self._cost), cumulative=True)
 
     def is_described(self, call: Json) -> bool:
-        """A call is announced while the model still writes its input."""
-        return bool(call.get("rawInput")) or call.get("status") == "in_progress"
+        """A call may be announced by a bare name, while the model still writes its input."""
+        bare = _NAME.fullmatch(text(call, "title") or "untitled")
+        return bool(call.get("status") == "in_progress" or not bare or _subject(call))
 
     def started(self, id: str, call: Json) -> Iterator[Record]:
         input = call.get("rawInput")
-        subject = next(filter(None, (_words(input, key) for key in _SUBJECTS)), "")
+        subject = _subject(call)
         paths = [text(place, "path") for place in objects(call, "locations")]
         paths = paths or [text(input, key) for key in _PATHS]
         title, first = text(call, "title") or "", text(call, "firstTitle") or ""
@@ -138,6 +139,10 @@ class Transcript:
             self._started.remove(id)
             self._ended.add(id)
             yield from self.ended(id, self._calls.pop(id), denied=denied)
+
+
+def _subject(call: Json) -> str:
+    return next(filter(None, (_words(call.get("rawInput"), key) for key in _SUBJECTS)), "")
 
 
 def _words(input: object, key: str) -> str | None:

@@ -51,6 +51,9 @@ class Intake:
     def judge_head(self, method: str, target: str, headers: Mapping[str, str]) -> Call:
         """The call without its body. Raises `Refusal`."""
         whole_path, _, query = target.partition("?")
+        if self._spec.service.protocol == "messages" and whole_path == f"{self._prefix}/messages":
+            # Some clients take ANTHROPIC_BASE_URL to end in the API's version.
+            whole_path = f"{self._prefix}/v1/messages"
         path = whole_path.removeprefix(self._prefix)
         route = self._dialect.route(method, path) if whole_path == self._prefix + path else None
         if route is None:

@@ -109,5 +109,5 @@ class Exit:
 
     #: 128 + N for signal N. 0 also when the host ended a process that hung after `Done`.
     code: int
-    #: The end of its stderr. For a failure's detail only, never for its kind.
+    #: The end of its stderr. It can explain a failure, but is no proof of success.
     stderr: str = ""
