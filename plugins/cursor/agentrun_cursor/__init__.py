@@ -28,6 +28,6 @@ def agentrun_runtime() -> Runtime:
         caveats=(
             "its model calls cannot pass the gateway, so the agent can read its key",
             "it has no switch for the repo's rules, AGENTS.md, hooks and MCP servers",
-            "it may upload the repo to Cursor for indexing, unless .cursorindexingignore forbids it",
+            "it may upload the repo for indexing, unless .cursorindexingignore forbids it",
         ),
     )
