@@ -15,6 +15,9 @@ COMMANDS = {
     "work": "the ledger: create, list, show and complete Work",
     "execution": "start, observe, resume and cancel what serves a Work",
     "providers": "list the providers of Executions",
+    "doctor": "check that a run would work here, and say how to fix it",
+    "runtimes": "list the runtimes, and what each supports",
+    "completion": "print a completion script for bash, zsh or fish",
 }
 _HELP = """\
 usage: agentrun RUNTIME|PROFILE [options] [-- runtime args]

@@ -1,0 +1,92 @@
+"""The checks of one CLI: its executable, its credential, and a turn against the scripted model."""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
+
+from agentrun import events
+from agentrun.api.blocking import attend
+from agentrun.cancel import Cancel
+from agentrun.doctor.bench import Bench
+from agentrun.doctor.finding import Finding
+from agentrun.plugin import Runtime
+from agentrun.request import Request
+from agentrun.runner.access import choose_access
+from agentrun.runner.any_agent import settle
+from agentrun.runner.compatibility import inspect_cli
+from agentrun.runner.enclosure import Surroundings
+from agentrun.runner.outbox import Output
+from agentrun.runner.perform import perform
+from agentrun.runner.prepare import Prepared
+
+UNVERIFIED = "unverified: this adapter has never been run against its real CLI"
+
+
+def check_executable(runtime: Runtime, bench: Bench) -> Finding:
+    found = inspect_cli(runtime, bench.request("args"), bench.environ, bench.cancel)
+    if found.problem:
+        return Finding("fail", found.problem)
+    if runtime.executable is None:
+        return Finding("ok", found.program)
+    detail = f"{found.program} {found.version or '(version unknown)'}"
+    if runtime.version_tried not in (None, found.version):
+        detail += f"; the adapter was tried with {runtime.version_tried}"
+    return Finding("ok", detail)
+
+
+def check_needed(runtime: Runtime, name: str, around: Surroundings) -> Finding:
+    if program := around.find(name):
+        return Finding("ok", program)
+    return Finding(
+        "fail",
+        f"{runtime.name}'s tools call {name}, which is not on PATH; "
+        f"install it (`{runtime.needs[name]}`)",
+    )
+
+
+def check_login(runtime: Runtime, request: Request, environ: Mapping[str, str]) -> Finding:
+    """Finds what a run would use. No provider is asked whether it takes it."""
+    around = Surroundings(request, environ)
+    runtime = settle(runtime, request, around.outer, around.passed, around.private.keys)
+    access = choose_access(runtime, request, around.outer)
+    if access.source == "script":
+        return Finding("skip", "your settings choose the scripted model, which needs none")
+    if access.source == "none":
+        return Finding("skip", "agentrun passes no credential to this agent")
+    if access.route:
+        key, service = access.route.key.variable, access.route.service.name
+        return Finding("ok", f"{key} is set, for {service}; it was not tried")
+    return Finding("ok", f"{' and '.join(access.env)} is set; the agent can read it")
+
+
+def check_turn(name: str, runtime: Runtime, bench: Bench) -> Finding:
+    if not runtime.services:
+        return Finding("skip", "its model calls pass no gateway, so no script can answer them")
+    word = os.urandom(8).hex()
+    script = bench.aside / "script.json"
+    script.write_text(json.dumps([{"run": f"echo {word} > proof"}, {"say": "Done."}]))
+    request = bench.request("model", "effort", "args", script=script, network=None, allow_host=None)
+
+    def job(output: Output, cancel: Cancel) -> events.End:
+        with ExitStack() as cleanup:
+            run = Prepared(name, "Run the command.", request, bench.environ, cleanup)
+            return perform(run, output, cancel).end
+
+    seen: list[events.Event] = []
+    end = attend(job, seen.append, lambda _: None, bench.cancel)
+    proof = bench.project / "proof"
+    if end.status != "finished":
+        cause = f"the run ended as {end.status} ({end.detail[:300]})"
+    elif not (
+        proof.is_file() and proof.stat().st_size < 100 and word.encode() in proof.read_bytes()
+    ):
+        cause = "the run finished, but its command did not run"
+    elif not any(isinstance(event, events.Tool) for event in seen):
+        cause = "the command ran, but no tool call was reported"
+    else:
+        seconds = end.duration_ms / 1000
+        return Finding("ok", f"ran a command for the scripted model in {seconds:.1f} s")
+    release = f", or install release {runtime.version_tried}" if runtime.version_tried else ""
+    advice = f"see why with `agentrun {name} --script demo --prompt Hello --debug`"
+    return Finding("fail", f"{cause}; {advice}{release * bool(runtime.executable)}")

@@ -1,0 +1,75 @@
+"""What `agentrun runtimes` tells of each plugin. These fields are its JSON."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import get_args
+
+from agentrun.doctor.catalog import Plugin, plugins
+from agentrun.folders import which
+from agentrun.plugin import Option, Runtime
+from agentrun.request import OPTIONS
+
+
+@dataclass(frozen=True)
+class ServiceListing:
+    name: str
+    protocol: str
+    base_url: str
+    keys: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Listing:
+    name: str
+    aliases: tuple[str, ...]
+    source: str
+    #: Why the plugin cannot be used. All that follows is then empty.
+    error: str | None
+    executable: str | None = None
+    #: Where the executable is on PATH.
+    path: str | None = None
+    install: str = ""
+    verified: bool = False
+    version_tried: str | None = None
+    #: The flags that it honours, of those that a runtime may lack.
+    options: tuple[str, ...] = ()
+    #: What it reaches through the gateway.
+    services: tuple[ServiceListing, ...] = ()
+    keys: tuple[str, ...] = ()
+    logins: tuple[str, ...] = ()
+    needs: Mapping[str, str] = field(default_factory=dict)
+    caveats: tuple[str, ...] = ()
+
+
+def listings(path: str) -> list[Listing]:
+    return [_listing(plugin, path) for plugin in plugins()]
+
+
+def _listing(plugin: Plugin, path: str) -> Listing:
+    bare = Listing(plugin.name, plugin.aliases, plugin.source, plugin.error)
+    try:
+        return _filled(bare, plugin.runtime, path) if plugin.runtime else bare
+    except Exception as error:  # a field of the wrong type
+        cause = f"{type(error).__name__}: {error}"
+        return replace(bare, error=f"its description is broken ({cause}); update or uninstall it")
+
+
+def _filled(bare: Listing, runtime: Runtime, path: str) -> Listing:
+    services = tuple(
+        ServiceListing(s.name, s.protocol, s.base_url, tuple(key.variable for key in s.keys))
+        for s in runtime.services
+    )
+    keys = [*(key for service in services for key in service.keys), *runtime.key_variables]
+    return replace(
+        bare,
+        executable=runtime.executable,
+        path=runtime.executable and which(runtime.executable, path),
+        install=str(runtime.install),
+        verified=bool(runtime.version_tried),
+        version_tried=runtime.version_tried and str(runtime.version_tried),
+        options=tuple(OPTIONS[name].flag for name in get_args(Option) if name in runtime.options),
+        services=services,
+        keys=tuple(dict.fromkeys(map(str, keys))),
+        needs={str(name): str(install) for name, install in runtime.needs.items()},
+        caveats=tuple(map(str, runtime.caveats)),
+    )
