@@ -40,7 +40,7 @@ pypi_clis() {
 need git:git rg:ripgrep
 if [ "$(uname)" = Linux ]; then need bwrap:bubblewrap; fi
 if [ "${1:-}" = tests ]; then
-    need curl:curl perl:perl shellcheck:shellcheck
+    need curl:curl fish:fish zsh:zsh perl:perl shellcheck:shellcheck
     python_environment --all-extras
     pypi_clis
 else

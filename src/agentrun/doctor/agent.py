@@ -76,6 +76,10 @@ def check_turn(name: str, runtime: Runtime, bench: Bench) -> Finding:
     seen: list[events.Event] = []
     end = attend(job, seen.append, lambda _: None, bench.cancel)
     proof = bench.project / "proof"
+    if end.failure == "model" and not runtime.version_tried:
+        return Finding(
+            "skip", f"unverified: the scripted model cannot drive it ({end.detail[:200]})"
+        )
     if end.status != "finished":
         cause = f"the run ended as {end.status} ({end.detail[:300]})"
     elif not (
