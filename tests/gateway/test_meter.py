@@ -17,6 +17,7 @@ from agentrun.gateway.meter import Meter
 from agentrun.gateway.protocols import DIALECTS
 from agentrun.gateway.protocols.base import Reading, Reply
 from agentrun.gateway.scrub import Scrubber
+from agentrun.terminal import one_line
 from gateway.harness import CLOSING, KEY, OPENING, sse
 
 
@@ -214,7 +215,7 @@ def test_fields_of_any_type_give_counts_or_unknown(protocol, changes):
     assert all(n is None or (type(n) is int and n >= 0) for n in vars(reading.counts).values())
     assert reading.model is None or isinstance(reading.model, str)
     fault = faults.of_reading(reading)
-    assert fault is None or fault.failure.detail.isprintable()
+    assert fault is None or one_line(fault.failure.detail) == fault.failure.detail
 
 
 @given(PROTOCOLS, st.lists(st.binary() | st.sampled_from([b"data:", b"\n", b"\r", b"[" * 9999])))
