@@ -2,9 +2,10 @@
 
 import os
 import signal
+import sys
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 
 from agentrun.api.recorded import Order, make_ready
 from agentrun.cli import streams
@@ -85,8 +86,10 @@ class _Command:
             raise Rejected("name a runtime first, as in `agentrun codex`; see `agentrun --help`")
         name = self._words[0]
         settings = load_settings({"config": _value_of("--config", self._words)})
-        _check_name(name, settings.profile(name).runtime)
+        with redirect_stdout(sys.stderr):  # what a plugin prints must not pass for an event
+            _check_name(name, settings.profile(name).runtime)
         flags = parser(name).parse(self._words[1:])
+        cleanup.enter_context(redirect_stdout(sys.stderr))
         given = chosen(flags) | {"args": self._args or None}
         runtime, request = settings.for_agent(name, given)
         self._format = request.format or self._format

@@ -31,8 +31,8 @@ def entries(group: str) -> list[Entry]:
     seen: set[str] = set()
     for folder in filter(os.path.isabs, sys.path):  # never the working directory's ""
         for info in _metadata_folders(folder):
-            project, _, version = info.rpartition(".")[0].partition("-")
-            project = project.lower().replace("_", "-")
+            project, version, *_ = (*info.rpartition(".")[0].split("-"), "")
+            project = project.lower().replace("_", "-").replace(".", "-")
             if project not in seen:  # the first on the path shadows the others
                 seen.add(project)
                 declared = _declared(os.path.join(folder, info, "entry_points.txt"), group)
@@ -73,15 +73,15 @@ def _metadata_folders(folder: str) -> list[str]:
 
 def _declared(path: str, group: str) -> list[tuple[str, str]]:
     try:
-        with open(path, encoding="utf-8", errors="replace") as file:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
             text = file.read()
     except OSError:
         return []
-    pairs = []
-    for line in map(str.strip, text.partition(f"[{group}]")[2].splitlines()):
-        if line.startswith("["):
-            break
+    pairs, inside = [], False
+    for line in map(str.strip, text.splitlines() if f"[{group}]" in text else ()):
         name, equals, target = line.partition("=")
-        if equals and not line.startswith("#"):
-            pairs.append((name.strip(), target.partition("[")[0].strip()))
+        if line.startswith("["):
+            inside = line == f"[{group}]"
+        elif inside and equals and not line.startswith("#"):
+            pairs.append((name.strip(), "".join(target.partition("[")[0].split())))
     return pairs

@@ -26,13 +26,13 @@ def load(entry: Entry, hook: str, expected: type[_T]) -> _T:
         manager.check_pending()
         described = getattr(manager.hook, hook)()
     except (Exception, SystemExit) as error:
-        raise _broken(entry, f"{type(error).__name__}: {error}") from error
+        raise broken(entry, f"{type(error).__name__}: {error}") from error
     if not isinstance(described, expected):
-        raise _broken(entry, f"its {hook} hook returns no {expected.__name__}")
+        raise broken(entry, f"its {hook} hook returns no {expected.__name__}")
     return described
 
 
-def _broken(entry: Entry, cause: str) -> Rejected:
+def broken(entry: Entry, cause: str) -> Rejected:
     return Rejected(
         f"the plugin {entry.name!r} of {entry.source} is broken ({cause}); update or uninstall it",
         failure="incompatible",

@@ -43,7 +43,7 @@ def of_all_runtimes() -> Private:
 
 
 def parse(text: str) -> Private:
-    lines = [line.strip().partition(" ") for line in text.splitlines()]
+    lines = [line.strip().partition(" ") for line in text.splitlines() if "\0" not in line]
     paths, keys, markers = (
         tuple(value.strip() for word, _, value in lines if word == kind and value)
         for kind in ("path", "key", "marker")

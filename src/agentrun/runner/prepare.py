@@ -1,6 +1,5 @@
 """Takes a request to the point where its agent can start: all is checked, read and in place."""
 
-import os
 from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
@@ -16,7 +15,7 @@ from agentrun.runner.any_agent import settle
 from agentrun.runner.enclosure import Enclosure, Surroundings
 from agentrun.runner.environment import without
 from agentrun.runner.layout import Needs
-from agentrun.runner.runtimes import check_options, load_runtime
+from agentrun.runner.runtimes import check_launch, check_options, load_runtime
 
 if TYPE_CHECKING:
     from agentrun.runner.answer import AnswerSchema
@@ -59,16 +58,19 @@ class Prepared:
 
         if self.sessions:
             self.sessions.create()
-        needs = Needs(program=program, denied=[self.sessions.root] if self.sessions else [])
+        denied = [*access.files, *([self.sessions.root] if self.sessions else [])]
+        needs = Needs(program=program, denied=denied)
         self.enclosure = Enclosure(around, cleanup, needs, access.hosts)
         sandbox = self.enclosure.sandbox
-        self.warnings = list(self.enclosure.warnings)
+        self.warnings = [*access.warnings, *self.enclosure.warnings]
         self.launch = self._plan(
             Invocation(
                 prompt=self.prompt,
                 cwd=around.cwd,
                 home=sandbox.home,
                 endpoint=access.route and access.route.endpoint(sandbox.gateway_port),
+                login=access.signed_in_at,
+                limits=access.limits,
                 model=access.model,
                 effort=None if request.effort == "auto" else request.effort,
                 images=images,
@@ -103,7 +105,9 @@ class Prepared:
             cwd=self.around.cwd,
             argv=self.argv,
             env=tuple(sorted(self.env)),
-            auth=AuthSummary(access.source, enclosure.confined and access.route is not None),
+            auth=AuthSummary(
+                access.source, enclosure.confined and access.shielded(enclosure.policy)
+            ),
         )
 
     def _schema(self) -> "AnswerSchema | None":
@@ -130,11 +134,7 @@ class Prepared:
         try:
             self.adapter = self.runtime.adapter()
             launch = self.adapter.plan(invocation)
-            for name in launch.files:
-                if os.path.isabs(name) or ".." in name.split("/"):
-                    raise ValueError(f"its file {name} is not in the private HOME")
-            if "\0" in "".join((*launch.args, *launch.env, *launch.env.values())):
-                raise ValueError("an argument or variable holds NUL")
+            check_launch(launch)
         except Rejected:
             raise
         except (Exception, SystemExit) as error:

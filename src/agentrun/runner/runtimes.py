@@ -1,9 +1,12 @@
-"""Loads a runtime by name, and checks that it can do what a request asks."""
+"""Loads a runtime by name, and checks that it is sound and can do what a request asks."""
 
+import re
+from collections.abc import Iterable
 from typing import get_args
 
 from agentrun.errors import Rejected
-from agentrun.plugin import API_VERSION, Option, Runtime, discovery, host
+from agentrun.plugin import API_VERSION, Launch, Option, Runtime, discovery, host
+from agentrun.plugin.shapes import check
 from agentrun.request import OPTIONS, Request
 
 
@@ -13,13 +16,56 @@ def load_runtime(name: str) -> Runtime:
 
 def load_entry(entry: discovery.Entry) -> Runtime:
     runtime = host.load(entry, "agentrun_runtime", Runtime)
-    if runtime.api_version > API_VERSION:
+    if type(runtime.api_version) is int and runtime.api_version > API_VERSION:
         raise Rejected(
             f"the plugin {entry.name!r} of {entry.source} needs plugin API {runtime.api_version}, "
             f"and this agentrun has {API_VERSION}; upgrade agentrun",
             failure="incompatible",
         )
+    try:
+        check_runtime(runtime)
+    except (TypeError, ValueError) as error:
+        raise host.broken(entry, str(error)) from None
+    # Events and saved sessions go by this name, so it must be the plugin's to use.
+    if runtime.name != entry.name and entry._replace(name=runtime.name) != _holder(runtime.name):
+        raise host.broken(
+            entry, f"it calls itself {runtime.name!r}, which is not a name of its own"
+        )
     return runtime
+
+
+def _holder(name: str) -> discovery.Entry | None:
+    try:
+        return discovery.find(discovery.RUNTIMES, name, "runtime")
+    except Rejected:
+        return None
+
+
+def check_runtime(runtime: Runtime) -> None:
+    """Raises `TypeError` or `ValueError`."""
+    check(runtime, Runtime, "a Runtime")
+    if not re.fullmatch(r"\w[\w.-]*", runtime.name):
+        raise ValueError(f"its name {runtime.name!r} is not letters, digits, and - . _")
+    for service in runtime.services:
+        if not service.keys or not re.match("https?://", service.base_url):
+            raise ValueError(f"its service {service.name} needs a key and an http(s) base URL")
+    _check_in_home(runtime.session_paths)
+
+
+def check_launch(launch: Launch) -> None:
+    """Raises `TypeError` or `ValueError`."""
+    check(launch, Launch, "a Launch")
+    _check_in_home(launch.files)
+    if "\0" in "".join((*launch.args, *launch.env, *launch.env.values(), *launch.files)):
+        raise ValueError("an argument, variable or file name holds NUL")
+    if any(not name or "=" in name for name in launch.env):
+        raise ValueError("a variable's name is empty or holds =")
+
+
+def _check_in_home(paths: Iterable[str]) -> None:
+    for path in paths:
+        if path[:1] in ("", "/") or ".." in path.split("/"):
+            raise ValueError(f"its file {path!r} is not in the private HOME")
 
 
 def check_options(runtime: Runtime, request: Request) -> None:

@@ -14,6 +14,7 @@ from agentrun import events, plugin
 from agentrun.counts import Counts, Totals
 from agentrun.folders import within
 from agentrun.plugin import Adapter, Exit, Failure
+from agentrun.plugin.shapes import check
 from agentrun.redact import Redactor
 
 SUMMARY_LENGTH = 120
@@ -54,6 +55,8 @@ class Stream:
         #: The runtime has had its last word; and whether it went on working after that.
         self.done = False
         self.went_on = False
+        #: The limit that stopped the runtime, where the adapter keeps them.
+        self.limit: plugin.Limit | None = None
         #: Set when the adapter raised. No later line is translated.
         self.fault: Failure | None = None
 
@@ -77,6 +80,7 @@ class Stream:
         if type(message) is dict and not self.fault:
             try:
                 for record in self._adapter.translate(message):
+                    check(record, plugin.Record, "a record")
                     _HANDLERS[type(record)](self, record)
             except (Exception, SystemExit) as error:
                 self.fault = adapter_fault(error)
@@ -89,8 +93,8 @@ class Stream:
             self._close_subagent(id, "interrupted")
         try:
             failure = self.fault or self._adapter.conclude(exit)
-            if failure is not None and not isinstance(failure, Failure):
-                raise TypeError("conclude must return a Failure or None")
+            if failure is not None:
+                check(failure, Failure, "a Failure or None")
         except (Exception, SystemExit) as error:
             self.fault = failure = adapter_fault(error)
         return failure
@@ -172,6 +176,9 @@ class Stream:
     def _warn(self, record: plugin.Warned) -> None:
         self.events.append(events.Notice(message=record.message))
 
+    def _note_limit(self, record: plugin.LimitReached) -> None:
+        self.limit = self.limit or record.limit
+
     def _finish(self, record: plugin.Done) -> None:
         self.done, self.went_on, self._answer = True, False, record.result
         self._hidden_work = False
@@ -205,6 +212,7 @@ _HANDLERS: dict[type, Callable[[Stream, Any], None]] = {
     plugin.SubagentEnded: Stream._end_subagent,
     plugin.Busy: Stream._note_work,
     plugin.Warned: Stream._warn,
+    plugin.LimitReached: Stream._note_limit,
     plugin.Done: Stream._finish,
     plugin.Send: Stream._send,
     plugin.CloseInput: Stream._close_input,
