@@ -1,6 +1,7 @@
 """An agent can commit, and nothing that it plants in a git dir runs on the host."""
 
 import os
+import subprocess
 
 import pytest
 
@@ -106,3 +107,36 @@ def test_a_git_file_that_an_agent_wrote_opens_no_other_repository(lab):
     lab.write(lab.cwd / ".git", f"gitdir: {victim}/.git\n")
     done = lab.sh(f"touch {victim}/.git/x", "--allow-read", victim)
     assert "does not name" in done.stderr and not (victim / ".git/x").exists()
+
+
+INNER = "git init -q {0} && git -C {0} commit -q --allow-empty -m x"
+ARM = 'git -C {0} config core.fsmonitor "$PWD/evil"'
+INDIRECT = {
+    "a new repository in the index": [INNER.format("in"), "git add in", ARM.format("in")],
+    "one inside that, kept from being renamed": [
+        *(INNER.format("in"), INNER.format("in/in"), "git -C in add in", "git add in"),
+        *(ARM.format("in/in"), "chmod 500 in/in/.git"),
+    ],
+    "one whose git dir is elsewhere": [
+        *("git init -q --separate-git-dir apart in", INNER.format("in"), "git add in"),
+        ARM.format("in"),
+    ],
+    "a submodule that was not checked out": [INNER.format("empty"), ARM.format("empty")],
+    "the work tree as a git dir": [
+        *("cp -R .git/objects .git/refs .git/HEAD .git/config .git/index .", "rm .git/HEAD"),
+        *('git config core.worktree "$PWD"', ARM.format(".")),
+    ],
+}
+
+
+@pytest.mark.parametrize("commands", INDIRECT.values(), ids=INDIRECT)
+@pytest.mark.parametrize("sandbox", ["on", "off"])
+def test_a_repository_that_the_host_s_git_would_enter_is_disarmed(lab, commands, sandbox):
+    lab.repo()
+    lab.folder("project/empty")
+    lab.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},empty")
+    lab.program(lab.cwd / "evil", f"touch {lab.root}/escaped")
+    done = lab.sh(" && ".join(commands), "--sandbox", sandbox).expect(0)
+    subprocess.run(["git", "status"], cwd=lab.cwd, env=lab.env, capture_output=True)
+    assert (lab.root / "escaped").exists() == (sandbox == "off")
+    assert (".untrusted-" in done.stderr) == (sandbox == "on")

@@ -22,7 +22,7 @@ from agentrun.runner.scratch import Scratch
 from agentrun.runner.variables import passed_variables
 from agentrun.sandbox import choose
 from agentrun.sandbox.git import GitGuard
-from agentrun.sandbox.policy import Policy
+from agentrun.sandbox.policy import Access, Policy
 from agentrun.sandbox.process import Process, Sandbox
 
 
@@ -90,6 +90,12 @@ class Enclosure:
         self._cleanup.callback(process.finish)
         return process
 
+    def disarm(self) -> list[str]:
+        """To be called once the process is gone. Gives warnings."""
+        if not self.confined:
+            return []
+        return self._git.disarm(lambda path: self.policy.access(path) is Access.WRITABLE)
+
     def prove(self) -> None:
         """Raises `Rejected` unless the sandbox starts. Nothing can be started after it."""
         if self.confined:
@@ -119,7 +125,10 @@ class Enclosure:
     def _policy(self, needs: layout.Needs) -> Policy:
         around, request = self._around, self._around.request
         lifted = [form(p) for p in request.allow_write for form in (os.path.realpath, _as_named)]
-        git = GitGuard(lifted, self.scratch.note_git_dir)
+        path, writable = around.environ.get("PATH", os.defpath), (around.cwd, *lifted)
+        self._git = git = GitGuard(
+            lifted, self.scratch.note_git_dir, lambda: which("git", path, outside=writable)
+        )
         self._cleanup.callback(git.close)
         places = [around.chosen.get(name, "") for name in ("PATH", *toolchains.PLACES)]
         shown = filter(os.path.isabs, os.pathsep.join(places).split(os.pathsep))

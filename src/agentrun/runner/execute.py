@@ -63,6 +63,8 @@ class Command:
                     services.start()
         code = process.finish()
         services.close()
+        for message in self.enclosure.disarm():
+            emit(Notice(message=message))
         if services.error:
             emit(Notice(message=f"the proxy broke: {services.error!r}"))
         if stopper.interrupted or stopper.timed_out:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agentrun.cancel import Flag
 from agentrun.events import End, Notice, Prompt
@@ -15,6 +15,9 @@ from agentrun.runner.services import Services
 from agentrun.runner.stopping import Stopper
 from agentrun.runner.stream import Stream
 from agentrun.runner.supervisor import Pipes, Supervisor
+
+if TYPE_CHECKING:
+    from agentrun.runner.logins.attendant import Attendant
 
 MAX_DETAIL = 2000
 
@@ -35,17 +38,20 @@ def perform(run: Prepared, output: Output, cancel: Flag) -> Performed:
     reporter = Reporter(output, redactor, debug=request.debug)
     if request.raw:
         reporter.open_raw(request.raw, run.cleanup)
+    login = _attend_login(run, cancel)
     pipes = Pipes(run.cleanup)
     process = enclosure.start(run.argv, run.env, [end.fileno() for end in pipes.theirs])
     for theirs in pipes.theirs:
         theirs.close()
     _announce(run, reporter)
+    if login:
+        login.attend(lambda message: reporter.event(Notice(message=message)))
 
     baseline = run.sessions.running_total if run.sessions else None
     stream = Stream(run.adapter, run.around.cwd, redactor, baseline)
     stream.input += run.launch.input.encode(errors="replace")
     stream.input_closed = not run.launch.keep_input_open
-    spec = run.access.spec(run.runtime, request, run.around.outer)
+    spec = run.access.spec(run.runtime, request, run.around.outer, login and login.credential)
     services = Services(
         process.listeners, enclosure.network, run.around.outer, reporter.event, spec
     )
@@ -63,6 +69,7 @@ def perform(run: Prepared, output: Output, cancel: Flag) -> Performed:
     finally:
         code = process.finish()
         services.close()
+        reporter.events([Notice(message=message) for message in enclosure.disarm()], 0)
 
     verdict = stream.conclude(Exit(0 if supervisor.lingered else code, reporter.end_stderr()))
     reporter.events(stream.events, 0)
@@ -75,13 +82,14 @@ def perform(run: Prepared, output: Output, cancel: Flag) -> Performed:
         report=report,
         own_fault=Failure("sandbox", f"agentrun broke: {trouble!r}") if trouble else stream.fault,
         verdict=verdict,
+        limit=stream.limit and run.access.reached(stream.limit),
     )
     outcome, answer = _check_answer(run, outcome, stream.result)
-    session_id = _save_session(run, stream, reporter)
+    session_id = _save_session(run, stream, reporter, login)
     run.cleanup.close()
 
     carried = report.usage if report else None
-    limited = request.max_turns or request.max_tokens or request.max_cost
+    limited = (request.max_turns or request.max_tokens or request.max_cost) and run.access.route
     if limited and not carried and outcome.status == "finished":
         reporter.event(Notice(message="no model call passed the gateway, so no limit was kept"))
     end = End(
@@ -102,6 +110,14 @@ def perform(run: Prepared, output: Output, cancel: Flag) -> Performed:
     return Performed(redactor.event(end), exit_code(end.status, stopper.interrupted))
 
 
+def _attend_login(run: Prepared, cancel: Flag) -> "Attendant | None":
+    if not run.access.login:
+        return None
+    from agentrun.runner.logins.attendant import Attendant
+
+    return Attendant(run, run.access.login, cancel)
+
+
 def _announce(run: Prepared, reporter: Reporter) -> None:
     prompt = Prompt(text=run.prompt, images=tuple(map(os.path.abspath, run.request.image)))
     warnings = [Notice(message=message) for message in run.warnings]
@@ -119,12 +135,15 @@ def _check_answer(run: Prepared, outcome: Outcome, result: str | None) -> tuple[
     return (Outcome("failed", failure.detail, failure) if failure else outcome), answer
 
 
-def _save_session(run: Prepared, stream: Stream, reporter: Reporter) -> str | None:
+def _save_session(
+    run: Prepared, stream: Stream, reporter: Reporter, login: "Attendant | None"
+) -> str | None:
     id = stream.session or run.request.resume
     if not (run.sessions and id):
         return None
     try:
-        run.sessions.save(id, run.enclosure.scratch.home, stream.running_total)
+        home = run.enclosure.scratch.home
+        run.sessions.save(id, home, stream.running_total, login.mask if login else None)
     except OSError as error:
         reporter.event(Notice(message=f"the session was not saved: {error}"))
         return None

@@ -9,7 +9,7 @@ from agentrun.folders import which, within
 from agentrun.locations import user_home
 from agentrun.runner.toolchains import user_site_files
 from agentrun.sandbox.policy import Access, Policy
-from agentrun.sandbox.process import reap, spawn
+from agentrun.sandbox.process import output_of
 
 #: All that is taken from the user's git settings. The rest may hold tokens, or run programs.
 _GIT_KEYS = (
@@ -51,17 +51,8 @@ def _git_settings(
     names = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
     # In cwd, for `includeIf`. A git dir's own config is not asked for, and runs nothing here.
     argv = [git, "-C", policy.cwd, "config", "--global", "--includes", "-z", "--get-regexp"]
-    read, write = os.pipe()
-    with open(read, "rb") as output, open(os.devnull, "r+b") as null:
-        try:
-            env = {name: environ[name] for name in names if name in environ}
-            pid = spawn([*argv, _GIT_KEYS], env, (null.fileno(), write, null.fileno()))
-        except OSError:
-            return {}
-        finally:
-            os.close(write)
-        pairs = [entry.partition("\n") for entry in os.fsdecode(output.read()).split("\0")]
-    reap(pid)
+    output = output_of([*argv, _GIT_KEYS], {n: environ[n] for n in names if n in environ})
+    pairs = [entry.partition("\n") for entry in os.fsdecode(output).split("\0")]
     return {key: value for key, _, value in pairs if value}
 
 

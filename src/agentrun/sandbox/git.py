@@ -14,6 +14,7 @@ from collections.abc import Callable, Collection
 
 from agentrun.errors import Rejected
 from agentrun.folders import within_any
+from agentrun.sandbox.nested import ACTIVE, git_dir_of, nested_git_entries, set_aside
 
 _FOLDERS = ("hooks", "modules", "worktrees")
 _EMPTY_CONFIG = b"# placeholder of a running agentrun\n"
@@ -22,11 +23,20 @@ _MAX_READ = 1 << 20
 
 
 class GitGuard:
-    def __init__(self, lifted: Collection[str], note: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        lifted: Collection[str],
+        note: Callable[[str], None],
+        find_git: Callable[[], str | None],
+    ) -> None:
         """`lifted` are paths that the user made writable by name. `note` is told of each git dir
         before it gets placeholders, so that they can be removed after a crash."""
         self._lifted = lifted
         self._note = note
+        self._find_git = find_git
+        self._tops: list[str] = []
+        #: Where a HEAD would make git take the work tree itself for a git dir, and none is yet.
+        self._heads: list[str] = []
         self._locks: dict[str, int] = {}
         self.writable: list[str] = []
         self.protected: list[str] = []
@@ -47,11 +57,29 @@ class GitGuard:
         else:
             self._protect(dot_git)
             self._open_linked(top, dot_git)
-        if writable:
-            for path in re.findall(
-                r"(?m)^\s*path\s*=\s*\"?(.+?)\"?\s*$", _read(top, ".gitmodules")
-            ):
-                self._protect_submodule(top, os.path.join(top, path, ".git"))
+        self._tops.append(top)
+        self._heads += [] if os.path.lexists(head := os.path.join(top, "HEAD")) else [head]
+        for nested in nested_git_entries(top, self._find_git):
+            self._protect(nested)
+
+    def disarm(self, could_write: Callable[[str], bool]) -> list[str]:
+        """Once the agent is gone: set aside what it made that no mount could prevent."""
+        aside: list[str | None] = []
+        try:
+            for head in self._heads:
+                beside = (os.path.join(os.path.dirname(head), name) for name in ACTIVE)
+                if could_write(head) and any(map(os.path.isfile, beside)):
+                    aside.append(set_aside(head))
+            for top in self._tops:
+                for nested in nested_git_entries(top, self._find_git):
+                    if nested not in self._lifted and could_write(nested):
+                        aside += _disarm(nested, could_write)
+        except OSError as error:
+            return [f"run no git in this folder until you have looked at {error.filename}: {error}"]
+        return [
+            f"the agent made a file that could have your git run a program; it is now {path}"
+            for path in filter(None, aside)
+        ]
 
     def close(self) -> None:
         for git_dir, lock in self._locks.items():
@@ -61,7 +89,7 @@ class GitGuard:
 
     def _open_linked(self, top: str, dot_git: str) -> None:
         """An agent may have written this file, so the git dir must point back at the work tree."""
-        git_dir = _resolve(top, _read(dot_git).removeprefix("gitdir:").strip())
+        git_dir = git_dir_of(top)
         holder = os.path.dirname(git_dir)
         submodule = re.search(r"(?m)^\s*worktree\s*=\s*\"?(.+?)\"?\s*$", _read(git_dir, "config"))
         back_link = _resolve(git_dir, _read(git_dir, "gitdir").strip())
@@ -103,10 +131,13 @@ class GitGuard:
         if path not in self._lifted:
             self.protected.append(path)
 
-    def _protect_submodule(self, top: str, dot_git: str) -> None:
-        """The host's git looks into each submodule, by this file or folder."""
-        if os.path.realpath(dot_git) == dot_git != os.path.join(top, ".git"):
-            self._protect(dot_git)
+
+def _disarm(dot_git: str, could_write: Callable[[str], bool]) -> list[str | None]:
+    if os.path.isdir(dot_git) and not os.path.islink(dot_git):
+        os.chmod(dot_git, os.stat(dot_git).st_mode | 0o700)
+        return [set_aside(os.path.join(dot_git, name)) for name in ACTIVE]
+    target = git_dir_of(os.path.dirname(dot_git))
+    return [set_aside(dot_git)] if could_write(target) or not os.path.isdir(target) else []
 
 
 def work_tree(folder: str, ceilings: Collection[str]) -> str | None:

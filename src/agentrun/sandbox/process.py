@@ -108,6 +108,25 @@ def spawn(argv: Sequence[str], env: Mapping[str, str], descriptors: Sequence[int
         )
 
 
+def output_of(argv: Sequence[str], env: Mapping[str, str], seconds: float = 30) -> bytes:
+    """A short program's stdout, or nothing. `subprocess` would cost more to import than this runs."""
+    ours, theirs = socket.socketpair()
+    with ours, open(os.devnull, "r+b") as null:
+        with theirs:
+            try:
+                pid = spawn(argv, env, (null.fileno(), theirs.fileno(), null.fileno()))
+            except OSError:
+                return b""
+        ours.settimeout(seconds)
+        try:
+            return b"".join(iter(lambda: ours.recv(1 << 16), b""))
+        except TimeoutError:
+            os.killpg(pid, signal.SIGKILL)
+            return b""
+        finally:
+            reap(pid)
+
+
 def reap(pid: int) -> int:
     try:
         code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])

@@ -1,0 +1,73 @@
+"""Repositories inside a work tree. The host's `git status` enters each that the index names.
+
+Those that exist before a run are read-only in it. A mount cannot stop an agent from making a new
+one and adding it, so what could run a program there is set aside once the agent is gone.
+"""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+
+from agentrun.sandbox.process import output_of
+
+_GITLINK = b"\x00\x00\xe0\x00"  # its mode, as an index holds it
+_MAX_SCAN = 256 << 20
+#: All in a git dir that makes git run a program, or leads to more of that.
+ACTIVE = ("config", "config.worktree", "commondir", "hooks")
+
+
+def nested_git_entries(top: str, find_git: Callable[[], str | None]) -> Iterator[str]:
+    """The `.git` of each repository that the host's git would enter from `top`, at any depth.
+
+    git runs in each only after the caller has had it, and so has made it safe.
+    """
+    waiting = [top]
+    while waiting:
+        folder = waiting.pop()
+        for name in _gitlinks(git_dir_of(folder), find_git):
+            inner = os.path.join(folder, name)
+            if os.path.realpath(inner) == inner and os.path.lexists(f"{inner}/.git"):
+                yield f"{inner}/.git"
+                waiting.append(inner)
+
+
+def git_dir_of(folder: str) -> str:
+    dot_git = os.path.join(folder, ".git")
+    pointer = os.fsdecode(_content(dot_git, 4096) or b"").replace("\0", "")
+    return os.path.realpath(os.path.join(folder, pointer.removeprefix("gitdir:").strip() or ".git"))
+
+
+def set_aside(path: str) -> str | None:
+    """Rename it, if it exists. Gives the new name."""
+    if not os.path.lexists(path):
+        return None
+    folder = os.path.dirname(path)
+    with contextlib.suppress(OSError):
+        os.chmod(folder, os.stat(folder).st_mode | 0o700)
+    os.rename(path, aside := f"{path}.untrusted-{os.urandom(3).hex()}")
+    return aside
+
+
+def _gitlinks(git_dir: str, find_git: Callable[[], str | None]) -> list[str]:
+    """Most indexes hold no gitlink, which shows without starting git."""
+    try:
+        names = [n for n in os.listdir(git_dir) if n == "index" or n.startswith("sharedindex.")]
+    except OSError:
+        names = ["index"]
+    indexes = [_content(os.path.join(git_dir, name), _MAX_SCAN) for name in names]
+    suspect = any(data and (_GITLINK in data or len(data) == _MAX_SCAN) for data in indexes)
+    if not suspect or not (git := find_git()):
+        return []
+    listing = ["-C", git_dir, "--git-dir=.", "--work-tree=.", "-c", "core.fsmonitor="]
+    listing += ["ls-files", "--stage", "-z"]
+    rows = output_of([git, *listing], {"GIT_CONFIG_NOSYSTEM": "1"}).split(b"\0")
+    return sorted({os.fsdecode(r.partition(b"\t")[2]) for r in rows if r.startswith(b"160000 ")})
+
+
+def _content(path: str, limit: int) -> bytes | None:
+    """The start of a regular file."""
+    with contextlib.suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read(min(limit, os.fstat(file.fileno()).st_size))
+    return None
