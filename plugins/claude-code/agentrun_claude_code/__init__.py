@@ -1,8 +1,20 @@
 """Claude Code as an agentrun runtime."""
 
-from agentrun.plugin import Runtime, hookimpl
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from agentrun.plugin import LoginStore, Runtime, hookimpl
 from agentrun_claude_code.adapter import ClaudeCode
 from agentrun_services import ANTHROPIC
+
+if TYPE_CHECKING:
+    from agentrun.plugin.login import Login
+
+
+def _logins() -> "Sequence[Login]":
+    from agentrun_claude_code.login import LOGINS
+
+    return LOGINS
 
 
 @hookimpl
@@ -25,6 +37,14 @@ def agentrun_runtime() -> Runtime:
             | {"append_system_prompt", "mcp_config", "output_schema"}
         ),
         services=(ANTHROPIC,),
+        login=LoginStore(
+            file=".claude/.credentials.json",
+            command="`claude auth login`",
+            logins=_logins,
+            folder_variables=("CLAUDE_SECURESTORAGE_CONFIG_DIR", "CLAUDE_CONFIG_DIR"),
+            token_variable="CLAUDE_CODE_OAUTH_TOKEN",
+            keychain=True,
+        ),
         subagent_headers=("x-claude-code-agent-id",),
         session_paths=(".claude/projects",),
     )

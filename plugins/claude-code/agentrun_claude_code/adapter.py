@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agentrun.plugin import (
     Counts,
@@ -12,6 +12,8 @@ from agentrun.plugin import (
     Invocation,
     Json,
     Launch,
+    Limit,
+    LimitReached,
     Record,
     Said,
     Session,
@@ -29,9 +31,13 @@ from agentrun.plugin import (
 )
 from agentrun_claude_code import launch
 
+if TYPE_CHECKING:
+    from agentrun_claude_code.allowance import Allowance
+
 _SUBAGENT_TOOLS = ("Agent", "Task")
 _SUBJECTS = ("command", "pattern", "url", "query", "description", "skill")
 _PATHS = ("file_path", "notebook_path")
+_LIMITS: dict[str | None, Limit] = {"max_turns": "max_turns", "budget_exhausted": "max_cost"}
 
 
 class ClaudeCode:
@@ -42,11 +48,19 @@ class ClaudeCode:
         #: What was told per model since the last result, whose own figures include it.
         self._told: dict[str | None, Counts] = {}
         self._subagents: set[str] = set()
+        self._allowance: Allowance | None = None
 
     def plan(self, invocation: Invocation) -> Launch:
-        return launch.plan(invocation)
+        if "max_tokens" not in invocation.limits:
+            return launch.plan(invocation)
+        from agentrun_claude_code.allowance import Allowance
+
+        self._allowance = Allowance(int(invocation.limits["max_tokens"]))
+        return self._allowance.amend(launch.plan(invocation))
 
     def translate(self, message: Json) -> Iterator[Record]:
+        if self._allowance:
+            yield from self._allowance.translate(message)
         kind = message.get("type")
         if kind == "assistant":
             yield from self._assistant(message)
@@ -122,6 +136,8 @@ class ClaudeCode:
 
     def _finish(self, result: Json) -> Iterator[Record]:
         self._result = result
+        if limit := _LIMITS.get(text(result, "terminal_reason")):
+            yield LimitReached(limit)
         for model, counts in _totals(result).items():
             # Messages name a model without the suffix of its long-context form, as in `[1m]`.
             name = model.partition("[")[0] if model else next(iter(self._told), None)

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Mapping
 
-from agentrun.plugin import Invocation, Launch, McpServer
+from agentrun.plugin import Invocation, Launch, Limit, McpServer, Service
+from agentrun_services import ANTHROPIC
 
 _ARGS = (
     *("--print", "--output-format", "stream-json", "--input-format", "stream-json", "--verbose"),
@@ -17,6 +18,7 @@ _ENV = {
     "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
     "CLAUDE_CODE_MAX_RETRIES": "2",
 }
+_LIMITS: Mapping[Limit, str] = {"max_turns": "--max-turns", "max_cost": "--max-budget-usd"}
 
 
 def plan(run: Invocation) -> Launch:
@@ -24,7 +26,10 @@ def plan(run: Invocation) -> Launch:
     if run.endpoint:
         env["ANTHROPIC_BASE_URL"] = run.endpoint.base_url
         env[run.endpoint.key.variable] = run.endpoint.placeholder
+    elif run.login:
+        env |= _signed_in(run.login, run.home)
     chosen = {"--model": run.model, "--effort": run.effort, "--resume": run.resume}
+    chosen |= {flag: str(run.limits[name]) for name, flag in _LIMITS.items() if name in run.limits}
     args += (word for flag, value in chosen.items() if value for word in (flag, value))
     if run.append_system_prompt:
         files["system-prompt.md"] = run.append_system_prompt
@@ -44,6 +49,16 @@ def plan(run: Invocation) -> Launch:
     if off:
         args.append(f"--disallowedTools={','.join(off)}")
     return Launch(args=(*args, *run.args), env=env, files=files, input=_message(run))
+
+
+def _signed_in(service: Service, home: str) -> dict[str, str]:
+    return {
+        # On macOS this also keeps it from the user's keychain item.
+        "CLAUDE_SECURESTORAGE_CONFIG_DIR": f"{home}/.claude",
+        # No gateway rides out a short outage, or the moment between two tokens.
+        "CLAUDE_CODE_MAX_RETRIES": "4",
+        **({} if service == ANTHROPIC else {"ANTHROPIC_BASE_URL": service.base_url}),
+    }
 
 
 def native_schema(run: Invocation) -> bool:

@@ -1,8 +1,20 @@
 """Codex as an agentrun runtime."""
 
-from agentrun.plugin import Runtime, hookimpl
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from agentrun.plugin import LoginStore, Runtime, hookimpl
 from agentrun_codex.adapter import Codex
 from agentrun_services import OPENAI
+
+if TYPE_CHECKING:
+    from agentrun.plugin.login import Login
+
+
+def _logins() -> "Sequence[Login]":
+    from agentrun_codex.login import LOGINS
+
+    return LOGINS
 
 
 @hookimpl
@@ -25,6 +37,13 @@ def agentrun_runtime() -> Runtime:
             | {"append_system_prompt", "mcp_config", "output_schema"}
         ),
         services=(OPENAI,),
+        login=LoginStore(
+            file=".codex/auth.json",
+            command="`codex login`",
+            logins=_logins,
+            folder_variables=("CODEX_HOME",),
+            body_variable="AGENTRUN_CODEX_AUTH",
+        ),
         subagent_headers=("x-openai-subagent",),
         session_paths=(".codex/sessions",),
         caveats=("its stream shows neither the model's name nor what subagents do",),

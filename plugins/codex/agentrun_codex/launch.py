@@ -33,7 +33,7 @@ def plan(run: Invocation) -> Launch:
     for number, image in enumerate(run.images, 1):
         files[f"image-{number}{image.suffix}"] = image.data
         args.append(f"--image={run.home}/image-{number}{image.suffix}")
-    env = {_KEY: run.endpoint.placeholder} if run.endpoint else {}
+    env = {_KEY: run.endpoint.placeholder} if run.endpoint and not run.login else {}
     return Launch(args=(*args, "-"), env=env, files=files, input=prompt)
 
 
@@ -54,12 +54,15 @@ def _config(run: Invocation) -> dict[str, Any]:
         gateway = {
             "name": "agentrun",
             "base_url": run.endpoint.base_url,
-            "env_key": _KEY,
+            **({"requires_openai_auth": True} if run.login else {"env_key": _KEY}),
             "wire_api": "responses",
             "request_max_retries": 0,
             "stream_max_retries": 2,
         }
         config |= {"model_provider": "agentrun", "model_providers": {"agentrun": gateway}}
+        if run.login:  # what it asks about the account gets the gateway's 404, which it takes well
+            config["chatgpt_base_url"] = run.endpoint.base_url.removesuffix("codex")
+            config["features"]["apps"] = False
     return config
 
 

@@ -1,9 +1,21 @@
 """pi as an agentrun runtime."""
 
-from agentrun.plugin import Runtime, hookimpl
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from agentrun.plugin import LoginStore, Runtime, hookimpl
 from agentrun_pi.adapter import Pi
 from agentrun_pi.launch import SESSIONS
 from agentrun_services import ANTHROPIC, COMPATIBLE, GOOGLE, OPENAI, OPENROUTER
+
+if TYPE_CHECKING:
+    from agentrun.plugin.login import Login
+
+
+def _logins() -> "Sequence[Login]":
+    from agentrun_pi.login import LOGINS
+
+    return LOGINS
 
 
 @hookimpl
@@ -27,6 +39,14 @@ def agentrun_runtime() -> Runtime:
         ),
         services=(ANTHROPIC, OPENAI, GOOGLE, OPENROUTER, COMPATIBLE),
         prefixed_models=True,
+        login=LoginStore(
+            file=".pi/agent/auth.json",
+            command="`/login` in pi",
+            logins=_logins,
+            folder_variables=("PI_CODING_AGENT_DIR",),
+            body_variable="AGENTRUN_PI_AUTH",
+            token_variable="ANTHROPIC_OAUTH_TOKEN",
+        ),
         session_paths=(SESSIONS,),
         resumes_in_place=True,
     )

@@ -3,24 +3,38 @@
 import json
 from collections.abc import Mapping
 
-from agentrun.plugin import Endpoint, Invocation, Launch, McpServer, Rejected
-from agentrun_services import COMPATIBLE
+from agentrun.plugin import Endpoint, Invocation, Launch, McpServer, Rejected, Service
+from agentrun_services import COMPATIBLE, OPENAI
 
 SESSIONS = ".pi/sessions"
+#: The type of the session entry by which `direct.py` tells of a limit.
+LIMIT_ENTRY = "agentrun-limit"
 _AGENT = ".pi/agent"
 _ARGS = (
     *("--print", "--mode", "json", "--offline", "--no-approve", "--no-extensions", "--no-skills"),
     "--no-prompt-templates",
 )
-_SETTINGS = {"retry": {"maxRetries": 2, "baseDelayMs": 500}}
+_SETTINGS: dict[str, object] = {"retry": {"maxRetries": 2, "baseDelayMs": 500}}
+#: The gateway takes no WebSocket, and calls that warm the cache would pass no limit's check.
+_SIGNED_IN = {"transport": "sse", "cacheWarming": "off"}
 
 
 def plan(run: Invocation) -> Launch:
     # A repo's settings can move the sessions even under --no-approve; the flag holds over them.
     args, env = [*_ARGS, "--session-dir", f"{run.home}/{SESSIONS}"], dict[str, str]()
-    files: dict[str, str | bytes] = {f"{_AGENT}/settings.json": json.dumps(_SETTINGS)}
+    settings = _SETTINGS | (_SIGNED_IN if run.login else {})
+    files: dict[str, str | bytes] = {f"{_AGENT}/settings.json": json.dumps(settings)}
     model = run.model
-    if endpoint := run.endpoint:
+    if run.login:
+        model = model and f"{run.login.name}/{model}"
+        files[f"{_AGENT}/models.json"] = json.dumps({"providers": _signed_in(run.login, run)})
+        if not run.endpoint:
+            from agentrun_pi.direct import extension
+
+            login_file = f"{run.home}/{_AGENT}/auth.json"
+            files["agentrun.mjs"] = extension(run.limits, login_file, LIMIT_ENTRY)
+            args += ["-e", f"{run.home}/agentrun.mjs"]
+    elif endpoint := run.endpoint:
         providers = {endpoint.service.name: _provider(endpoint, run.model)}
         files[f"{_AGENT}/models.json"] = json.dumps({"providers": providers})
         if endpoint.service != COMPATIBLE:
@@ -40,6 +54,15 @@ def plan(run: Invocation) -> Launch:
         files[f"image-{number}{image.suffix}"] = image.data
         args.append(f"@{run.home}/image-{number}{image.suffix}")
     return Launch(args=(*args, *run.args), env=env, files=files, input=run.prompt_with_schema)
+
+
+def _signed_in(service: Service, run: Invocation) -> dict[str, object]:
+    provider: dict[str, object] = {"baseUrl": (run.endpoint or service).base_url}
+    if service.name == OPENAI.name:
+        # A plan's login is refused these, but pi leaves them out only at OpenAI's own URL.
+        unsupported = ("MaxOutputTokens", "MidConvoEffort", "ExplicitPromptCacheMode")
+        provider["compat"] = {f"supports{name}": False for name in unsupported}
+    return {service.name: provider}
 
 
 def _provider(endpoint: Endpoint, model: str | None) -> dict[str, object]:

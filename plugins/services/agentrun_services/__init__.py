@@ -8,6 +8,7 @@ ANTHROPIC = Service(
     base_url="https://api.anthropic.com",
     keys=(Key("ANTHROPIC_API_KEY", "x-api-key", ""), Key("ANTHROPIC_AUTH_TOKEN")),
     base_url_variable="ANTHROPIC_BASE_URL",
+    login_prefix="sk-ant-oat",
 )
 OPENAI = Service(
     name="openai",
@@ -15,6 +16,13 @@ OPENAI = Service(
     base_url="https://api.openai.com/v1",
     keys=(Key("OPENAI_API_KEY"), Key("CODEX_API_KEY")),
     base_url_variable="OPENAI_BASE_URL",
+)
+#: What a ChatGPT plan's login reaches. It takes no key.
+CHATGPT = Service(
+    name="openai-codex",
+    protocol="responses",
+    base_url="https://chatgpt.com/backend-api/codex",
+    keys=(),
 )
 GOOGLE = Service(
     name="google",

@@ -69,6 +69,10 @@ def _dispatch(words: list[str]) -> int:
         from agentrun.sandbox import keeper
 
         return keeper.main()
+    if first == "_refresher":
+        from agentrun.runner.logins import refresher
+
+        return refresher.main()
     module, rest = (first, words[1:]) if first in COMMANDS else ("run", words)
     code: int = importlib.import_module(f"agentrun.cli.{module}").main(rest)
     if sys.stdout:

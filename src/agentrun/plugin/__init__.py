@@ -10,6 +10,8 @@ from agentrun.plugin.records import (
     Busy,
     CloseInput,
     Done,
+    Limit,
+    LimitReached,
     Record,
     Said,
     Send,
@@ -21,7 +23,7 @@ from agentrun.plugin.records import (
     Used,
     Warned,
 )
-from agentrun.plugin.runtime import API_VERSION, Adapter, Json, Option, Runtime
+from agentrun.plugin.runtime import API_VERSION, Adapter, Json, LoginStore, Option, Runtime
 from agentrun.plugin.service import Key, Service
 
 __all__ = [
@@ -40,6 +42,9 @@ __all__ = [
     "Json",
     "Key",
     "Launch",
+    "Limit",
+    "LimitReached",
+    "LoginStore",
     "McpServer",
     "Option",
     "Record",

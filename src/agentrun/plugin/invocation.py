@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from agentrun.plugin.records import Limit
 from agentrun.plugin.service import Key, Service
 
 
@@ -58,6 +59,11 @@ class Invocation:
     home: str
     #: None when the CLI reaches its model without the gateway.
     endpoint: Endpoint | None = None
+    #: The service that the run uses the CLI's own login for. The host writes the login file. With
+    #: no endpoint, calls go straight to this service's base URL.
+    login: Service | None = None
+    #: With a login and no endpoint: the limits that the adapter must keep.
+    limits: Mapping[Limit, float] = field(default_factory=dict)
     #: None leaves the choice to the CLI.
     model: str | None = None
     effort: str | None = None

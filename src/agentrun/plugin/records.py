@@ -4,8 +4,11 @@
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 from agentrun.counts import Counts
+
+Limit = Literal["max_turns", "max_tokens", "max_cost"]
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,13 @@ class Warned:
 
 
 @dataclass(frozen=True)
+class LimitReached:
+    """One of the invocation's `limits` has kept the runtime from a call. It ends by itself."""
+
+    limit: Limit
+
+
+@dataclass(frozen=True)
 class Done:
     """The runtime has had its last word, good or bad. If it then hangs, the host ends it."""
 
@@ -116,6 +126,7 @@ Record = (
     | SubagentEnded
     | Busy
     | Warned
+    | LimitReached
     | Done
     | Send
     | CloseInput

@@ -1,13 +1,17 @@
 """The contract of a runtime plugin: static data, and an adapter that does no I/O."""
 
-from collections.abc import Callable, Iterable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from agentrun.plugin.failure import Failure
 from agentrun.plugin.invocation import Exit, Invocation, Launch
 from agentrun.plugin.records import Record
 from agentrun.plugin.service import Service
+
+if TYPE_CHECKING:
+    from agentrun.plugin.login import Login
 
 #: Grows when this package's names change in a way that an existing plugin would notice.
 API_VERSION = 1
@@ -39,6 +43,34 @@ class Adapter(Protocol):
         """Called last, once. None is success, which needs proof from the stream."""
 
 
+class LoginStore(NamedTuple):
+    """Where a CLI keeps its own logins: enough to tell, with no further import, if it has none."""
+
+    #: A JSON file, by its path in HOME.
+    file: str
+    #: Ends the sentence "log in with".
+    command: str
+    #: Imports and gives the kinds of entry in it, the preferred one first. See `plugin.login`.
+    logins: Callable[[], "Sequence[Login]"]
+    #: Variables that move the file's folder. The first that is set holds; empty is the default.
+    folder_variables: tuple[str, ...] = ()
+    #: A variable that may hold the file's content,
+    body_variable: str | None = None
+    #: and one in which the CLI takes the bare token of its direct login.
+    token_variable: str | None = None
+    #: Whether the macOS keychain may hold it instead.
+    keychain: bool = False
+
+    def locate(self, home: str, environ: Mapping[str, str]) -> tuple[str, str | None]:
+        """The file's path, and its folder if a variable has moved it."""
+        moved = next((environ[name] for name in self.folder_variables if name in environ), "")
+        if not moved:
+            return os.path.join(home, self.file), None
+        moved = home + moved[1:] if moved.partition("/")[0] == "~" else moved
+        moved = moved if os.path.isabs(moved) else os.path.abspath(moved)
+        return os.path.join(moved, os.path.basename(self.file)), moved
+
+
 @dataclass(frozen=True, kw_only=True)
 class Runtime:
     name: str
@@ -63,6 +95,8 @@ class Runtime:
     prefixed_models: bool = False
     #: True where the CLI may also need no key, or use one that the user passes to it.
     gateway_optional: bool = False
+    #: None where the CLI has no login that agentrun can use.
+    login: LoginStore | None = None
     #: Request headers that mark a model call as a subagent's.
     subagent_headers: tuple[str, ...] = ()
     #: For a CLI with no services: the hosts that it is let through to, as `--allow-host` rules,

@@ -24,3 +24,5 @@ class Service:
     base_url: str
     keys: tuple[Key, ...]
     base_url_variable: str | None = None
+    #: How a subscription's token starts, where the vendor's terms keep it from the gateway.
+    login_prefix: str | None = None

@@ -1,20 +1,29 @@
-"""Decides how an agent gets to its model: which service, with whose key, or the script."""
+"""Decides how an agent gets to its model: which service, with a key or a login, or the script.
+
+Choosing only reads. A login is refreshed by the run that uses it, and never here.
+"""
 
 import os
 import re
+import sys
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from agentrun.errors import Rejected, nearest
 from agentrun.gateway.spec import Credential, GatewaySpec, Limits, inside_url
-from agentrun.plugin import Endpoint, Key, Runtime, Service
+from agentrun.locations import user_home
+from agentrun.plugin import Endpoint, Key, Limit, LoginStore, Runtime, Service
 from agentrun.request import OPTIONS, Request
+from agentrun.sandbox import policy
 
 if TYPE_CHECKING:
     from agentrun.gateway.script import Script
+    from agentrun.plugin.login import Login
+    from agentrun.runner.logins.find import Found
 
-_NEED_GATEWAY = ("base_url", "script", "max_turns", "max_tokens", "max_cost")
+_LIMITS: tuple[Limit, ...] = ("max_turns", "max_tokens", "max_cost")
+_NEED_GATEWAY = ("base_url", "script", *_LIMITS)
 _URL = re.compile(r"https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:(?P<port>\d{1,5}))?(/[!$-;=@-~]*)?", re.I)
 
 
@@ -48,15 +57,42 @@ class Access:
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     #: Values that no output may show, and that the agent gets only by `env`.
     secrets: tuple[str, ...] = field(default=(), repr=False)
+    #: The variable or file that holds the key or login.
+    origin: str | None = None
+    #: Both are set when `source` is `login`. A direct login's calls go to this service's base URL.
+    login: "Found | None" = None
+    signed_in_at: Service | None = None
+    #: The files that hold the credential.
+    files: tuple[str, ...] = ()
+    #: Those that the adapter keeps, since no gateway does.
+    limits: Mapping[Limit, float] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    def shielded(self, sandbox: policy.Policy) -> bool:
+        """A file is only as hidden as its folder: a refresh replaces it, from under any mask."""
+        shut = (policy.Access.HIDDEN, policy.Access.DENIED)
+        folders = map(os.path.dirname, self.files)
+        return self.route is not None and all(sandbox.access(each) in shut for each in folders)
+
+    def reached(self, limit: Limit) -> str | None:
+        most = self.limits.get(limit)
+        return (
+            f"reached {OPTIONS[limit].flag} {most:.15g}; raise it to go further" if most else None
+        )
 
     def spec(
-        self, runtime: Runtime, request: Request, environ: Mapping[str, str]
+        self,
+        runtime: Runtime,
+        request: Request,
+        environ: Mapping[str, str],
+        credential: Callable[[], Awaitable[Credential]] | None = None,
     ) -> GatewaySpec | None:
+        """`credential` stands in for the route's, for a login whose token changes."""
         return self.route and GatewaySpec(
             service=self.route.service,
             base_url=self.route.base_url,
             placeholder=self.route.placeholder,
-            credential=self.route.credential,
+            credential=credential or self.route.credential,
             script=self.route.script,
             model=self.model,
             limits=Limits(
@@ -72,33 +108,51 @@ class Access:
 
 def choose_access(runtime: Runtime, request: Request, environ: Mapping[str, str]) -> Access:
     model = None if request.model == "auto" else request.model
+    _check_auth(runtime, request)
     if not runtime.services:
         return _direct(runtime, request, environ, model)
-    services, model = _services(runtime, model)
+    named, model = _named_service(runtime, model)
+    services = (named,) if named else runtime.services
     if request.script:
         access = _scripted(services[0], request, model)
     else:
-        access = _keyed(runtime, services, request, environ, model)
-    if request.max_cost and model and access.route:
+        access = _key_or_login(runtime, named, request, environ, model)
+    service = access.route.service if access.route else access.signed_in_at
+    if request.max_cost and model and service:
         from agentrun.gateway.prices import check_priced
 
-        check_priced(access.route.service, model)
+        check_priced(service, model)
     return access
 
 
-def _services(runtime: Runtime, model: str | None) -> tuple[tuple[Service, ...], str | None]:
-    """Those that the model's name leaves to choose from, and the name without its prefix."""
+def _check_auth(runtime: Runtime, request: Request) -> None:
+    if request.auth == "login" and not (runtime.login and runtime.services):
+        lack = "agentrun can use no login of its"
+    elif request.auth == "key" and not (runtime.services or runtime.key_variables):
+        lack = "agentrun has no key for it"
+    else:
+        return
+    raise Rejected(
+        f"{runtime.name} cannot honour --auth {request.auth}, since {lack}; drop the option",
+        failure="incompatible",
+    )
+
+
+def _named_service(runtime: Runtime, model: str | None) -> tuple[Service | None, str | None]:
+    """The one that the model's name asks for, and the name without its prefix."""
     prefix, slash, rest = (model or "").partition("/")
     if not (runtime.prefixed_models and slash):
-        return runtime.services, model
+        return None, model
     named = {service.name: service for service in runtime.services}
+    if prefix not in named and runtime.login:
+        named |= {each.service.name: each.service for each in runtime.login.logins()}
     if prefix not in named or not rest:
         raise Rejected(
             f"--model {model}: {runtime.name} has no provider {prefix!r}{nearest(prefix, named)}; "
             f"write PROVIDER/MODEL with one of: {', '.join(named)}",
             failure="incompatible",
         )
-    return (named[prefix],), None if rest == "auto" else rest
+    return named[prefix], None if rest == "auto" else rest
 
 
 def _scripted(service: Service, request: Request, model: str | None) -> Access:
@@ -106,6 +160,8 @@ def _scripted(service: Service, request: Request, model: str | None) -> Access:
 
     if request.base_url:
         raise Rejected("--script answers in place of --base-url; drop one of them")
+    if not service.keys:
+        raise Rejected(f"--script cannot stand in for {service.name}; name another provider")
     key = service.keys[0]
     route = Route(
         service=service,
@@ -117,23 +173,139 @@ def _scripted(service: Service, request: Request, model: str | None) -> Access:
     return Access(source="script", model=model, route=route)
 
 
+def _key_or_login(
+    runtime: Runtime,
+    named: Service | None,
+    request: Request,
+    environ: Mapping[str, str],
+    model: str | None,
+) -> Access:
+    """A key in a variable, else a plan's login, else a key that the CLI has stored."""
+    services = (named,) if named else runtime.services
+    keyed = None if request.auth == "login" else _keyed(runtime, services, request, environ, model)
+    if keyed and request.auth == "key":
+        return keyed
+    if (store := runtime.login) and _may_hold_a_login(store, environ):
+        from agentrun.runner.logins.find import find, unused
+
+        logins = [each for each in store.logins() if not named or each.service.name == named.name]
+        if not keyed:
+            if found := find(store, [e for e in logins if _admits(request.auth, e)], environ):
+                return _signed_in(runtime, found, request, environ, model)
+        elif where := unused(store, [each for each in logins if each.write], environ):
+            warning = (
+                f"{keyed.origin} is billed, although {runtime.name} has a login in {where}; "
+                "pass --auth login to use that, or --auth key to keep the key"
+            )
+            return replace(keyed, warnings=(warning,))
+    if keyed:
+        return keyed
+    raise _nothing_found(runtime, named, request.auth)
+
+
+def _admits(auth: str, login: "Login") -> bool:
+    return auth in ("auto", "login" if login.write else "key")
+
+
+def _may_hold_a_login(store: LoginStore, environ: Mapping[str, str]) -> bool:
+    return (
+        any(environ.get(name or "") for name in (store.body_variable, store.token_variable))
+        or os.path.exists(store.locate(user_home(environ), environ)[0])
+        or (store.keychain and sys.platform == "darwin")
+    )
+
+
+def _nothing_found(runtime: Runtime, named: Service | None, auth: str) -> Rejected:
+    services = (named,) if named else runtime.services
+    variables = dict.fromkeys(service.keys[0].variable for service in services if service.keys)
+    ways = {"key": f"set {' or '.join(variables)}, "} if variables and auth != "login" else {}
+    if runtime.login and auth != "key":
+        ways["login"] = f"log in with {runtime.login.command}, "
+    lack = " and no ".join(ways or ["key"]) + (f" for {named.name}" if named else "")
+    fix = "".join(ways.values()) or "drop --auth key, "
+    return Rejected(
+        f"{runtime.name} has no {lack}; {fix}or try it with no account: --script demo",
+        failure="auth",
+    )
+
+
 def _keyed(
     runtime: Runtime,
     services: tuple[Service, ...],
     request: Request,
     environ: Mapping[str, str],
     model: str | None,
-) -> Access:
+) -> Access | None:
     pairs = [(service, key) for service in services for key in service.keys]
     for service, key in pairs:
         if secret := _secret(key.variable, environ):
+            _check_is_key(runtime, service, secret, key.variable)
             url = _base_url(service, request, environ)
             route = Route(service=service, key=key, base_url=url, credential=_fixed(key, secret))
-            return Access(source="key", model=model, route=route, secrets=(secret,))
-    variables = " or ".join(dict.fromkeys(service.keys[0].variable for service in services))
-    raise Rejected(
-        f"{runtime.name} has no key; set {variables}, or try it with no account: --script demo",
-        failure="auth",
+            return Access(
+                source="key", model=model, route=route, secrets=(secret,), origin=key.variable
+            )
+    return None
+
+
+def _check_is_key(runtime: Runtime, service: Service, secret: str, origin: str) -> None:
+    if service.login_prefix and secret.startswith(service.login_prefix):
+        variable = runtime.login and runtime.login.token_variable
+        raise Rejected(
+            f"{origin} holds a login's token, which may not pass through the gateway; "
+            + (f"move it to {variable}" if variable else "set an API key"),
+            failure="auth",
+        )
+
+
+def _signed_in(
+    runtime: Runtime,
+    found: "Found",
+    request: Request,
+    environ: Mapping[str, str],
+    model: str | None,
+) -> Access:
+    login, token, service = found.login, found.token, found.login.service
+    url = _base_url(service, request, environ)
+    place = found.source and found.source.place
+    access = Access(
+        source="login" if login.write else "key",
+        model=model,
+        secrets=(token.access, token.refresh),
+        origin=found.origin,
+        login=found if login.write else None,
+        signed_in_at=service if login.write else None,
+        files=(os.path.realpath(place.file),) if place else (),
+    )
+    if login.direct:
+        return _tunnelled(runtime, found, request, replace(service, base_url=url), access)
+    _check_is_key(runtime, service, token.access, found.origin)
+    key = Key("") if login.write else service.keys[0]
+    route = Route(service=service, key=key, base_url=url, credential=_fixed(key, token.access))
+    placeholder = login.placeholder(token, route.placeholder)
+    return replace(access, route=replace(route, placeholder=placeholder))
+
+
+def _tunnelled(
+    runtime: Runtime, found: "Found", request: Request, service: Service, access: Access
+) -> Access:
+    from agentrun.gateway.address import parse_base_url
+    from agentrun.network.hosts import authority
+
+    limits = {name: request.given[name] for name in _LIMITS if name in request.given}
+    for name in limits.keys() - found.login.limits:
+        raise Rejected(
+            f"{runtime.name} cannot honour {OPTIONS[name].flag} with this login, whose calls do "
+            "not pass agentrun's gateway; drop the option, or use a key",
+            failure="incompatible",
+        )
+    address = parse_base_url(service.base_url)
+    return replace(
+        access,
+        signed_in_at=service,
+        hosts=(authority(address.host, address.port),),
+        env={} if found.source else {found.origin: found.token.access},
+        limits=limits,
     )
 
 
@@ -153,7 +325,12 @@ def _direct(
         )
     source = "key" if env else "none"
     return Access(
-        source=source, model=model, hosts=runtime.hosts, env=env, secrets=tuple(env.values())
+        source=source,
+        model=model,
+        hosts=runtime.hosts,
+        env=env,
+        secrets=tuple(env.values()),
+        origin=", ".join(env) or None,
     )
 
 

@@ -25,14 +25,15 @@ def weigh(
     report: "Report | None",
     own_fault: Failure | None,
     verdict: Failure | None,
+    limit: str | None = None,
 ) -> Outcome:
-    """`verdict` is the adapter's. The gateway saw the statuses, so its word goes before that."""
+    """`verdict` and `limit` are the adapter's. The gateway saw the statuses, so it goes first."""
     if interrupted:
         return Outcome("interrupted", interruption(interrupted))
     if timed_out:
         return Outcome("timeout", timed_out)
-    if report and report.limit:
-        return Outcome("limit", report.limit)
+    if limit := limit or (report.limit if report else None):
+        return Outcome("limit", limit)
     if failure := own_fault or (report and report.failure) or verdict:
         return Outcome("failed", failure.detail, failure)
     return Outcome("finished")

@@ -13,7 +13,7 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 
 from agentrun.counts import Counts
@@ -85,8 +85,10 @@ class Sessions:
             except OSError as error:
                 raise Rejected(f"cannot restore the session: {error}; correct that") from None
 
-    def save(self, id: str, home: str, running_total: Counts) -> None:
-        """Raises `OSError`. Nothing may be running in `home`."""
+    def save(
+        self, id: str, home: str, running_total: Counts, mask: Callable[[str], None] | None = None
+    ) -> None:
+        """Raises `OSError`. Nothing may be running in `home`. `mask` may alter the copy."""
         folder = self._folder(id)
         os.makedirs(folder, 0o700, exist_ok=True)
         self._lock(folder)
@@ -101,6 +103,8 @@ class Sessions:
                 paths = tuple(name for name in os.listdir(home) if name not in _CACHES)
             if not _copy(home, os.path.join(folder, files), paths) and paths:
                 raise OSError(f"{self._runtime.name} had not written it yet")
+            if mask:
+                mask(os.path.join(folder, files))
             with open(draft, "x") as file:
                 json.dump(index, file)
             os.replace(draft, os.path.join(folder, _INDEX))

@@ -1,0 +1,59 @@
+"""An extension for pi that does what the gateway would, for a login whose calls bypass it.
+
+It stops pi before a call that a limit forbids, and tells of that in a session entry. And as pi
+never retries a 401, it marks one as passing when the lent token is replaced soon after: a refresh
+may end the old token a moment before the new one arrives.
+"""
+
+import json
+from collections.abc import Mapping
+
+from agentrun.plugin import Limit
+
+_SOURCE = """\
+import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+
+const { limits, login, entry } = SETTINGS;
+const lent = () => { try { return readFileSync(login, "utf8"); } catch { return ""; } };
+
+export default function (pi) {
+  const used = { max_turns: 0, max_tokens: 0, max_cost: 0 };
+  let unpriced = false, sentWith = lent();
+  const add = (usage) => {
+    const tokens = usage.input + usage.output + usage.cacheRead + usage.cacheWrite;
+    used.max_tokens += tokens;
+    used.max_cost += usage.cost.total;
+    unpriced ||= tokens > 0 && !usage.cost.total;
+  };
+  const reached = () => Object.keys(limits).find((name) => used[name] >= limits[name]);
+
+  pi.on("context", (_, context) => {
+    const limit = reached() ?? (unpriced && limits.max_cost ? "unpriced" : undefined);
+    if (limit) {
+      pi.appendEntry(entry, { limit });
+      context.abort();
+    }
+    sentWith = lent();
+  });
+  pi.on("session_before_compact", () => (reached() ? { cancel: true } : undefined));
+  pi.on("session_compact", ({ compactionEntry }) => {
+    if (compactionEntry.usage) add(compactionEntry.usage);
+  });
+  pi.on("message_end", async ({ message }) => {
+    if (message.role !== "assistant") return;
+    add(message.usage);
+    if (message.stopReason !== "error") used.max_turns += 1;
+    else if (sentWith.includes("access") && /^401\\b/.test(message.errorMessage)) {
+      for (let waited = 0; waited < 5000 && lent() === sentWith; waited += 50) await sleep(50);
+      const errorMessage = "the login was refreshed meanwhile; please retry your request";
+      if (lent() !== sentWith) return { message: { ...message, errorMessage } };
+    }
+  });
+}
+"""
+
+
+def extension(limits: Mapping[Limit, float], login_file: str, entry: str) -> str:
+    settings = {"limits": dict(limits), "login": login_file, "entry": entry}
+    return _SOURCE.replace("SETTINGS", json.dumps(settings))
