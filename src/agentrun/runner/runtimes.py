@@ -23,7 +23,7 @@ def load_entry(entry: discovery.Entry) -> Runtime:
             failure="incompatible",
         )
     try:
-        check_runtime(runtime)
+        check_declaration(runtime)
     except (TypeError, ValueError) as error:
         raise host.broken(entry, str(error)) from None
     # Events and saved sessions go by this name, so it must be the plugin's to use.
@@ -41,7 +41,7 @@ def _holder(name: str) -> discovery.Entry | None:
         return None
 
 
-def check_runtime(runtime: Runtime) -> None:
+def check_declaration(runtime: Runtime) -> None:
     """Raises `TypeError` or `ValueError`."""
     check(runtime, Runtime, "a Runtime")
     if not re.fullmatch(r"\w[\w.-]*", runtime.name):
