@@ -39,7 +39,8 @@ function attach(ctx, images) {
       mediaType,
     }));
     const saved = await ctx.attachments.saveImages(files);
-    const content = [...saved.map((attachment) => ({ type: "image", attachment })), ...prompt.content];
+    const blocks = saved.map((attachment) => ({ type: "image", attachment }));
+    const content = [...blocks, ...prompt.content];
     const messages = step.messages.map((each) => (each === prompt ? { ...each, content } : each));
     return { ...step, messages };
   });
