@@ -25,7 +25,7 @@ from agentrun.terminal import one_line
 _EXAMPLES = """\
 examples:
   %(prog)s --script demo --prompt "Look around"
-  %(prog)s --prompt-file task.md --timeout 900 --max-cost 2 --allow-host @pypi
+  %(prog)s --prompt-file task.md --timeout 900 --max-turns 50 --allow-host @pypi
   git diff | %(prog)s --append-system-prompt "Review this diff" --format text
 
 exit codes:
