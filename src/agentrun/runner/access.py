@@ -88,7 +88,9 @@ class Access:
         credential: Callable[[], Awaitable[Credential]] | None = None,
     ) -> GatewaySpec | None:
         """`credential` stands in for the route's, for a login whose token changes."""
-        return self.route and GatewaySpec(
+        if self.route is None:
+            return None
+        return GatewaySpec(
             service=self.route.service,
             base_url=self.route.base_url,
             placeholder=self.route.placeholder,

@@ -51,7 +51,8 @@ def perform(run: Prepared, output: Output, cancel: Flag) -> Performed:
     stream = Stream(run.adapter, run.around.cwd, redactor, baseline)
     stream.input += run.launch.input.encode(errors="replace")
     stream.input_closed = not run.launch.keep_input_open
-    spec = run.access.spec(run.runtime, request, run.around.outer, login and login.credential)
+    credential = login.credential if login else None
+    spec = run.access.spec(run.runtime, request, run.around.outer, credential)
     services = Services(
         process.listeners, enclosure.network, run.around.outer, reporter.event, spec
     )
