@@ -74,6 +74,8 @@ def _with_values(
     paths = {"FILE": shtab.FILE, "PATH": shtab.FILE, "DIR": shtab.DIRECTORY}
     for action in parser._actions:
         word = str(action.metavar)
+        if ":" in word:  # zsh would take it for the end of a field
+            action.metavar = word.partition(":")[0].rstrip("[")
         if isinstance(action, argparse._SubParsersAction):
             for child in action.choices.values():
                 _with_values(child, values)

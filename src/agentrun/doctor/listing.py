@@ -6,7 +6,7 @@ from typing import get_args
 
 from agentrun.doctor.catalog import Plugin, plugins
 from agentrun.folders import which
-from agentrun.plugin import Option, Runtime
+from agentrun.plugin import Option
 from agentrun.request import OPTIONS
 
 
@@ -47,14 +47,8 @@ def listings(path: str) -> list[Listing]:
 
 def _listing(plugin: Plugin, path: str) -> Listing:
     bare = Listing(plugin.name, plugin.aliases, plugin.source, plugin.error)
-    try:
-        return _filled(bare, plugin.runtime, path) if plugin.runtime else bare
-    except Exception as error:  # a field of the wrong type
-        cause = f"{type(error).__name__}: {error}"
-        return replace(bare, error=f"its description is broken ({cause}); update or uninstall it")
-
-
-def _filled(bare: Listing, runtime: Runtime, path: str) -> Listing:
+    if not (runtime := plugin.runtime):
+        return bare
     services = tuple(
         ServiceListing(s.name, s.protocol, s.base_url, tuple(key.variable for key in s.keys))
         for s in runtime.services
@@ -64,12 +58,12 @@ def _filled(bare: Listing, runtime: Runtime, path: str) -> Listing:
         bare,
         executable=runtime.executable,
         path=runtime.executable and which(runtime.executable, path),
-        install=str(runtime.install),
+        install=runtime.install,
         verified=bool(runtime.version_tried),
-        version_tried=runtime.version_tried and str(runtime.version_tried),
+        version_tried=runtime.version_tried,
         options=tuple(OPTIONS[name].flag for name in get_args(Option) if name in runtime.options),
         services=services,
-        keys=tuple(dict.fromkeys(map(str, keys))),
-        needs={str(name): str(install) for name, install in runtime.needs.items()},
-        caveats=tuple(map(str, runtime.caveats)),
+        keys=tuple(dict.fromkeys(keys)),
+        needs=dict(runtime.needs),
+        caveats=tuple(runtime.caveats),
     )

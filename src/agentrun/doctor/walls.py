@@ -61,19 +61,20 @@ def check_network(bench: Bench) -> Finding:
     request = bench.request()
     if not (bash := Surroundings(request, bench.environ).find("bash")):
         return Finding("skip", "the probe needs bash, which is not on PATH")
+    held = "a port of this machine is refused, and reached once a rule allows it"
     with _listener() as (port, callers):
         argv = [bash, "--noprofile", "--norc", "-c", _DIAL, "bash", str(port)]
         closed = bench.run(argv)
-        breaches = {"a port that no rule allows was reached": bool(callers)}
+        if callers or "proxy:403" not in closed.output.splitlines():
+            breaches = {"a port that no rule allows was reached": bool(callers)}
+            return judge(closed, breaches, False, held)
         opened = bench.run(
             argv,
             network="full" if request.network == "full" else "custom",
             allow_host=(*request.allow_host, f"localhost:{port}"),
         )
-    refused = "proxy:403" in closed.output.splitlines()
-    works = refused and {"direct:hello", "proxy:hello"} <= set(opened.output.splitlines())
-    held = "a port of this machine is refused, and reached once a rule allows it"
-    return judge(opened if refused else closed, breaches, works, held)
+    works = {"direct:hello", "proxy:hello"} <= set(opened.output.splitlines())
+    return judge(opened, {}, works, held)
 
 
 def judge(tried: Tried, breaches: dict[str, bool], works: bool, held: str) -> Finding:

@@ -1,0 +1,236 @@
+"""`agentrun doctor`: each row passes only for what held, and each failure gives its fix."""
+
+import json
+import shutil
+import signal
+import sys
+
+import pytest
+
+from agentrun.doctor.bench import Tried
+from agentrun.doctor.walls import judge
+from agentrun.testing.model_server import ModelServer
+from support.clis import RUNTIMES, each_cli
+from support.fakes import INIT, emit, result, tool_result, tool_use
+from support.lab import KEY, loopback_only, wait_for
+from support.strangers import install_plugin
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it replaces bwrap")
+#: What the walls' rows say when they hold.
+HELD = "ok" if sys.platform == "linux" else "skip"
+FLAGS = " ".join(RUNTIMES["claude-code"].help_needs["--help",])
+
+
+def doctor(lab, *args, **options):
+    """Each row's status and detail, by runtime and check."""
+    done = lab.run("doctor", "--json", *args, **options)
+    rows = json.loads(done.stdout)
+    assert all(list(row) == ["runtime", "check", "status", "detail"] for row in rows)
+    done.expect(int(any(row["status"] == "fail" for row in rows)))
+    return {(row["runtime"], row["check"]): (row["status"], row["detail"]) for row in rows}
+
+
+def statuses(rows, runtime):
+    return {check: status for (name, check), (status, _) in rows.items() if name == runtime}
+
+
+def fake_cli(lab, *turn, name="claude", version="9.9.9", flags=FLAGS):
+    asked = f'case "$1" in --version) exec echo {version};; --help) exec echo {flags};; esac'
+    lab.program(name, "\n".join([asked, *turn]))
+
+
+@each_cli()
+def test_a_real_cli_passes_every_check_and_no_provider_is_called(lab, runtime):
+    service = runtime.services[0]
+    with ModelServer() as provider:
+        env = {service.keys[0].variable: KEY, "AGENTRUN_BASE_URL": provider.url}
+        rows = doctor(lab, runtime.name, env=env)
+    passed = dict.fromkeys(("executable", *runtime.needs, "login", "turn"), "ok")
+    assert statuses(rows, runtime.name) == passed | {"sandbox": HELD, "network": HELD}
+    assert rows[runtime.name, "executable"][1].endswith(f" {runtime.version_tried}")
+    assert provider.connections == 0 and KEY not in str(rows)
+    assert list(lab.cwd.iterdir()) == []
+    lab.expect_nothing_left()
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize(
+    "options",
+    [[], ["--network", "full"], ["--allow-host", "@pypi"], ["--allow-write", "../tmp"]],
+    ids=" ".join,
+)
+def test_with_no_cli_installed_it_still_tries_the_walls(lab, options):
+    rows = doctor(lab, *options)
+    assert statuses(rows, "exec") == {"sandbox": HELD, "network": HELD}
+    assert {rows[name, "executable"][0] for name in RUNTIMES} == {"skip"}
+
+
+def test_a_missing_cli_fails_only_if_it_is_named(lab):
+    assert doctor(lab)["codex", "executable"][0] == "skip"
+    ((status, detail),) = doctor(lab, "codex").values()
+    assert status == "fail" and "npm install -g @openai/codex" in detail
+
+
+def test_a_cli_that_lacks_a_flag_fails_and_gets_no_turn(lab):
+    fake_cli(lab, flags=FLAGS.replace("--strict-mcp-config", ""))
+    rows = doctor(lab, "claude")
+    status, detail = rows["claude", "executable"]
+    assert status == "fail" and "lacks --strict-mcp-config; install release" in detail
+    assert rows["claude", "turn"][0] == "skip"
+
+
+@pytest.mark.parametrize(
+    ("turn", "cause"),
+    [
+        ("exit 0", "the run ended as failed"),
+        (emit(INIT, tool_use(command="x"), tool_result(), result()), "its command did not run"),
+        ("sleep 999", "the run ended as timeout"),
+    ],
+    ids=["silent", "pretending", "stuck"],
+)
+def test_a_turn_passes_only_if_the_command_ran(lab, turn, cause):
+    fake_cli(lab, turn)
+    rows = doctor(lab, "claude", "--timeout", "3" if "sleep" in turn else "120")
+    assert "9.9.9; the adapter was tried with" in rows["claude", "executable"][1]
+    status, detail = rows["claude", "turn"]
+    assert status == "fail" and cause in detail and "--script demo" in detail
+
+
+def test_the_login_row_takes_the_run_s_env_options_and_shows_no_key(lab):
+    fake_cli(lab)
+    status, detail = doctor(lab, "claude")["claude", "login"]
+    assert status == "fail" and "set ANTHROPIC_API_KEY" in detail
+    lab.write(lab.cwd / ".env", f'\ufeffexport ANTHROPIC_AUTH_TOKEN="{KEY}"\r\n')
+    rows = doctor(lab, "claude", "--env-file", ".env")
+    assert rows["claude", "login"][0] == "ok" and KEY not in str(rows)
+    assert "ANTHROPIC_AUTH_TOKEN" in rows["claude", "login"][1]
+
+
+def test_without_a_sandbox_the_walls_are_skips(lab):
+    rows = doctor(lab)
+    assert statuses(rows, "exec") == {"sandbox": "skip", "network": "skip"}
+    assert "--sandbox off" in rows["exec", "sandbox"][1]
+
+
+@linux_only
+def test_a_sandbox_that_does_not_start_gives_the_fix_and_starts_no_cli(lab):
+    lab.program("bwrap", "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
+    for name in ("claude", "codex"):
+        lab.program(name, f"touch {lab.root}/started")
+    rows = doctor(lab, "claude", "--sandbox", "on")
+    status, detail = rows["claude", "sandbox"]
+    assert status == "fail" and "apparmor_restrict_unprivileged_userns=0" in detail
+    assert "--security-opt" in detail
+    assert {rows["claude", check][0] for check in ("executable", "network", "turn")} == {"skip"}
+    text = lab.run("doctor", "claude", "codex", "--sandbox", "on").expect(1).stdout
+    assert text.count("AppArmor") == 1 and "[fail] codex   sandbox     as for claude\n" in text
+    assert not (lab.root / "started").exists()
+
+    status, detail = doctor(lab, "claude", "--sandbox", "relax")["claude", "sandbox"]
+    assert status == "skip" and "running without a sandbox" in detail
+
+
+@linux_only
+@pytest.mark.sandbox
+@pytest.mark.parametrize(
+    ("leak", "check", "cause"),
+    [
+        ('--bind "$tmp" "$tmp"', "sandbox", "went through and a denied file was read"),
+        ('--ro-bind "$tmp" "$tmp"', "sandbox", "a denied file was read"),
+        ("--share-net", "network", "a port that no rule allows was reached"),
+    ],
+)
+def test_a_sandbox_that_leaks_fails(lab, leak, check, cause):
+    bwrap = shutil.which("bwrap")
+    lab.program("bwrap", f'tmp={lab.tmp}; shift 2; exec {bwrap} --args 5 {leak} "$@"')
+    status, detail = doctor(lab, prefix=loopback_only())["exec", check]
+    assert status == "fail" and cause in detail
+
+
+def test_seatbelt_is_unverified_even_where_its_probes_hold_and_fails_where_they_do_not():
+    tried = Tried("seatbelt", "", ())
+    status, detail = judge(tried, {"a leak": False}, True, "all held")
+    assert status == "skip" and detail.startswith("unverified")
+    assert judge(tried, {"a leak": True}, True, "").status == "fail"
+    assert judge(tried, {"a leak": False}, False, "").status == "fail"
+
+
+def test_an_unverified_runtime_is_said_to_be_so_installed_or_not(lab):
+    unverified = {name for name, runtime in RUNTIMES.items() if not runtime.version_tried}
+    install_plugin(lab, "acme")
+    fake_cli(lab, name="acme")
+    rows = doctor(lab)
+    marked = {name for (name, _), (_, detail) in rows.items() if detail.startswith("unverified")}
+    assert marked == unverified | {"acme"}
+    assert statuses(rows, "acme")["plugin"] == statuses(rows, "acme")["turn"] == "skip"
+
+
+def test_a_program_that_the_cli_s_tools_need_has_a_row(lab):
+    install_plugin(lab, "acme", fields="needs={'sh': '', 'finder': 'get finder'}")
+    fake_cli(lab, name="acme")
+    rows = doctor(lab, "acme")
+    assert rows["acme", "sh"][0] == "ok"
+    assert rows["acme", "finder"][0] == "fail" and "`get finder`" in rows["acme", "finder"][1]
+
+
+def test_a_broken_plugin_has_its_row_and_harms_no_other(lab):
+    fake_cli(lab)
+    sound = doctor(lab)
+    install_plugin(lab, "acme", source="print('noise'); raise OSError('no \\x1b[2J luck')")
+    rows = doctor(lab)
+    status, detail = rows.pop(("acme", "plugin"))
+    assert status == "fail" and "luck" in detail and "stranger-acme 1.0" in detail
+    assert rows == sound
+    assert "no \\x1b[2J luck" in lab.run("doctor", "acme").expect(1).stdout
+
+
+def test_a_profile_is_checked_with_its_own_options(lab):
+    fake_cli(lab)
+    config = f"""
+        [profiles.mine]
+        runtime = "claude-code"
+        env = ["ANTHROPIC_API_KEY={KEY}"]
+        [profiles.codex]
+        enabled = false
+    """
+    lab.write(lab.home / ".config/agentrun/config.toml", config)
+    rows = doctor(lab, "mine", "claude", "codex")
+    assert (rows["mine", "login"][0], rows["claude", "login"][0]) == ("ok", "fail")
+    assert statuses(rows, "codex") == {"options": "fail"}
+    assert statuses(doctor(lab), "codex") == {"options": "skip"}
+
+
+@pytest.mark.cli("kimi")
+def test_any_acp_agent_is_checked_by_its_command(lab):
+    start = (
+        "KIMI_MODEL_NAME=any KIMI_MODEL_API_KEY=$OPENAI_API_KEY "
+        "KIMI_MODEL_BASE_URL=$OPENAI_BASE_URL exec kimi acp"
+    )
+    args = ["acp", "--model", "compatible/auto", "--", "sh", "-c", start]
+    rows = doctor(lab, *args, env={"OPENAI_API_KEY": KEY})
+    assert {rows["acp", check][0] for check in ("executable", "login", "turn")} == {"ok"}
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        (["codx"], "did you mean 'codex'"),
+        (["--allow-host", "https://a.example/x"], "a rule is a host"),
+        (["--env-file", "absent"], "absent"),
+        (["--", "command"], "for one runtime"),
+        (["--jsno"], "did you mean '--json'"),
+    ],
+)
+def test_bad_input_is_one_line_and_no_rows(lab, args, cause):
+    done = lab.run("doctor", *args).expect(2)
+    assert done.stdout == "" and cause in done.stderr and done.stderr.count("\n") == 1
+
+
+def test_an_interrupt_ends_it_and_leaves_nothing(lab):
+    fake_cli(lab, f"touch {lab.root}/started; sleep 999")
+    process = lab.start("doctor", "claude", "codex")
+    wait_for((lab.root / "started").exists, "the turn")
+    process.send_signal(signal.SIGINT)
+    text = lab.finish(process).expect(130).stdout
+    assert text.startswith("[ok]   claude  executable  ") and " turn " not in text
+    lab.expect_nothing_left()
