@@ -106,6 +106,20 @@ def test_the_login_row_takes_the_run_s_env_options_and_shows_no_key(lab):
     assert "ANTHROPIC_AUTH_TOKEN" in rows["claude", "login"][1]
 
 
+def test_a_login_is_found_and_neither_shown_nor_refreshed(lab):
+    fake_cli(lab)
+    tokens = {"accessToken": "sk-ant-oat-made-up", "refreshToken": "made-up-refresh"}
+    body = json.dumps({"claudeAiOauth": tokens | {"expiresAt": 1000}})
+    file = lab.write(lab.home / ".claude/.credentials.json", body)
+    status, detail = doctor(lab, "claude")["claude", "login"]
+    assert status == "ok" and ".credentials.json" in detail and "made-up" not in detail
+    assert "the agent can read it" in detail and "the next run refreshes it" in detail
+    assert file.read_text() == body
+    assert doctor(lab, "claude", "--auth", "key")["claude", "login"][0] == "fail"
+    both = doctor(lab, "claude", env={"ANTHROPIC_API_KEY": KEY})["claude", "login"]
+    assert both[0] == "ok" and "ANTHROPIC_API_KEY is billed" in both[1]
+
+
 def test_without_a_sandbox_the_walls_are_skips(lab):
     rows = doctor(lab)
     assert statuses(rows, "exec") == {"sandbox": "skip", "network": "skip"}

@@ -39,7 +39,10 @@ def main(argv: Sequence[str]) -> int:
     shell = parser().parse(argv).shell
     import shtab
 
-    streams.write(streams.STDOUT, f"{shtab.complete(_whole(), shell)}\n".encode())
+    script = shtab.complete(_whole(), shell)
+    if shell == "zsh":  # shtab's form for a list of arguments completes only the first
+        script = script.replace('"(*)::', '"*:')
+    streams.write(streams.STDOUT, f"{script}\n".encode())
     return 0
 
 

@@ -19,6 +19,7 @@ examples:
 It starts no CLI. `agentrun doctor` does, and checks that each works.
 """
 _LABEL = 12
+_READABLE = " (the agent can read it)"
 
 
 def parser() -> Parser:
@@ -33,7 +34,7 @@ def parser() -> Parser:
 
 def main(argv: Sequence[str]) -> int:
     as_json = parser().parse(argv).json
-    found = listings(os.environ.get("PATH", os.defpath))
+    found = listings(os.environ)
     text = json_line(found) if as_json else "\n\n".join(map(_block, found))
     streams.write(streams.STDOUT, f"{text}\n".encode())
     return 0
@@ -69,9 +70,10 @@ def _facts(listing: Listing) -> Iterator[tuple[str, str]]:
     else:
         yield "verified", "no: unverified, never run against the real CLI"
     yield "options", " ".join(listing.options) or "none but those that every runtime takes"
-    shield = "" if listing.services else " (the agent can read it)"
+    shield = "" if listing.services else _READABLE
     yield "keys", ", ".join(listing.keys) + shield if listing.keys else "none"
-    yield "logins", ", ".join(listing.logins) or "none"
+    plans = (each.service + ("" if each.shielded else _READABLE) for each in listing.logins)
+    yield "logins", f"{', '.join(plans)}, from {listing.login_file}" if listing.logins else "none"
     for name, install in listing.needs.items():
         yield "needs", f"{name} ({install})"
     for caveat in listing.caveats:

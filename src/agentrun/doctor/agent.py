@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 
@@ -54,10 +55,14 @@ def check_login(runtime: Runtime, request: Request, environ: Mapping[str, str]) 
         return Finding("skip", "your settings choose the scripted model, which needs none")
     if access.source == "none":
         return Finding("skip", "agentrun passes no credential to this agent")
-    if access.route:
-        key, service = access.route.key.variable, access.route.service.name
-        return Finding("ok", f"{key} is set, for {service}; it was not tried")
-    return Finding("ok", f"{' and '.join(access.env)} is set; the agent can read it")
+    service = access.route.service if access.route else access.signed_in_at
+    parts = [f"a {access.source}{f' for {service.name}' if service else ''} in {access.origin}"]
+    if not access.route:
+        parts.append("the agent can read it")
+    expires_at = access.login and access.login.token.expires_at
+    if expires_at and expires_at < time.time():
+        parts.append("it is due, and the next run refreshes it")
+    return Finding("ok", around.redactor.text("; ".join([*parts, *access.warnings])))
 
 
 def check_turn(name: str, runtime: Runtime, bench: Bench) -> Finding:

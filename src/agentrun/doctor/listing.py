@@ -1,11 +1,13 @@
 """What `agentrun runtimes` tells of each plugin. These fields are its JSON."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import get_args
 
 from agentrun.doctor.catalog import Plugin, plugins
 from agentrun.folders import which
+from agentrun.locations import user_home
 from agentrun.plugin import Option
 from agentrun.request import OPTIONS
 
@@ -16,6 +18,13 @@ class ServiceListing:
     protocol: str
     base_url: str
     keys: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class LoginListing:
+    service: str
+    #: False where the calls pass no gateway, and the agent can read the access token.
+    shielded: bool
 
 
 @dataclass(frozen=True)
@@ -36,19 +45,28 @@ class Listing:
     #: What it reaches through the gateway.
     services: tuple[ServiceListing, ...] = ()
     keys: tuple[str, ...] = ()
-    logins: tuple[str, ...] = ()
+    #: The plans whose login it can use, and the file in which the CLI keeps them.
+    logins: tuple[LoginListing, ...] = ()
+    login_file: str | None = None
+    always_reads_instructions: bool = False
     needs: Mapping[str, str] = field(default_factory=dict)
     caveats: tuple[str, ...] = ()
 
 
-def listings(path: str) -> list[Listing]:
-    return [_listing(plugin, path) for plugin in plugins()]
+def listings(environ: Mapping[str, str]) -> list[Listing]:
+    return [_listing(plugin, environ) for plugin in plugins()]
 
 
-def _listing(plugin: Plugin, path: str) -> Listing:
+def _listing(plugin: Plugin, environ: Mapping[str, str]) -> Listing:
     bare = Listing(plugin.name, plugin.aliases, plugin.source, plugin.error)
     if not (runtime := plugin.runtime):
         return bare
+    store = runtime.login
+    try:
+        plans = [login for login in store.logins() if login.write] if store else []
+        logins = tuple(LoginListing(plan.service.name, not plan.direct) for plan in plans)
+    except (Exception, SystemExit) as error:
+        return replace(bare, error=f"its logins are broken ({error!r}); update or uninstall it")
     services = tuple(
         ServiceListing(s.name, s.protocol, s.base_url, tuple(key.variable for key in s.keys))
         for s in runtime.services
@@ -57,13 +75,16 @@ def _listing(plugin: Plugin, path: str) -> Listing:
     return replace(
         bare,
         executable=runtime.executable,
-        path=runtime.executable and which(runtime.executable, path),
+        path=runtime.executable and which(runtime.executable, environ.get("PATH", os.defpath)),
         install=runtime.install,
         verified=bool(runtime.version_tried),
         version_tried=runtime.version_tried,
         options=tuple(OPTIONS[name].flag for name in get_args(Option) if name in runtime.options),
         services=services,
         keys=tuple(dict.fromkeys(keys)),
+        logins=logins,
+        login_file=store.locate(user_home(environ), environ)[0] if store else None,
+        always_reads_instructions=runtime.always_reads_instructions,
         needs=dict(runtime.needs),
         caveats=tuple(runtime.caveats),
     )
