@@ -1,9 +1,11 @@
 """Where agentrun keeps a user's state and settings. Never in the working directory."""
 
 import os
+import sys
 from collections.abc import Mapping
 
 from agentrun.errors import Rejected
+from agentrun.selfexec import FROZEN
 
 
 def user_home(environ: Mapping[str, str]) -> str:
@@ -30,6 +32,13 @@ def state_dir(environ: Mapping[str, str]) -> str:
         return os.path.abspath(chosen)
     base = _absolute(environ, "XDG_STATE_HOME") or os.path.join(user_home(environ), ".local/state")
     return os.path.join(base, "agentrun")
+
+
+def unpacked_dirs(environ: Mapping[str, str]) -> list[str]:
+    """Where the binary keeps its own code: the usual place, and the one that it runs from."""
+    base = _absolute(environ, "XDG_CACHE_HOME") or os.path.join(user_home(environ), ".cache")
+    running = [os.path.dirname(os.path.dirname(sys.executable))] if FROZEN else []
+    return [os.path.join(base, "agentrun-unpacked"), *running]
 
 
 def make_state_dir(environ: Mapping[str, str], *parts: str) -> str:

@@ -4,7 +4,6 @@ The steps and the state stay in the checkpointer. A graph at an interrupt is act
 process. Only a runner imports LangGraph or the graph.
 """
 
-import importlib.util
 from collections.abc import Mapping
 
 from agentrun.plugin.provider import (
@@ -13,13 +12,13 @@ from agentrun.plugin.provider import (
     Plan,
     Provider,
     Ref,
-    Rejected,
     Report,
     Request,
     Support,
     Turn,
     hookimpl,
     read_note,
+    require_extra,
     write_note,
 )
 from agentrun_langgraph import arguments
@@ -48,7 +47,7 @@ class LangGraph(Provider):
         else:
             graph, _ = arguments.opening(request.args, request.cwd)
             plan = Plan(graph, [Ref.of_folder("langgraph", request.cwd)])
-        _require_langgraph()
+        require_extra("langgraph", "this provider", "langgraph", "langgraph.checkpoint.sqlite")
         return plan
 
     def start(self, job: Job) -> Report:
@@ -78,15 +77,6 @@ class LangGraph(Provider):
         if report.state == "active":
             return Report("cancelled", "at an interrupt", resumable=True)
         return report
-
-
-def _require_langgraph() -> None:
-    for module in ("langgraph", "langgraph.checkpoint", "langgraph.checkpoint.sqlite"):
-        if not importlib.util.find_spec(module):
-            raise Rejected(
-                "LangGraph is not installed beside agentrun; add the packages langgraph and "
-                "langgraph-checkpoint-sqlite, which are agentrun's extra `langgraph`"
-            )
 
 
 @hookimpl

@@ -22,11 +22,18 @@ class Entry(NamedTuple):
     source: str
 
 
+def plugin_path() -> list[str]:
+    """The folders that hold plugins which are not installed beside agentrun."""
+    return list(filter(os.path.isabs, os.environ.get("AGENTRUN_PLUGIN_PATH", "").split(os.pathsep)))
+
+
+def extend_path() -> None:
+    sys.path.extend(folder for folder in plugin_path() if folder not in sys.path)
+
+
 def entries(group: str) -> list[Entry]:
     """Every entry point of the group, by name. A name that is taken twice is listed twice."""
-    for folder in os.environ.get("AGENTRUN_PLUGIN_PATH", "").split(os.pathsep):
-        if os.path.isabs(folder) and folder not in sys.path:
-            sys.path.append(folder)
+    extend_path()
     found: list[Entry] = []
     seen: set[str] = set()
     for folder in filter(os.path.isabs, sys.path):  # never the working directory's ""
@@ -50,7 +57,7 @@ def find(group: str, name: str, noun: str) -> Entry:
             f"unknown {noun} {name!r}{nearest(name, names)}; choose one of: {', '.join(names)}"
         )
     if len(matches) > 1:
-        own = [entry for entry in matches if entry.source == _own_source()]
+        own = [entry for entry in matches if entry.source == own_source()]
         if len(own) != 1:
             sources = " and ".join(entry.source for entry in matches)
             raise Rejected(f"the {noun} name {name!r} is taken by {sources}; uninstall one")
@@ -58,7 +65,7 @@ def find(group: str, name: str, noun: str) -> Entry:
     return matches[0]
 
 
-def _own_source() -> str | None:
+def own_source() -> str | None:
     """agentrun's own distribution, whatever name it was published under."""
     scripts = entries("console_scripts")
     return next((s.source for s in scripts if s.target.startswith("agentrun.cli.")), None)

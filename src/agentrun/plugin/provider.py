@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from agentrun.errors import Rejected
+from agentrun.plugin.extras import require_extra
 from agentrun.plugin.hooks import hookimpl
 from agentrun.plugin.notes import read_note, write_note
 from agentrun.plugin.refs import Ref
@@ -32,6 +33,7 @@ __all__ = [
     "Turn",
     "hookimpl",
     "read_note",
+    "require_extra",
     "write_note",
 ]
 

@@ -95,6 +95,9 @@ def build_policy(
     shown += _real(["/etc/resolv.conf"])
     shown = [p for p in shown if p not in hidden and within_any(p, hidden + denied)]
     named_ways = [*needs.shown, *request.allow_read, *request.allow_write, needs.program or cwd]
+    # What an agent wrote there would run outside the sandbox at the binary's next start.
+    code = filter(os.path.isdir, _real(locations.unpacked_dirs(environ)))
+    protected = [*git.protected, *(path for path in code if within_any(path, writable))]
     return Policy(
         cwd=cwd,
         home=scratch.home,
@@ -102,7 +105,7 @@ def build_policy(
         hidden=tuple(hidden),
         readable=tuple(_unless_writable(allow_read + shown, writable, denied)),
         writable=(*writable, *git.writable),
-        protected=(*git.protected, *(path for path in config if within(path, cwd))),
+        protected=(*protected, *(path for path in config if within(path, cwd))),
         denied=tuple(dict.fromkeys(denied)),
         links=tuple(link for link in links_towards(named_ways) if within_any(link, hidden)),
     )

@@ -61,7 +61,7 @@ class Seatbelt(Unconfined):
 
 def _keeper() -> tuple[list[str], dict[str, str]]:
     """The keeper's argv and environment. It gets only what this Python needs to start."""
-    needed = ("LD_LIBRARY_PATH", "DYLD_", "_PYI_", "LANG", "LC_")
+    needed = ("LD_LIBRARY_PATH", "DYLD_", "LANG", "LC_")
     env = {name: value for name, value in os.environ.items() if name.startswith(needed)}
     if selfexec.FROZEN:
         return selfexec.command("_keeper"), env

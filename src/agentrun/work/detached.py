@@ -29,8 +29,6 @@ def launch(
 ) -> Execution:
     """Takes over `lock`. Returns when the runner has claimed the dispatch, or has died."""
     env = {**os.environ, "AGENTRUN_STATE_DIR": str(store.state_dir)}
-    if selfexec.FROZEN:  # or it would share our unpacked files, which go when we exit
-        env["PYINSTALLER_RESET_ENVIRONMENT"] = "1"
     ours, theirs = socket.socketpair()
     with ours:
         try:
