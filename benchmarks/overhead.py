@@ -1,0 +1,166 @@
+"""What agentrun adds to a run, beside Anthropic's `srt`. Start it by `benchmarks/run.sh overhead`."""
+
+import json
+import os
+import socket
+import ssl
+import sys
+import time
+from functools import partial
+
+import trustme
+from bench import AGENTRUN, KEY, RESULT, Machine, claude_stream, main, medians, serving
+
+from agentrun.plugin import Invocation
+from agentrun.testing.model_server import ModelServer
+from agentrun_claude_code.launch import plan
+
+#: Not 127.0.0.1, which both tools would reach without their proxy's protocol.
+ORIGIN = "127.0.0.2"
+GIB = 1 << 30
+CHUNKS = 500
+#: Reads a streamed answer whose chunks hold the time when they were sent, and prints their delay.
+READER = f"""
+import json, os, statistics, time, urllib.request
+url, key = os.environ["ANTHROPIC_BASE_URL"], os.environ["ANTHROPIC_API_KEY"]
+request = urllib.request.Request(url + "/v1/messages", b"{{}}", {{"x-api-key": key}})
+seen = [(time.monotonic_ns(), line) for line in urllib.request.urlopen(request)]
+delays = [at - int(json.loads(line[5:])["delta"]["text"]) for at, line in seen if b"text" in line]
+assert len(delays) == {CHUNKS}
+print(json.dumps({{**json.loads('{RESULT}'), "result": statistics.median(delays).__str__()}}))
+"""
+
+
+def report(what: str, ours: float, theirs: float, unit: str, peer: str = "srt") -> None:
+    print(f"{what}: {ours:.4g} {unit}, {peer} {theirs:.4g} {unit}, ratio {ours / theirs:.2f}")
+
+
+def srt(machine: Machine, *hosts: str) -> list[str]:
+    writable = [str(machine.root)]
+    settings = {
+        "network": {"allowedDomains": hosts, "deniedDomains": []},
+        "filesystem": {"denyRead": [], "allowWrite": writable, "denyWrite": []},
+    }
+    (machine.root / "srt.json").write_text(json.dumps(settings))
+    return ["srt", "--settings", str(machine.root / "srt.json"), "--"]
+
+
+def claude(machine: Machine) -> None:
+    """The same CLI, flags, prompt and model server all three ways, each with an empty HOME."""
+    launch = plan(Invocation(prompt="Go.", cwd=str(machine.cwd), home=""))
+    bare = ["claude", *launch.args]
+    inside_srt = ["env", "NO_PROXY=", "no_proxy=", f"TMPDIR={machine.env['TMPDIR']}"]
+    commands = {
+        "bare": bare,
+        "srt": [*srt(machine, "127.0.0.1"), *inside_srt, *bare],
+        "agentrun": [AGENTRUN, "claude-code", "--prompt", "Go."],
+    }
+    with ModelServer([{"run": "touch ran"}, {"say": "Done."}], key=KEY) as server:
+
+        def once(measure: str, name: str) -> float:
+            (home := machine.root / f"home-{time.time_ns()}").mkdir()
+            env = {"ANTHROPIC_BASE_URL": server.url, "HOME": str(home)}
+            env |= {} if name == "agentrun" else launch.env
+            figure: float = getattr(machine, measure)(commands[name], env, launch.input)
+            (machine.cwd / "ran").unlink()
+            return figure
+
+        took = medians(31, {name: partial(once, "seconds", name) for name in commands})
+        peak = medians(5, {name: partial(once, "peak_mb", name) for name in ("agentrun", "srt")})
+    ours, theirs = (1000 * (took[name] - took["bare"]) for name in ("agentrun", "srt"))
+    report(f"added to a {1000 * took['bare']:.0f} ms run of Claude Code", ours, theirs, "ms")
+    report("peak memory of the supervisor", peak["agentrun"], peak["srt"], "MiB")
+
+
+def true(machine: Machine) -> None:
+    commands = {"agentrun": [AGENTRUN, "exec", "--", "true"], "srt": [*srt(machine), "true"]}
+    took = medians(31, {name: partial(machine.seconds, argv) for name, argv in commands.items()})
+    report("true", 1000 * took["agentrun"], 1000 * took["srt"], "ms")
+
+
+def download(machine: Machine) -> None:
+    """As curl inside each sandbox times it."""
+    block = os.memfd_create("block")
+    os.write(block, os.urandom(1 << 24))
+
+    def send(client: socket.socket) -> None:
+        client.recv(1 << 16)
+        client.sendall(b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n" % GIB)
+        sent = 0
+        while sent < GIB:
+            sent += os.sendfile(client.fileno(), block, sent % (1 << 24), 1 << 24)
+
+    def once(argv: list[str]) -> float:
+        size, seconds = machine.output(argv).split()
+        assert int(size) == GIB
+        return float(seconds)
+
+    with serving(send, ORIGIN) as port:
+        tools = {
+            "agentrun": [AGENTRUN, "exec", "--allow-host", f"{ORIGIN}:{port}", "--"],
+            "srt": srt(machine, ORIGIN),
+        }
+        for what, flags in (("CONNECT", ["--proxytunnel"]), ("plain HTTP", [])):
+            curl = ["curl", "-sf", "--noproxy", "", *flags, "-o", "/dev/null"]
+            curl += ["-w", "%{size_download} %{time_total}", f"http://{ORIGIN}:{port}/"]
+            took = medians(5, {name: partial(once, argv + curl) for name, argv in tools.items()})
+            report(f"1 GiB by {what}", took["agentrun"], took["srt"], "s")
+
+
+def chunk(machine: Machine) -> None:
+    """From a TLS server on loopback: read directly, and from inside the sandbox."""
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(str(machine.root / "ca.pem"))
+
+    def stream(plain: socket.socket) -> None:
+        def send(event: bytes) -> None:
+            client.sendall(b"%x\r\ndata: %b\n\n\r\n" % (len(event) + 8, event))
+
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with context.wrap_socket(plain, server_side=True) as client:
+            while not client.recv(1 << 16).endswith(b"{}"):
+                pass
+            client.sendall(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n")
+            for _ in range(CHUNKS):
+                time.sleep(0.002)
+                send(b'{"type":"content_block_delta","delta":{"text":"%d"}}' % time.monotonic_ns())
+            send(b'{"type":"message_stop"}')
+            client.sendall(b"0\r\n\r\n")
+
+    with serving(stream) as port:
+        env = {"ANTHROPIC_BASE_URL": f"https://127.0.0.1:{port}"}
+        env["SSL_CERT_FILE"] = str(machine.root / "ca.pem")
+
+        def once(argv: list[str]) -> float:
+            return float(json.loads(machine.output(argv, env).splitlines()[-1])["result"]) / 1e6
+
+        through = machine.fake(READER, os.path.realpath(sys.executable))
+        direct = [str(machine.root / "fake/claude")]
+        ms = medians(5, {"direct": partial(once, direct), "through": partial(once, through)})
+    print(f"a streamed chunk: {ms['through'] - ms['direct']:.2f} ms added to {ms['direct']:.2f} ms")
+
+
+def translate(machine: Machine) -> None:
+    """Whole processes, each less its time for an empty stream. agentrun also redacts a key."""
+    (machine.cwd / "full").write_text(claude_stream(100_000))
+    (machine.cwd / "empty").write_text(claude_stream(0))
+    loop = "for line in open(os.environ['F'], 'rb'): write(json.dumps(json.loads(line)) + '\\n')"
+    bare = [sys.executable, "-c", f"import json, os, sys; write = sys.stdout.write\n{loop}"]
+    ours = [*machine.fake('cat "$F"'), "--env", "F", "--base-url", "http://127.0.0.1:9"]
+    assert machine.output(ours, {"F": "full"}).count("\n") == 100_003
+    quiet = ["sh", "-c", '"$@" > /dev/null', "sh"]
+    took = medians(
+        7,
+        {
+            (name, file): partial(machine.seconds, quiet + argv, {"F": file})
+            for name, argv in (("ours", ours), ("bare", bare))
+            for file in ("full", "empty")
+        },
+    )
+    ours_s, bare_s = (took[name, "full"] - took[name, "empty"] for name in ("ours", "bare"))
+    report("100,000 events", ours_s, bare_s, "s", "json.loads and json.dumps")
+
+
+if __name__ == "__main__":
+    main([claude, true, download, chunk, translate])
