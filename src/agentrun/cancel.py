@@ -19,7 +19,7 @@ class Cancel:
 
     def __init__(self, also: Flag | None = None) -> None:
         """Setting `also` counts as a first request."""
-        self._also = also
+        self._also = [also] if also else []
         self.signal: int | None = None
         self.repeated = False
         self._since = 0.0
@@ -31,5 +31,9 @@ class Cancel:
         elif time.monotonic() - self._since > _ECHO_S:
             self.repeated = True
 
+    def follow(self, flag: Flag) -> None:
+        """From now on, setting that flag counts as a first request too."""
+        self._also.append(flag)
+
     def is_set(self) -> bool:
-        return self.signal is not None or bool(self._also and self._also.is_set())
+        return self.signal is not None or any(flag.is_set() for flag in self._also)

@@ -54,6 +54,10 @@ class Redactor:
             data = data.replace(form, MARK.encode())
         return data
 
+    def found(self, data: bytes) -> set[bytes]:
+        """The secrets that it holds, each in the form that it has there."""
+        return {form for form in self._bytes if form in data}
+
     def value(self, value: Any) -> Any:
         """Plain JSON values, at any depth."""
         if isinstance(value, str):

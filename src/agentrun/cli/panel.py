@@ -31,9 +31,9 @@ _SUBAGENT = "magenta"
 _WHAT = {
     **dict.fromkeys(("prompt", "text", "start"), "dim"),
     **dict.fromkeys(("failed", "denied", "rejected", "net denied"), "bold red"),
-    **dict.fromkeys(("timeout", "limit", "interrupted"), "bold yellow"),
+    **dict.fromkeys(("timeout", "limit", "interrupted", "unavailable"), "bold yellow"),
     "tool": "bold",
-    "finished": "bold green",
+    **dict.fromkeys(("finished", "pass", "unchanged"), "bold green"),
 }
 
 

@@ -47,10 +47,12 @@ def parser(name: str = "RUNTIME") -> Parser:
 
 
 def main(argv: Sequence[str]) -> int:
-    return _Command(argv).main()
+    return StreamCommand(argv).main()
 
 
-class _Command:
+class StreamCommand:
+    """A command whose stdout is events. Another such command overrides `_run`."""
+
     def __init__(self, argv: Sequence[str]) -> None:
         self._words, self._args = split_args(argv)
         self._format = _format_asked(self._words)

@@ -44,6 +44,8 @@ class Report:
     fatal: bool
     #: One line that says which limit refused a call.
     limit: str | None
+    #: The calls that counted towards `--max-turns`.
+    turns: int
 
 
 @dataclass(eq=False)
@@ -93,6 +95,7 @@ class Account:
             failure=self._fatal or self._last_main[1],
             fatal=self._fatal is not None,
             limit=self._limit,
+            turns=self._turns,
         )
 
     @property

@@ -26,6 +26,8 @@ class Performed(NamedTuple):
     end: End
     #: agentrun's own.
     exit_code: int
+    #: As `--max-turns` counts them. 0 where model calls do not pass the gateway.
+    turns: int = 0
 
 
 def perform(run: Prepared, output: Output, cancel: Flag) -> Performed:
@@ -108,7 +110,8 @@ def perform(run: Prepared, output: Output, cancel: Flag) -> Performed:
         output=answer,
     )
     reporter.event(end)
-    return Performed(redactor.event(end), exit_code(end.status, stopper.interrupted))
+    turns = report.turns if report else 0
+    return Performed(redactor.event(end), exit_code(end.status, stopper.interrupted), turns)
 
 
 def _attend_login(run: Prepared, cancel: Flag) -> "Attendant | None":
