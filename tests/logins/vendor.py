@@ -54,6 +54,12 @@ class Account:
         self.refresh = f"made-up-refresh-{os.urandom(12).hex()}"
         self.tokens += [self.access, self.refresh]
 
+    def age(self, life_s):
+        self.expires_at = int(time.time() + life_s)
+        if not self.anthropic:  # this kind of token holds its own expiry
+            self.access = jwt(exp=self.expires_at)
+            self.tokens.append(self.access)
+
     def accepts(self, access):
         return access == self.access and time.time() < self.expires_at and not self.revoked
 
