@@ -1,0 +1,99 @@
+"""Verified delegation from Python. Callbacks run on the caller's thread."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Unpack
+
+from agentrun.api.background import pass_on_stderr
+from agentrun.api.blocking import attend
+from agentrun.api.options import Path, RunOptions
+from agentrun.cancel import Cancel, Flag
+from agentrun.delegation import apply as applying
+from agentrun.delegation import records
+from agentrun.delegation.host import Host
+from agentrun.delegation.local import carry_out
+from agentrun.delegation.order import read_order
+from agentrun.delegation.plan import plan
+from agentrun.delegation.receipt import Receipt
+from agentrun.delegation.task import Order, Task
+from agentrun.errors import Rejected
+from agentrun.events import Event
+from agentrun.runner.inputs import prompt_in_file
+from agentrun.runner.outbox import Output
+
+
+class DelegateOptions(RunOptions, total=False):
+    """Each is the flag of the same name. `cwd`, `resume` and `raw` are not for a delegation."""
+
+    repo: Path | None
+    base: str | None
+    scope: Sequence[str] | None
+    check: Sequence[str] | None
+    setup: Sequence[str] | None
+    setup_allow_host: Sequence[str] | None
+    copy: Sequence[Path] | None
+    check_timeout: float | None
+    repair: int | None
+    allow_no_change: bool | None
+    message: str | None
+
+
+class Entry(NamedTuple):
+    """How a delegation is entered in the ledger. With neither `work` nor `key` it is not."""
+
+    work: str | None = None
+    key: str | None = None
+    rerun: bool = False
+
+
+def delegate(
+    agents: str | Sequence[str],
+    prompt: str | None = None,
+    *,
+    prompt_file: Path | None = None,
+    key: str | None = None,
+    rerun: bool = False,
+    on_event: Callable[[Event], object] | None = None,
+    on_stderr: Callable[[bytes], object] = pass_on_stderr,
+    cancel: Flag | None = None,
+    **options: Unpack[DelegateOptions],
+) -> Receipt:
+    """Give the task to each agent in turn until one's change passes, and return the receipt.
+
+    A delegation that fails is a receipt like any other. Raises `Rejected` for a request that
+    cannot be carried out. `on_event` gets each attempt's events, and the receipt last.
+    """
+    if (prompt is None) == (prompt_file is None):
+        raise Rejected("a delegation takes either a prompt or a prompt_file; give one")
+    text = prompt_in_file(os.fspath(prompt_file or "")) if prompt is None else prompt
+    entry = Entry(options.pop("work", None), key, rerun)
+    order, variables = read_order(text, {**options, "agents": agents}, os.getcwd())
+
+    def job(output: Output, cancel: Cancel) -> Receipt:
+        host = Host(variables=variables, output=output, cancel=cancel)
+        receipt = see_through(order, plan(order, host), host, entry)
+        host.emit(receipt)
+        return receipt
+
+    return attend(job, on_event, on_stderr, cancel)
+
+
+def show(id: str) -> Receipt:
+    """The receipt of a delegation. The start of its id is enough."""
+    return records.find(id, os.environ).require_receipt()
+
+
+def apply(id: str, *, branch: str | None = None, repo: Path | None = None) -> str:
+    """Create a branch at the delegation's transport commit, and return the branch's name."""
+    clone = None if repo is None else os.fspath(repo)
+    return applying.apply(records.find(id, os.environ), os.environ, branch, clone)
+
+
+def see_through(order: Order, task: Task, host: Host, entry: Entry) -> Receipt:
+    """Where the key was used before, the receipt is that delegation's, and nothing starts."""
+    if entry == Entry():
+        return carry_out(task, host)
+    from agentrun.work.registry import recorder
+
+    receipt: Receipt = recorder("delegate")(order, task, host, entry)
+    return receipt

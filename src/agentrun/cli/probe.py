@@ -1,0 +1,114 @@
+"""`agentrun probe`: proves a profile against its provider, or a CLI against the scripted model."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from agentrun.cli import streams
+from agentrun.cli.options import EXEC_OPTIONS, add_options, chosen
+from agentrun.cli.parsing import Parser, split_args
+from agentrun.cli.receipts import painter, style_of
+from agentrun.cli.signals import Signals
+from agentrun.delegation import probe_table
+from agentrun.delegation.host import Host
+from agentrun.delegation.probe import GATE, PROFILE_VARIABLE, gated_profile, probe
+from agentrun.delegation.probe_table import NOT_RUN, Row
+from agentrun.errors import Rejected
+from agentrun.events import json_line
+from agentrun.runner.enclosure import Surroundings
+from agentrun.runner.outcome import exit_code
+from agentrun.settings import load_settings
+from agentrun.terminal import one_line
+
+_COLUMNS = (
+    *("profile", "probe", "model_receipt", "transport", "changed_paths", "retention"),
+    *("canonical_checkout", "conclusion"),
+)
+_CELL_WIDTH = 40
+_EPILOG = f"""\
+examples:
+  agentrun probe                  the table of real probes; starts nothing
+  agentrun probe --scripted       each installed CLI, with no account
+  {GATE}=1 {PROFILE_VARIABLE}=codex agentrun probe
+
+exit codes:
+  0 PASS or not run, 1 failed, 2 rejected, 5 unavailable
+"""
+
+
+def parser() -> Parser:
+    parser = Parser(
+        prog="agentrun probe",
+        usage="%(prog)s [--json] [--scripted [PROFILE...]] [options]",
+        description="Delegate a tiny task in a repository of its own, and judge what arrives.",
+        epilog=_EPILOG,
+    )
+    parser.add_argument("profiles", metavar="PROFILE", nargs="*", help="only with --scripted")
+    parser.add_argument("--scripted", action="store_true", help="the scripted model answers")
+    parser.add_argument("--json", action="store_true", help="print an array of rows")
+    add_options(parser, [*(name for name in EXEC_OPTIONS if name != "cwd"), "auth", "base_url"])
+    return parser
+
+
+def main(argv: Sequence[str]) -> int:
+    words, args = split_args(argv)
+    flags = parser().parse(words)
+    options = chosen(flags) | ({"args": args} if args else {})
+    if flags.profiles and not flags.scripted:
+        raise Rejected(f"a real probe takes its profile from {PROFILE_VARIABLE}; or add --scripted")
+    signals = Signals()
+    signals.started = True
+    host = Host(cancel=signals.cancel)
+    if flags.scripted:
+        rows = probed = _scripted(flags.profiles, options, host)
+    else:
+        name = gated_profile(os.environ)
+        probed = [probe(name, options, host, scripted=False)] if name else []
+        rows = probe_table.table(os.environ)
+    text = json_line([row.to_dict() for row in rows]) if flags.json else _table(rows, probed)
+    streams.write(streams.STDOUT, f"{text}\n".encode())
+    if host.cancel.is_set():
+        return exit_code("interrupted", host.cancel.signal)
+    conclusions = {row.conclusion for row in probed}
+    if "failed" in conclusions:
+        return 1
+    return 5 if "unavailable" in conclusions or conclusions == {NOT_RUN} else 0
+
+
+def _scripted(names: Sequence[str], options: Mapping[str, Any], host: Host) -> list[Row]:
+    """With no names, a runtime that is not installed, or cannot be scripted, is not run."""
+    settings = load_settings(options)
+    labels = [probe_table.label_of(name, settings) for name in names]  # before any CLI starts
+    skipped = {}
+    if not names:
+        around = Surroundings(settings.request(options), host.environ)
+        names = labels = list(runtimes := probe_table.runtimes())
+        for label, runtime in runtimes.items():
+            if not runtime.services:
+                skipped[label] = "its model calls do not pass the gateway"
+            elif not around.find(runtime.executable or ""):
+                skipped[label] = f"{runtime.executable} is not on PATH"
+    return [
+        Row(profile=label, reason=skipped.get(label, "it was interrupted"))
+        if label in skipped or host.stopping
+        else probe(name, options, host, scripted=True)
+        for name, label in zip(names, labels, strict=True)
+    ]
+
+
+def _table(rows: Sequence[Row], probed: Sequence[Row]) -> str:
+    paint = painter()
+    cells = [[one_line(getattr(row, name))[:_CELL_WIDTH] for name in _COLUMNS] for row in rows]
+    head = [name.replace("_", " ") for name in _COLUMNS]
+    widths = [max(map(len, column)) for column in zip(head, *cells, strict=True)]
+    lines = [paint("  ".join(map(str.ljust, head, widths)).rstrip(), "1")]
+    for *first, last in cells:
+        start = "  ".join(map(str.ljust, first, widths))
+        lines.append(f"{start}  {last if last == NOT_RUN else paint(last, style_of(last))}")
+    lines.append("")
+    for row in probed:
+        receipt = f" (agentrun show {row.receipt})" if row.receipt else ""
+        lines.append(one_line(f"{row.profile}: {row.reason}{receipt}"))
+    if not probed:
+        lines.append(f"No probe ran. A real one needs {GATE}=1 and {PROFILE_VARIABLE}=PROFILE.")
+    return "\n".join(lines)

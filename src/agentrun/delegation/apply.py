@@ -1,0 +1,61 @@
+"""Brings a result into the user's repository as a branch. No HEAD, index or file moves."""
+
+import os
+from collections.abc import Mapping
+
+from agentrun.delegation.git import Git, GitError
+from agentrun.delegation.receipt import Attempt
+from agentrun.delegation.records import Record
+from agentrun.delegation.source import Source
+from agentrun.delegation.store import RESULT, store_in
+from agentrun.errors import Rejected
+
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+
+
+def apply(
+    record: Record, environ: Mapping[str, str], branch: str | None = None, repo: str | None = None
+) -> str:
+    """Gives the branch's name. A second call changes nothing. `repo` names another clone."""
+    record.require_receipt()
+    with record.held():
+        receipt = record.require_receipt()
+        if not (receipt.passed and (commit := receipt.transport_commit)):
+            saved = any(attempt.patch for attempt in receipt.attempts)
+            fix = f"`agentrun show {receipt.id}{' --diff' if saved else ''}` tells more"
+            raise Rejected(f"delegation {receipt.id} has no result: it is {receipt.status}; {fix}")
+        git = Source(os.path.abspath(repo or receipt.repo), environ).git
+        branch = f"agentrun/{receipt.id}" if branch is None else branch
+        ref = f"refs/heads/{branch}"
+        if branch.startswith("-") or branch in ("HEAD", "@") or not _is_valid(git, ref):
+            raise Rejected(f"{branch!r} is not a name that a branch can have; choose another")
+        found = git.text("show-ref", "--verify", "--hash", ref, ok=(0, 1, 128))
+        if found != commit:
+            # A branch with no commit yet does not exist, but making it would move that HEAD.
+            if found or git.text("symbolic-ref", "--quiet", "HEAD", ok=(0, 1)) == ref:
+                raise Rejected(f"the branch {branch} exists; name another with --branch")
+            _fetch(git, receipt.passed, receipt.base)
+            git.run("update-ref", "-m", f"agentrun apply {receipt.id}", ref, commit, "")
+        record.note_applied(branch)
+    return branch
+
+
+def _is_valid(git: Git, ref: str) -> bool:
+    return "\0" not in ref and git.text("check-ref-format", "--normalize", ref, ok=(0, 1)) == ref
+
+
+def _fetch(git: Git, attempt: Attempt, base: str) -> None:
+    """The bundle needs the base. The store has that too, if the repository has since dropped it."""
+    git = git.using("protocol.file.allow=always", "gc.auto=0", "maintenance.auto=false")
+    bundle, store = attempt.bundle or "", store_in(attempt.folder)
+    if not os.path.isfile(bundle):
+        raise Rejected(f"the result's bundle {bundle} is gone; delegate the task again")
+    try:
+        git.run(*_FETCH, bundle, RESULT)
+    except GitError:
+        if os.path.isdir(store):
+            git.run(*_FETCH, "--update-shallow", store, RESULT)
+        elif git.commit(base):
+            raise
+        else:
+            raise Rejected(f"{git.cwd} lacks the base {base}; fetch that first") from None

@@ -1,0 +1,30 @@
+"""Carries a task through its candidates on this machine, and keeps the receipt."""
+
+from agentrun.delegation.attempt import attempt
+from agentrun.delegation.chain import conclude, next_step
+from agentrun.delegation.host import Host
+from agentrun.delegation.receipt import Attempt, Receipt
+from agentrun.delegation.records import Record
+from agentrun.delegation.task import Task
+from agentrun.errors import Rejected
+from agentrun.events import Notice
+
+
+def carry_out(task: Task, host: Host) -> Receipt:
+    """The host's output gets the task's warnings and each attempt's events, but not the receipt."""
+    record = Record(task.id, host.environ)
+    attempts: list[Attempt] = []
+    with record.held():
+        try:
+            record.begin(task)
+            for message in task.warnings:
+                host.emit(Notice(message=message))
+            while (name := next_step(attempts, task.agents).candidate) and not host.stopping:
+                attempts.append(attempt(task, name, host))
+            record.save(receipt := conclude(task, attempts))
+        except OSError as error:
+            raise Rejected(
+                f"cannot write to {record.folder}: {error.strerror}; make room, then run "
+                "`agentrun gc` to save what is there"
+            ) from None
+    return receipt

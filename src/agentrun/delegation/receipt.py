@@ -1,0 +1,158 @@
+"""What became of each attempt and of the whole delegation, as plain data. Fields are only added.
+
+Every file that a record names lies in its `folder`, so it can be moved with `moved_to`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+from agentrun.counts import Counts, Totals
+from agentrun.delegation.task import Plain
+from agentrun.events import Event, ReceiptStatus
+
+#: Grows when an older agentrun would misread a receipt.
+FORMAT = 1
+
+Verdict = Literal["pass", "unchanged", "failed", "unavailable", "interrupted"]
+Status = Literal["pass", "unchanged", "failed", "host-fallback-authorized", "interrupted"]
+EXIT_CODES: Mapping[Status, int] = {
+    "pass": 0,
+    "unchanged": 0,
+    "failed": 1,
+    "host-fallback-authorized": 5,
+    "interrupted": 130,
+}
+_FILES = ("folder", "events", "patch", "bundle", "workspace")
+_COMMANDS = ("setup", "checks", "earlier_checks")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(Plain):
+    """One run of a check or of a setup command."""
+
+    command: str
+    exit_code: int
+    log: str
+    timed_out: bool = False
+    duration_ms: int = 0
+    #: How many repairs came before it.
+    round: int = 0
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0 and not self.timed_out
+
+    @property
+    def ending(self) -> str:
+        return "timed out" if self.timed_out else f"exited {self.exit_code}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt(Plain):
+    profile: str
+    verdict: Verdict
+    reason: str
+    #: A run's kind of failure, or one of those in verdict.py.
+    failure: str | None = None
+    changed_paths: tuple[str, ...] = ()
+    #: Those of the last round. A setup command that failed on the fresh checkout is among them.
+    checks: tuple[Check, ...] = ()
+    repairs: int = 0
+    earlier_checks: tuple[Check, ...] = ()
+    setup: tuple[Check, ...] = ()
+    out_of_scope: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
+    diffstat: str = ""
+    runtime: str | None = None
+    model: str | None = None
+    model_receipt_status: ReceiptStatus = "not-observable"
+    usage: Totals = field(default_factory=Totals)
+    retry_after_s: float | None = None
+    #: The start of the agent's last answer.
+    result: str | None = None
+    transport_commit: str | None = None
+    canonical_unchanged: bool = True
+    #: No other candidate is to be tried.
+    stops_chain: bool = False
+    warnings: tuple[str, ...] = ()
+    started: str = ""
+    duration_ms: int = 0
+    folder: str = ""
+    events: str | None = None
+    patch: str | None = None
+    #: A git bundle of the transport commit, whose prerequisite is the base.
+    bundle: str | None = None
+    workspace: str | None = None
+
+    def moved_to(self, folder: str) -> Self:
+        def moved(path: str) -> str:
+            return folder + path.removeprefix(self.folder)
+
+        files: dict[str, Any] = {n: moved(path) for n in _FILES if (path := getattr(self, n))}
+        for name in _COMMANDS:
+            files[name] = tuple(replace(each, log=moved(each.log)) for each in getattr(self, name))
+        return replace(self, **files)
+
+    @classmethod
+    def _nested(cls, read: Mapping[str, Any]) -> dict[str, Any]:
+        commands = {name: tuple(map(Check.from_dict, read.get(name, ()))) for name in _COMMANDS}
+        return {**commands, "usage": _totals(read.get("usage", {}))}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Receipt(Plain, Event):
+    type = "receipt"
+    format: int = FORMAT
+    id: str
+    status: Status
+    reason: str
+    repo: str
+    base: str
+    message: str
+    scope: tuple[str, ...]
+    transport_commit: str | None
+    changed_paths: tuple[str, ...]
+    left_out: tuple[str, ...]
+    transport_created: bool
+    exact_restore: bool
+    workspace: str | None
+    canonical_unchanged: bool
+    model_receipt_status: ReceiptStatus
+    usage: Totals
+    warnings: tuple[str, ...]
+    attempts: tuple[Attempt, ...]
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.status]
+
+    @property
+    def passed(self) -> Attempt | None:
+        return next((each for each in self.attempts if each.verdict == "pass"), None)
+
+    def to_dict(self) -> dict[str, Any]:
+        return Event.to_dict(self)
+
+    def with_attempts(self, attempts: tuple[Attempt, ...]) -> Self:
+        """The same attempts, as they are after their files were moved or removed."""
+        changed = replace(self, attempts=attempts)
+        return replace(changed, workspace=changed.passed.workspace if changed.passed else None)
+
+    @classmethod
+    def _nested(cls, read: Mapping[str, Any]) -> dict[str, Any]:
+        attempts = tuple(map(Attempt.from_dict, read["attempts"]))
+        return {"attempts": attempts, "usage": _totals(read["usage"])}
+
+
+def _totals(plain: Mapping[str, Any]) -> Totals:
+    def counts(each: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: each.get(name) for name in vars(Counts())}
+
+    by_model = {name: Counts(**counts(each)) for name, each in plain.get("by_model", {}).items()}
+    return Totals(**counts(plain), by_model=by_model)
+
+
+def summed(usages: list[Totals]) -> Totals:
+    shares = Totals.of(share for usage in usages for share in usage.by_model.items())
+    return Totals(**vars(sum(usages, Counts())), by_model=shares.by_model)
