@@ -11,8 +11,13 @@ if TYPE_CHECKING:
     from agentrun.api.blocking import dry_run as dry_run
     from agentrun.api.blocking import execute as execute
     from agentrun.api.blocking import run as run
+    from agentrun.api.delegating import DelegateOptions as DelegateOptions
+    from agentrun.api.delegating import apply as apply
+    from agentrun.api.delegating import delegate as delegate
+    from agentrun.api.delegating import show as show
     from agentrun.api.options import ExecOptions as ExecOptions
     from agentrun.api.options import RunOptions as RunOptions
+    from agentrun.delegation.receipt import Receipt as Receipt
     from agentrun.errors import Rejected as Rejected
     from agentrun.events import End as End
     from agentrun.events import Event as Event
@@ -25,8 +30,13 @@ else:
         "dry_run": "api.blocking",
         "execute": "api.blocking",
         "run": "api.blocking",
+        "DelegateOptions": "api.delegating",
+        "apply": "api.delegating",
+        "delegate": "api.delegating",
+        "show": "api.delegating",
         "ExecOptions": "api.options",
         "RunOptions": "api.options",
+        "Receipt": "delegation.receipt",
         "Rejected": "errors",
         "End": "events",
         "Event": "events",

@@ -12,6 +12,11 @@ from agentrun.version import __version__
 #: Each is the module `agentrun.cli.NAME`, with `parser()` and `main(argv)`.
 COMMANDS = {
     "exec": "run a plain command in the same sandbox",
+    "delegate": "get a commit that passed your checks, or a receipt that says why not",
+    "show": "list delegations, or print one's receipt or diff",
+    "apply": "create a branch at a delegation's commit",
+    "gc": "remove old workspaces, and save the work of killed delegations",
+    "probe": "prove a profile from end to end",
     "work": "the ledger: create, list, show and complete Work",
     "execution": "start, observe, resume and cancel what serves a Work",
     "providers": "list the providers of Executions",
