@@ -25,6 +25,7 @@ def agentrun_runtime() -> Runtime:
             ("--help",): ("--profile", "--patch"),
             ("--profile", "headless", "--help"): ("--json", "--session-id"),
         },
+        help_homes=("DSH_HOME",),
         options=frozenset(
             {"model", "effort", "image", "resume", "no_subagents", "repo_instructions"}
             | {"append_system_prompt", "mcp_config", "output_schema"}

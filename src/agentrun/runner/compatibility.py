@@ -53,12 +53,12 @@ def inspect_cli(
         version, problem = read_note(note)
         return Compatibility(program, version, problem)
 
-    answered, said = _ask([program, "--version"], request, environ, cancel)
+    answered, said = _ask([program, "--version"], runtime, request, environ, cancel)
     version = found[0] if answered and (found := _VERSION.search(said)) else None
     problem = None
     for args, words in runtime.help_needs.items():
         command = " ".join((runtime.executable, *args))
-        answered, said = _ask([program, *args], request, environ, cancel)
+        answered, said = _ask([program, *args], runtime, request, environ, cancel)
         missing = [w for w in words if not re.search(rf"(?<![\w-]){re.escape(w)}(?![\w-])", said)]
         if missing and not answered:  # the cause may pass, so it is not remembered
             cause = one_line(said)[-200:] or "it printed nothing"
@@ -96,7 +96,11 @@ def _note_of(program: str, runtime: Runtime, environ: Mapping[str, str]) -> Path
 
 
 def _ask(
-    argv: Sequence[str], request: Request, environ: Mapping[str, str], cancel: Flag | None
+    argv: Sequence[str],
+    runtime: Runtime,
+    request: Request,
+    environ: Mapping[str, str],
+    cancel: Flag | None,
 ) -> tuple[bool, str]:
     """Whether the command succeeded, and what it printed."""
     names = set(EXEC_OPTIONS).difference(_NOT_FOR_ASKING)
@@ -107,6 +111,7 @@ def _ask(
         options |= {"cwd": scratch.tmp, "timeout": TIMEOUT_S}
         command = Command(argv, Request(options), environ, cleanup)
         command.env = without(command.env, command.around.private.keys, ())
+        command.env |= dict.fromkeys(runtime.help_homes, command.enclosure.sandbox.home)
         # A file, since Node drops what it has not yet written to a pipe when it exits.
         output = cleanup.enter_context(open(os.path.join(scratch.home, "output"), "w+b"))
         nothing = cleanup.enter_context(open(os.devnull, "rb"))
