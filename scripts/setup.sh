@@ -11,10 +11,7 @@ cd "$(dirname "$0")/.."
 current() { cmp -s "$1" "$2/.installed-from"; }
 
 python_environment() {
-    if [ ! -x .tools/uv/bin/uv ]; then
-        new_venv .tools/uv
-        .tools/uv/bin/pip install --quiet --disable-pip-version-check uv
-    fi
+    need_uv
     .tools/uv/bin/uv sync --quiet --frozen --inexact "$@"
 }
 

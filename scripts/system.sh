@@ -37,3 +37,9 @@ new_venv() {
     python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
     python3 -m venv "$1"
 }
+
+need_uv() {
+    [ -x .tools/uv/bin/uv ] && return
+    new_venv .tools/uv
+    .tools/uv/bin/pip install --quiet --disable-pip-version-check uv
+}
