@@ -23,8 +23,9 @@ from agentrun.runner.runtimes import load_runtime
 from agentrun.testing.fixture import CWD, HOME, Fixture
 from agentrun.testing.playback import PLACEHOLDER, replay, without_times
 
-#: A longer text is left out unless the script holds it. Such texts are the CLI's own prompts.
-MAX_TEXT = 300
+#: Longer prose is left out where no event depends on it. It is mostly the CLI's own prompts.
+MAX_TEXT = 80
+MAX_STDERR = 300
 TIMEOUT_S = 300
 _FROM_THE_STREAM = ("text", "tool_start", "tool", "usage", "subagent_start", "subagent_end")
 
@@ -45,14 +46,19 @@ def record(
     file that a step creates; the run then gets SIGTERM.
     """
     loaded = load_runtime(runtime)
-    source = " ".join(filter(None, (loaded.executable or args[0], loaded.version_tried)))
-    asked = Fixture(
-        scenario=scenario, origin="recorded", source=source, model=model, args=tuple(args)
-    )
     with tempfile.TemporaryDirectory(prefix="recording") as folder:
         root = Path(os.path.realpath(folder))
         for name in ("home", "project"):
             (root / name).mkdir()
+        program = loaded.executable or args[0]
+        version = _agentrun(root, ["exec", "--sandbox=on", "--", program, "--version"], None)[0]
+        asked = Fixture(
+            scenario=scenario,
+            origin="recorded",
+            source=" ".join([program, *re.findall(r"\d+\.\d[\w.+-]*", version)[:1]]),
+            model=model,
+            args=tuple(args),
+        )
         if resumes is not None:
             first = replay(loaded, _take(loaded, root, replace(asked, script=tuple(resumes)), None))
             total = {name: n for name, n in vars(first.running_total).items() if n is not None}
@@ -67,14 +73,13 @@ def _take(runtime: Runtime, root: Path, asked: Fixture, stop_at: str | None) -> 
     if not live or live[-1]["status"] == "rejected":
         raise AssertionError(f"{asked.scenario} did not run: {stderr.strip()}")
     raw = scrub((root / "raw").read_text(encoding="utf-8", errors="replace"))
-    script = json.dumps(asked.script)
     fixture = replace(
         asked,
         exit_code=live[-1]["exit_code"] or 0,
-        stderr=scrub(stderr).strip()[-MAX_TEXT:] if live[-1]["status"] != "finished" else "",
+        stderr=scrub(stderr).strip()[-MAX_STDERR:] if live[-1]["status"] != "finished" else "",
         status=live[-1]["status"],
         failure=live[-1]["failure"],
-        lines=[_shortened(line, script) for line in raw.split("\n") if line.strip()],
+        lines=[line for line in raw.split("\n") if line.strip()],
     )
     events = replay(runtime, fixture).events
     ran, replayed = (
@@ -83,6 +88,13 @@ def _take(runtime: Runtime, root: Path, asked: Fixture, stop_at: str | None) -> 
     )
     if ran != replayed:
         raise AssertionError(f"{asked.scenario} ran as {ran}, but replays as {replayed}")
+    for number, line in enumerate(fixture.lines):
+        lines = [*fixture.lines[:number], _shortened(line), *fixture.lines[number + 1 :]]
+        if (
+            lines[number] != line
+            and replay(runtime, replace(fixture, lines=lines)).events == events
+        ):
+            fixture = replace(fixture, lines=lines)
     return replace(fixture, events=events)
 
 
@@ -101,7 +113,12 @@ def _run(runtime: Runtime, root: Path, asked: Fixture, stop_at: str | None) -> t
         "--session-dir": root / "sessions" if "resume" in runtime.options else None,
     }
     flags = [f"{flag}={value}" for flag, value in options.items() if value]
-    argv = selfexec.command(runtime.name, *flags, "--", *asked.args)
+    return _agentrun(root, [runtime.name, *flags, "--", *asked.args], stop_at)
+
+
+def _agentrun(root: Path, args: Sequence[str], stop_at: str | None) -> tuple[str, str]:
+    """Its stdout and stderr."""
+    argv = selfexec.command(*args)
     env = {
         name: os.environ[name] for name in ("PATH", "AGENTRUN_PLUGIN_PATH") if name in os.environ
     }
@@ -136,21 +153,23 @@ def _scrubber(root: Path, program: str | None) -> Callable[[str], str]:
     def scrub(text: str) -> str:
         for place in sorted(places, key=len, reverse=True):
             text = text.replace(place, places[place])
-            # CLIs name a project's folder after its path.
+            # CLIs name a project's folder after its path, and make a path relative to the root.
             text = text.replace(re.sub(r"[\W_]", "-", place), places[place].replace("/", "-"))
+            if place.startswith(str(root)):
+                text = text.replace(place[1:], places[place][1:])
         return re.sub("agentrun-[0-9a-f]{32}", PLACEHOLDER, text)
 
     return scrub
 
 
-def _shortened(line: str, script: str) -> str:
+def _shortened(line: str) -> str:
     def short(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: short(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(short, value))
-        long = isinstance(value, str) and len(value) > MAX_TEXT
-        return f"[{len(value)} characters]" if long and json.dumps(value) not in script else value
+        long = isinstance(value, str) and len(value) > MAX_TEXT and " " in value
+        return f"[{len(value)} characters]" if long else value
 
     try:
         message = json.loads(line)
