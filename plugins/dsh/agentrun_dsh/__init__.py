@@ -35,7 +35,7 @@ def agentrun_runtime() -> Runtime:
         resumes_in_place=True,
         caveats=(
             "it has no switch for the working directory's .env, and does not start if that sets "
-            "PATH, PYTHONPATH or the like; --deny-read .env keeps it out",
+            "PATH, PYTHONPATH or the like; --deny-read .env keeps out an untracked one",
             "its commands get no variable whose name holds KEY, TOKEN, SECRET or PASSWORD",
             "its stream does not show what subagents do",
         ),

@@ -31,7 +31,7 @@ from agentrun.plugin import (
 )
 from agentrun_dsh import launch
 
-_SUBJECTS = ("command", "pattern", "url", "query", "description", "name")
+_SUBJECTS = ("command", "pattern", "url", "description", "name")
 _PATHS = ("file_path", "path")
 #: The line that dsh itself adds to the output of a command that failed.
 _FAILED = re.compile(r"^\[(exit code: -?\d+|killed by signal: \w+)\]\Z", re.MULTILINE)
@@ -103,11 +103,16 @@ class Dsh:
         if kind and kind != "completed":
             return Failure("agent", f"dsh ended its turn as {kind}")
         if not (kind and self._final):
-            return unfinished("dsh", exit)
+            # A refusal to start stands in the middle of a stack trace.
+            cause = re.search(r"^Error: dsh: (.+)", exit.stderr, re.MULTILINE)
+            return unfinished("dsh", Exit(exit.code, cause[1]) if cause else exit)
         return Failure("agent", f"dsh exited {exit.code} after its turn") if exit.code else None
 
     def _tool_call(self, id: str, name: str, input: object) -> ToolStarted:
         subject = next(filter(None, (text(input, key) for key in _SUBJECTS)), "")
+        match input:
+            case {"queries": [str(query), *_]}:
+                subject = query
         paths = () if subject else tuple(filter(None, (text(input, key) for key in _PATHS)))
         if name == "bash":
             self._commands.add(id)

@@ -9,6 +9,7 @@ from agentrun_dsh.companion import SOURCE
 
 HOME = ".dsh"
 _EFFORTS = ("off", "low", "high", "max")
+_SEEING_MODEL = "deepseek-flash"
 _MAX_SERVER_NAME = 32
 _OFF = (
     "session-title-llm",  # a call of its own
@@ -25,11 +26,7 @@ _REPO_INSTRUCTIONS = ("agent-instructions", "skill-filesystem")
 
 
 def plan(run: Invocation) -> Launch:
-    if run.effort and run.effort not in _EFFORTS:
-        raise Rejected(
-            f"dsh has no --effort {run.effort}; choose one of: {', '.join(_EFFORTS)}",
-            failure="incompatible",
-        )
+    _check(run)
     images = {f"image-{n}{image.suffix}": image for n, image in enumerate(run.images, 1)}
     companion = {
         "home": f"{run.home}/{HOME}",
@@ -59,6 +56,20 @@ def plan(run: Invocation) -> Launch:
     return Launch(args=tuple(args), env=env, files=files, input=run.prompt_with_schema)
 
 
+def _check(run: Invocation) -> None:
+    long_names = [name for name in run.mcp_servers if len(name) > _MAX_SERVER_NAME]
+    if run.effort and run.effort not in _EFFORTS:
+        cause = f"dsh has no --effort {run.effort}; choose one of: {', '.join(_EFFORTS)}"
+    elif run.images and run.model not in (None, _SEEING_MODEL):
+        cause = f"dsh withholds images from {run.model}; pass --model {_SEEING_MODEL}"
+    elif long_names:
+        cause = f"dsh allows an MCP server's name {_MAX_SERVER_NAME} characters; "
+        cause += f"shorten {long_names[0]!r}"
+    else:
+        return
+    raise Rejected(cause, failure="incompatible")
+
+
 def _changes(run: Invocation) -> Iterator[dict[str, Any]]:
     """Each replaces a field of the profile's entry with that id."""
     off = [*_OFF, *(() if run.subagents else _SUBAGENTS)]
@@ -79,11 +90,6 @@ def _changes(run: Invocation) -> Iterator[dict[str, Any]]:
 
 
 def _mcp_client(name: str, server: McpServer) -> dict[str, object]:
-    if len(name) > _MAX_SERVER_NAME:
-        raise Rejected(
-            f"dsh takes MCP server names of up to {_MAX_SERVER_NAME} characters; shorten {name!r}",
-            failure="incompatible",
-        )
     config: dict[str, object] = {"serverName": name}
     if server.url:
         config |= {"transport": "streamable-http", "url": server.url}

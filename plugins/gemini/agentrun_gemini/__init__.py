@@ -30,6 +30,8 @@ def agentrun_runtime() -> Runtime:
         resumes_in_place=True,
         caveats=(
             "it has no switch for the repo's GEMINI.md, which always loads",
+            "unattended, it denies its edit tools build files such as package.json, and denies "
+            "some commands that repeat a tool's output",
             "its stream shows neither a command's exit code nor what subagents do",
         ),
     )

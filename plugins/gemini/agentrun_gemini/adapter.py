@@ -3,6 +3,7 @@
 It says so also after an answer that was cut off at its length limit; the gateway sees that.
 """
 
+import re
 from collections.abc import Iterator
 
 from agentrun.plugin import (
@@ -29,6 +30,7 @@ from agentrun.plugin import (
 from agentrun_gemini import launch
 
 _SHELL = "run_shell_command"
+_GREETING = re.compile(r"^YOLO mode is enabled\..*", re.MULTILINE)
 _SUBJECTS = ("command", "pattern", "url", "query", "prompt", "name", "title")
 _PATHS = ("file_path", "dir_path")
 
@@ -75,7 +77,7 @@ class Gemini:
 
     def conclude(self, exit: Exit) -> Failure | None:
         if self._result is None:
-            return unfinished("gemini", exit)
+            return unfinished("gemini", Exit(exit.code, _GREETING.sub("", exit.stderr)))
         # It also reports success when it gave up, as on finding itself in a loop.
         if self._result.get("status") != "success" or self._notice:
             # The HTTP status stands only in prose here. The gateway knows it.

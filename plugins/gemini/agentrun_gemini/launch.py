@@ -1,6 +1,7 @@
 """The command line and private settings that make `gemini` run one turn unattended."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from agentrun.plugin import Invocation, Launch, McpServer
@@ -41,11 +42,13 @@ def _settings(run: Invocation) -> dict[str, Any]:
         # Its own check of the key, which useExternal skips, would load the repo's .gemini/.env.
         "security": {"auth": {"selectedType": "gemini-api-key", "useExternal": True}},
         "advanced": {"ignoreLocalEnv": True},
+        "ui": {"showCompatibilityWarnings": False},
         "privacy": {"usageStatisticsEnabled": False},
         "general": {
             "enableAutoUpdate": False,
             "enableAutoUpdateNotification": False,
             "maxAttempts": 3,
+            "plan": {"enabled": False},  # nobody is there to approve one
             "sessionRetention": {"enabled": False},
         },
         # The CLI's current Pro model. Its `auto` spends a call on choosing one for each prompt.
@@ -72,5 +75,16 @@ def _settings(run: Invocation) -> dict[str, Any]:
 
 def _mcp_server(server: McpServer) -> dict[str, object]:
     if server.url:
-        return {"type": "http", "url": server.url, "headers": dict(server.headers)}
-    return {"command": server.command, "args": server.args, "env": dict(server.env)}
+        return {"type": "http", "url": _literal(server.url), "headers": _literals(server.headers)}
+    command, *args = map(_literal, (server.command or "", *server.args))
+    return {"command": command, "args": args, "env": _literals(server.env)}
+
+
+def _literal(value: str) -> str:
+    """Settings have `$NAME` replaced and know no escape, but a default is taken as it stands."""
+    return value.replace("$", "${AGENTRUN_NEVER_SET:-$}")
+
+
+def _literals(values: Mapping[str, str]) -> dict[str, str]:
+    """These are expanded a second time, where a backslash escapes."""
+    return {name: _literal(value.replace("$", "\\$")) for name, value in values.items()}

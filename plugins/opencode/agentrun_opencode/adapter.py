@@ -40,6 +40,8 @@ class OpenCode:
         #: Why the last step ended. None while one is open.
         self._reason: str | None = None
         self._failure: Failure | None = None
+        #: It got past an error, as by compacting a context that was too long. It still exits 1.
+        self._recovered = False
 
     def plan(self, invocation: Invocation) -> Launch:
         return launch.plan(invocation)
@@ -48,12 +50,12 @@ class OpenCode:
         if session := text(message, "sessionID"):
             yield Session(session)
         match message:
-            case {"type": "step_start"}:
+            # Synthetic text is its own prompt to go on, after a step that only wrote a summary.
+            case {"type": "step_start"} | {"type": "text", "part": {"synthetic": True}}:
                 self._reason = None
                 yield Busy(True)
-            case {"type": "text", "part": {"text": str(said)} as part}:
-                if not part.get("synthetic"):  # its own prompts, as after a compaction
-                    yield Said(said)
+            case {"type": "text", "part": {"text": str(said)}}:
+                yield Said(said)
             case {"type": "tool_use", "part": {"callID": str(id), "tool": str(name)} as part}:
                 yield from _tool(id, name, part.get("state"))
             case {"type": "step_finish", "part": dict(part)}:
@@ -61,6 +63,7 @@ class OpenCode:
                 yield Busy(False)
                 yield from _usage(part)
                 if self._reason == "stop":
+                    self._recovered |= self._failure is not None
                     self._failure = None
                     yield Done()
             case {"type": "error", "error": error}:
@@ -75,7 +78,7 @@ class OpenCode:
             return Failure("model", f"the last answer was cut off ({self._reason})")
         if self._reason != "stop":
             return unfinished("opencode", exit)
-        if exit.code:
+        if exit.code and not (self._recovered and exit.code == 1):
             return Failure("agent", f"opencode exited {exit.code} after its turn")
         return None
 
