@@ -26,6 +26,7 @@ def agentrun_runtime() -> Runtime:
             ("--profile", "headless", "--help"): ("--json", "--session-id"),
         },
         help_homes=("DSH_HOME",),
+        help_folders={"DSH_HOME": HOME},
         options=frozenset(
             {"model", "effort", "image", "resume", "no_subagents", "repo_instructions"}
             | {"append_system_prompt", "mcp_config", "output_schema"}
