@@ -3,11 +3,9 @@
 import base64
 import json
 import signal
-import struct
-import zlib
 
 from agentrun.testing.model_server import ModelServer
-from support.clis import each_cli, provider_args
+from support.clis import each_cli, png, provider_args, sent
 from support.lab import KEY, wait_for
 
 TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
@@ -33,19 +31,6 @@ require("readline").createInterface({ input: process.stdin }).on("line", (line) 
 def tokens(counts):
     counts = counts if isinstance(counts, dict) else vars(counts)
     return {kind: counts[kind] or 0 for kind in TOKENS}
-
-
-def sent(server):
-    return json.dumps([request.body for request in server.requests], ensure_ascii=False)
-
-
-def png():
-    def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + zlib.crc32(kind + data).to_bytes(4)
-
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 32, 32, 8, 2, 0, 0, 0))
-    rows = chunk(b"IDAT", zlib.compress((b"\0" + b"\xff\0\0" * 32) * 32))
-    return b"\x89PNG\r\n\x1a\n" + header + rows + chunk(b"IEND", b"")
 
 
 @each_cli()

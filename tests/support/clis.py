@@ -1,9 +1,14 @@
 """The bundled runtimes that have a real CLI to be tested with."""
 
+import json
+import struct
+import zlib
+
 import pytest
 
 from agentrun.plugin import discovery
 from agentrun.runner.runtimes import load_entry
+from agentrun.testing.model_server import ModelServer
 from support.lab import KEY
 
 RUNTIMES = {
@@ -30,3 +35,23 @@ def provider_args(runtime, server):
     path = service.base_url.partition("://")[2].partition("/")[2]
     args = ["--base-url", f"{server.url}/{path}", "--env", f"{service.keys[0].variable}={KEY}"]
     return [runtime.name, *args]
+
+
+def ask(lab, name, steps, *flags, prompt="Go.", **options):
+    """Runs a real CLI against a server that plays the steps. Gives the result and the server."""
+    with ModelServer(steps, key=KEY) as server:
+        done = lab.run(*provider_args(RUNTIMES[name], server), *flags, input=prompt, **options)
+    return done, server
+
+
+def sent(server):
+    return json.dumps([request.body for request in server.requests], ensure_ascii=False)
+
+
+def png():
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + zlib.crc32(kind + data).to_bytes(4)
+
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 32, 32, 8, 2, 0, 0, 0))
+    rows = chunk(b"IDAT", zlib.compress((b"\0" + b"\xff\0\0" * 32) * 32))
+    return b"\x89PNG\r\n\x1a\n" + header + rows + chunk(b"IEND", b"")
