@@ -61,7 +61,7 @@ class Gemini:
                 self._tools[id], self._notice = name, None
                 yield from _tool_use(id, name, message.get("parameters"))
             case {"type": "tool_result", "tool_id": str(id)}:
-                name, error = self._tools.pop(id, None), message.get("status") == "error"
+                name, error = self._tools.pop(id, ""), message.get("status") == "error"
                 if name == "invoke_agent":
                     yield SubagentEnded(id, failed=error)
                 denied = text(message, "error", "type") == "policy_violation"

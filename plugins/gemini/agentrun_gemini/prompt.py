@@ -1,9 +1,8 @@
 """Gets a prompt and its images past gemini's own reading of them.
 
-On stdin, a leading `/` is a command, and any `@word` is matched against the project's files: one
-hit rewrites the whole prompt. A custom command's text is spared both, and can carry images. Only
-its own `!{shell}`, `@{file}` and `{{args}}` remain, and an empty `!{}` breaks each of those up
-without leaving a trace.
+On stdin, any `@word` is matched against the project's files, and one hit rewrites the whole prompt.
+A custom command's text is spared that, and can carry images. It has its own `!{shell}`, `@{file}`
+and `{{args}}`, but an empty `!{}` breaks each of those up without leaving a trace.
 """
 
 import hashlib
@@ -21,7 +20,9 @@ _STDIN_LIMIT = 8 << 20  # it cuts what is longer
 def delivery(run: Invocation) -> tuple[str, dict[str, str | bytes]]:
     """The input, and the files in HOME that go with it."""
     prompt = run.prompt_with_schema
-    if not (run.images or prompt.startswith("/") or "@" in prompt or _is_long(prompt)):
+    if prompt.lstrip().startswith(("/", "?")):  # a command, and left out of a resumed history
+        prompt = f"Task:\n{prompt}"
+    if not (run.images or "@" in prompt or _is_long(prompt)):
         return prompt, {}
     files: dict[str, str | bytes] = {}
     # A name that no repo's command can have taken.
