@@ -1,13 +1,15 @@
 """Token counts and their sums. Unknown is None, never zero."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TypeVar
+
+from agentrun.value import value
 
 _N = TypeVar("_N", int, float)
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Counts:
     """What one or more model calls used. `input_tokens` leaves out the cached ones."""
 
@@ -47,7 +49,7 @@ class Counts:
         )
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Totals(Counts):
     """A sum of counts, with each model's share. A model with no name is `unknown`."""
 

@@ -6,10 +6,11 @@ A field that may be unknown is None and is never left out. Fields are only ever 
 import json
 import re
 import time
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar, Literal
 
 from agentrun.counts import Counts, Totals
+from agentrun.value import value
 
 SCHEMA = 1
 
@@ -39,7 +40,7 @@ def _escape(match: re.Match[str]) -> str:
     return "\\ufffd" if 0xD800 <= code <= 0xDFFF else f"\\u{code:04x}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Event:
     type: ClassVar[str]
     time: str = field(default_factory=now, compare=False)
@@ -54,20 +55,20 @@ class Event:
         return plain
 
 
-@dataclass(frozen=True)
+@value()
 class NetworkSummary:
     mode: str
     allow: tuple[str, ...]
     enforced: bool
 
 
-@dataclass(frozen=True)
+@value()
 class AuthSummary:
     source: str
     shielded: bool
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Start(Event):
     type = "start"
     runtime: str
@@ -81,14 +82,14 @@ class Start(Event):
     auth: AuthSummary
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Prompt(Event):
     type = "prompt"
     text: str
     images: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class ToolStart(Event):
     type = "tool_start"
     id: str
@@ -97,7 +98,7 @@ class ToolStart(Event):
     summary: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Tool(Event):
     type = "tool"
     id: str
@@ -108,14 +109,14 @@ class Tool(Event):
     error: bool | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Text(Event):
     type = "text"
     parent: str | None
     text: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Usage(Counts, Event):
     type = "usage"
     parent: str | None
@@ -123,7 +124,7 @@ class Usage(Counts, Event):
     context_tokens: int | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class SubagentStart(Event):
     type = "subagent_start"
     id: str
@@ -134,7 +135,7 @@ class SubagentStart(Event):
     description: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class SubagentEnd(Event):
     type = "subagent_end"
     id: str
@@ -143,7 +144,7 @@ class SubagentEnd(Event):
     usage: Totals
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Network(Event):
     type = "network"
     host: str
@@ -152,7 +153,7 @@ class Network(Event):
     reason: Literal["not_allowed", "private_address"] | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class ModelCall(Counts, Event):
     type = "model_call"
     requested_model: str | None
@@ -161,13 +162,13 @@ class ModelCall(Counts, Event):
     duration_ms: int
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Notice(Event):
     type = "warning"
     message: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class End(Event):
     type = "end"
     status: Status

@@ -10,7 +10,7 @@ def within(path: str, folder: str) -> bool:
 
 
 def within_any(path: str, folders: Iterable[str]) -> bool:
-    return any(within(path, folder) for folder in folders)
+    return f"{path}/".startswith(tuple([folder.rstrip("/") + "/" for folder in folders]))
 
 
 def links_towards(paths: Iterable[str]) -> list[str]:
@@ -48,10 +48,8 @@ def is_program(path: str) -> bool:
 
 def remove_tree(path: str) -> None:
     """Remove a folder whatever its modes and depth. Links in it are not followed."""
-    import shutil
-
     try:
-        shutil.rmtree(path)
+        _remove(path, None)
     except (OSError, RecursionError):
         if os.path.isdir(path) and not os.path.islink(path):
             import subprocess
@@ -59,3 +57,17 @@ def remove_tree(path: str) -> None:
             for command in (["chmod", "-R", "u+rwx", path], ["rm", "-rf", path]):
                 if program := which(command[0], os.defpath):
                     subprocess.run(command, executable=program, env={}, capture_output=True)
+
+
+def _remove(name: str, parent: int | None) -> None:
+    """`shutil.rmtree`, without the compression modules that importing it loads."""
+    folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+    try:
+        for entry in list(os.scandir(folder)):
+            if entry.is_dir(follow_symlinks=False):
+                _remove(entry.name, folder)
+            else:
+                os.unlink(entry.name, dir_fd=folder)
+    finally:
+        os.close(folder)
+    os.rmdir(name, dir_fd=parent)

@@ -9,7 +9,6 @@ from agentrun.cli.options import EXEC_OPTIONS, add_options, chosen
 from agentrun.cli.parsing import Parser, split_args
 from agentrun.cli.signals import Interrupted, Signals
 from agentrun.errors import Rejected
-from agentrun.events import Event, Network, Notice
 from agentrun.runner.execute import Command
 from agentrun.runner.outcome import exit_code
 from agentrun.settings import load_settings
@@ -65,7 +64,9 @@ def main(argv: Sequence[str]) -> int:
     return executed.exit_code
 
 
-def _tell(event: Event) -> None:
+def _tell(event: object) -> None:
+    from agentrun.events import Network, Notice
+
     if isinstance(event, Notice):
         streams.complain(event.message)
     elif isinstance(event, Network) and not event.allowed:

@@ -1,6 +1,7 @@
 """An argument parser whose errors are rejections like any other."""
 
 import argparse
+import os
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -10,7 +11,7 @@ from agentrun.errors import Rejected, nearest
 class Parser(argparse.ArgumentParser):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         kwargs.setdefault("allow_abbrev", False)  # an abbreviation would break with a new flag
-        kwargs.setdefault("formatter_class", argparse.RawDescriptionHelpFormatter)
+        kwargs.setdefault("formatter_class", _formatter)
         super().__init__(*args, **kwargs)
 
     def error(self, message: str) -> NoReturn:
@@ -37,6 +38,12 @@ class Parser(argparse.ArgumentParser):
             else:
                 joined.append(word)
         return joined
+
+
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    """argparse makes one for each flag, and would import `shutil` just to learn the width."""
+    columns = os.get_terminal_size(1).columns if os.isatty(1) else 0
+    return argparse.RawDescriptionHelpFormatter(prog, width=(columns or 100) - 2)
 
 
 def split_args(argv: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from agentrun.cancel import Cancel
 from agentrun.events import Event
 from agentrun.runner.outbox import Item, Outbox, Output
 from agentrun.settings import Settings
+from agentrun.value import value
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Progress(Event):
     """A step of an attempt, for a person who watches. It is no part of the event stream."""
 
@@ -28,7 +29,7 @@ class _Unread(Outbox):
             self.tap(items)
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Host:
     """It serves one delegation at a time. To stop many at once, give each `Cancel(shared)`."""
 

@@ -20,6 +20,7 @@ from agentrun.gateway.protocols.base import Reading
 from agentrun.gateway.receipt import Receipt, same_model
 from agentrun.gateway.spec import GatewaySpec
 from agentrun.plugin import Failure
+from agentrun.value import value
 
 #: The status of a call that was given up before any answer began.
 ABANDONED = 499
@@ -34,7 +35,7 @@ _NO_USAGE = Failure(
 _Share = tuple[str | None, Counts]
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Report:
     #: None if the gateway carried no call.
     usage: Totals | None

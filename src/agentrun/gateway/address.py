@@ -1,15 +1,15 @@
 """A service's base URL, taken apart. Imported before the spawn, so it is light."""
 
 import re
-from dataclasses import dataclass
 from urllib.parse import quote, urlsplit
 
 from agentrun.errors import Rejected
+from agentrun.value import value
 
 _AS_TYPED = "/%:@!$&'()*+,;=?"
 
 
-@dataclass(frozen=True)
+@value()
 class Address:
     tls: bool
     host: str

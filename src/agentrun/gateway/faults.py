@@ -7,7 +7,6 @@ import ssl
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
@@ -15,6 +14,7 @@ from agentrun.gateway.protocols.base import Json, Reading, object_at
 from agentrun.network.outbound import describe
 from agentrun.plugin import Failure, count, kind_of_status, number, objects, text
 from agentrun.terminal import one_line
+from agentrun.value import value
 
 #: A rate limit that lifts within this many seconds is waited out.
 LONG_RESET_S = 60
@@ -47,7 +47,7 @@ _FIXES = {
 _UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 
-@dataclass(frozen=True)
+@value()
 class Fault:
     failure: Failure
     #: Another try may succeed.

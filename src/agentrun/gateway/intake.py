@@ -3,7 +3,7 @@
 import hmac
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,6 +12,7 @@ from agentrun.gateway.front import Refusal
 from agentrun.gateway.protocols.base import Dialect, Json, Route
 from agentrun.gateway.spec import GatewaySpec
 from agentrun.gateway.upstream import Request
+from agentrun.value import value
 
 MAX_MODEL_NAME = 256
 
@@ -23,7 +24,7 @@ _WITHHELD_HEADERS = frozenset(
 _WITHHELD_PARAMETERS = ("key", "access_token", "$httpMethod", "_method")
 
 
-@dataclass(frozen=True)
+@value()
 class Call:
     #: Still without the real key.
     request: Request

@@ -9,7 +9,7 @@ import json
 import random
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import h11
 
@@ -26,6 +26,7 @@ from agentrun.gateway.spec import Credential, GatewaySpec
 from agentrun.gateway.upstream import Response, Upstream
 from agentrun.network.http import Connection
 from agentrun.plugin import Failure
+from agentrun.value import value
 
 MAX_RETRIES = 3
 _MAX_ERROR_BYTES = 1 << 20
@@ -37,7 +38,7 @@ _END = h11.EndOfMessage()
 _NO_CREDENTIAL = Credential("authorization", "", "")
 
 
-@dataclass(frozen=True)
+@value()
 class Setup:
     """What all calls of a run share."""
 
@@ -50,7 +51,7 @@ class Setup:
     warn: Callable[[str], None]
 
 
-@dataclass(frozen=True)
+@value()
 class _Error:
     status: int
     headers: Mapping[str, str]

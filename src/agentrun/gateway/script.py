@@ -3,13 +3,13 @@
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from agentrun.counts import Counts
 from agentrun.errors import Rejected, nearest
 from agentrun.plugin import count, number
 from agentrun.textfile import MIB, read_json, read_toml
+from agentrun.value import value
 
 MAX_SCRIPT_BYTES = 8 * MIB
 MAX_SUBAGENT_DEPTH = 8
@@ -20,7 +20,7 @@ USAGE = Counts(input_tokens=120, output_tokens=30, cache_read_tokens=400, cache_
 Ending = Literal["cut", "error", "length"]
 
 
-@dataclass(frozen=True)
+@value()
 class Billing:
     """What an answer says of itself."""
 
@@ -29,39 +29,39 @@ class Billing:
     model: str | None = None
 
 
-@dataclass(frozen=True)
+@value()
 class Run:
     command: str
     billing: Billing = Billing()
 
 
-@dataclass(frozen=True)
+@value()
 class Write:
     path: str
     content: str
     billing: Billing = Billing()
 
 
-@dataclass(frozen=True)
+@value()
 class UseTool:
     name: str
     input: Mapping[str, Any] | str
     billing: Billing = Billing()
 
 
-@dataclass(frozen=True)
+@value()
 class Subagent:
     prompt: str
     steps: "tuple[Step, ...]"
     billing: Billing = Billing()
 
 
-@dataclass(frozen=True)
+@value()
 class Wait:
     seconds: float
 
 
-@dataclass(frozen=True)
+@value()
 class Fail:
     status: int
     retry_after: float | None = None
@@ -70,7 +70,7 @@ class Fail:
     times: int | None = None
 
 
-@dataclass(frozen=True)
+@value()
 class Say:
     text: str
     billing: Billing = Billing()
@@ -83,7 +83,7 @@ Action = Run | Write | UseTool | Subagent
 Step = Action | Wait | Fail | Say
 
 
-@dataclass(frozen=True)
+@value()
 class Script:
     steps: tuple[Step, ...]
     #: The model to answer as. None: the one that was asked for.

@@ -1,23 +1,24 @@
 """What a gateway is to do, as data. It is built before the spawn, so it imports nothing heavy."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING
 
 from agentrun.plugin import Service
+from agentrun.value import value
 
 if TYPE_CHECKING:
     from agentrun.gateway.script import Script
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Limits:
     max_turns: int | None = None
     max_tokens: int | None = None
     max_cost: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Capacity:
     """What the agent may make the gateway hold."""
 
@@ -27,7 +28,7 @@ class Capacity:
     connections: int = 128
 
 
-@dataclass(frozen=True)
+@value()
 class Credential:
     """The real secret, and the header that carries it."""
 
@@ -36,7 +37,7 @@ class Credential:
     secret: str = field(repr=False)
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class GatewaySpec:
     service: Service
     #: Where calls go, in the form that the service's SDK takes.

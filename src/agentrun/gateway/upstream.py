@@ -2,11 +2,13 @@
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Protocol
 
+from agentrun.value import value
 
-@dataclass(frozen=True)
+
+@value()
 class Request:
     method: str
     #: Below the base URL.
@@ -17,7 +19,7 @@ class Request:
     body: bytes = field(default=b"", repr=False)
 
 
-@dataclass(frozen=True)
+@value()
 class Response:
     status: int
     #: With names in lower case, and nothing about framing or coding.

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from agentrun.errors import Rejected, nearest
 
@@ -22,8 +21,7 @@ _LOCALHOST = ("localhost", "127.0.0.1", "::1")
 Grant = Literal["exact", "public"]
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     text: str
     #: A canonical host, or `*.` and a canonical name.
     host: str
@@ -37,8 +35,7 @@ class Rule:
         return "public" if self.host[0] == "*" and host.endswith(self.host[1:]) else None
 
 
-@dataclass(frozen=True)
-class NetworkPolicy:
+class NetworkPolicy(NamedTuple):
     mode: str
     #: The user's rules, normalised, with presets expanded.
     allow: tuple[str, ...]

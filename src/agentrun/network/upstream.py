@@ -7,7 +7,7 @@ import base64
 import re
 import socket
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from ipaddress import ip_network
 from urllib.parse import unquote_to_bytes
@@ -16,6 +16,7 @@ from agentrun.network import socks
 from agentrun.network.hosts import address_of, authority, is_loopback, split_authority
 from agentrun.network.http import MAX_HEAD_BYTES, Headers
 from agentrun.network.sockets import receive, send
+from agentrun.value import value
 
 _DEFAULT_PORTS = {"http": 80, "socks5": 1080, "socks5h": 1080}
 _URL = re.compile(r"(?:([A-Za-z][A-Za-z0-9]{0,9})://)?(?:(.*)@)?([^/@]*)/?", re.DOTALL)
@@ -25,7 +26,7 @@ class UpstreamError(OSError):
     """The caller's proxy cannot be used, or would not connect us."""
 
 
-@dataclass(frozen=True)
+@value()
 class Upstream:
     variable: str
     scheme: str

@@ -1,16 +1,16 @@
 """Why a run failed. Kinds come from statuses and structure, never from an agent's words."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from agentrun.plugin.invocation import Exit
+from agentrun.value import value
 
 FailureKind = Literal[
     "auth", "quota", "model", "network", "sandbox", "incompatible", "protocol", "output", "agent"
 ]
 
 
-@dataclass(frozen=True)
+@value()
 class Failure:
     kind: FailureKind
     detail: str

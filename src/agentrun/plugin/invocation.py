@@ -1,14 +1,15 @@
 """What the host asks of an adapter, and the process that the adapter describes in return."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from agentrun.plugin.records import Limit
 from agentrun.plugin.service import Key, Service
+from agentrun.value import value
 
 
-@dataclass(frozen=True)
+@value()
 class Image:
     media_type: str
     data: bytes = field(repr=False)
@@ -25,7 +26,7 @@ class Image:
         return binascii.b2a_base64(self.data, newline=False).decode()
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class McpServer:
     """A server that is started by `command`, or else reached at `url`."""
 
@@ -36,7 +37,7 @@ class McpServer:
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Endpoint:
     """The gateway as the agent sees it."""
 
@@ -49,7 +50,7 @@ class Endpoint:
     key: Key
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Invocation:
     """One run. The host has checked it all, and that the runtime supports each option set."""
 
@@ -93,7 +94,7 @@ class Invocation:
         )
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Launch:
     """A process as data. The host performs it."""
 
@@ -109,7 +110,7 @@ class Launch:
     keep_input_open: bool = False
 
 
-@dataclass(frozen=True)
+@value()
 class Exit:
     """How the process ended."""
 

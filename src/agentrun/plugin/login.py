@@ -8,15 +8,16 @@ that the gateway swaps or, for a `direct` login, the access token.
 import base64
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from agentrun.plugin.records import Limit
 from agentrun.plugin.runtime import Json
 from agentrun.plugin.service import Service
+from agentrun.value import value
 
 
-@dataclass(frozen=True)
+@value()
 class Token:
     access: str = field(repr=False)
     refresh: str = field(default="", repr=False)
@@ -26,7 +27,7 @@ class Token:
     facts: Json = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Refresh:
     """A run of the CLI that refreshes a login with under five minutes left, and calls no model.
 
@@ -42,7 +43,7 @@ class Refresh:
     busy: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Login:
     """One kind of entry in a CLI's login file."""
 

@@ -3,22 +3,22 @@
 `parent` is the id of the subagent that acted, or None for the main agent.
 """
 
-from dataclasses import dataclass
 from typing import Literal
 
 from agentrun.counts import Counts
+from agentrun.value import value
 
 Limit = Literal["max_turns", "max_tokens", "max_cost"]
 
 
-@dataclass(frozen=True)
+@value()
 class Session:
     """The id under which the runtime can resume this conversation."""
 
     id: str
 
 
-@dataclass(frozen=True)
+@value()
 class Said:
     """One whole message."""
 
@@ -26,7 +26,7 @@ class Said:
     parent: str | None = None
 
 
-@dataclass(frozen=True)
+@value()
 class ToolStarted:
     """A tool call. The host builds its summary as `label: subject`."""
 
@@ -41,7 +41,7 @@ class ToolStarted:
     parent: str | None = None
 
 
-@dataclass(frozen=True)
+@value()
 class ToolEnded:
     id: str
     #: None where the runtime does not show it.
@@ -49,7 +49,7 @@ class ToolEnded:
     denied: bool = False
 
 
-@dataclass(frozen=True)
+@value()
 class Used:
     """Tokens that no earlier record told of or, if `cumulative`, the session's running total."""
 
@@ -60,7 +60,7 @@ class Used:
     cumulative: bool = False
 
 
-@dataclass(frozen=True)
+@value()
 class SubagentStarted:
     id: str
     kind: str
@@ -69,7 +69,7 @@ class SubagentStarted:
     parent: str | None = None
 
 
-@dataclass(frozen=True)
+@value()
 class SubagentEnded:
     id: str
     failed: bool = False
@@ -77,26 +77,26 @@ class SubagentEnded:
     duration_ms: int | None = None
 
 
-@dataclass(frozen=True)
+@value()
 class Busy:
     """Whether tools may be running that the stream does not show. While so, it is not idle."""
 
     busy: bool
 
 
-@dataclass(frozen=True)
+@value()
 class Warned:
     message: str
 
 
-@dataclass(frozen=True)
+@value()
 class LimitReached:
     """One of the invocation's `limits` has kept the runtime from a call. It ends by itself."""
 
     limit: Limit
 
 
-@dataclass(frozen=True)
+@value()
 class Done:
     """The runtime has had its last word, good or bad. If it then hangs, the host ends it."""
 
@@ -104,14 +104,14 @@ class Done:
     result: str | None = None
 
 
-@dataclass(frozen=True)
+@value()
 class Send:
     """Write this to the runtime's stdin, as one line of JSON."""
 
     message: object
 
 
-@dataclass(frozen=True)
+@value()
 class CloseInput:
     """Close the runtime's stdin, once all that was sent is written."""
 

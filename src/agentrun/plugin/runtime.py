@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from agentrun.plugin.failure import Failure
 from agentrun.plugin.invocation import Exit, Invocation, Launch
 from agentrun.plugin.records import Record
 from agentrun.plugin.service import Service
+from agentrun.value import value
 
 if TYPE_CHECKING:
     from agentrun.plugin.login import Login
@@ -71,7 +72,7 @@ class LoginStore(NamedTuple):
         return os.path.join(moved, os.path.basename(self.file)), moved
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Runtime:
     name: str
     #: The program to find on PATH. None takes it from the first of the runtime args.

@@ -1,12 +1,13 @@
 """How a plugin describes a model service, so that the gateway can stand in for it."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from agentrun.value import value
 
 ProtocolName = Literal["messages", "responses", "chat", "gemini"]
 
 
-@dataclass(frozen=True)
+@value()
 class Key:
     """A variable that may hold the user's key, and the header that carries it to the service."""
 
@@ -15,7 +16,7 @@ class Key:
     prefix: str = "Bearer "
 
 
-@dataclass(frozen=True)
+@value()
 class Service:
     """One model API. Base URLs have the form that the service's own SDK takes."""
 

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TYPE_CHECKING
 
 from agentrun.errors import Rejected, nearest
@@ -16,6 +16,7 @@ from agentrun.locations import user_home
 from agentrun.plugin import Endpoint, Key, Limit, LoginStore, Runtime, Service
 from agentrun.request import OPTIONS, Request
 from agentrun.sandbox import policy
+from agentrun.value import value
 
 if TYPE_CHECKING:
     from agentrun.gateway.script import Script
@@ -27,7 +28,7 @@ _NEED_GATEWAY = ("base_url", "script", *_LIMITS)
 _URL = re.compile(r"https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:(?P<port>\d{1,5}))?(/[!$-;=@-~]*)?", re.I)
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Route:
     """The way through the gateway."""
 
@@ -45,7 +46,7 @@ class Route:
         )
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Access:
     #: `key`, `login`, `script`, or `none` where agentrun knows of no credential.
     source: str

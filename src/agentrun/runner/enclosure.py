@@ -7,13 +7,13 @@ import os
 import stat
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from agentrun.errors import Rejected
 from agentrun.folders import is_program, which
 from agentrun.network.rules import NetworkPolicy
 from agentrun.plugin import private
-from agentrun.redact import Redactor, names_a_secret
 from agentrun.request import Request
 from agentrun.runner import layout, toolchains
 from agentrun.runner.environment import chosen_variables, sandbox_variables
@@ -24,6 +24,9 @@ from agentrun.sandbox import choose
 from agentrun.sandbox.git import GitGuard
 from agentrun.sandbox.policy import Access, Policy
 from agentrun.sandbox.process import Process, Sandbox
+
+if TYPE_CHECKING:
+    from agentrun.redact import Redactor
 
 
 class Surroundings:
@@ -38,7 +41,12 @@ class Surroundings:
         #: Where agentrun itself looks for keys, base URLs, and proxy and CA settings.
         self.outer = {**environ, **self.passed}
         self.chosen = chosen_variables(request, environ, self.passed, self.private)
-        self.redactor = Redactor(
+
+    @cached_property
+    def redactor(self) -> "Redactor":
+        from agentrun.redact import Redactor, names_a_secret
+
+        return Redactor(
             [value for name, value in self.outer.items() if name in self.private.keys]
             + [value for name, value in self.chosen.items() if names_a_secret(name)]
         )
@@ -132,7 +140,7 @@ class Enclosure:
         self._cleanup.callback(git.close)
         places = [around.chosen.get(name, "") for name in ("PATH", *toolchains.PLACES)]
         shown = filter(os.path.isabs, os.pathsep.join(places).split(os.pathsep))
-        needs = replace(needs, shown=(*needs.shown, *shown))
+        needs = needs._replace(shown=(*needs.shown, *shown))
         policy = layout.build_policy(
             request, around.cwd, around.environ, self.scratch, around.private, needs, git
         )

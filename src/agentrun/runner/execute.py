@@ -3,21 +3,23 @@
 import selectors
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from agentrun.cancel import Flag
 from agentrun.errors import Rejected
-from agentrun.events import Event, Notice
 from agentrun.request import Request
 from agentrun.runner.enclosure import Enclosure, Surroundings
 from agentrun.runner.layout import Needs
 from agentrun.runner.services import Services
 from agentrun.runner.stopping import TICK_S, Stopper
 
+if TYPE_CHECKING:
+    from agentrun.events import Event
 
-@dataclass(frozen=True)
-class Executed:
+Emit = Callable[["Event"], None]
+
+
+class Executed(NamedTuple):
     #: The command's own; 128 + N if signal N ended it.
     exit_code: int
     status: Literal["finished", "failed", "timeout", "interrupted"]
@@ -37,12 +39,9 @@ class Command:
         self.enclosure = Enclosure(self.around, cleanup, Needs(program=self.around.find(argv[0])))
         self.env = self.enclosure.env
 
-    def perform(
-        self, stdio: Sequence[int], emit: Callable[[Event], None], cancel: Flag
-    ) -> Executed:
+    def perform(self, stdio: Sequence[int], emit: Emit, cancel: Flag) -> Executed:
         """`emit` is called from another thread too."""
-        for message in self.enclosure.warnings:
-            emit(Notice(message=message))
+        _warn(emit, self.enclosure.warnings)
         process = self.enclosure.start(self.argv, self.env, stdio)
         stopper = Stopper(process, cancel, self.around.request.timeout)
         services = Services(process.listeners, self.enclosure.network, self.around.outer, emit)
@@ -63,10 +62,16 @@ class Command:
                     services.start()
         code = process.finish()
         services.close()
-        for message in self.enclosure.disarm():
-            emit(Notice(message=message))
+        _warn(emit, self.enclosure.disarm())
         if services.error:
-            emit(Notice(message=f"the proxy broke: {services.error!r}"))
+            _warn(emit, [f"the proxy broke: {services.error!r}"])
         if stopper.interrupted or stopper.timed_out:
             return Executed(code, "interrupted" if stopper.interrupted else "timeout")
         return Executed(code, "failed" if code else "finished")
+
+
+def _warn(emit: Emit, messages: Sequence[str]) -> None:
+    for message in messages:
+        from agentrun.events import Notice  # most commands have no event
+
+        emit(Notice(message=message))

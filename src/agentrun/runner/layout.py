@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from agentrun import locations
 from agentrun.errors import Rejected
@@ -29,8 +29,7 @@ _HIDDEN = ("/tmp", "/var/tmp", "/run", "/var/run")
 _KERNEL = ("/proc", "/sys")
 
 
-@dataclass(frozen=True)
-class Needs:
+class Needs(NamedTuple):
     """What a caller adds to the user's options."""
 
     #: Programs, folders of programs, and files that tools must read, even in a hidden folder.

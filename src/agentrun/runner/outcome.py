@@ -3,19 +3,18 @@
 import signal
 from typing import TYPE_CHECKING, NamedTuple
 
-from agentrun.events import Status
-from agentrun.plugin import Failure
-
 if TYPE_CHECKING:
+    from agentrun.events import Status
     from agentrun.gateway.server import Report
+    from agentrun.plugin import Failure
 
 _EXIT_CODES = {"finished": 0, "failed": 1, "rejected": 2, "timeout": 3, "limit": 4}
 
 
 class Outcome(NamedTuple):
-    status: Status
+    status: "Status"
     detail: str = ""
-    failure: Failure | None = None
+    failure: "Failure | None" = None
 
 
 def weigh(
@@ -23,8 +22,8 @@ def weigh(
     interrupted: int | None,
     timed_out: str | None,
     report: "Report | None",
-    own_fault: Failure | None,
-    verdict: Failure | None,
+    own_fault: "Failure | None",
+    verdict: "Failure | None",
     limit: str | None = None,
 ) -> Outcome:
     """`verdict` and `limit` are the adapter's. The gateway saw the statuses, so it goes first."""
@@ -45,5 +44,5 @@ def interruption(signum: int) -> str:
     return f"interrupted by {signal.Signals(signum).name}"
 
 
-def exit_code(status: Status, signum: int | None = None) -> int:
+def exit_code(status: "Status", signum: int | None = None) -> int:
     return 128 + (signum or signal.SIGINT) if status == "interrupted" else _EXIT_CODES[status]

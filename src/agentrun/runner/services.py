@@ -11,11 +11,11 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from agentrun.events import Event
 from agentrun.network.rules import NetworkPolicy
 from agentrun.sandbox.process import Listeners
 
 if TYPE_CHECKING:
+    from agentrun.events import Event
     from agentrun.gateway.server import Gateway
     from agentrun.gateway.spec import GatewaySpec
     from agentrun.network.proxy import Proxy
@@ -27,7 +27,7 @@ class Services:
         listeners: Listeners,
         network: NetworkPolicy,
         environ: Mapping[str, str],
-        emit: Callable[[Event], None],
+        emit: Callable[["Event"], None],
         spec: "GatewaySpec | None" = None,
     ) -> None:
         self._listeners = listeners

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 
 from agentrun.errors import Rejected
 from agentrun.sandbox import mounts
-from agentrun.sandbox.netns import listen_inside
+from agentrun.sandbox.netns import listen_inside, load_setns
 from agentrun.sandbox.policy import Policy
 from agentrun.sandbox.process import Process, reap, spawn
 
@@ -53,6 +53,7 @@ class Bubblewrap:
                 command = [self._program, "--args", "5", "/bin/sh", "-c", _INIT, "agentrun", *argv]
                 ends = (*stdio[:2], theirs.fileno(), theirs.fileno(), stdio[2], args.fileno())
                 warden = spawn(command, {}, ends)
+            load_setns()  # while bubblewrap mounts
             leader = _await_ready(line)
             listeners = listen_inside(leader, self.gateway_port, self.proxy_port, self._host_ports)
             line.sendall(b"\n")

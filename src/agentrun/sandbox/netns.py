@@ -6,6 +6,7 @@ can enter the user namespace that owns it, so a fork makes the sockets and hands
 
 import contextlib
 import fcntl
+import functools
 import os
 import socket
 from collections.abc import Callable, Sequence
@@ -39,7 +40,7 @@ def listen_inside(pid: int, gateway: int, proxy: int, host_ports: Sequence[int])
 
 
 def _sockets_in(pid: int, families: Sequence[int]) -> list[socket.socket]:
-    setns = _setns()
+    setns = load_setns()
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with ours, theirs:
         helper = os.fork()
@@ -77,7 +78,8 @@ def _enter(pid: int, setns: Callable[[int], None]) -> None:
     setns(network)
 
 
-def _setns() -> Callable[[int], None]:
+@functools.cache
+def load_setns() -> Callable[[int], None]:
     native: Callable[[int], None] | None = getattr(os, "setns", None)  # Python 3.12 and later
     if native:
         return native

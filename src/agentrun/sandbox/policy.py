@@ -6,7 +6,6 @@ path, the one with the longest path holds; among rules for one path, the last ki
 
 import enum
 import os
-from dataclasses import dataclass
 from functools import cached_property
 
 from agentrun.folders import within
@@ -23,19 +22,33 @@ class Access(enum.IntEnum):
     DENIED = enum.auto()
 
 
-@dataclass(frozen=True, kw_only=True)
 class Policy:
-    cwd: str
-    #: The private HOME and temp dir on the host. Both are writable, whatever covers them.
-    home: str
-    tmp: str
-    hidden: tuple[str, ...] = ()
-    readable: tuple[str, ...] = ()
-    writable: tuple[str, ...] = ()
-    protected: tuple[str, ...] = ()
-    denied: tuple[str, ...] = ()
-    #: Symbolic links that lie in hidden folders, on the way to paths that are shown.
-    links: tuple[str, ...] = ()
+    """Never changed. It is no dataclass, since a plain command starts without importing those."""
+
+    def __init__(
+        self,
+        *,
+        cwd: str,
+        home: str,
+        tmp: str,
+        hidden: tuple[str, ...] = (),
+        readable: tuple[str, ...] = (),
+        writable: tuple[str, ...] = (),
+        protected: tuple[str, ...] = (),
+        denied: tuple[str, ...] = (),
+        links: tuple[str, ...] = (),
+    ) -> None:
+        self.cwd = cwd
+        #: The private HOME and temp dir on the host. Both are writable, whatever covers them.
+        self.home, self.tmp = home, tmp
+        self.hidden, self.readable, self.writable = hidden, readable, writable
+        self.protected, self.denied = protected, denied
+        #: Symbolic links that lie in hidden folders, on the way to paths that are shown.
+        self.links = links
+
+    def also_writable(self, *paths: str) -> "Policy":
+        given = {name: v for name, v in vars(self).items() if name not in ("rules", "pinned")}
+        return Policy(**given | {"writable": (*self.writable, *paths)})
 
     @cached_property
     def rules(self) -> dict[str, Access]:

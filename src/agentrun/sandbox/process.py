@@ -6,8 +6,7 @@ import os
 import signal
 import socket
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 _DEFAULT_SIGNALS = (
     signal.SIGINT,
@@ -20,14 +19,13 @@ _DEFAULT_SIGNALS = (
 )
 
 
-@dataclass
-class Listeners:
+class Listeners(NamedTuple):
     """Sockets that the process can connect to on its loopback, and that the host serves."""
 
     gateway: socket.socket
     proxy: socket.socket
     #: Each stands for the port of the host that has the same number.
-    host_ports: list[socket.socket] = field(default_factory=list)
+    host_ports: Sequence[socket.socket] = ()
 
     def close(self) -> None:
         for listener in (self.gateway, self.proxy, *self.host_ports):

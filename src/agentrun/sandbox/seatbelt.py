@@ -8,7 +8,6 @@ what they hold, and the narrower operations come last.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import PurePosixPath
 
 from agentrun.sandbox.policy import Access, Policy
@@ -115,7 +114,7 @@ def profile(policy: Policy, ports: Sequence[int]) -> str:
 
 def _render(policy: Policy, ports: Sequence[int]) -> tuple[str, dict[str, str]]:
     """The text, and the name of each path's parameter."""
-    policy = replace(policy, writable=(*policy.writable, policy.home, policy.tmp))
+    policy = policy.also_writable(policy.home, policy.tmp)
     parameters: dict[str, str] = {}
 
     def param(path: str) -> str:

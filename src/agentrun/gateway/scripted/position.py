@@ -7,12 +7,13 @@ shift the script: its steps are replayed against the calls that the request show
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import takewhile
 
 from agentrun.gateway.protocols.base import Call, Entry, Tool
 from agentrun.gateway.script import Billing, Fail, Say, Script, Step, Subagent, Wait
 from agentrun.gateway.scripted.tools import background_task, calls_for, last_call
+from agentrun.value import value
 
 _MARK = re.compile(r"\[script step (\d{1,9}(?:\.\d{1,9})*)\]")
 _SCRIPT_IN_ID = re.compile(r"scr([0-9a-f]{8})x")
@@ -23,7 +24,7 @@ _WAITING = Say("Waiting for the subagent.")
 _Numbered = tuple[str, Step]
 
 
-@dataclass(frozen=True, kw_only=True)
+@value(kw_only=True)
 class Move:
     #: The same for a retry, and different for every other call of the conversation.
     id: str
