@@ -96,6 +96,8 @@ def _help() -> str:
 def _repair_inheritance() -> None:
     """A caller may leave SIGCHLD ignored, which loses exit codes, or stdio closed."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
-        os.set_inheritable(descriptor, True)
-    os.close(descriptor)
+    for descriptor in range(3):
+        try:
+            os.fstat(descriptor)
+        except OSError:
+            os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
