@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import field, replace
 from typing import TypeVar
 
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 _N = TypeVar("_N", int, float)
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Counts:
     """What one or more model calls used. `input_tokens` leaves out the cached ones."""
 
@@ -49,7 +49,7 @@ class Counts:
         )
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Totals(Counts):
     """A sum of counts, with each model's share. A model with no name is `unknown`."""
 

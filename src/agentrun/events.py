@@ -10,7 +10,7 @@ from dataclasses import field
 from typing import Any, ClassVar, Literal
 
 from agentrun.counts import Counts, Totals
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 SCHEMA = 1
 
@@ -40,7 +40,7 @@ def _escape(match: re.Match[str]) -> str:
     return "\\ufffd" if 0xD800 <= code <= 0xDFFF else f"\\u{code:04x}"
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Event:
     type: ClassVar[str]
     time: str = field(default_factory=now, compare=False)
@@ -55,20 +55,20 @@ class Event:
         return plain
 
 
-@value()
+@valueclass()
 class NetworkSummary:
     mode: str
     allow: tuple[str, ...]
     enforced: bool
 
 
-@value()
+@valueclass()
 class AuthSummary:
     source: str
     shielded: bool
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Start(Event):
     type = "start"
     runtime: str
@@ -82,14 +82,14 @@ class Start(Event):
     auth: AuthSummary
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Prompt(Event):
     type = "prompt"
     text: str
     images: tuple[str, ...]
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class ToolStart(Event):
     type = "tool_start"
     id: str
@@ -98,7 +98,7 @@ class ToolStart(Event):
     summary: str
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Tool(Event):
     type = "tool"
     id: str
@@ -109,14 +109,14 @@ class Tool(Event):
     error: bool | None
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Text(Event):
     type = "text"
     parent: str | None
     text: str
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Usage(Counts, Event):
     type = "usage"
     parent: str | None
@@ -124,7 +124,7 @@ class Usage(Counts, Event):
     context_tokens: int | None
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class SubagentStart(Event):
     type = "subagent_start"
     id: str
@@ -135,7 +135,7 @@ class SubagentStart(Event):
     description: str
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class SubagentEnd(Event):
     type = "subagent_end"
     id: str
@@ -144,7 +144,7 @@ class SubagentEnd(Event):
     usage: Totals
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Network(Event):
     type = "network"
     host: str
@@ -153,7 +153,7 @@ class Network(Event):
     reason: Literal["not_allowed", "private_address"] | None
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class ModelCall(Counts, Event):
     type = "model_call"
     requested_model: str | None
@@ -162,13 +162,13 @@ class ModelCall(Counts, Event):
     duration_ms: int
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Notice(Event):
     type = "warning"
     message: str
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class End(Event):
     type = "end"
     status: Status

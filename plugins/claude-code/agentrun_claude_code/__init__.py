@@ -33,8 +33,17 @@ def agentrun_runtime() -> Runtime:
             )
         },
         options=frozenset(
-            {"model", "effort", "image", "resume", "no_subagents", "repo_instructions"}
-            | {"append_system_prompt", "mcp_config", "output_schema"}
+            {
+                "model",
+                "effort",
+                "image",
+                "resume",
+                "no_subagents",
+                "repo_instructions",
+                "append_system_prompt",
+                "mcp_config",
+                "output_schema",
+            }
         ),
         services=(ANTHROPIC,),
         login=LoginStore(

@@ -28,8 +28,17 @@ def agentrun_runtime() -> Runtime:
         help_homes=("DSH_HOME",),
         help_folders={"DSH_HOME": HOME},
         options=frozenset(
-            {"model", "effort", "image", "resume", "no_subagents", "repo_instructions"}
-            | {"append_system_prompt", "mcp_config", "output_schema"}
+            {
+                "model",
+                "effort",
+                "image",
+                "resume",
+                "no_subagents",
+                "repo_instructions",
+                "append_system_prompt",
+                "mcp_config",
+                "output_schema",
+            }
         ),
         services=(DEEPSEEK,),
         session_paths=(f"{HOME}/sessions", f"{HOME}/attachments"),

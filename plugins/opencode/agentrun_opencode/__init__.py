@@ -22,8 +22,17 @@ def agentrun_runtime() -> Runtime:
         },
         needs={"rg": "apt-get install ripgrep"},
         options=frozenset(
-            {"model", "effort", "image", "resume", "no_subagents", "repo_instructions"}
-            | {"append_system_prompt", "mcp_config", "output_schema"}
+            {
+                "model",
+                "effort",
+                "image",
+                "resume",
+                "no_subagents",
+                "repo_instructions",
+                "append_system_prompt",
+                "mcp_config",
+                "output_schema",
+            }
         ),
         services=(ANTHROPIC, OPENAI, GOOGLE, OPENROUTER, COMPATIBLE),
         prefixed_models=True,

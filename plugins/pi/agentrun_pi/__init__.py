@@ -34,8 +34,17 @@ def agentrun_runtime() -> Runtime:
             )
         },
         options=frozenset(
-            {"model", "effort", "image", "resume", "no_subagents", "repo_instructions"}
-            | {"append_system_prompt", "mcp_config", "output_schema"}
+            {
+                "model",
+                "effort",
+                "image",
+                "resume",
+                "no_subagents",
+                "repo_instructions",
+                "append_system_prompt",
+                "mcp_config",
+                "output_schema",
+            }
         ),
         services=(ANTHROPIC, OPENAI, GOOGLE, OPENROUTER, COMPATIBLE),
         prefixed_models=True,

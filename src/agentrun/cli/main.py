@@ -1,5 +1,7 @@
 """Finds the command that the first argument names. Any other word is a runtime or a profile."""
 
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -48,6 +50,8 @@ examples:
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     _repair_inheritance()
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    atexit.register(gc.freeze)  # nor is a last collection of any use
     try:
         return _dispatch(words)
     except Rejected as error:

@@ -8,10 +8,10 @@ from agentrun.cancel import Cancel
 from agentrun.events import Event
 from agentrun.runner.outbox import Item, Outbox, Output
 from agentrun.settings import Settings
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Progress(Event):
     """A step of an attempt, for a person who watches. It is no part of the event stream."""
 
@@ -29,7 +29,7 @@ class _Unread(Outbox):
             self.tap(items)
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Host:
     """It serves one delegation at a time. To stop many at once, give each `Cancel(shared)`."""
 

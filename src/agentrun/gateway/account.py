@@ -20,7 +20,7 @@ from agentrun.gateway.protocols.base import Reading
 from agentrun.gateway.receipt import Receipt, same_model
 from agentrun.gateway.spec import GatewaySpec
 from agentrun.plugin import Failure
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 #: The status of a call that was given up before any answer began.
 ABANDONED = 499
@@ -35,7 +35,7 @@ _NO_USAGE = Failure(
 _Share = tuple[str | None, Counts]
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Report:
     #: None if the gateway carried no call.
     usage: Totals | None

@@ -4,12 +4,12 @@ import re
 from urllib.parse import quote, urlsplit
 
 from agentrun.errors import Rejected
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 _AS_TYPED = "/%:@!$&'()*+,;=?"
 
 
-@value()
+@valueclass()
 class Address:
     tls: bool
     host: str

@@ -14,7 +14,7 @@ from agentrun.gateway.protocols.base import Json, Reading, object_at
 from agentrun.network.outbound import describe
 from agentrun.plugin import Failure, count, kind_of_status, number, objects, text
 from agentrun.terminal import one_line
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 #: A rate limit that lifts within this many seconds is waited out.
 LONG_RESET_S = 60
@@ -47,7 +47,7 @@ _FIXES = {
 _UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 
-@value()
+@valueclass()
 class Fault:
     failure: Failure
     #: Another try may succeed.

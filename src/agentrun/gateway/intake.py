@@ -12,7 +12,7 @@ from agentrun.gateway.front import Refusal
 from agentrun.gateway.protocols.base import Dialect, Json, Route
 from agentrun.gateway.spec import GatewaySpec
 from agentrun.gateway.upstream import Request
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 MAX_MODEL_NAME = 256
 
@@ -24,7 +24,7 @@ _WITHHELD_HEADERS = frozenset(
 _WITHHELD_PARAMETERS = ("key", "access_token", "$httpMethod", "_method")
 
 
-@value()
+@valueclass()
 class Call:
     #: Still without the real key.
     request: Request

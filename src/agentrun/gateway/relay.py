@@ -26,7 +26,7 @@ from agentrun.gateway.spec import Credential, GatewaySpec
 from agentrun.gateway.upstream import Response, Upstream
 from agentrun.network.http import Connection
 from agentrun.plugin import Failure
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 MAX_RETRIES = 3
 _MAX_ERROR_BYTES = 1 << 20
@@ -38,7 +38,7 @@ _END = h11.EndOfMessage()
 _NO_CREDENTIAL = Credential("authorization", "", "")
 
 
-@value()
+@valueclass()
 class Setup:
     """What all calls of a run share."""
 
@@ -51,7 +51,7 @@ class Setup:
     warn: Callable[[str], None]
 
 
-@value()
+@valueclass()
 class _Error:
     status: int
     headers: Mapping[str, str]

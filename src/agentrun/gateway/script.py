@@ -9,7 +9,7 @@ from agentrun.counts import Counts
 from agentrun.errors import Rejected, nearest
 from agentrun.plugin import count, number
 from agentrun.textfile import MIB, read_json, read_toml
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 MAX_SCRIPT_BYTES = 8 * MIB
 MAX_SUBAGENT_DEPTH = 8
@@ -20,7 +20,7 @@ USAGE = Counts(input_tokens=120, output_tokens=30, cache_read_tokens=400, cache_
 Ending = Literal["cut", "error", "length"]
 
 
-@value()
+@valueclass()
 class Billing:
     """What an answer says of itself."""
 
@@ -29,39 +29,39 @@ class Billing:
     model: str | None = None
 
 
-@value()
+@valueclass()
 class Run:
     command: str
     billing: Billing = Billing()
 
 
-@value()
+@valueclass()
 class Write:
     path: str
     content: str
     billing: Billing = Billing()
 
 
-@value()
+@valueclass()
 class UseTool:
     name: str
     input: Mapping[str, Any] | str
     billing: Billing = Billing()
 
 
-@value()
+@valueclass()
 class Subagent:
     prompt: str
     steps: "tuple[Step, ...]"
     billing: Billing = Billing()
 
 
-@value()
+@valueclass()
 class Wait:
     seconds: float
 
 
-@value()
+@valueclass()
 class Fail:
     status: int
     retry_after: float | None = None
@@ -70,7 +70,7 @@ class Fail:
     times: int | None = None
 
 
-@value()
+@valueclass()
 class Say:
     text: str
     billing: Billing = Billing()
@@ -83,7 +83,7 @@ Action = Run | Write | UseTool | Subagent
 Step = Action | Wait | Fail | Say
 
 
-@value()
+@valueclass()
 class Script:
     steps: tuple[Step, ...]
     #: The model to answer as. None: the one that was asked for.

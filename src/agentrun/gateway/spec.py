@@ -5,20 +5,20 @@ from dataclasses import field
 from typing import TYPE_CHECKING
 
 from agentrun.plugin import Service
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 if TYPE_CHECKING:
     from agentrun.gateway.script import Script
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Limits:
     max_turns: int | None = None
     max_tokens: int | None = None
     max_cost: float | None = None
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Capacity:
     """What the agent may make the gateway hold."""
 
@@ -28,7 +28,7 @@ class Capacity:
     connections: int = 128
 
 
-@value()
+@valueclass()
 class Credential:
     """The real secret, and the header that carries it."""
 
@@ -37,7 +37,7 @@ class Credential:
     secret: str = field(repr=False)
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class GatewaySpec:
     service: Service
     #: Where calls go, in the form that the service's SDK takes.

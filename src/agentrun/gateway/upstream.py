@@ -5,10 +5,10 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import field
 from typing import Protocol
 
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 
-@value()
+@valueclass()
 class Request:
     method: str
     #: Below the base URL.
@@ -19,7 +19,7 @@ class Request:
     body: bytes = field(default=b"", repr=False)
 
 
-@value()
+@valueclass()
 class Response:
     status: int
     #: With names in lower case, and nothing about framing or coding.

@@ -23,7 +23,7 @@ from agentrun.network.outbound import Outbound, describe
 from agentrun.network.rules import NetworkPolicy
 from agentrun.network.sockets import ready, receive, send
 from agentrun.network.tunnel import Tunnels
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 _MAX_REFUSING = 16  # past the limit, this many are told why; the rest are only closed
 _REFUSAL_WAIT_S = 1.0
@@ -38,7 +38,7 @@ def _affordable_connections() -> int:
     return 512 if descriptors == resource.RLIM_INFINITY else min(512, descriptors // 4)
 
 
-@value()
+@valueclass()
 class Limits:
     connections: int = field(default_factory=_affordable_connections)
     handshake_s: float = 30.0

@@ -16,7 +16,7 @@ from agentrun.network import socks
 from agentrun.network.hosts import address_of, authority, is_loopback, split_authority
 from agentrun.network.http import MAX_HEAD_BYTES, Headers
 from agentrun.network.sockets import receive, send
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 _DEFAULT_PORTS = {"http": 80, "socks5": 1080, "socks5h": 1080}
 _URL = re.compile(r"(?:([A-Za-z][A-Za-z0-9]{0,9})://)?(?:(.*)@)?([^/@]*)/?", re.DOTALL)
@@ -26,7 +26,7 @@ class UpstreamError(OSError):
     """The caller's proxy cannot be used, or would not connect us."""
 
 
-@value()
+@valueclass()
 class Upstream:
     variable: str
     scheme: str

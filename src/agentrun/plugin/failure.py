@@ -3,14 +3,14 @@
 from typing import Literal
 
 from agentrun.plugin.invocation import Exit
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 FailureKind = Literal[
     "auth", "quota", "model", "network", "sandbox", "incompatible", "protocol", "output", "agent"
 ]
 
 
-@value()
+@valueclass()
 class Failure:
     kind: FailureKind
     detail: str
@@ -34,5 +34,5 @@ def unfinished(name: str, exit: Exit) -> Failure:
 
 
 def failed(detail: str, status: int | None = None) -> Failure:
-    """For a failure that the stream tells of, with the model service's HTTP status if it has one."""
+    """For a failure that the stream tells of, with the service's HTTP status if it has one."""
     return Failure(kind_of_status(status) if status and status >= 400 else "agent", detail)

@@ -6,10 +6,10 @@ from typing import Any
 
 from agentrun.plugin.records import Limit
 from agentrun.plugin.service import Key, Service
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 
-@value()
+@valueclass()
 class Image:
     media_type: str
     data: bytes = field(repr=False)
@@ -26,7 +26,7 @@ class Image:
         return binascii.b2a_base64(self.data, newline=False).decode()
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class McpServer:
     """A server that is started by `command`, or else reached at `url`."""
 
@@ -37,7 +37,7 @@ class McpServer:
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Endpoint:
     """The gateway as the agent sees it."""
 
@@ -50,7 +50,7 @@ class Endpoint:
     key: Key
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Invocation:
     """One run. The host has checked it all, and that the runtime supports each option set."""
 
@@ -94,7 +94,7 @@ class Invocation:
         )
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Launch:
     """A process as data. The host performs it."""
 
@@ -110,7 +110,7 @@ class Launch:
     keep_input_open: bool = False
 
 
-@value()
+@valueclass()
 class Exit:
     """How the process ended."""
 

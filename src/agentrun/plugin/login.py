@@ -14,10 +14,10 @@ from typing import Any
 from agentrun.plugin.records import Limit
 from agentrun.plugin.runtime import Json
 from agentrun.plugin.service import Service
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 
-@value()
+@valueclass()
 class Token:
     access: str = field(repr=False)
     refresh: str = field(default="", repr=False)
@@ -27,7 +27,7 @@ class Token:
     facts: Json = field(default_factory=dict)
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Refresh:
     """A run of the CLI that refreshes a login with under five minutes left, and calls no model.
 
@@ -43,7 +43,7 @@ class Refresh:
     busy: str | None = None
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Login:
     """One kind of entry in a CLI's login file."""
 

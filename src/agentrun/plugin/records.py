@@ -6,19 +6,19 @@
 from typing import Literal
 
 from agentrun.counts import Counts
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 Limit = Literal["max_turns", "max_tokens", "max_cost"]
 
 
-@value()
+@valueclass()
 class Session:
     """The id under which the runtime can resume this conversation."""
 
     id: str
 
 
-@value()
+@valueclass()
 class Said:
     """One whole message."""
 
@@ -26,7 +26,7 @@ class Said:
     parent: str | None = None
 
 
-@value()
+@valueclass()
 class ToolStarted:
     """A tool call. The host builds its summary as `label: subject`."""
 
@@ -41,7 +41,7 @@ class ToolStarted:
     parent: str | None = None
 
 
-@value()
+@valueclass()
 class ToolEnded:
     id: str
     #: None where the runtime does not show it.
@@ -49,7 +49,7 @@ class ToolEnded:
     denied: bool = False
 
 
-@value()
+@valueclass()
 class Used:
     """Tokens that no earlier record told of or, if `cumulative`, the session's running total."""
 
@@ -60,7 +60,7 @@ class Used:
     cumulative: bool = False
 
 
-@value()
+@valueclass()
 class SubagentStarted:
     id: str
     kind: str
@@ -69,7 +69,7 @@ class SubagentStarted:
     parent: str | None = None
 
 
-@value()
+@valueclass()
 class SubagentEnded:
     id: str
     failed: bool = False
@@ -77,26 +77,26 @@ class SubagentEnded:
     duration_ms: int | None = None
 
 
-@value()
+@valueclass()
 class Busy:
     """Whether tools may be running that the stream does not show. While so, it is not idle."""
 
     busy: bool
 
 
-@value()
+@valueclass()
 class Warned:
     message: str
 
 
-@value()
+@valueclass()
 class LimitReached:
     """One of the invocation's `limits` has kept the runtime from a call. It ends by itself."""
 
     limit: Limit
 
 
-@value()
+@valueclass()
 class Done:
     """The runtime has had its last word, good or bad. If it then hangs, the host ends it."""
 
@@ -104,14 +104,14 @@ class Done:
     result: str | None = None
 
 
-@value()
+@valueclass()
 class Send:
     """Write this to the runtime's stdin, as one line of JSON."""
 
     message: object
 
 
-@value()
+@valueclass()
 class CloseInput:
     """Close the runtime's stdin, once all that was sent is written."""
 

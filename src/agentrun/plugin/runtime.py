@@ -9,7 +9,7 @@ from agentrun.plugin.failure import Failure
 from agentrun.plugin.invocation import Exit, Invocation, Launch
 from agentrun.plugin.records import Record
 from agentrun.plugin.service import Service
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 if TYPE_CHECKING:
     from agentrun.plugin.login import Login
@@ -72,7 +72,7 @@ class LoginStore(NamedTuple):
         return os.path.join(moved, os.path.basename(self.file)), moved
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Runtime:
     name: str
     #: The program to find on PATH. None takes it from the first of the runtime args.

@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 ProtocolName = Literal["messages", "responses", "chat", "gemini"]
 
 
-@value()
+@valueclass()
 class Key:
     """A variable that may hold the user's key, and the header that carries it to the service."""
 
@@ -16,7 +16,7 @@ class Key:
     prefix: str = "Bearer "
 
 
-@value()
+@valueclass()
 class Service:
     """One model API. Base URLs have the form that the service's own SDK takes."""
 

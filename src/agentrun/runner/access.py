@@ -16,7 +16,7 @@ from agentrun.locations import user_home
 from agentrun.plugin import Endpoint, Key, Limit, LoginStore, Runtime, Service
 from agentrun.request import OPTIONS, Request
 from agentrun.sandbox import policy
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 if TYPE_CHECKING:
     from agentrun.gateway.script import Script
@@ -28,7 +28,7 @@ _NEED_GATEWAY = ("base_url", "script", *_LIMITS)
 _URL = re.compile(r"https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:(?P<port>\d{1,5}))?(/[!$-;=@-~]*)?", re.I)
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Route:
     """The way through the gateway."""
 
@@ -46,7 +46,7 @@ class Route:
         )
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Access:
     #: `key`, `login`, `script`, or `none` where agentrun knows of no credential.
     source: str

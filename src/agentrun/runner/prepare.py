@@ -68,7 +68,7 @@ class Prepared:
                 prompt=self.prompt,
                 cwd=around.cwd,
                 home=sandbox.home,
-                endpoint=access.route and access.route.endpoint(sandbox.gateway_port),
+                endpoint=access.route.endpoint(sandbox.gateway_port) if access.route else None,
                 login=access.signed_in_at,
                 limits=access.limits,
                 model=access.model,

@@ -48,7 +48,8 @@ class Policy:
 
     def also_writable(self, *paths: str) -> "Policy":
         given = {name: v for name, v in vars(self).items() if name not in ("rules", "pinned")}
-        return Policy(**given | {"writable": (*self.writable, *paths)})
+        given["writable"] = (*self.writable, *paths)
+        return Policy(**given)
 
     @cached_property
     def rules(self) -> dict[str, Access]:

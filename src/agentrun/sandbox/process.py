@@ -107,7 +107,7 @@ def spawn(argv: Sequence[str], env: Mapping[str, str], descriptors: Sequence[int
 
 
 def output_of(argv: Sequence[str], env: Mapping[str, str], seconds: float = 30) -> bytes:
-    """A short program's stdout, or nothing. `subprocess` would cost more to import than this runs."""
+    """A short program's stdout, or nothing. Importing `subprocess` would take longer."""
     ours, theirs = socket.socketpair()
     with ours, open(os.devnull, "r+b") as null:
         with theirs:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
 from agentrun.plugin import Counts, objects, text
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 Json = dict[str, Any]
 
@@ -23,7 +23,7 @@ Route = Literal["answer", "count", "models"]
 NAME = r"[A-Za-z0-9][A-Za-z0-9._@-]{0,199}"
 
 
-@value()
+@valueclass()
 class Tool:
     """A tool that the agent offers to run itself."""
 
@@ -44,7 +44,7 @@ class Tool:
 TOOL_SEARCH = Tool("tool_search", namespace="built in")
 
 
-@value()
+@valueclass()
 class Entry:
     """One thing in a conversation. `said` is an answer that called no tool."""
 
@@ -55,7 +55,7 @@ class Entry:
     error: bool = False
 
 
-@value()
+@valueclass()
 class Call:
     tool: Tool
     input: Mapping[str, Any] | str
@@ -65,7 +65,7 @@ class Call:
         return self.input if isinstance(self.input, str) else json.dumps(self.input)
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Reply:
     """One answer of the scripted model: a tool call if there is one, else the text."""
 

@@ -13,7 +13,7 @@ from itertools import takewhile
 from agentrun.gateway.protocols.base import Call, Entry, Tool
 from agentrun.gateway.script import Billing, Fail, Say, Script, Step, Subagent, Wait
 from agentrun.gateway.scripted.tools import background_task, calls_for, last_call
-from agentrun.value import value
+from agentrun.valueclass import valueclass
 
 _MARK = re.compile(r"\[script step (\d{1,9}(?:\.\d{1,9})*)\]")
 _SCRIPT_IN_ID = re.compile(r"scr([0-9a-f]{8})x")
@@ -24,7 +24,7 @@ _WAITING = Say("Waiting for the subagent.")
 _Numbered = tuple[str, Step]
 
 
-@value(kw_only=True)
+@valueclass(kw_only=True)
 class Move:
     #: The same for a retry, and different for every other call of the conversation.
     id: str

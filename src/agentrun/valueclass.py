@@ -1,4 +1,4 @@
-"""`@value`: a frozen dataclass that is cheap, for the classes that every run defines.
+"""`@valueclass`: a frozen dataclass that is cheap, for the classes that every run defines.
 
 `dataclass(frozen=True)` compiles six methods for each class, which came to nearly half of
 agentrun's start-up. This compiles `__init__` and shares the rest. It is the type checker that
@@ -13,7 +13,7 @@ _T = TypeVar("_T")
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
-def value(*, kw_only: bool = False) -> Callable[[type[_T]], type[_T]]:
+def valueclass(*, kw_only: bool = False) -> Callable[[type[_T]], type[_T]]:
     def decorate(cls: Any) -> Any:
         cls.__doc__ = cls.__doc__ or cls.__name__  # or `dataclass` works out a signature for it
         cls.__repr__, cls.__eq__, cls.__hash__ = _repr, _eq, _hash
