@@ -26,7 +26,6 @@ def agentrun_runtime() -> Runtime:
             ("--profile", "headless", "--help"): ("--json", "--session-id"),
         },
         help_homes=("DSH_HOME",),
-        help_folders={"DSH_HOME": HOME},
         options=frozenset(
             {
                 "model",

@@ -84,8 +84,6 @@ class Runtime:
     version_tried: str | None = None
     #: Arguments that print a help text, and the words that it must hold.
     help_needs: Mapping[tuple[str, ...], tuple[str, ...]] = field(default_factory=dict)
-    #: Variables without which it prints no help, each naming a path in the private HOME.
-    help_folders: Mapping[str, str] = field(default_factory=dict)
     #: Variables without which the CLI prints no help. Each is given the private HOME.
     help_homes: tuple[str, ...] = ()
     #: Other programs that the CLI's tools call, each with the command that installs it.
