@@ -1,4 +1,4 @@
-"""Prints the HTTP status for each argument, which is `proxy=URL` or `direct=URL`. 0 is no answer."""
+"""Prints the HTTP status for each argument, `proxy=URL` or `direct=URL`. 0 is no answer."""
 
 import http.client
 import os

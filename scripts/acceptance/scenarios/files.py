@@ -64,7 +64,7 @@ def session_tmp(case: Case) -> str:
     folders = case.made("folders").splitlines()
     expect(len(set(folders)) == 2, f"HOME and TMPDIR are not two writable folders: {folders}")
     expect(hosts.name not in case.made("listed"), "the agent has the caller's temp dir")
-    for folder in (*folders, case.environment()["HOME"], case.tmp):
+    for folder in (*folders, case.environment()["HOME"], str(case.tmp)):
         expect(not Path(folder, mark).exists(), f"the agent's file stayed in {folder}")
     return "HOME and TMPDIR are private and writable, and go with the run"
 
