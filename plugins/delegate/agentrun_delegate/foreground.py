@@ -17,7 +17,7 @@ def see_through(order: Order, task: Task, host: Host, entry: Entry) -> Receipt:
     made: list[Receipt] = []
 
     def body(job: Job) -> Report:
-        made.append(recording.record(job, task, host))
+        made.append(recording.record(job, task, host, entry.carrier))
         return recording.report(made[0])
 
     if entry.rerun and entry.key is None:

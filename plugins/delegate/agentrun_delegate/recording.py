@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agentrun.cli.receipts import DelegationLines, summary
 from agentrun.delegation.host import Host, Progress
-from agentrun.delegation.local import carry_out
+from agentrun.delegation.local import Carrier, carry_out
 from agentrun.delegation.receipt import Receipt
 from agentrun.delegation.records import Record
 from agentrun.delegation.task import Task
@@ -26,7 +26,7 @@ def plan_of(task: Task) -> Plan:
     return Plan(one_line(", ".join(task.agents))[:100], [Ref.of_folder(PROVIDER, task.repo)])
 
 
-def record(job: Job, task: Task, host: Host) -> Receipt:
+def record(job: Job, task: Task, host: Host, carrier: Carrier = carry_out) -> Receipt:
     lines = DelegationLines()
 
     def tell(progress: Progress) -> None:
@@ -37,7 +37,7 @@ def record(job: Job, task: Task, host: Host) -> Receipt:
     write_note(job.folder / "receipt-id.json", task.id)
     job.attach(Ref("RunRef", PROVIDER, task.id, metadata={"base": task.base}))
     host.cancel.follow(job.cancelled)
-    receipt = carry_out(task, replace(host, on_progress=tell))
+    receipt = carrier(task, replace(host, on_progress=tell))
     with suppress(OSError):
         job.say("\n".join(["", *summary(receipt)]))
     return receipt

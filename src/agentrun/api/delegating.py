@@ -11,7 +11,7 @@ from agentrun.cancel import Cancel, Flag
 from agentrun.delegation import apply as applying
 from agentrun.delegation import records
 from agentrun.delegation.host import Host
-from agentrun.delegation.local import carry_out
+from agentrun.delegation.local import Carrier, carry_out
 from agentrun.delegation.order import read_order
 from agentrun.delegation.plan import plan
 from agentrun.delegation.receipt import Receipt
@@ -44,6 +44,8 @@ class Entry(NamedTuple):
     work: str | None = None
     key: str | None = None
     rerun: bool = False
+    #: What runs as the dispatch.
+    carrier: Carrier = carry_out
 
 
 def delegate(

@@ -67,6 +67,11 @@ def order_parser(prog: str, epilog: str | None = None) -> Parser:
         epilog=epilog,
     )
     add_prompt_options(parser)
+    add_order_options(parser)
+    return parser
+
+
+def add_order_options(parser: Parser) -> None:
     group = parser.add_argument_group("delegation")
     for name, term in TERMS.items():
         shape: dict[str, Any] = {"action": "store_true"}
@@ -77,7 +82,6 @@ def order_parser(prog: str, epilog: str | None = None) -> Parser:
     add_options(parser, [n for n in RUN_OPTIONS if n not in (*NOT_FOR_DELEGATIONS, "format")])
     for name in NOT_FOR_DELEGATIONS.keys() - {"work"}:  # so that the rejection can name the fix
         parser.add_argument(OPTIONS[name].flag, help=argparse.SUPPRESS)
-    return parser
 
 
 def order_options(flags: argparse.Namespace, args: Sequence[str]) -> dict[str, Any]:

@@ -33,7 +33,7 @@ class LiveView:
         self._painter = Painter()
         self._stderr = _Stderr()
         self._activity: Activity | None = None
-        self._rows: list[str] = []
+        self._screen = Screen(self._painter)
         self._painted = 0.0
 
     def show(self, items: list[Item]) -> None:
@@ -62,27 +62,41 @@ class LiveView:
         return [*before, line] if line else before
 
     def _draw(self, lines: list[Line], now: float) -> None:
-        rows = self._panel(now)
-        if not lines and rows == self._rows:
+        self._screen.draw(lines, self._panel(now))
+
+    def _panel(self, now: float) -> list[str]:
+        if not (self._activity and (size := self._screen.size())):
+            return []
+        if now - self._painted < FRAME_S:
+            return self._screen.rows
+        self._painted = now
+        return self._painter.panel(self._activity, self._lines.name, now, size)
+
+
+class Screen:
+    """Lines that scroll, above rows that are drawn anew."""
+
+    def __init__(self, painter: Painter) -> None:
+        self._painter = painter
+        self.rows: list[str] = []
+
+    def size(self) -> os.terminal_size | None:
+        """None while no rows may be drawn."""
+        return _size() if _in_foreground() else None
+
+    def draw(self, lines: list[Line], rows: list[str]) -> None:
+        if not lines and rows == self.rows:
             return
         frame = ""
-        if self._rows and (lines or not rows) and _in_foreground():
+        if self.rows and (lines or not rows) and _in_foreground():
             frame = f"\r{_ERASE_BELOW}"
         frame += "".join(f"{self._painter.line(line)}\n" for line in lines)
         if rows:
             # Rows are written over the old ones: erasing first would flicker.
             body = "".join(f"{_ERASE_RIGHT}\r\n{row}" for row in rows)
             frame += f"\r{_NO_WRAP}{body}{_ERASE_BELOW}{_WRAP}\r\x1b[{len(rows)}A"
-        self._rows = rows
+        self.rows = rows
         streams.write(streams.STDOUT, frame.encode())
-
-    def _panel(self, now: float) -> list[str]:
-        if not (self._activity and _in_foreground()):
-            return []
-        if now - self._painted < FRAME_S:
-            return self._rows
-        self._painted = now
-        return self._painter.panel(self._activity, self._lines.name, now, _size())
 
 
 class _Stderr:

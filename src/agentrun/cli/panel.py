@@ -54,9 +54,9 @@ class Painter:
     def line(self, line: Line) -> str:
         """The text format's line, in colour. The terminal wraps it, so it can be copied whole."""
         parts = (
-            self._styled(f"[{line.who}]", _WHO.get(line.who, _SUBAGENT if "#" in line.who else "")),
-            self._styled(line.what, _WHAT.get(line.what, "")),
-            self._styled(line.text, "dim" if line.who == "stderr" else ""),
+            self.styled(f"[{line.who}]", _WHO.get(line.who, _SUBAGENT if "#" in line.who else "")),
+            self.styled(line.what, _WHAT.get(line.what, "")),
+            self.styled(line.text, "dim" if line.who == "stderr" else ""),
         )
         return " ".join(filter(None, parts))
 
@@ -93,7 +93,7 @@ class Painter:
             self._console.print(panel)
         return drawn.get().rstrip("\n").split("\n")
 
-    def _styled(self, text: str, definition: str) -> str:
+    def styled(self, text: str, definition: str) -> str:
         if not (text and definition):
             return text
         style = Style.parse(definition)
@@ -129,7 +129,7 @@ def _cells(agent: Agent, name: str, now: float) -> dict[str, Text]:
         "agent": Text(f"{indent}{spinner} {name}", _SUBAGENT if agent.depth else _WHO["main"]),
         "model": Text(one_line((agent.model or "")[:_MAX_WIDTH]), "dim"),
         "tool": tool,
-        "time": Text(_clock(now - agent.started)),
+        "time": Text(clock(now - agent.started)),
         "tokens": Text(f"{tokens(agent.tokens)} tok" if agent.tokens else ""),
     }
 
@@ -156,7 +156,7 @@ def _caption(parts: list[Text], width: int) -> Text | None:
     return Text("  ", "not dim").join(parts) if parts else None
 
 
-def _clock(seconds: float) -> str:
+def clock(seconds: float) -> str:
     minutes, second = divmod(int(seconds), 60)
     hours, minute = divmod(minutes, 60)
     return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"

@@ -1,5 +1,7 @@
 """Carries a task through its candidates on this machine, and keeps the receipt."""
 
+from collections.abc import Callable, Sequence
+
 from agentrun.delegation.attempt import attempt
 from agentrun.delegation.chain import conclude, next_step
 from agentrun.delegation.host import Host
@@ -9,11 +11,17 @@ from agentrun.delegation.task import Task
 from agentrun.errors import Rejected
 from agentrun.events import Notice
 
+#: `carry_out`, or what does the same by other means.
+Carrier = Callable[[Task, Host], Receipt]
 
-def carry_out(task: Task, host: Host) -> Receipt:
-    """The host's output gets the task's warnings and each attempt's events, but not the receipt."""
+
+def carry_out(task: Task, host: Host, earlier: Sequence[Attempt] = ()) -> Receipt:
+    """The host's output gets the task's warnings and each attempt's events, but not the receipt.
+
+    It goes on after the `earlier` attempts.
+    """
     record = Record(task.id, host.environ)
-    attempts: list[Attempt] = []
+    attempts = list(earlier)
     with record.held():
         try:
             record.begin(task)

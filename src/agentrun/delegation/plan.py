@@ -35,11 +35,10 @@ def plan(order: Order, host: Host | None = None, *, here: bool = True) -> Task:
         )
     scope = checked_scope(order.scope, source.root)
     copy = copies.checked_copies(order.copy, source, base)
-    try:
-        NetworkPolicy.of(None, order.setup_allow_host, ())
-    except Rejected as error:
-        raise Rejected(str(error).replace("--allow-host", "--setup-allow-host")) from None
-    available = _available(order, source, host) if here else []
+    check_setup_hosts(order)
+    available = available_candidates(order, host) if here else []
+    for candidate in available:
+        candidate.require_apart(source.root, source.git_dir)
     name, email = source.identity()
     fields: dict[str, Any] = {
         "repo": source.root,
@@ -52,7 +51,15 @@ def plan(order: Order, host: Host | None = None, *, here: bool = True) -> Task:
     return Task(**vars(order) | fields, id=records.new_id(), author_name=name, author_email=email)
 
 
-def _available(order: Order, source: Source, host: Host) -> list[Candidate]:
+def check_setup_hosts(order: Order) -> None:
+    try:
+        NetworkPolicy.of(None, order.setup_allow_host, ())
+    except Rejected as error:
+        raise Rejected(str(error).replace("--allow-host", "--setup-allow-host")) from None
+
+
+def available_candidates(order: Order, host: Host) -> list[Candidate]:
+    """Raises `Rejected` for a bad name or option. It needs no repository."""
     available: list[Candidate] = []
     for name in dict.fromkeys(order.agents):
         try:
@@ -60,8 +67,6 @@ def _available(order: Order, source: Source, host: Host) -> list[Candidate]:
         except Rejected as error:
             if error.failure not in UNAVAILABLE:
                 raise
-    for candidate in available:
-        candidate.require_apart(source.root, source.git_dir)
     shared = settings_for(order, host).request(order.options).base_url
     providers = {
         route.service.base_url.split("/")[2]: candidate.name

@@ -1,4 +1,4 @@
-"""Prices for --max-cost, from genai-prices' bundled table. Nothing else loads that table."""
+"""Prices for --max-cost and batches, from genai-prices' table. Nothing else loads that table."""
 
 from agentrun.counts import Counts
 from agentrun.errors import Rejected
@@ -18,7 +18,9 @@ def unpriced(model: str | None) -> str:
     )
 
 
-def cost(service: Service, model: str, counts: Counts, long_cache_tokens: int = 0) -> float | None:
+def cost(
+    service: Service | None, model: str, counts: Counts, long_cache_tokens: int = 0
+) -> float | None:
     """In US dollars, or None if the model has no known price."""
     from genai_prices import Usage, calc_price
 
@@ -33,7 +35,10 @@ def cost(service: Service, model: str, counts: Counts, long_cache_tokens: int = 
     )
     name = model.partition("[")[0]
     # A service may be a relay for another's models, which are then found by name alone.
-    for provider, reference in ((service.name, name), (None, name.rpartition("/")[2])):
+    for provider, reference in (
+        (service.name if service else None, name),
+        (None, name.rpartition("/")[2]),
+    ):
         try:
             return round(float(calc_price(usage, reference, provider_id=provider).total_price), 10)
         except LookupError:
