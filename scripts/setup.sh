@@ -40,6 +40,8 @@ if [ "${1:-}" = tests ]; then
     need curl:curl fish:fish zsh:zsh perl:perl shellcheck:shellcheck
     python_environment --all-extras
     pypi_clis
+    need chromium:chromium
+    from_conda_forge temporal:temporalio-cli
 else
     python_environment --no-dev
 fi

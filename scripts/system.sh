@@ -43,3 +43,21 @@ need_uv() {
     new_venv .tools/uv
     .tools/uv/bin/pip install --quiet --disable-pip-version-check uv
 }
+
+# from_conda_forge PROGRAM:PACKAGE installs it into .tools/PROGRAM, linked from .tools/bin.
+from_conda_forge() {
+    local program=${1%%:*}
+    local create=(micromamba create --quiet --yes --prefix "$PWD/.tools/$program"
+        --override-channels --channel conda-forge "${1#*:}")
+    [ -x ".tools/bin/$program" ] && return
+    if [ ! -x ".tools/$program/bin/$program" ]; then
+        command -v micromamba >/dev/null || {
+            echo "Install micromamba or use conda in its place, run this, then try again: ${create[*]}" >&2
+            exit 1
+        }
+        echo "Installing ${1#*:} into .tools/$program" >&2
+        "${create[@]}" >&2
+    fi
+    mkdir -p .tools/bin
+    ln -sf "../$program/bin/$program" ".tools/bin/$program"
+}
