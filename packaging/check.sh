@@ -6,10 +6,12 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 usage="usage: check.sh COMMAND
   version        print the version
   name           print the binary's name for this platform
+  final          succeed, silently, only if the version is no pre-release
   tag TAG        the tag is v<version>
   sums DIR       SHA256SUMS lists every file in the folder, and each has its sum
   binary FILE    it is static, or signed, and prints its version
-  alpine FILE    it prints its version in Docker's alpine image"
+  alpine FILE    it prints its version in Docker's alpine image
+  image IMAGE    the runtime image prints its version"
 
 fail() {
     echo "check.sh: $*" >&2
@@ -69,10 +71,12 @@ absolute() { echo "$(cd "$(dirname "$1")" && pwd)/$(basename "$1")"; }
 case "${1:-}:$#" in
 version:1) echo "$version" ;;
 name:1) name ;;
+final:1) [[ $version =~ ^[0-9.]+(\.post[0-9]+)?$ ]] ;;
 tag:2) [ "$2" = "v$version" ] || fail "the tag is $2, but src/agentrun/version.py says $version; tag it v$version" ;;
 sums:2) sums "$2" ;;
 binary:2) binary "$(absolute "$2")" ;;
 alpine:2) prints_version docker run --rm --network none --volume "$(absolute "$2"):/agentrun:ro" alpine /agentrun ;;
+image:2) prints_version docker run --rm --network none "$2" ;;
 *)
     echo "$usage" >&2
     exit 2

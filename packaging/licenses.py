@@ -21,9 +21,9 @@ packaging/licenses.sh writes this file from uv.lock.
 _NATIVE = """\
 Also in this build
 
-The binary that was built with this copy also holds what follows. Its launcher is linked statically
-with {linked}, and can be built again from packaging/ in agentrun's source. Where a source package
-is named, `apt-get source NAME=VERSION` fetches it on the system that built the binary.
+The binary that was built with this copy also holds what follows. On Linux its launcher is linked
+statically with glibc and zlib, and can be built again from packaging/ in agentrun's source. A
+source package named below is that of the distribution in the SBOM: `apt-get source NAME=VERSION`.
 """
 
 
@@ -89,8 +89,7 @@ def main() -> None:
         check_licences(packages, POLICY["allowed"])
         native = notices.of_native(args.native)
         check_licences(native, POLICY["allowed"] + POLICY["allowed_native"])
-        linked = "glibc and zlib" if sys.platform == "linux" else "nothing else"
-        text += f"\n{'#' * 100}\n\n" + render(_NATIVE.format(linked=linked), packages + native)
+        text += f"\n{'#' * 100}\n\n" + render(_NATIVE, packages + native)
     if args.action != "check":
         args.file.write_bytes(text.encode())
     elif not args.file.exists() or args.file.read_text(encoding="utf-8") != text:

@@ -44,7 +44,7 @@ draft() {
     local early=false
     "$here/check.sh" tag "$1"
     "$here/check.sh" sums "$2"
-    [[ $version =~ ^[0-9.]+(\.post[0-9]+)?$ ]] || early=true
+    "$here/check.sh" final || early=true
     gh release create "$1" --draft --verify-tag --prerelease=$early --title "agentrun $version" \
         --generate-notes "$2"/*
 }

@@ -1,0 +1,79 @@
+name: CI
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+  schedule:
+    - cron: "17 5 * * *"
+  workflow_dispatch:
+  workflow_call:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ci-${{ github.workflow }}-${{ github.event_name }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  test:
+    # The same suite everywhere, so tests/sandbox runs under bubblewrap and under Seatbelt.
+    name: ${{ matrix.os }}, Python ${{ matrix.python }}
+    if: github.event_name != 'schedule'
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-24.04, macos-15]
+        python: ["3.11", "3.x"] # the oldest that is supported, and the newest
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          fetch-depth: 0 # a test installs from this clone by git
+          persist-credentials: false
+      - uses: actions/setup-python@v7
+        id: python
+        with:
+          python-version: ${{ matrix.python }}
+      - uses: ./.github/actions/sandbox
+      - uses: mamba-org/setup-micromamba@v3 # some tests need programs from conda-forge
+      - name: Choose the Python
+        run: echo "UV_PYTHON=$CHOSEN" >>"$GITHUB_ENV"
+        env:
+          CHOSEN: ${{ steps.python.outputs.python-path }}
+      - name: Test the sandbox
+        run: scripts/setup.sh tests && .venv/bin/pytest -q tests/sandbox
+      - name: Run all checks
+        run: scripts/test.sh --maxfail 20
+
+  package:
+    if: github.event_name != 'schedule'
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/sandbox
+      - run: packaging/build.sh
+      - run: packaging/test.sh
+
+  drift:
+    name: Acceptance with the newest CLIs
+    if: github.event_name == 'schedule' || (github.event_name == 'workflow_dispatch' && github.workflow == 'CI')
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/sandbox
+      - run: packaging/accept.sh --newest .venv/bin/agentrun --label newest
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v7
+        with:
+          name: acceptance-newest
+          path: accept-out
+          retention-days: 14

@@ -1,0 +1,65 @@
+# Gives a task to an agent on a stock GitHub runner. If the result passes your checks, it is pushed
+# as a branch. Copy this to .github/workflows/, fill in RELEASE, and add the secret ANTHROPIC_API_KEY.
+name: Delegate
+
+on:
+  workflow_dispatch:
+    inputs:
+      task:
+        description: What the agent is to do
+        required: true
+
+permissions: {}
+
+env:
+  # The address of an agentrun release's files.
+  RELEASE: https://github.com/OWNER/agentrun/releases/download/v0.1.0
+
+jobs:
+  delegate:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    permissions:
+      contents: write # for the last step alone: no other is given the token
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false # or the token would be in a file that the agent can read
+
+      - name: Let the sandbox start
+        run: |
+          sudo apt-get update && sudo apt-get install -y bubblewrap
+          sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+
+      - name: Install agentrun and Claude Code
+        shell: bash
+        run: |
+          curl -fsSL "$RELEASE/install.sh" | sudo sh -s -- --to /usr/local/bin
+          npm install --global @anthropic-ai/claude-code
+          agentrun doctor claude-code || true # for the log; the next step is what decides
+
+      - name: Delegate
+        shell: bash
+        env:
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }} # the agent gets a placeholder
+          TASK: ${{ inputs.task }} # as a variable, so that the shell never reads it as code
+        run: |
+          printf '%s' "$TASK" | agentrun delegate --agent claude-code \
+            --scope src/ --scope tests/ --check "make test" --repair 2 \
+            --timeout 1800 --max-cost 5 --format jsonl | tee "$RUNNER_TEMP/events.jsonl"
+
+      - name: Push the branch
+        shell: bash
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          branch=$(agentrun apply "$(tail -n 1 "$RUNNER_TEMP/events.jsonl" | jq -r .id)")
+          git -c credential.helper='!gh auth git-credential' push origin "$branch"
+          echo "The result is on the branch \`$branch\`." >>"$GITHUB_STEP_SUMMARY"
+
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v7
+        with:
+          name: events
+          path: ${{ runner.temp }}/events.jsonl
+          retention-days: 14
