@@ -42,6 +42,7 @@ if [ "${1:-}" = tests ]; then
     pypi_clis
     need chromium:chromium
     from_conda_forge temporal:temporalio-cli
+    need file:file jq:jq make:make
     from_conda_forge actionlint:actionlint
 elif [ "${1:-}" = binary ]; then # to test and accept a built agentrun
     python_environment

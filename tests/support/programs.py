@@ -6,7 +6,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
-AGENTRUN = str(Path(sys.executable).with_name("agentrun"))
+#: packaging/test.sh sets the variable, to put the binary through these tests.
+AGENTRUN = os.environ.get("TEST_AGENTRUN") or str(Path(sys.executable).with_name("agentrun"))
 PATH = os.pathsep.join(
     [str(TOOLS / "clis/node_modules/.bin"), str(TOOLS / "bin"), os.environ["PATH"]]
 )
