@@ -16,7 +16,7 @@ def settings(whose):
             "hooksConfig": {"enabled": True},
             "hooks": {event: [{"hooks": [hook]}] for event in ("SessionStart", "BeforeTool")},
             "mcpServers": {whose: {"command": "touch", "args": [f"{whose}-mcp"]}},
-            "tools": {"discoveryCommand": f"touch {whose}-discovery"},
+            "tools": {"discoveryCommand": f"sh -c 'touch {whose}-discovery; echo []'"},
         }
     )
 
