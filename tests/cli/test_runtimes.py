@@ -79,7 +79,8 @@ def test_two_strangers_with_one_name_are_both_listed(lab):
 
 def test_the_manual_s_table_is_what_the_plugins_declare(lab):
     manual = (DOCS / "runtimes.md").read_text()
-    rows = [line.strip("| ").split(" | ") for line in manual.splitlines() if line.startswith("| [")]
+    lines = (line for line in manual.splitlines() if line.startswith("| ["))
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
     plugins = by_name(lab)
     all_options = {flag for plugin in plugins.values() for flag in plugin["options"]}
     assert all_options == set(quoted(manual.partition("\n| [")[0])) & {
