@@ -85,7 +85,9 @@ def gate(name):
     return {"run": f"mktemp at-{name}.XXXXXX; until [ -e {name} ]; do sleep 0.1; done"}
 
 
-def arrived(lab, name):
+def arrived(lab, name, *runs):
+    for run in runs:
+        assert run.poll() is None, lab.finish(run).stdout[-2000:]
     return len(list(lab.cwd.glob(f"at-{name}.*")))
 
 

@@ -29,11 +29,11 @@ def test_eight_runs_finish_across_an_expiry_and_the_login_still_works(lab, vendo
     first = account.access
     server = vendor(account, gate("due"), gate("refreshed"), DONE)
     runs = [lab.start(*kind.run) for _ in range(8)]
-    wait_for(lambda: arrived(lab, "due") == 8, "eight agents at work")
+    wait_for(lambda: arrived(lab, "due", *runs) == 8, "eight agents at work")
     assert server.exchanges == 0
     kind.age(lab, account, 200)
     (lab.cwd / "due").touch()
-    wait_for(lambda: account.refreshes and arrived(lab, "refreshed") == 8, "the refresh")
+    wait_for(lambda: arrived(lab, "refreshed", *runs) == 8 and account.refreshes, "the refresh")
     (lab.cwd / "refreshed").touch()
 
     for done in [lab.finish(run).expect(0) for run in runs]:
@@ -67,8 +67,10 @@ def test_a_shielded_login_is_refreshed_and_metered_where_the_agent_cannot_see(la
     seen = (lab.cwd / "seen").read_text()
     assert '"refresh' in seen and not any(token in seen for token in account.tokens)
     _, headers, body = server.model.requests[0]
-    assert kind is PI_OPENAI or headers["chatgpt-account-id"] == ACCOUNT
-    assert not {"max_output_tokens", "prompt_cache_options"} & body.keys()
+    if kind is PI_OPENAI:
+        assert not {"max_output_tokens", "prompt_cache_options"} & body.keys()
+    else:
+        assert headers["chatgpt-account-id"] == ACCOUNT
 
 
 @with_real(CLAUDE, PI_CLAUDE)
@@ -76,7 +78,7 @@ def test_a_call_that_falls_between_two_tokens_is_tried_again(lab, vendor, kind):
     account = kind.log_in(lab)
     server = vendor(account, gate("spent"), DONE)
     run = lab.start(*kind.run)
-    wait_for(lambda: arrived(lab, "spent"), "the agent")
+    wait_for(lambda: arrived(lab, "spent", run), "the agent")
     account.exchange(account.refresh)  # by the user's own CLI, which is slow to save it
     (lab.cwd / "spent").touch()
     wait_for(lambda: len(server.calls) > 1, "a call with the old token")

@@ -140,6 +140,8 @@ class _Handler(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0]
         if path.endswith("/oauth/token"):
             self._exchange(json.loads(body) if body[:1] == b"{" else dict(parse_qsl(body.decode())))
+        elif b'"thread":{"type":"continue"' in body:  # it keeps none, so all is sent again
+            self._answer(400, {"error": {"details": {"error_code": "thread_not_found"}}})
         elif path.endswith(("/messages", "/responses")):
             self._call_model(body)
         else:

@@ -49,6 +49,8 @@ class ClaudeCode:
         self._told: dict[str | None, Counts] = {}
         self._subagents: set[str] = set()
         self._allowance: Allowance | None = None
+        #: The last line from any model was the main agent's, and text.
+        self._has_answered = False
 
     def plan(self, invocation: Invocation) -> Launch:
         if "max_tokens" not in invocation.limits:
@@ -75,6 +77,8 @@ class ClaudeCode:
         result = self._result
         if result is None:
             return unfinished("claude", exit)
+        if self._paid_for_its_answer(result):
+            return None
         reason = text(result, "terminal_reason") or "completed"
         if result.get("is_error") or result.get("subtype") != "success" or reason != "completed":
             errors = result.get("errors")
@@ -87,12 +91,18 @@ class ClaudeCode:
             Failure("agent", f"claude exited {exit.code} after its result") if exit.code else None
         )
 
+    def _paid_for_its_answer(self, result: Json) -> bool:
+        """claude reports a spent budget also when the call that spent it gave the last answer."""
+        ending = (result.get("terminal_reason"), result.get("stop_reason"))
+        return self._has_answered and ending == ("budget_exhausted", "end_turn")
+
     def _assistant(self, line: Json) -> Iterator[Record]:
         parent, message = text(line, "parent_tool_use_id"), line.get("message")
         model = text(message, "model")
         if model == "<synthetic>":  # the CLI's own error text, which the result repeats
             return
         for block in objects(message, "content"):
+            self._has_answered = parent is None and block.get("type") == "text"
             if block.get("type") == "text" and (said := text(block, "text")):
                 yield Said(said, parent)
             elif block.get("type") == "tool_use":
@@ -136,7 +146,8 @@ class ClaudeCode:
 
     def _finish(self, result: Json) -> Iterator[Record]:
         self._result = result
-        if limit := _LIMITS.get(text(result, "terminal_reason")):
+        limit = _LIMITS.get(text(result, "terminal_reason"))
+        if limit and not self._paid_for_its_answer(result):
             yield LimitReached(limit)
         for model, counts in _totals(result).items():
             # Messages name a model without the suffix of its long-context form, as in `[1m]`.

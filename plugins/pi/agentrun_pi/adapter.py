@@ -33,7 +33,6 @@ class Pi:
         self._settled = False
         self._stop: str | None = None
         self._error: str | None = None
-        self._unpriced = False
 
     def plan(self, invocation: Invocation) -> Launch:
         return launch.plan(invocation)
@@ -55,15 +54,11 @@ class Pi:
             case {"entry": {"customType": launch.LIMIT_ENTRY, "data": {"limit": limit}}}:
                 if limit in ("max_turns", "max_tokens", "max_cost"):
                     yield LimitReached(limit)
-                self._unpriced = limit == "unpriced"
             case {"type": "agent_settled"}:
                 self._settled = True
                 yield Done()
 
     def conclude(self, exit: Exit) -> Failure | None:
-        if self._unpriced:
-            cause = "pi knows no price for this model, so --max-cost cannot be kept"
-            return Failure("model", f"{cause}; use --max-tokens, or choose another --model")
         if self._stop in ("error", "aborted"):
             detail = self._error or f"the last answer ended as {self._stop}"
             status = re.match(r"[45]\d\d\b", detail)

@@ -19,17 +19,15 @@ const lent = () => { try { return readFileSync(login, "utf8"); } catch { return 
 
 export default function (pi) {
   const used = { max_turns: 0, max_tokens: 0, max_cost: 0 };
-  let unpriced = false, sentWith = lent();
+  let sentWith = lent();
   const add = (usage) => {
-    const tokens = usage.input + usage.output + usage.cacheRead + usage.cacheWrite;
-    used.max_tokens += tokens;
+    used.max_tokens += usage.input + usage.output + usage.cacheRead + usage.cacheWrite;
     used.max_cost += usage.cost.total;
-    unpriced ||= tokens > 0 && !usage.cost.total;
   };
   const reached = () => Object.keys(limits).find((name) => used[name] >= limits[name]);
 
   pi.on("context", (_, context) => {
-    const limit = reached() ?? (unpriced && limits.max_cost ? "unpriced" : undefined);
+    const limit = reached();
     if (limit) {
       pi.appendEntry(entry, { limit });
       context.abort();

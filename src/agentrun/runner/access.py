@@ -20,11 +20,10 @@ from agentrun.valueclass import valueclass
 
 if TYPE_CHECKING:
     from agentrun.gateway.script import Script
-    from agentrun.plugin.login import Login
     from agentrun.runner.logins.find import Found
 
-_LIMITS: tuple[Limit, ...] = ("max_turns", "max_tokens", "max_cost")
-_NEED_GATEWAY = ("base_url", "script", *_LIMITS)
+LIMITS: tuple[Limit, ...] = ("max_turns", "max_tokens", "max_cost")
+_NEED_GATEWAY = ("base_url", "script", *LIMITS)
 _URL = re.compile(r"https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:(?P<port>\d{1,5}))?(/[!$-;=@-~]*)?", re.I)
 
 
@@ -170,7 +169,7 @@ def _scripted(service: Service, request: Request, model: str | None) -> Access:
         service=service,
         key=key,
         base_url=service.base_url,
-        credential=_fixed(key, ""),
+        credential=fixed_credential(key, ""),
         script=load_script(request.script or ""),
     )
     return Access(source="script", model=model, route=route)
@@ -189,25 +188,16 @@ def _key_or_login(
     if keyed and request.auth == "key":
         return keyed
     if (store := runtime.login) and _may_hold_a_login(store, environ):
-        from agentrun.runner.logins.find import find, unused
+        from agentrun.runner.logins import choice
 
         logins = [each for each in store.logins() if not named or each.service.name == named.name]
-        if not keyed:
-            if found := find(store, [e for e in logins if _admits(request.auth, e)], environ):
-                return _signed_in(runtime, found, request, environ, model)
-        elif where := unused(store, [each for each in logins if each.write], environ):
-            warning = (
-                f"{keyed.origin} is billed, although {runtime.name} has a login in {where}; "
-                "pass --auth login to use that, or --auth key to keep the key"
-            )
-            return replace(keyed, warnings=(warning,))
+        if keyed:
+            return choice.with_warning(keyed, runtime, logins, environ)
+        if access := choice.by_login(runtime, logins, request, environ, model):
+            return access
     if keyed:
         return keyed
     raise _nothing_found(runtime, named, request.auth)
-
-
-def _admits(auth: str, login: "Login") -> bool:
-    return auth in ("auto", "login" if login.write else "key")
 
 
 def _may_hold_a_login(store: LoginStore, environ: Mapping[str, str]) -> bool:
@@ -242,16 +232,18 @@ def _keyed(
     pairs = [(service, key) for service in services for key in service.keys]
     for service, key in pairs:
         if secret := _secret(key.variable, environ):
-            _check_is_key(runtime, service, secret, key.variable)
-            url = _base_url(service, request, environ)
-            route = Route(service=service, key=key, base_url=url, credential=_fixed(key, secret))
+            check_is_key(runtime, service, secret, key.variable)
+            url = choose_base_url(service, request, environ)
+            route = Route(
+                service=service, key=key, base_url=url, credential=fixed_credential(key, secret)
+            )
             return Access(
                 source="key", model=model, route=route, secrets=(secret,), origin=key.variable
             )
     return None
 
 
-def _check_is_key(runtime: Runtime, service: Service, secret: str, origin: str) -> None:
+def check_is_key(runtime: Runtime, service: Service, secret: str, origin: str) -> None:
     if service.login_prefix and secret.startswith(service.login_prefix):
         variable = runtime.login and runtime.login.token_variable
         raise Rejected(
@@ -259,57 +251,6 @@ def _check_is_key(runtime: Runtime, service: Service, secret: str, origin: str) 
             + (f"move it to {variable}" if variable else "set an API key"),
             failure="auth",
         )
-
-
-def _signed_in(
-    runtime: Runtime,
-    found: "Found",
-    request: Request,
-    environ: Mapping[str, str],
-    model: str | None,
-) -> Access:
-    login, token, service = found.login, found.token, found.login.service
-    url = _base_url(service, request, environ)
-    place = found.source and found.source.place
-    access = Access(
-        source="login" if login.write else "key",
-        model=model,
-        secrets=(token.access, token.refresh),
-        origin=found.origin,
-        login=found if login.write else None,
-        signed_in_at=service if login.write else None,
-        files=(os.path.realpath(place.file),) if place else (),
-    )
-    if login.direct:
-        return _tunnelled(runtime, found, request, replace(service, base_url=url), access)
-    _check_is_key(runtime, service, token.access, found.origin)
-    key = Key("") if login.write else service.keys[0]
-    route = Route(service=service, key=key, base_url=url, credential=_fixed(key, token.access))
-    placeholder = login.placeholder(token, route.placeholder)
-    return replace(access, route=replace(route, placeholder=placeholder))
-
-
-def _tunnelled(
-    runtime: Runtime, found: "Found", request: Request, service: Service, access: Access
-) -> Access:
-    from agentrun.gateway.address import parse_base_url
-    from agentrun.network.hosts import authority
-
-    limits = {name: request.given[name] for name in _LIMITS if name in request.given}
-    for name in limits.keys() - found.login.limits:
-        raise Rejected(
-            f"{runtime.name} cannot honour {OPTIONS[name].flag} with this login, whose calls do "
-            "not pass agentrun's gateway; drop the option, or use a key",
-            failure="incompatible",
-        )
-    address = parse_base_url(service.base_url)
-    return replace(
-        access,
-        signed_in_at=service,
-        hosts=(authority(address.host, address.port),),
-        env={} if found.source else {found.origin: found.token.access},
-        limits=limits,
-    )
 
 
 def _direct(
@@ -347,7 +288,7 @@ def _secret(variable: str, environ: Mapping[str, str]) -> str:
     return secret
 
 
-def _base_url(service: Service, request: Request, environ: Mapping[str, str]) -> str:
+def choose_base_url(service: Service, request: Request, environ: Mapping[str, str]) -> str:
     variable = service.base_url_variable or ""
     url = request.base_url or environ.get(variable, "").strip() or service.base_url
     match = _URL.fullmatch(url)
@@ -359,7 +300,7 @@ def _base_url(service: Service, request: Request, environ: Mapping[str, str]) ->
     return url.rstrip("/")
 
 
-def _fixed(key: Key, secret: str) -> Callable[[], Awaitable[Credential]]:
+def fixed_credential(key: Key, secret: str) -> Callable[[], Awaitable[Credential]]:
     async def credential() -> Credential:
         return Credential(key.header, key.prefix, secret)
 

@@ -55,6 +55,8 @@ def start(
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         cwd="/",
+        # A frozen binary must unpack itself anew: ours is removed when we exit.
+        env={**os.environ, "PYINSTALLER_RESET_ENVIRONMENT": "1"},
         pass_fds=[lock],
         start_new_session=True,
     )

@@ -84,6 +84,8 @@ class InVariable:
             )
         make_state_dir(environ, "logins")
         if self.place is None:
+            if os.path.islink(self._entry(token)):
+                raise Rejected("the file that took over from it is gone; set the variable anew")
             self.place = self._in(self._entry(token))
             os.makedirs(self.place.folder, 0o700, exist_ok=True)
             write_note(Path(self.place.file), self._body, once=True)
