@@ -29,6 +29,7 @@ TYPED = {
     "work list --state com": "work list --state completed",
     "work start 12 subp": "work start 12 subprocess",
     "doctor codex gem": "doctor codex gemini",
+    "delegate --agent nigh": "delegate --agent nightly",
     "completion fi": "completion fish",
 }
 #: bash takes what follows an @ for a host's name.

@@ -71,7 +71,9 @@ def check_turn(name: str, runtime: Runtime, bench: Bench) -> Finding:
     word = os.urandom(8).hex()
     script = bench.aside / "script.json"
     script.write_text(json.dumps([{"run": f"echo {word} > proof"}, {"say": "Done."}]))
-    request = bench.request("model", "effort", "args", script=script, network=None, allow_host=None)
+    # The user's own command may need the network to start, as `npx` does. No CLI of ours does.
+    offline = dict.fromkeys(("network", "allow_host") if runtime.executable else ())
+    request = bench.request("model", "effort", "args", script=script, **offline)
 
     def job(output: Output, cancel: Cancel) -> events.End:
         with ExitStack() as cleanup:
@@ -98,4 +100,4 @@ def check_turn(name: str, runtime: Runtime, bench: Bench) -> Finding:
         return Finding("ok", f"ran a command for the scripted model in {seconds:.1f} s")
     release = f", or install release {runtime.version_tried}" if runtime.version_tried else ""
     advice = f"see why with `agentrun {name} --script demo --prompt Hello --debug`"
-    return Finding("fail", f"{cause}; {advice}{release * bool(runtime.executable)}")
+    return Finding("fail", f"{cause}; {advice}{release if runtime.executable else ''}")
