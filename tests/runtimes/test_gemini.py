@@ -56,6 +56,12 @@ def test_giving_up_in_a_loop_is_no_success(lab):
     assert "Loop detected" in done.end["detail"]
 
 
+def test_a_prompt_that_it_never_sends_is_no_success(lab):
+    done, server = ask(lab, "gemini", [{"say": "Read."}], prompt="word " * 1_000_000)
+    assert (done.expect(1).end["failure"], done.end["exit_code"]) == ("model", 0)
+    assert server.requests == []
+
+
 def test_git_works_and_an_edit_of_a_build_file_is_told_as_denied(lab):
     lab.repo()
     steps = [

@@ -5,6 +5,7 @@ It says so also after an answer that was cut off at its length limit; the gatewa
 
 import re
 from collections.abc import Iterator
+from typing import Literal
 
 from agentrun.plugin import (
     Counts,
@@ -43,6 +44,7 @@ class Gemini:
         self._result: Json | None = None
         #: The last notice, unless the agent has acted since. It stopped for that.
         self._notice: str | None = None
+        self._last_act: Literal["message", "tool"] | None = None
 
     def plan(self, invocation: Invocation) -> Launch:
         return launch.plan(invocation)
@@ -56,9 +58,9 @@ class Gemini:
                 yield Session(session)
             case {"type": "message", "role": "assistant", "content": str(piece)}:
                 self._pieces.append(piece)
-                self._notice = None
+                self._last_act, self._notice = "message", None
             case {"type": "tool_use", "tool_id": str(id), "tool_name": str(name)}:
-                self._tools[id], self._notice = name, None
+                self._tools[id], self._last_act, self._notice = name, "tool", None
                 yield from _tool_use(id, name, message.get("parameters"))
             case {"type": "tool_result", "tool_id": str(id)}:
                 name, error = self._tools.pop(id, ""), message.get("status") == "error"
@@ -72,6 +74,8 @@ class Gemini:
                 yield Warned(notice)
             case {"type": "result"}:
                 self._result = message
+                if message.get("status") == "success" and self._last_act == "tool":
+                    yield Warned("gemini ended after a tool, without an answer")
                 yield from _usage(message.get("stats"))
                 yield Done()
 
@@ -83,6 +87,9 @@ class Gemini:
             # The HTTP status stands only in prose here. The gateway knows it.
             detail = text(self._result, "error", "message") or self._notice or "gemini failed"
             return Failure("agent", detail)
+        if self._last_act is None:
+            cause = "gemini ended without an answer, as it does when the context is too long"
+            return Failure("model", f"{cause}; shorten the prompt, or start a new session")
         if exit.code:
             return Failure("agent", f"gemini exited {exit.code} after its result")
         return None
