@@ -95,8 +95,11 @@ class _Trial:
             source = Source(self._task.repo, self._host.environ)
             self._candidate.require_apart(source.root, source.git_dir)
             judgement = self._watched(source)
-        except (Rejected, OSError) as error:
+        except Rejected as error:
             judgement = Judgement("failed", str(error), "workspace")
+        except OSError as error:
+            cause = f"{error.strerror}: {error.filename!s:.300}" if error.filename else str(error)
+            judgement = Judgement("failed", cause, "workspace")
         return self._report(judgement, kept=judgement.verdict == "pass" or self._unsaved)
 
     def _watched(self, source: Source) -> Judgement:

@@ -6,12 +6,13 @@ Neither kind is ever pointed at a git dir or a work tree that an agent has writt
 import os
 import subprocess
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import IO, Self
 
 from agentrun.errors import Rejected
 from agentrun.folders import which
 from agentrun.terminal import one_line
+from agentrun.valueclass import valueclass
 
 #: Set by git for its hooks, from which agentrun may be called. They name another repository.
 _LOCAL = frozenset(
@@ -40,7 +41,7 @@ class GitError(Rejected):
         super().__init__(f"git {command} failed: {self.said}; correct that")
 
 
-@dataclass(frozen=True)
+@valueclass()
 class Git:
     program: str
     env: Mapping[str, str]

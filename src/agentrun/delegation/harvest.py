@@ -27,12 +27,13 @@ from agentrun.delegation.scan import (
 from agentrun.delegation.store import GITLINK, Entry, Store
 from agentrun.delegation.verdict import named
 from agentrun.redact import Redactor
+from agentrun.valueclass import valueclass
 
 MAX_CHANGE_BYTES = 1 << 30
 _MAX_LEFT_OUT = 200
 
 
-@dataclass(frozen=True)
+@valueclass()
 class Snapshot:
     stamps: Mapping[str, Stamp]
     #: What setup left at each path that it changed, if git would track it.

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
@@ -13,12 +12,13 @@ from agentrun.plugin import Runtime, discovery
 from agentrun.plugin.notes import read_note, write_note
 from agentrun.runner.runtimes import load_entry, load_runtime
 from agentrun.settings import Settings
+from agentrun.valueclass import valueclass
 
 FOLDER = "probes"
 NOT_RUN = "NOT_RUN"
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(kw_only=True)
 class Row(Plain):
     profile: str
     #: `real` or `scripted`.

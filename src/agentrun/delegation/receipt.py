@@ -4,12 +4,13 @@ Every file that a record names lies in its `folder`, so it can be moved with `mo
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Literal, Self
 
 from agentrun.counts import Counts, Totals
 from agentrun.delegation.task import Plain
 from agentrun.events import Event, ReceiptStatus
+from agentrun.valueclass import valueclass
 
 #: Grows when an older agentrun would misread a receipt.
 FORMAT = 1
@@ -27,7 +28,7 @@ _FILES = ("folder", "events", "patch", "bundle", "workspace")
 _COMMANDS = ("setup", "checks", "earlier_checks")
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(kw_only=True)
 class Check(Plain):
     """One run of a check or of a setup command."""
 
@@ -48,7 +49,7 @@ class Check(Plain):
         return "timed out" if self.timed_out else f"exited {self.exit_code}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(kw_only=True)
 class Attempt(Plain):
     profile: str
     verdict: Verdict
@@ -100,7 +101,7 @@ class Attempt(Plain):
         return {**commands, "usage": _totals(read.get("usage", {}))}
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(kw_only=True)
 class Receipt(Plain, Event):
     type = "receipt"
     format: int = FORMAT

@@ -5,13 +5,15 @@ an attempt supplies the value.
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, field, fields
 from typing import Any, Self
+
+from agentrun.valueclass import valueclass
 
 CHECK_TIMEOUT_S = 1800.0
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(kw_only=True)
 class Plain:
     """A record that goes to JSON and back. Fields that a later version added are passed over."""
 
@@ -33,7 +35,7 @@ class Plain:
         return {}
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(kw_only=True)
 class Order(Plain):
     """A delegation as it was asked for. Each field is the flag of the same name."""
 
@@ -55,7 +57,7 @@ class Order(Plain):
     options: Mapping[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(kw_only=True)
 class Task(Order):
     """An order that was found sound: `repo` is the repository's root, and `base` a commit's id."""
 

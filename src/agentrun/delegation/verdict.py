@@ -5,11 +5,11 @@ the quota then ran out.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from agentrun.delegation.receipt import Check, Verdict
 from agentrun.events import End
+from agentrun.valueclass import valueclass
 
 #: Failures that say nothing of the agent's work.
 UNAVAILABLE = ("auth", "quota", "network", "incompatible")
@@ -28,7 +28,7 @@ CHECKOUT_CHANGED = Judgement(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(kw_only=True)
 class Observed:
     end: End
     changed_paths: Sequence[str] = ()

@@ -1,0 +1,96 @@
+"""Bad input is rejected before any agent starts, and nothing is recorded."""
+
+import json
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import agentrun
+from agentrun.delegation.order import TERMS, read_order
+from agentrun.delegation.patterns import checked_scope
+from agentrun.delegation.task import Order
+from support.lab import KEY
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"repo": "../home"}, "is not in a git repository"),
+        ({"repo": "nowhere"}, "is not a folder"),
+        ({"base": "mian"}, "(did you mean 'main'?)"),
+        ({"base": "HEAD:README"}, "is no commit"),
+        ({"base": "--all"}, "--base takes a name"),
+        ({"agents": ["claude", "codx"]}, "(did you mean 'codex'?)"),
+        ({"agents": []}, "no agent"),
+        ({"scope": ["../other"]}, "leaves the repository"),
+        ({"scope": ["src/../../x"]}, "leaves the repository"),
+        ({"scope": ["/etc/passwd"]}, "leaves the repository"),
+        ({"scope": ["!tests/"]}, "nothing is left"),
+        ({"scope": ["a\nb"]}, "not one pattern"),
+        ({"check": [" "]}, "--check takes text"),
+        ({"copy": ["../home"]}, "not among the repository's files"),
+        ({"copy": [".git/config"]}, "not among the repository's files"),
+        ({"copy": [".env"]}, "no such file"),
+        ({"copy": ["README"]}, "is tracked"),
+        ({"repair": -1}, "from 0 to 100"),
+        ({"check_timeout": 0}, "--check-timeout takes a number above 0"),
+        ({"setup_allow_host": ["@npm"]}, "there is none"),
+        ({"setup": ["true"], "setup_allow_host": ["@npn"]}, "@npn"),
+        ({"allow_write": ["src"]}, "would open your checkout"),
+        ({"image": ["README"]}, "is not PNG"),
+        ({"env": ["UNSET"]}, "it is not set"),
+        ({"cwd": "."}, "--repo"),
+        ({"checks": ["true"]}, "(did you mean 'check'?)"),
+        ({"work": "feed"}, "feed"),
+        ({"rerun": True}, "add --key"),
+    ],
+    ids=str,
+)
+def test_names_the_cause(desk, as_user, options, cause):
+    options = {"agents": ["claude"], "prompt": "Go.", "script": "demo"} | options
+    with pytest.raises(agentrun.Rejected) as caught:
+        agentrun.delegate(**options)
+    assert cause in str(caught.value) and "; " in str(caught.value)
+    assert not (desk.state / "delegations").exists() and not (desk.state / "clis").exists()
+
+
+def test_a_rejection_is_told_as_for_a_run(lab, bare_desk):
+    lab.git("init")
+    assert "has no commit yet" in lab.run(*bare_desk.args("--agent", "claude")).rejection()
+    assert "did you mean '--scope'" in lab.run("delegate", "--scop", "x").rejection()
+    lab.repo()
+    inside = {"AGENTRUN_STATE_DIR": lab.cwd / "state"}
+    assert (
+        "inside the repo" in lab.run(*bare_desk.args("--agent", "claude"), env=inside).rejection()
+    )
+    assert lab.git("status", "--porcelain") == ""
+
+
+def test_one_base_url_does_not_get_the_keys_of_two_providers(lab, desk):
+    args = ["delegate", "--agent", "claude", "--agent", "codex", "--prompt", "Go.", "--dry-run"]
+    args += ["--base-url", "http://127.0.0.1:9"]
+    keys = {"ANTHROPIC_API_KEY": KEY, "OPENAI_API_KEY": KEY[::-1]}
+    assert "codex is not on PATH" in lab.run(*args, env=keys).expect(0).stdout
+    lab.program("codex", "exit 9")
+    assert "different providers, from claude and codex" in lab.run(*args, env=keys).rejection()
+
+
+def test_no_sandbox_is_a_rejection_and_no_reason_to_fall_back(lab, desk):
+    lab.program("bwrap", "echo 'setting up uid map: Permission denied' >&2; exit 1")
+    done = lab.run(*desk.args("--agent", "claude", "--sandbox", "on"))
+    assert "the sandbox cannot start" in done.rejection()
+
+
+VALUES = st.recursive(st.none() | st.booleans() | st.floats() | st.integers() | st.text(), st.lists)
+
+
+@given(st.dictionaries(st.sampled_from([*TERMS, "env", "timeout"]), VALUES, max_size=2))
+def test_any_options_make_an_order_that_survives_json_or_a_rejection(options):
+    try:
+        order, _ = read_order("Go.", {"agents": "claude"} | options, os.sep)
+        checked_scope(order.scope, "/no/such/repo")
+    except agentrun.Rejected:
+        return
+    assert Order.from_dict(json.loads(json.dumps(order.to_dict(), allow_nan=False))) == order
