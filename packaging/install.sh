@@ -93,13 +93,13 @@ main() {
     trap 'exit 1' HUP INT TERM
 
     get SHA256SUMS "$work/sums"
-    listed=$(tr -d '\r' <"$work/sums" |
-        sed -n "s/^\([0-9a-f]\{64\}\) [ *]\(agentrun-[0-9][0-9A-Za-z.+]*-$wanted\)\$/\1 \2/p")
+    listed=$(LC_ALL=C tr -cd ' -~\n' <"$work/sums" | # drops what Windows adds: a BOM, NULs, CRs
+        sed -n "s/^\([0-9a-fA-F]\{64\}\) [ *]\(agentrun-[0-9][0-9A-Za-z.+]*-$wanted\)\$/\1 \2/p")
     [ "$(echo "$listed" | wc -w)" -eq 2 ] || fail "$from/SHA256SUMS must list one binary for $wanted"
     name=${listed#* }
     get "$name" "$work/agentrun"
     actual=$(sum_of "$work/agentrun")
-    [ "${actual%% *}" = "${listed% *}" ] ||
+    [ "${actual%% *}" = "$(echo "${listed% *}" | tr A-F a-f)" ] ||
         fail "$name does not have the sum that SHA256SUMS gives; nothing was installed"
     chmod 755 "$work/agentrun"
     version=$("$work/agentrun" --version </dev/null) || fail "$name does not run here; nothing was installed"

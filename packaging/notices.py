@@ -58,14 +58,16 @@ def _is_agentrun(package: metadata.Distribution) -> bool:
 def _of_package(package: metadata.Distribution) -> Notice:
     name = re.sub(r"[-_.]+", "-", package.name).lower()
     fields = package.metadata
-    named = [line.rpartition(" :: ")[2] for line in fields.get_all("Classifier") or ()]
-    classified = [POLICY["classifiers"].get(each, each) for each in named if "License" in each]
+    lines = fields.get_all("Classifier") or ()
+    named = [line.rpartition(" :: ")[2] for line in lines if line.startswith("License ::")]
+    classified = [POLICY["classifiers"].get(each, each) for each in named]
     written = (fields.get("License") or "").strip()
+    if written in POLICY["allowed"]:  # it settles what a vague classifier leaves open
+        classified = [written, *(each for each in classified if each not in POLICY["vague"])]
     licence = (
         fields.get("License-Expression")
         or POLICY["packages"].get(name)
-        or (written if written in POLICY["allowed"] else "")
-        or " AND ".join(classified)
+        or " AND ".join(dict.fromkeys(classified))
         or written.partition("\n")[0]
     )
     return Notice(name, package.version, licence, _texts(package))

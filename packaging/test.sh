@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tests the binary that packaging/build.sh left in dist/. Arguments go to pytest.
+# Tests the binary that packaging/build.sh left in dist/. Arguments replace pytest's own.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/system.sh
@@ -13,5 +13,13 @@ if [ ! -f "$TEST_BINARY" ]; then
     exit 1
 fi
 chmod +x "$TEST_BINARY" # a workflow's artifact has lost its mode
-export TEST_BINARY CI=${CI:-1}
-.venv/bin/pytest -q -x tests/packaging/binary "$@"
+
+# The suite's own tests, through the binary. Each has a new HOME, so this spares them the unpacking.
+shared=$(mktemp -d)
+trap 'rm -rf "$shared"' EXIT
+printf '#!/bin/sh\nXDG_CACHE_HOME=%q exec %q "$@"\n' "$shared" "$TEST_BINARY" >"$shared/agentrun"
+chmod +x "$shared/agentrun"
+
+export TEST_BINARY TEST_AGENTRUN=$shared/agentrun CI=${CI:-1}
+[ $# -gt 0 ] || set -- -x tests/packaging/binary tests/run/test_stopping.py
+.venv/bin/pytest -q "$@"

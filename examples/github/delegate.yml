@@ -36,7 +36,7 @@ jobs:
         run: |
           curl -fsSL "$RELEASE/install.sh" | sudo sh -s -- --to /usr/local/bin
           npm install --global @anthropic-ai/claude-code
-          agentrun doctor claude-code || true # for the log; the next step is what decides
+          agentrun exec -- claude --version # the sandbox starts, and the CLI runs in it
 
       - name: Delegate
         shell: bash
@@ -46,7 +46,7 @@ jobs:
         run: |
           printf '%s' "$TASK" | agentrun delegate --agent claude-code \
             --scope src/ --scope tests/ --check "make test" --repair 2 \
-            --timeout 1800 --max-cost 5 --format jsonl | tee "$RUNNER_TEMP/events.jsonl"
+            --timeout 1800 --max-turns 100 --format jsonl | tee "$RUNNER_TEMP/events.jsonl"
 
       - name: Push the branch
         shell: bash

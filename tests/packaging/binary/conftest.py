@@ -1,0 +1,41 @@
+import functools
+import os
+import subprocess
+
+import pytest
+
+BINARY = os.environ.get("TEST_BINARY", "")
+PROBE = "agentrun_probe-1.0.dist-info"
+
+
+@pytest.fixture(scope="session")
+def cache(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cache")
+    subprocess.run([BINARY, "--version"], env={"XDG_CACHE_HOME": str(folder)}, check=True)
+    return folder
+
+
+@pytest.fixture
+def cold(lab):
+    """The lab, with the binary as its agentrun, which has yet to unpack itself."""
+    lab.start = functools.partial(lab.start, executable=BINARY)
+    return lab
+
+
+@pytest.fixture
+def warm(cold, cache):
+    """The same, already unpacked."""
+    cold.env["XDG_CACHE_HOME"] = str(cache)
+    return cold
+
+
+@pytest.fixture
+def probe(lab):
+    """Makes a plugin of the source, so that `agentrun probing` runs it in the binary's Python."""
+
+    def make(source, folder="plugins"):
+        lab.write(f"{folder}/{PROBE}/entry_points.txt", "[agentrun.runtimes]\nprobing = probing\n")
+        ending = "\nimport os, sys\nsys.stdout.flush()\nos._exit(0)\n"
+        return lab.write(f"{folder}/probing.py", source + ending).parent
+
+    return make
