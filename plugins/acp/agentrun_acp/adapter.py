@@ -28,10 +28,10 @@ def _variables(endpoint: Endpoint) -> dict[str, str]:
     """The gateway under the names that the service's SDK reads, and under names of our own."""
     # A service that has no variable for its address is reached with another's SDK.
     sdk = endpoint.service if endpoint.service.base_url_variable else COMPATIBLE
-    key = endpoint.key if sdk is endpoint.service else sdk.keys[0]
+    # The gateway takes its placeholder in any header, so the best known variable will do.
     return {
         str(sdk.base_url_variable): endpoint.base_url,
-        key.variable: endpoint.placeholder,
+        sdk.keys[0].variable: endpoint.placeholder,
         "AGENTRUN_GATEWAY_URL": endpoint.base_url,
         "AGENTRUN_GATEWAY_KEY": endpoint.placeholder,
     }

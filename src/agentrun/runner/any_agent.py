@@ -41,9 +41,12 @@ def settle(
         closed = [service for service in runtime.services if not _is_allowed(service, request)]
         own = tuple(name for name in keys if name not in _variables(*closed))
         return replace(runtime, services=(), key_variables=own)
-    if named or any(environ.get(name, "").strip() for name in _variables(*services)):
+    keyed = [s for s in services if any(environ.get(name, "").strip() for name in _variables(s))]
+    # An address that is passed with no key is that of a model which needs none.
+    addressed = [service for service in services if service.base_url_variable in passed]
+    if named or (keyed and not addressed):
         return runtime
-    return replace(runtime, services=())
+    return replace(runtime, services=tuple(s for s in addressed if s in keyed))
 
 
 def _variables(*services: Service) -> set[str]:

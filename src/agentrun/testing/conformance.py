@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
@@ -86,7 +87,8 @@ class _Trial:
         _expect(not (runtime.services and direct), "with services, no hosts or key_variables")
         keys = {key.variable for service in runtime.services for key in service.keys}
         own = private.parse(_private_file(runtime))
-        unlisted = ", ".join(sorted((keys | set(runtime.key_variables)) - own.keys))
+        listed = own.keys | private.of_all_runtimes().keys
+        unlisted = ", ".join(sorted((keys | set(runtime.key_variables)) - listed))
         _expect(not unlisted, f"its {private.FILE} lacks {unlisted}, which other agents would get")
         for path in own.paths:
             _expect(path.startswith(("~/", "$")), f"{private.FILE}: {path} must start with ~/ or $")
@@ -194,8 +196,13 @@ class _Trial:
             )
 
     def _with_all_options(self) -> Invocation:
-        changes = {k: v for option in self.runtime.options for k, v in _OPTIONS[option].items()}
-        return replace(invocation(self.runtime, self.good[0]), prompt=_PROMPT, **changes)
+        """But for one that the adapter refuses beside the earlier ones."""
+        run = replace(invocation(self.runtime, self.good[0]), prompt=_PROMPT)
+        for option in sorted(self.runtime.options):
+            with suppress(Rejected):
+                self.runtime.adapter().plan(more := replace(run, **_OPTIONS[option]))
+                run = more
+        return run
 
 
 def _handed_over(played: Replayed) -> str:

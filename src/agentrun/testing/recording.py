@@ -51,7 +51,11 @@ def record(
         for name in ("home", "project"):
             (root / name).mkdir()
         program = loaded.executable or args[0]
-        version = _agentrun(root, ["exec", "--sandbox=on", "--", program, "--version"], None)[0]
+        homes = (f"--env={name}={root}/project" for name in loaded.help_homes)
+        ask = ["exec", "--sandbox=on", *homes, "--", program, "--version"]
+        version = _agentrun(root, ask, None)[0]
+        shutil.rmtree(root / "project")
+        (root / "project").mkdir()
         asked = Fixture(
             scenario=scenario,
             origin="recorded",

@@ -1,0 +1,93 @@
+"""cursor through a fake CLI that plays constructed fixtures. The real one has never been run."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from agentrun.testing import Fixture, fake_cli, replay
+from agentrun.testing.playback import without_times
+from support.lab import KEY
+from support.programs import ROOT
+
+ENV = {"CURSOR_API_KEY": KEY}
+
+
+def fixture(scenario):
+    return Fixture.load(ROOT / "fixtures/cursor", scenario)
+
+
+def fake(lab, scenario, *commands):
+    """It writes down what it was given, then plays the fixture."""
+    lines = [line.replace("/project", str(lab.cwd)) for line in fixture(scenario).lines]
+    play = fake_cli(lab.bin / "play", replace(fixture(scenario), lines=lines))
+    notes = ["cat > stdin.txt", 'printf "%s\\n" "$@" > argv.txt', "env > env.txt"]
+    lab.program("cursor-agent", "\n".join([*notes, *commands, f"exec {play}"]))
+
+
+def noted(lab, name):
+    return (lab.cwd / f"{name}.txt").read_text()
+
+
+@pytest.mark.sandbox
+def test_a_task_runs_with_its_key_inside_and_says_so(lab):
+    fake(lab, "task", 'echo "key: $CURSOR_API_KEY" >&2', "cp ~/.cursor/mcp.json mcp.txt")
+    servers = {"mcpServers": {"far": {"url": "https://example.com", "headers": {"A": "b"}}}}
+    flags = ["--model", "composer-2.5", "--mcp-config", lab.write("mcp.json", json.dumps(servers))]
+    env = ENV | {"OPENAI_API_KEY": "another-agent-s", "CURSOR_AGENT": "1"}
+    done = lab.run("cursor", *flags, "--inherit-env", "--", "--mode", "plan", input="/x", env=env)
+    assert without_times(done.expect(0).events[2:-1]) == fixture("task").events[:-1]
+    assert done.events[0]["auth"] == {"source": "key", "shielded": False}
+    assert (done.end["result"], done.end["usage_source"]) == (done.of("text")[1]["text"], "runtime")
+    assert done.stderr == "key: [redacted]\n"
+    assert noted(lab, "argv").split() == [
+        *("--print", "--output-format", "stream-json", "--force", "--trust", "--sandbox"),
+        *("disabled", "--workspace", str(lab.cwd), "--model", "composer-2.5", "--approve-mcps"),
+        *("--mode", "plan"),
+    ]
+    assert noted(lab, "stdin") == "\N{WORD JOINER}/x"
+    assert json.loads(noted(lab, "mcp")) == servers
+    assert "another-agent-s" not in noted(lab, "env") and "CURSOR_AGENT=" not in noted(lab, "env")
+
+
+def test_resumes_with_its_chats_back_in_place(lab):
+    saving = ["--session-dir", lab.root / "sessions", "--prompt", "Go."]
+    fake(lab, "task", "mkdir -p ~/.cursor/chats/a; echo history > ~/.cursor/chats/a/store.db")
+    session = lab.run("cursor", *saving, env=ENV).expect(0).end["session_id"]
+    fake(lab, "resume", "cp ~/.cursor/chats/a/store.db chat.txt")
+    lab.run("cursor", *saving, "--resume", session, env=ENV).expect(0)
+    assert noted(lab, "chat") == "history\n" and f"--resume\n{session}\n" in noted(lab, "argv")
+
+
+def test_a_refused_key_is_an_auth_failure(lab):
+    fake(lab, "bad-key")
+    assert lab.run("cursor", "--prompt", "Go.", env=ENV).expect(1).end["failure"] == "auth"
+
+
+@pytest.mark.parametrize(
+    ("flags", "env", "cause"),
+    [
+        ([], {}, "set CURSOR_API_KEY"),
+        (["--script", "demo"], ENV, "cannot honour --script"),
+        (["--max-tokens", "9"], ENV, "cannot honour --max-tokens"),
+        (["--effort", "low"], ENV, "cannot honour --effort"),
+    ],
+)
+def test_what_it_cannot_do_is_rejected(lab, flags, env, cause):
+    fake(lab, "task")
+    assert cause in lab.run("cursor", "--prompt", "Go.", *flags, env=env).rejection()
+
+
+def test_words_on_stderr_give_no_kind_once_the_agent_has_acted():
+    died = replace(fixture("interrupted"), exit_code=1, stderr="Authentication required")
+    assert replay("cursor", died).events[-1]["failure"] == "agent"
+
+
+def test_a_session_that_silently_began_anew_is_no_success():
+    end = replay("cursor", replace(fixture("resume"), resume="another")).events[-1]
+    assert end["status"] == "failed" and "in place of another" in end["detail"]
+
+
+def test_a_result_that_is_an_error_is_no_success():
+    lines = [line.replace('"is_error":false', '"is_error":true') for line in fixture("task").lines]
+    assert not replay("cursor", replace(fixture("task"), lines=lines)).finished
