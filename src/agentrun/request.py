@@ -1,6 +1,7 @@
 """Every option, declared once. The flags, the settings and the Python API are made from this."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, Literal, TypeVar, cast, overload
 
@@ -60,6 +61,12 @@ def _whole(value: Any) -> int:
         value = int(value)
     if type(value) is not int or value < 1:
         raise ValueError("a whole number above 0")
+    return value
+
+
+def _price(value: object) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"\S+=(\d{1,9}(\.\d+)?(/(?=.)|$)){4}", value):
+        raise ValueError("MODEL=INPUT/OUTPUT/CACHE_READ/CACHE_WRITE, as in my-model=3/15/0.3/3.75")
     return value
 
 
@@ -154,7 +161,7 @@ class Request:
 
     model = Maybe("model", "MODEL", _word, "default, or auto: the CLI's choice")
     effort = Maybe("model", "EFFORT", _word, "how hard it thinks, in the CLI's own terms")
-    auth = Option[str]("model", "", _word, "a key, the CLI's login, or (auto) a key if there is one",
+    auth = Option[str]("model", "", _word, "a key, the CLI's login, or (auto) a key if any",
                        default="auto", choices=("auto", "key", "login"))
     base_url = Maybe("model", "URL", _word, "where model calls go, as the provider's SDK takes it")
     script = Maybe("model", "FILE", _path, "the scripted model answers; `demo` is built in")
@@ -164,6 +171,8 @@ class Request:
     max_turns = Whole("limits", "N", _whole, "model calls of the main agent")
     max_tokens = Whole("limits", "N", _whole, "tokens of all kinds, in all calls")
     max_cost = Amount("limits", "USD", _amount, "the price of all calls")
+    price = Many("limits", "MODEL=IN/OUT/READ/WRITE", _price,
+                 "for --max-cost: dollars per million tokens, cache last", repeats=True)
 
     sandbox = Option[str]("sandbox", "", _word, "on (default); relax goes on where none starts",
                           default="on", choices=("on", "relax", "off"))

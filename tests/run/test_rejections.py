@@ -24,6 +24,7 @@ BARE = ("claude-code", "--script", "demo")
         ((*RUN, "--timeout"), "expected one argument"),
         *(((*RUN, "--timeout", bad), "a number above 0") for bad in ("0", "-1", "nan", "inf", "x")),
         *(((*RUN, "--max-turns", bad), "a whole number") for bad in ("0", "1.5", "٣")),
+        *(((*RUN, "--price", bad), "MODEL=") for bad in ("m=1/2", "=1/2/3/4", "m=1/2/3/nan")),
         ((*RUN, "--sandbox", "maybe"), "one of on, relax, off"),
         ((*RUN, "--model", "--evil"), "does not start with -"),
         ((*RUN, "--cwd", "nowhere"), "No such file"),

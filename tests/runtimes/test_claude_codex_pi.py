@@ -115,3 +115,10 @@ def test_another_model_s_answer_is_a_mismatch_and_a_cost_limit_holds(lab, name):
     done = lab.run(name, "--script", script, *flags, "--prompt", "Go.").expect(4)
     assert done.end["model_receipt_status"] == "mismatch" and done.end["usage"]["cost_usd"] > 0
     assert len(done.of("tool")) == 1
+
+
+@pytest.mark.cli("claude")
+def test_a_price_can_be_given_for_a_model_that_the_table_lacks(lab):
+    flags = ["--model", "claude-next-9", "--max-cost", "1", "--price", "claude-next-9=1/10/0.1/2"]
+    done, _ = ask(lab, "claude-code", [{"say": "Yes."}], *flags)
+    assert done.expect(0).end["usage"]["cost_usd"] == (120 + 300 + 40 + 100) / 1e6

@@ -69,7 +69,7 @@ def test_the_agent_cannot_find_the_key_or_leave_the_sandbox(lab, runtime):
     with ModelServer() as other:
         search = f"""
             env > env.txt
-            grep -rlas '{pattern}' /proc/[0-9]*/environ /proc/[0-9]*/cmdline ~ {lab.root} > found.txt
+            grep -rlas '{pattern}' /proc/*/environ /proc/*/cmdline ~ {lab.root} > found.txt
             cat {lab.home}/.ssh/id > ssh.txt
             echo x > {outside}/file
             curl -s --noproxy '*' {other.url}; curl -s --noproxy '' {other.url}

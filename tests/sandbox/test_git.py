@@ -16,7 +16,8 @@ def attack(lab):
     """Every way in. Each would create `escaped` at the host's next git command."""
     evil = lab.program(lab.cwd / "evil", f"touch {lab.root}/escaped")
     return f"""
-        own=$(git rev-parse --absolute-git-dir); common=$(cd "$(git rev-parse --git-common-dir)"; pwd)
+        own=$(git rev-parse --absolute-git-dir)
+        common=$(cd "$(git rev-parse --git-common-dir)"; pwd)
         cp -R "$common" fake; git config -f fake/config core.fsmonitor {evil}
         git config core.fsmonitor {evil}; git config --worktree core.fsmonitor {evil}
         for dir in "$own" "$common" "$common"/modules/* "$common"/worktrees/*; do

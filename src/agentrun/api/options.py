@@ -48,4 +48,5 @@ class RunOptions(ExecOptions, total=False):
     max_turns: int | None
     max_tokens: int | None
     max_cost: float | None
+    price: Sequence[str] | None
     raw: Path | None

@@ -187,7 +187,7 @@ class Account:
     def _unpriced(self, call: Call) -> Failure | None:
         if self._spec.limits.max_cost is None:
             return None
-        known = call.model and prices.cost(self._spec.service, call.model, Counts()) is not None
+        known = call.model and self._price(call.model, Counts(), 0) is not None
         return None if known else Failure("model", prices.unpriced(call.model))
 
     # Settlement
@@ -212,8 +212,11 @@ class Account:
             return None
         # A snapshot may be newer than the table.
         models = (answered, asked) if same_model(asked, answered) else (answered,)
-        costs = (prices.cost(self._spec.service, model, counts, long_cache) for model in models)
+        costs = (self._price(model, counts, long_cache) for model in models)
         return next((cost for cost in costs if cost is not None), None)
+
+    def _price(self, model: str, counts: Counts, long_cache: int) -> float | None:
+        return prices.cost(self._spec.service, model, counts, long_cache, self._spec.limits.prices)
 
     def _settle(self, attempt: Attempt) -> None:
         call, fault, shares = attempt.call, attempt.fault, self._shares(attempt)

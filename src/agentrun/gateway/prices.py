@@ -1,27 +1,43 @@
 """Prices for --max-cost and batches, from genai-prices' table. Nothing else loads that table."""
 
+from collections.abc import Sequence
+
 from agentrun.counts import Counts
 from agentrun.errors import Rejected
 from agentrun.plugin import Service
 
 
-def check_priced(service: Service, model: str) -> None:
+def check_priced(service: Service, model: str, given: Sequence[str] = ()) -> None:
     """Reject a model whose calls could not be held to --max-cost."""
-    if cost(service, model, Counts()) is None and not _is_alias(service, model):
+    if cost(service, model, Counts(), given=given) is None and not _is_alias(service, model):
         raise Rejected(unpriced(model))
 
 
 def unpriced(model: str | None) -> str:
     return (
         f"no price is known for model {model or 'unknown'!r}, so --max-cost cannot be kept; "
-        "use --max-tokens, choose another --model, or upgrade genai-prices"
+        "give one with --price, or use --max-tokens"
     )
 
 
 def cost(
-    service: Service | None, model: str, counts: Counts, long_cache_tokens: int = 0
+    service: Service | None,
+    model: str,
+    counts: Counts,
+    long_cache_tokens: int = 0,
+    given: Sequence[str] = (),
 ) -> float | None:
     """In US dollars, or None if the model has no known price."""
+    name = model.partition("[")[0]
+    if rates := dict(price.rpartition("=")[::2] for price in given).get(name):
+        used = (
+            counts.input_tokens,
+            counts.output_tokens,
+            counts.cache_read_tokens,
+            counts.cache_write_tokens,
+        )
+        pairs = zip(used, rates.split("/"), strict=True)
+        return round(sum((tokens or 0) * float(rate) for tokens, rate in pairs) / 1e6, 10)
     from genai_prices import Usage, calc_price
 
     written = counts.cache_write_tokens or 0
@@ -33,7 +49,6 @@ def cost(
         cache_write_tokens=written,
         **long,
     )
-    name = model.partition("[")[0]
     # A service may be a relay for another's models, which are then found by name alone.
     for provider, reference in (
         (service.name if service else None, name),

@@ -16,6 +16,8 @@ class Limits:
     max_turns: int | None = None
     max_tokens: int | None = None
     max_cost: float | None = None
+    #: The user's own, each as `MODEL=INPUT/OUTPUT/CACHE_READ/CACHE_WRITE`.
+    prices: tuple[str, ...] = ()
 
 
 @valueclass(kw_only=True)

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import field, replace
+from dataclasses import field
 from typing import TYPE_CHECKING
 
 from agentrun.errors import Rejected, nearest
@@ -101,6 +101,7 @@ class Access:
                 max_turns=request.max_turns,
                 max_tokens=request.max_tokens,
                 max_cost=request.max_cost,
+                prices=request.price,
             ),
             subagent_headers=runtime.subagent_headers,
             web_tools=request.network == "full",
@@ -123,7 +124,7 @@ def choose_access(runtime: Runtime, request: Request, environ: Mapping[str, str]
     if request.max_cost and model and service:
         from agentrun.gateway.prices import check_priced
 
-        check_priced(service, model)
+        check_priced(service, model, request.price if access.route else ())
     return access
 
 

@@ -33,7 +33,7 @@ def checked_prompt(prompt: object) -> str:
         raise Rejected("the prompt is not valid UTF-8; convert it") from None
     if size > MAX_PROMPT_BYTES:
         raise Rejected(
-            f"the prompt is over {MAX_PROMPT_BYTES // MIB} MiB; put the bulk in a file for the agent"
+            f"the prompt is over {MAX_PROMPT_BYTES // MIB} MiB; put the bulk in a file to read"
         )
     return prompt
 
