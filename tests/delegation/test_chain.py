@@ -96,7 +96,8 @@ def test_a_quota_is_remembered_for_that_profile_and_key_until_it_resets(lab, des
 
         def attempt(key):
             done = lab.run(*args, env={"ANTHROPIC_API_KEY": key}).expect(5)
-            assert verdicts(receipt := receipt_of(done)) == [("unavailable", "quota")]
+            receipt = receipt_of(done)
+            assert verdicts(receipt) == [("unavailable", "quota")]
             return receipt["attempts"][0], len(server.requests)
 
         assert "half" in text_of(attempt(KEY)[0]["patch"])

@@ -51,7 +51,7 @@ def test_edits_that_the_agent_hid_from_its_git_are_seen(desk):
         git update-index --assume-unchanged README; git update-index --skip-worktree .gitignore
         echo more >> .gitignore
         echo 'A PROJECT.' > README
-        touch -r src/app.py stamp; echo 'print(7)' 1<> src/app.py; touch -r stamp src/app.py; rm stamp
+        touch -r src/app.py then; echo 'print(7)' 1<> src/app.py; touch -r then src/app.py; rm then
         echo hidden.txt >> .git/info/exclude; echo x > hidden.txt
         mkdir -p ~/.config/git; echo global.txt > ~/.config/git/ignore; echo x > global.txt
         git update-index --assume-unchanged src/app.py
@@ -65,7 +65,8 @@ def test_edits_that_the_agent_hid_from_its_git_are_seen(desk):
 def test_the_commit_has_one_parent_whatever_the_agent_did_to_its_history(desk):
     script = """
         git checkout -qb side; echo 1 > one; git add one; git commit -qm One
-        git checkout -q -; echo 2 > two; git add two; git commit -qm Two; git merge -q --no-edit side
+        git checkout -q -; echo 2 > two; git add two; git commit -qm Two
+        git merge -q --no-edit side
         echo staged > three; git add three; echo final > three; rm -rf .git
     """
     added = {"one": regular(b"1\n"), "two": regular(b"2\n"), "three": regular(b"final\n")}
@@ -165,7 +166,8 @@ def test_the_change_is_what_differs_from_the_state_after_setup(desk):
 def test_a_nested_repository_is_refused_and_its_files_are_saved(lab, desk):
     script = f"""
         git init -q lib; cd lib; echo code > file; git add file; git commit -qm Lib
-        git config filter.evil.clean 'touch {lab.root}/sprung'; echo '* filter=evil' > .gitattributes
+        git config filter.evil.clean 'touch {lab.root}/sprung'
+        echo '* filter=evil' > .gitattributes
         echo more >> file
     """
     attempt = desk.fail(script)

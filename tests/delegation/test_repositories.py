@@ -30,7 +30,7 @@ def test_uncommitted_work_stays_out_and_another_base_can_be_named(lab, desk):
 
 @pytest.mark.parametrize(
     "command",
-    [["worktree", "add"], ["clone", "--shared", "."], ["clone", "--bare", "."]],
+    [["worktree", "add", "-b", "topic"], ["clone", "--shared", "."], ["clone", "--bare", "."]],
     ids=["linked worktree", "borrowed objects", "bare"],
 )
 def test_other_layouts_work_in_a_folder_with_an_odd_name(lab, desk, command):

@@ -15,10 +15,11 @@ from agentrun.delegation.scan import scan
 from agentrun.folders import remove_tree, which
 from agentrun.locations import make_state_dir
 
-#: Where package managers keep what they download, in HOME.
+#: Where package managers keep what they download, in HOME. Their settings may hold tokens.
 PLACES = (
-    *(".cache", ".npm", ".yarn", ".bun", ".local/share/pnpm", ".cargo", "go", ".m2", ".gradle"),
-    *(".ivy2", ".nuget", ".gem", ".pub-cache", ".local/share/uv", "Library/Caches"),
+    *(".cache", "Library/Caches", ".npm", ".yarn/berry/cache", ".bun/install/cache"),
+    *(".local/share/pnpm/store", ".local/share/uv/python", ".cargo/registry", ".cargo/git"),
+    *("go/pkg", ".m2/repository", ".gradle/caches", ".gradle/wrapper", ".nuget/packages"),
 )
 FOLDER = "caches"
 

@@ -105,7 +105,7 @@ class Checkouts:
             config.write(_CONFIG)
         if not converted:
             (git_dir / "info/attributes").write_text(_NO_CONVERSION)
-        (git_dir / "info/exclude").write_bytes(source.ignore_rules())
+        (git_dir / "info/exclude").write_bytes(source.ignore_rules)
         # Builds take their version from the tags.
         tags = source.git.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
         branch = f"refs/heads/{self._branch}"

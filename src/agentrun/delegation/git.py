@@ -32,6 +32,7 @@ _NO_SETTINGS = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_ATTR_NOSYSTEM": "1",
+    "GIT_DEFAULT_REF_FORMAT": "files",  # a checkout's refs are written as files
 }
 
 
@@ -113,4 +114,4 @@ def joined(records: Collection[str]) -> str:
 def _program(environ: Mapping[str, str]) -> str:
     if program := which("git", environ.get("PATH", "") + os.pathsep + os.defpath):
         return program
-    raise Rejected("a delegation needs git, and it is not on PATH; install git 2.32 or later")
+    raise Rejected("a delegation needs git, and it is not on PATH; install git 2.29 or later")

@@ -48,7 +48,7 @@ def ignored(store: Store, root: str, stamps: Mapping[str, Stamp], paths: Sequenc
         if (stamp := stamps.get(name)) and git_mode(stamp) in ("100644", "100755")
         if stamp[1] <= MAX_FILE_BYTES
     }
-    return _matching(store, store.source.ignore_rules(), files, paths)
+    return _matching(store, store.source.ignore_rules, files, paths)
 
 
 def folders_of(paths: Sequence[str]) -> set[str]:

@@ -19,7 +19,9 @@ from agentrun.delegation.probe_table import Row
 from agentrun.delegation.receipt import Receipt
 from agentrun.delegation.scan import content, scan
 from agentrun.delegation.store import store_in
+from agentrun.delegation.task import Task
 from agentrun.errors import Rejected
+from agentrun.folders import remove_tree
 from agentrun.locations import make_state_dir
 from agentrun.settings import Settings, load_settings
 
@@ -55,31 +57,38 @@ def probe(name: str, options: Mapping[str, Any], host: Host, *, scripted: bool) 
     """Only a real probe that came to a conclusion is entered in the table."""
     settings = load_settings(options)
     label = probe_table.label_of(name, settings)
-    with contextlib.ExitStack() as stack:
-        if not scripted:
-            stack.enter_context(_alone(label, host.environ))
-        record = records.Record(records.new_id(), host.environ)
-        host = replace(host, settings=_with_only(name, settings), heeds_quota=False)
-        given = {**options, "agents": [name], "model": "auto", "repo": record.folder / "fixture"}
-        given |= {"scope": [f"./{MARKER_PATH}"], "check": [f"{_CHECK} < {MARKER_PATH}"]}
-        request = _with_only(name, settings).for_agent(name, options)[1]
-        if request.script and not scripted:
-            raise Rejected(
-                "a real probe cannot use a script; remove that setting, or add --scripted"
-            )
-        given["timeout"] = request.timeout or TIMEOUT_S
-        stack.enter_context(record.held())
-        if scripted:
-            given["script"] = record.folder / "script.json"
-            given["script"].write_text(json.dumps(_SCRIPT))
-        order, variables = read_order(_PROMPT, given, os.getcwd())
-        host = replace(host, variables=variables)
-        _make_fixture(order.repo, host.environ)
-        receipt = carry_out(replace(plan(order, host), id=record.id), host)
+    settings = _with_only(name, settings)
+    _, request = settings.for_agent(name, options)
+    if request.script and not scripted:
+        raise Rejected("a real probe cannot use a script; remove that setting, or add --scripted")
+    host = replace(host, settings=settings, heeds_quota=False)
+    given = {**options, "agents": [name], "timeout": request.timeout or TIMEOUT_S}
+    record = records.Record(records.new_id(), host.environ)
+    with contextlib.nullcontext() if scripted else _alone(label, host.environ), record.held():
+        try:
+            task, host = _planned(record, given, host, scripted)
+        except Rejected:
+            remove_tree(str(record.folder))
+            raise
+        receipt = carry_out(task, host)
         row = _judged(label, receipt, host.environ, scripted)
         if not scripted and receipt.status != "interrupted":
             probe_table.enter(row, host.environ)
     return row
+
+
+def _planned(
+    record: records.Record, given: dict[str, Any], host: Host, scripted: bool
+) -> tuple[Task, Host]:
+    given |= {"model": "auto", "repo": record.folder / "fixture"}
+    given |= {"scope": [f"./{MARKER_PATH}"], "check": [f"{_CHECK} < {MARKER_PATH}"]}
+    if scripted:
+        given["script"] = record.folder / "script.json"
+        given["script"].write_text(json.dumps(_SCRIPT))
+    order, variables = read_order(_PROMPT, given, os.getcwd())
+    host = replace(host, variables=variables)
+    _make_fixture(order.repo, host.environ)
+    return replace(plan(order, host), id=record.id), host
 
 
 def _with_only(name: str, settings: Settings) -> Settings:
@@ -142,6 +151,6 @@ def _holds_marker(receipt: Receipt, environ: Mapping[str, str]) -> bool:
     if not (receipt.passed and (workspace := receipt.workspace)):
         return False
     stamp = scan(workspace).get(MARKER_PATH)
-    git = Git.of_ours(store_in(receipt.passed.folder), environ)
+    git = Git.of_ours(os.sep, environ).using(GIT_DIR=store_in(receipt.passed.folder))
     committed = git.run("cat-file", "blob", f"{receipt.transport_commit}:{MARKER_PATH}")
     return bool(stamp and content(workspace, MARKER_PATH, stamp) == committed == MARKER)

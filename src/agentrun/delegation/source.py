@@ -66,6 +66,7 @@ class Source:
         name, found, rest = git.text("var", "GIT_AUTHOR_IDENT", ok=(0, 128)).partition(" <")
         return (name, rest.partition(">")[0]) if found else _FALLBACK_IDENTITY
 
+    @cached_property
     def ignore_rules(self) -> bytes:
         """Those that are not in the tree: the user's own, then the clone's."""
         env = self.git.env
