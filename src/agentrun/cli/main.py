@@ -18,6 +18,8 @@ COMMANDS = {
     "show": "list delegations, or print one's receipt or diff",
     "apply": "create a branch at a delegation's commit",
     "gc": "remove old workspaces, and save the work of killed delegations",
+    "batch": "delegate every task of a file, and write a report",
+    "worker": "make attempts for the batches of a Temporal fleet",
     "probe": "prove a profile from end to end",
     "work": "the ledger: create, list, show and complete Work",
     "execution": "start, observe, resume and cancel what serves a Work",

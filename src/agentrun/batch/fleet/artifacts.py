@@ -1,0 +1,102 @@
+"""A batch's files in a place that its submitter and its workers share. Each appears whole.
+
+    BATCH/repos/COMMIT.zip        the history of a base
+    BATCH/inputs/DIGEST           a file that a task's options name
+    BATCH/tasks/ID/task.json      a task
+    BATCH/tasks/ID/STEP-*.zip     an attempt at it
+
+Every fault is an `ArtifactError`, whose words hold no credential.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
+from urllib.parse import unquote, urlsplit
+
+import fsspec  # type: ignore[import-untyped]
+
+from agentrun.errors import Rejected
+from agentrun.plugin.extras import require_extra
+
+_CHUNK_BYTES = 1 << 20
+
+
+class ArtifactError(Exception):
+    pass
+
+
+def checked_url(url: str) -> str:
+    """An absolute path, or `s3://BUCKET/PREFIX`. An error leaves it out: it may hold a secret."""
+    if "://" not in url and url.strip():
+        return os.path.abspath(os.path.expanduser(url))
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme == "file" and parts.netloc in ("", "localhost") and parts.path:
+            return os.path.abspath(unquote(parts.path))
+        if parts.scheme == "s3" and parts.netloc and not {*"@?#"} & {*url}:
+            require_extra("s3", "--artifacts s3://", "s3fs")
+            return url.rstrip("/")
+    raise Rejected(
+        "--artifacts takes a folder or s3://BUCKET/PREFIX; "
+        "S3's keys and endpoint come from the AWS_* variables"
+    )
+
+
+class Artifacts:
+    def __init__(self, url: str, batch: str) -> None:
+        self.url, self.batch = url, batch
+        self.is_folder = not url.startswith("s3://")
+        self._root = f"{url}/{batch}"
+        self._store = fsspec.filesystem(
+            "file" if self.is_folder else "s3", use_listings_cache=False
+        )
+
+    def put(self, name: str, source: IO[bytes]) -> None:
+        path = f"{self._root}/{name}"
+        source.seek(0)
+        with self._faults("write to"):
+            if not self.is_folder:  # an object appears only when its upload is committed
+                with self._store.open(path, "wb", autocommit=False) as target:
+                    shutil.copyfileobj(source, target, _CHUNK_BYTES)
+                target.commit()
+                return
+            os.makedirs(folder := os.path.dirname(path), exist_ok=True)
+            with open(draft := f"{folder}/.{os.urandom(8).hex()}", "wb") as target:
+                shutil.copyfileobj(source, target, _CHUNK_BYTES)
+                target.flush()
+                os.fsync(target.fileno())
+            os.replace(draft, path)
+
+    def get(self, name: str, target: IO[bytes]) -> None:
+        with self._faults("read from"), self._store.open(f"{self._root}/{name}", "rb") as source:
+            shutil.copyfileobj(source, target, _CHUNK_BYTES)
+        target.seek(0)
+
+    def has(self, name: str) -> bool:
+        with self._faults("read from"):
+            return bool(self._store.exists(f"{self._root}/{name}"))
+
+    def names(self, folder: str) -> list[str]:
+        with self._faults("read from"):
+            try:
+                paths = self._store.ls(f"{self._root}/{folder}", detail=False)
+            except FileNotFoundError:
+                return []
+        names = (os.path.basename(path.rstrip("/")) for path in paths)
+        return sorted(name for name in names if not name.startswith("."))
+
+    def remove(self) -> None:
+        """All of the batch's."""
+        with self._faults("remove from"), suppress(FileNotFoundError):
+            self._store.rm(self._root, recursive=True)
+
+    @contextmanager
+    def _faults(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # botocore's have no common base with OSError
+            said = error.strerror if self.is_folder and isinstance(error, OSError) else None
+            cause = said or type(error).__name__
+            raise ArtifactError(f"cannot {doing} the artifacts at {self.url}: {cause}") from None

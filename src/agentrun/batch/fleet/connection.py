@@ -1,0 +1,88 @@
+"""Connects to Temporal. TLS and the API key come from Temporal's own variables and profile file."""
+
+import asyncio
+import os
+import re
+from datetime import timedelta
+from typing import NamedTuple
+
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfigProfile
+from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
+from temporalio.service import RPCError, RPCStatusCode
+
+from agentrun.errors import Rejected
+from agentrun.locations import config_dir, user_home
+from agentrun.redact import Redactor
+from agentrun.terminal import one_line
+
+_PATIENCE_S = 20.0
+_ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?")
+_PORT = 7233
+
+
+class Server(NamedTuple):
+    address: str
+    namespace: str | None
+    task_queue: str
+
+    @property
+    def is_local(self) -> bool:
+        host = self.address.rpartition(":")[0]
+        return host in ("localhost", "[::1]") or bool(re.fullmatch(r"127(\.\d+){3}", host))
+
+
+def checked_address(address: str) -> str:
+    """An error leaves it out, since it may hold a secret."""
+    if not (found := _ADDRESS.fullmatch(address.strip())) or int(found[2] or 1) > 65535:
+        raise Rejected("--temporal takes HOST or HOST:PORT, with no scheme; correct it")
+    return f"{found[1]}:{found[2] or _PORT}"
+
+
+async def connect(server: Server) -> Client:
+    try:
+        settings = ClientConfigProfile.load().to_client_connect_config()
+    except (OSError, RuntimeError, ValueError) as error:
+        # A parser's message goes on to quote the line, which may be the key's.
+        cause = one_line(str(error).partition("\n")[0])
+        raise Rejected(f"Temporal's settings cannot be read: {cause}; correct them") from None
+    namespace = server.namespace or settings.get("namespace") or "default"
+    settings |= {"target_host": server.address, "namespace": namespace}
+    quiet = TelemetryConfig(logging=LoggingConfig(TelemetryFilter("ERROR", "ERROR")))
+    try:
+        async with asyncio.timeout(_PATIENCE_S):
+            client = await Client.connect(**settings, runtime=Runtime(telemetry=quiet))
+            await client.workflow_service.describe_namespace(
+                DescribeNamespaceRequest(namespace=namespace),
+                timeout=timedelta(seconds=_PATIENCE_S),
+            )
+    except (RPCError, RuntimeError, ValueError, TimeoutError) as error:
+        if isinstance(error, RPCError) and error.status == RPCStatusCode.NOT_FOUND:
+            raise Rejected(
+                f"Temporal at {server.address} has no namespace {namespace!r}; "
+                "create it, or name another with --namespace"
+            ) from None
+        cause = Redactor([settings.get("api_key") or ""]).text(_gist(str(error)))
+        raise Rejected(
+            f"cannot connect to Temporal at {server.address}: {cause}; check the address, "
+            "TEMPORAL_TLS and TEMPORAL_API_KEY"
+        ) from None
+    return client
+
+
+def secret_files() -> list[str]:
+    """Where the key to the server may lie. With it, an agent could give the fleet orders."""
+    support = os.path.join(user_home(os.environ), "Library/Application Support")
+    folders = (os.path.dirname(config_dir(os.environ)), support)
+    paths = [os.path.join(folder, "temporalio") for folder in folders]
+    paths.append(os.environ.get("TEMPORAL_CONFIG_FILE", ""))
+    if (tls := ClientConfigProfile.load().tls) and isinstance(tls.client_private_key, os.PathLike):
+        paths.append(os.fspath(tls.client_private_key))
+    return [os.path.abspath(path) for path in paths if path and os.path.exists(path)]
+
+
+def _gist(text: str) -> str:
+    """The client's errors are nested Rust values. The innermost says most."""
+    said = re.findall(r'message: "([^"]+)"|(InvalidCertificate\(\w+|AlertReceived\(\w+)', text)
+    return one_line("".join(said[-1]).replace("(", ": ") if said else text)[:200] or "no answer"

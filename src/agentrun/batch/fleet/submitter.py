@@ -1,0 +1,303 @@
+"""Gives a batch's tasks to a fleet, and makes a receipt here of what comes back.
+
+A workflow's id is its delegation's, so starting one again finds the one that runs or has ended. The
+submitter keeps nothing else, and may be killed at any moment.
+"""
+
+import asyncio
+import concurrent.futures
+import io
+import itertools
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Coroutine, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError, WorkflowHandle
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from agentrun.batch.crew import Crew, Halt
+from agentrun.batch.fleet import cargo
+from agentrun.batch.fleet.artifacts import ArtifactError, Artifacts
+from agentrun.batch.fleet.connection import Server, connect
+from agentrun.batch.fleet.parcel import Damaged, Parcels
+from agentrun.batch.fleet.workflow import WORKFLOW, Assignment, Outcome
+from agentrun.cancel import Cancel
+from agentrun.delegation import records
+from agentrun.delegation.candidate import settings_for
+from agentrun.delegation.chain import conclude
+from agentrun.delegation.host import Host
+from agentrun.delegation.plan import plan
+from agentrun.delegation.receipt import Attempt, Receipt
+from agentrun.delegation.task import Order, Task
+from agentrun.errors import Rejected, nearest
+from agentrun.folders import remove_tree
+from agentrun.locations import make_state_dir
+from agentrun.plugin import discovery
+from agentrun.textfile import read_bytes
+
+#: The server or the artifacts may be away for this long before the batch stops.
+OUTAGE_S = 1800.0
+#: How long cancelled workflows are waited for. With no worker alive, they never end.
+RECALL_S = 30.0
+_TICK_S, _RETRY_S = 0.2, 3.0
+_CANCELS_AT_ONCE = 50
+_LASTING = (RPCStatusCode.INVALID_ARGUMENT, RPCStatusCode.NOT_FOUND)
+_T = TypeVar("_T")
+
+
+class _Left(Exception):
+    """It was time to stop waiting."""
+
+
+class Fleet(Crew):
+    here = False
+
+    def __init__(
+        self,
+        server: Server,
+        artifacts: str,
+        heartbeat_timeout_s: float,
+        cancel: Cancel,
+        warn: Callable[[str], object],
+    ) -> None:
+        self.warn = warn
+        self._server, self._url, self._cancel = server, artifacts, cancel
+        self._heartbeat_timeout_s = heartbeat_timeout_s
+        self._started: set[str] = set()
+        self._collected: set[str] = set()
+        #: Those that an earlier run of the command had begun to cancel.
+        self._recalled: set[str] = set()
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, name="temporal", daemon=True).start()
+
+    def vet(self, order: Order, host: Host) -> None:
+        if order.copy:
+            raise Rejected(
+                "--copy cannot go to a fleet, since ignored files may hold secrets; "
+                "make them with --setup, or name a file on the workers with --env-file"
+            )
+        cargo.map_files(order.options, _readable)
+        runtimes = {entry.name for entry in discovery.entries(discovery.RUNTIMES)}
+        known = {*runtimes, *settings_for(order, host).profiles}
+        for name in order.agents:
+            if not {name, name.partition(":")[0]} & known:
+                self.warn(
+                    f"{name} is not known here{nearest(name, known)}; the workers must know it"
+                )
+        for name in host.variables:
+            self.warn(
+                f"the value of {name} is a secret, and is not sent; each worker needs its own"
+            )
+
+    def plan(self, order: Order, host: Host) -> Task:
+        # Variables and env files are the workers' to supply, so they need not be here.
+        options = dict(order.options)
+        given = {name for name in options.get("env", ()) if "=" not in name}
+        options["env_file"] = list(filter(os.path.isfile, options.get("env_file", ())))
+        host = replace(host, environ=dict.fromkeys(given, "") | dict(host.environ))
+        return replace(
+            plan(replace(order, options=options), host, here=False), options=order.options
+        )
+
+    def connect(self) -> None:
+        self._client = asyncio.run_coroutine_threadsafe(connect(self._server), self._loop).result()
+        with suppress(RPCError, _Left):
+            if not self._call(self._has_workers()):
+                queue = self._server.task_queue
+                self.warn(f"no worker serves the task queue {queue!r}; start `agentrun worker`")
+
+    def begin(self, batch: str, wanted: Iterable[str], replaced: str | None) -> None:
+        self._artifacts = Artifacts(self._url, batch)
+        self._loader = cargo.Loader(self._artifacts, dict(os.environ))
+        try:
+            self._artifacts.put("batch", io.BytesIO(batch.encode()))
+            self._call(self._cancel_all({*self._artifacts.names("tasks")} - {*wanted}))
+            if replaced:
+                old = Artifacts(self._url, replaced)
+                self._call(self._cancel_all(old.names("tasks")))
+                old.remove()
+        except (ArtifactError, RPCError) as error:
+            raise Rejected(f"{error}; check --artifacts and --temporal") from None
+        except _Left:
+            pass
+
+    def queue(self, task: Task, origin: str) -> None:
+        with suppress(_Left):
+            self._patiently(partial(self._start, task, origin))
+
+    def has_begun(self, id: str) -> bool:
+        def status() -> WorkflowExecutionStatus | None:
+            if self._artifacts.has(f"tasks/{id}/task.json"):
+                return self._call(_unless_gone(self._handle(id).describe(), lambda it: it.status))
+            return None
+
+        going = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.COMPLETED)
+        try:
+            return self._patiently(status) in going
+        except _Left:
+            return True  # `carry` tells that it was interrupted
+
+    def carry(self, task: Task, host: Host, origin: str) -> Receipt:
+        try:
+            while True:
+                if not host.stopping:
+                    self._patiently(partial(self._start, task, origin))
+                outcomes = self._patiently(partial(self._wait, task.id, host))
+                if outcomes or host.stopping or task.id not in self._recalled:
+                    break
+                self._recalled.remove(task.id)
+                self._started.remove(task.id)
+            return self._patiently(partial(self._collect, task, host, outcomes))
+        except _Left:
+            return conclude(task, [])
+
+    def recall(self) -> None:
+        if self._leaving:
+            self.warn("the fleet works on; the same command collects the results")
+            return
+        try:
+            ids = {*self._artifacts.names("tasks")} - self._collected
+            self._call(self._cancel_all(ids))
+        except (ArtifactError, RPCError, _Left):
+            self.warn("not every task could be cancelled, so the fleet may work on")
+
+    def end(self) -> None:
+        try:
+            self._artifacts.remove()
+        except ArtifactError as error:
+            self.warn(str(error))
+
+    @property
+    def _leaving(self) -> bool:
+        """To lose the terminal is no reason to stop other machines."""
+        return self._cancel.signal == signal.SIGHUP
+
+    def _handle(self, id: str) -> WorkflowHandle[Any, list[Outcome]]:
+        return self._client.get_workflow_handle(f"agentrun-{id}", result_type=list[Outcome])
+
+    def _start(self, task: Task, origin: str) -> None:
+        if task.id in self._started:
+            return
+        self._loader.send(task, origin)
+        batch, agents = self._artifacts.batch, list(task.agents)
+        starting = self._client.start_workflow(
+            WORKFLOW,
+            Assignment(batch, task.id, agents, self._url, self._heartbeat_timeout_s),
+            id=self._handle(task.id).id,
+            task_queue=self._server.task_queue,
+            # One that was cancelled may go on. Its steps that have a verdict are not repeated.
+            id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
+        )
+        try:
+            self._call(starting)
+        except WorkflowAlreadyStartedError:
+            found = self._call(self._handle(task.id).describe()).raw_description
+            if found.workflow_extended_info.cancel_requested:
+                self._recalled.add(task.id)
+        self._started.add(task.id)
+
+    def _wait(self, id: str, host: Host) -> list[Outcome] | None:
+        """None if it was cancelled, terminated or deleted."""
+        handle = self._handle(id)
+        try:
+            with suppress(_Left):
+                return self._call(_unless_gone(handle.result(), list), host)
+            if self._leaving:
+                raise _Left
+            self._call(self._cancel_all([id]))
+            return self._call(_unless_gone(handle.result(), list))
+        except WorkflowFailureError:
+            return None
+
+    def _collect(self, task: Task, host: Host, outcomes: list[Outcome] | None) -> Receipt:
+        """Attempts that do not count are kept too, for their logs and their cost."""
+        record = records.Record(task.id, host.environ)
+        parcels = Parcels(self._artifacts, task.id, make_state_dir(host.environ))
+        counted = [outcome.parcel for outcome in outcomes or ()]
+        with record.held():
+            for folder in record.attempt_folders():  # of an earlier try at this
+                if not getattr(records.noted_attempt(folder), "workspace", None):
+                    remove_tree(str(folder))
+            record.begin(task)
+            found: dict[str, Attempt] = {}
+            for name in dict.fromkeys([*filter(None, counted), *parcels.names()]):
+                with suppress(Damaged):
+                    found[name] = parcels.unpack(name, record.new_attempt())
+            lost = Outcome("failed", True, trouble="its artifact is damaged")
+            attempts = [
+                found.get(outcome.parcel)
+                or (outcome if outcome.trouble else lost).as_attempt(agent)
+                for outcome, agent in zip(outcomes or (), task.agents, strict=False)
+            ]
+            record.save(receipt := conclude(task, attempts))
+        self._collected.add(task.id)
+        return receipt
+
+    async def _has_workers(self) -> bool:
+        request = DescribeTaskQueueRequest(
+            namespace=self._client.namespace,
+            task_queue=TaskQueue(name=self._server.task_queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        )
+        return bool((await self._client.workflow_service.describe_task_queue(request)).pollers)
+
+    async def _cancel_all(self, ids: Iterable[str]) -> None:
+        rest = iter(ids)
+        while some := list(itertools.islice(rest, _CANCELS_AT_ONCE)):
+            await asyncio.gather(*(_unless_gone(self._handle(id).cancel(), bool) for id in some))
+
+    def _call(self, call: Coroutine[Any, Any, _T], host: Host | None = None) -> _T:
+        """Raises `_Left` as soon as `host` is stopping, or else a while after the batch is."""
+        future = asyncio.run_coroutine_threadsafe(call, self._loop)
+        until = None
+        while not concurrent.futures.wait([future], _TICK_S).done:
+            if self._cancel.is_set() or (host and host.stopping):
+                until = until or time.monotonic() + RECALL_S
+                if host or self._cancel.repeated or self._leaving or time.monotonic() > until:
+                    future.cancel()
+                    raise _Left
+        return future.result()
+
+    def _patiently(self, step: Callable[[], _T]) -> _T:
+        """Rides out an outage. Each step is safe to repeat."""
+        since = None
+        while True:
+            try:
+                return step()
+            except (ArtifactError, RPCError) as error:
+                is_ours = isinstance(error, ArtifactError)
+                trouble = str(error) if is_ours else f"Temporal does not answer: {error}"
+                lasting = isinstance(error, RPCError) and error.status in _LASTING
+                if lasting or time.monotonic() - (since := since or time.monotonic()) > OUTAGE_S:
+                    raise Halt(trouble) from None
+                self.warn(f"{trouble}; trying again")
+            for _ in range(round(_RETRY_S / _TICK_S)):
+                if self._cancel.is_set():
+                    raise _Left
+                time.sleep(_TICK_S)
+
+
+def _readable(option: str, path: str) -> str:
+    read_bytes(path, f"--{option.replace('_', '-')}", cargo.MAX_FILE_BYTES)
+    return path
+
+
+async def _unless_gone(call: Coroutine[Any, Any, Any], read: Callable[[Any], _T]) -> _T | None:
+    """None for a workflow that was never started, or that the server has forgotten."""
+    try:
+        return read(await call)
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+    return None

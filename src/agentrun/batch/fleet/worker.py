@@ -1,0 +1,95 @@
+"""Serves a task queue until told to stop. Each attempt has a thread; the loop sends heartbeats.
+
+A failure's message goes into the workflow's history, so it is only ever agentrun's own words.
+"""
+
+import asyncio
+import logging
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+from temporalio import activity
+from temporalio.client import Client
+from temporalio.exceptions import ApplicationError
+from temporalio.worker import Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from agentrun.batch.fleet.artifacts import ArtifactError
+from agentrun.batch.fleet.errand import Errands
+from agentrun.batch.fleet.workflow import ACTIVITY, Delegation, Outcome, Step
+from agentrun.cancel import Cancel
+from agentrun.errors import Rejected
+
+#: A request to cancel comes back with a heartbeat, so this is also how long that may take.
+HEARTBEAT_S = 10.0
+_TICK_S = 0.1
+
+
+async def serve(
+    client: Client, task_queue: str, errands: Errands, jobs: int, drain_s: float, stop: Cancel
+) -> None:
+    """After `stop` it takes no more. What runs gets `drain_s` to end, or until a second request."""
+    logging.getLogger("temporalio").setLevel(logging.ERROR)  # each failed try is told here
+    restrictions = SandboxRestrictions.default.with_passthrough_modules("agentrun")
+    with ThreadPoolExecutor(jobs, "agentrun-attempt") as threads:
+        attempts = _Attempts(errands, threads)
+        worker = Worker(
+            client,
+            task_queue=task_queue,
+            workflows=[Delegation],
+            activities=[attempts.perform],
+            workflow_runner=SandboxedWorkflowRunner(restrictions=restrictions),
+            max_concurrent_activities=jobs,
+            # A history is a dozen events. Cached, it would wait for a worker that has died.
+            max_cached_workflows=0,
+            # Or the worker that ran the workflow would take its attempt past idle ones.
+            disable_eager_activity_execution=True,
+            max_heartbeat_throttle_interval=timedelta(seconds=1),
+            graceful_shutdown_timeout=timedelta(days=7),
+        )
+        running = asyncio.create_task(worker.run())
+        while not (stop.is_set() or running.done()):
+            await asyncio.wait([running], timeout=_TICK_S)
+        closing = asyncio.create_task(worker.shutdown())
+        until = time.monotonic() + drain_s
+        while not running.done():
+            if stop.repeated or time.monotonic() >= until:
+                attempts.ending.set()
+            await asyncio.wait([running], timeout=_TICK_S)
+        closing.cancel()
+        await running
+
+
+class _Attempts:
+    def __init__(self, errands: Errands, threads: ThreadPoolExecutor) -> None:
+        self._errands, self._threads = errands, threads
+        self.ending = threading.Event()
+
+    @activity.defn(name=ACTIVITY)
+    async def perform(self, step: Step) -> Outcome:
+        cancel, loop = Cancel(self.ending), asyncio.get_running_loop()
+        errand = loop.run_in_executor(self._threads, self._errands.perform, step, cancel)
+        beat_s = min(HEARTBEAT_S, step.assignment.heartbeat_timeout_s / 4)
+        while not errand.done():
+            activity.heartbeat()
+            try:
+                await asyncio.wait([errand], timeout=beat_s)
+            except asyncio.CancelledError:  # by the submitter, or the server gave this try up
+                if not cancel.is_set():
+                    cancel.set()
+        try:
+            outcome = errand.result()
+            if outcome.verdict != "interrupted":
+                return outcome
+            cause = "its worker was stopped"
+        except (ArtifactError, Rejected) as error:
+            cause = str(error)
+        except Exception as error:
+            self._errands.tell(f"{step.assignment.id}: {error!r}")
+            cause = f"its worker broke ({type(error).__name__})"
+        if activity.is_cancelled():
+            raise asyncio.CancelledError
+        self._errands.tell(f"{step.assignment.id}: handed back: {cause}")
+        raise ApplicationError(cause)

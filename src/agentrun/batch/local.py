@@ -1,0 +1,50 @@
+"""Makes a batch's attempts on this machine."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from agentrun.batch.crew import Crew
+from agentrun.delegation import records
+from agentrun.delegation.bench import clear
+from agentrun.delegation.host import Host
+from agentrun.delegation.local import carry_out
+from agentrun.delegation.plan import available_candidates, plan
+from agentrun.delegation.receipt import Attempt, Receipt
+from agentrun.delegation.task import Order, Task
+
+
+class Local(Crew):
+    def __init__(self, warn: Callable[[str], object]) -> None:
+        self.warn = warn
+
+    def vet(self, order: Order, host: Host) -> None:
+        available = {candidate.name for candidate in available_candidates(order, host)}
+        for name in (name for name in order.agents if name not in available):
+            self.warn(f"{name} is unavailable; `agentrun doctor` tells why")
+
+    def plan(self, order: Order, host: Host) -> Task:
+        return plan(order, host)
+
+    def carry(self, task: Task, host: Host, origin: str) -> Receipt:
+        """An attempt that came to a verdict stands. One that was cut short starts afresh."""
+        record = records.Record(task.id, host.environ)
+        with record.held():
+            earlier = [_wound_up(folder) for folder in record.attempt_folders()]
+            return carry_out(task, host, [a for a in earlier if a.verdict != "interrupted"])
+
+
+def _wound_up(folder: Path) -> Attempt:
+    """Its logs stay, and tell what it cost. Its workspace is disposable."""
+    attempt = records.noted_attempt(folder)
+    if not attempt:
+        events = folder / "events.jsonl"
+        attempt = Attempt(
+            profile=(records.noted_start(folder) or {}).get("profile", ""),
+            verdict="interrupted",
+            reason="agentrun was killed",
+            folder=str(folder),
+            events=str(events) if events.exists() else None,
+        )
+        records.note_attempt(attempt)
+    clear(str(folder), keep_workspace=bool(attempt.workspace))
+    return attempt

@@ -1,0 +1,72 @@
+"""Bounded pieces of logs and patches, as text that any page or XML parser takes."""
+
+import itertools
+import os
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+from agentrun.delegation.commands import tail
+from agentrun.delegation.receipt import Check
+from agentrun.terminal import printable
+
+#: All the excerpts of a file together are about this large, however many tasks it has.
+_TOTAL_BYTES = 12 << 20
+_LEAST_BYTES, _MOST_BYTES = 1 << 10, 128 << 10
+_STYLING = re.compile(r"\x1b\[[0-9;:?]*[A-Za-z]")
+_NOT_XML = re.compile("[\ufffe\uffff]")
+_HEADER = re.compile(r"(index|---|\+\+\+) ")
+
+
+class Diff(NamedTuple):
+    #: Runs of lines of one kind: `file`, `hunk`, `add`, `del`, or `same`.
+    runs: list[tuple[str, str]]
+    cut: bool
+
+
+def share(tasks: int) -> int:
+    """How many bytes of its logs, and as many of its patches, a task may show."""
+    return max(_LEAST_BYTES, min(_MOST_BYTES, _TOTAL_BYTES // 2 // max(1, tasks)))
+
+
+def clean(text: str) -> str:
+    """Colours are dropped, and other control characters spelled out."""
+    return _NOT_XML.sub("\ufffd", printable(_STYLING.sub("", text)))
+
+
+def log(check: Check, size: int) -> str:
+    text = tail(check, size)
+    if text.startswith("…") and "\n" in text:
+        text = "…\n" + text.partition("\n")[2]
+    return clean(text)
+
+
+def diff(patch: str | None, size: int) -> Diff | None:
+    with suppress(OSError), open(patch or os.devnull, "rb") as file:
+        data = file.read(size + 1)
+        cut = len(data) > size
+        data = (data.rpartition(b"\n")[0] or data) if cut else data.removesuffix(b"\n")
+        # Not `clean`: an escape sequence in a file is part of the change.
+        text = _NOT_XML.sub("\ufffd", printable(data.decode(errors="backslashreplace")))
+        groups = itertools.groupby(_kinds(text.split("\n")), lambda pair: pair[0])
+        runs = [(kind, "\n".join(line for _, line in group)) for kind, group in groups]
+        return Diff(runs, cut) if data else None
+    return None
+
+
+def _kinds(lines: list[str]) -> list[tuple[str, str]]:
+    shown, part = [], "header"
+    for line in lines:
+        if line.startswith("diff --git "):
+            part, names = "header", line.removeprefix("diff --git ")
+            same = re.fullmatch(r"a/(.*) b/\1", names)
+            shown.append(("file", same[1] if same else names))
+        elif line.startswith("@@"):
+            part = "hunk"
+            shown.append(("hunk", line))
+        elif part == "hunk":
+            shown.append(({"+": "add", "-": "del"}.get(line[:1], "same"), line))
+        elif part == "header" and not _HEADER.match(line):
+            part = "binary" if line == "GIT binary patch" else part
+            shown.append(("hunk", "binary file" if part == "binary" else line))
+    return shown

@@ -1,0 +1,67 @@
+"""junit.xml: a test case for each task. Only one that would exit 0 passes."""
+
+from collections.abc import Callable, Iterator
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from agentrun.batch.mirror import short_name
+from agentrun.batch.report import excerpts
+from agentrun.batch.report.excerpts import clean
+from agentrun.batch.report.summary import WORDS, Summary, cause_of, reason_of
+from agentrun.batch.result import Result
+
+_TAGS = {
+    "failed": "failure",
+    "unavailable": "error",
+    "interrupted": "error",
+    "skipped": "skipped",
+    "pending": "skipped",
+}
+
+
+def render(summary: Summary, load: Callable[[int], Result]) -> Iterator[str]:
+    def count(tag: str) -> str:
+        return str(sum(summary.words[word] for word in _TAGS if _TAGS[word] == tag))
+
+    totals = {
+        "name": clean(summary.heading.name),
+        "tests": str(len(summary.rows)),
+        "failures": count("failure"),
+        "errors": count("error"),
+        "time": f"{sum(row.duration_ms for row in summary.rows) / 1000:.3f}",
+    }
+    suite = totals | {"skipped": count("skipped"), "timestamp": summary.heading.started[:19]}
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n'
+    yield _opening("testsuites", totals) + _opening("testsuite", suite)
+    size = excerpts.share(len(summary.rows))
+    for row in summary.rows:
+        yield tostring(_case(load(row.number), size), "unicode") + "\n"
+    yield "</testsuite>\n</testsuites>\n"
+
+
+def _opening(tag: str, attributes: dict[str, str]) -> str:
+    return tostring(Element(tag, attributes), "unicode").removesuffix(" />") + ">\n"
+
+
+def _case(result: Result, size: int) -> Element:
+    receipt = result.receipt
+    case = Element(
+        "testcase",
+        name=clean(result.name),
+        classname=clean(short_name(result.origin)),
+        time=f"{result.duration_ms / 1000:.3f}",
+    )
+    story = [clean(f"{each.profile}: {each.verdict}: {each.reason}") for each in receipt.attempts]
+    if tag := _TAGS.get(WORDS[result.status]):
+        fault = SubElement(case, tag, message=clean(reason_of(result)))
+        if tag != "skipped":
+            fault.set("type", clean(cause_of(result)))
+            ran = (check for each in receipt.attempts for check in (*each.setup, *each.checks))
+            failed = [check for check in ran if not check.passed]
+            for check in failed:
+                story += ["", clean(f"$ {check.command} ({check.ending})")]
+                story.append(excerpts.log(check, size // len(failed)))
+            fault.text = "\n".join(story)
+    else:
+        story += [f"agentrun apply {receipt.id}"] if receipt.passed else []
+        SubElement(case, "system-out").text = "\n".join(story)
+    return case

@@ -1,0 +1,116 @@
+"""report.html: one file that loads nothing, and reads whole without its script.
+
+Every value is escaped, and the page's own policy lets only its one script run.
+"""
+
+import base64
+import hashlib
+import math
+import time
+from collections.abc import Callable, Iterator
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from agentrun.batch.mirror import short_name
+from agentrun.batch.report import excerpts, wording
+from agentrun.batch.report.summary import WORDS, Row, Span, Summary, reason_of, seconds
+from agentrun.batch.result import Result
+from agentrun.delegation.receipt import Attempt, Check
+from agentrun.delegation.verdict import counted, named
+
+_TICK_STEPS_S = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
+_MOST_TICKS = 8
+_TIMELINE_PX, _LANE_PX = 260, 18
+#: A passing check's log is rarely read, so it gets this part of what a failing one gets.
+_QUIET = 4
+
+
+class Timeline:
+    def __init__(self, lanes: list[list[Span]]) -> None:
+        self.lanes = lanes
+        self.start = min(lane[0].start for lane in lanes)
+        self._length = max(0.001, max(lane[-1].end for lane in lanes) - self.start)
+        self.lane_px = min(_LANE_PX, _TIMELINE_PX / len(lanes))
+
+    def percent(self, seconds: float) -> str:
+        return f"{seconds / self._length * 100:.3f}%"
+
+    def ticks(self) -> Iterator[tuple[str, str]]:
+        """Where each lies, and what it says. They fall on round local times."""
+        days = math.ceil(self._length / _MOST_TICKS / 86400) * 86400
+        step = next((s for s in _TICK_STEPS_S if self._length / s <= _MOST_TICKS), days)
+        shape = "%H:%M:%S" if step < 60 else "%H:%M" if step < 21600 else "%a %H:%M"
+        at = -(self.start + time.localtime(self.start).tm_gmtoff) % step
+        while at < self._length * 0.93:  # a later label would not fit
+            yield self.percent(at), wording.clock(round(self.start + at), shape)
+            at += step
+
+
+class Shown(NamedTuple):
+    """An attempt, with its excerpts."""
+
+    attempt: Attempt
+    cost: float | None
+    checks: list[tuple[Check, str]]
+    diff: excerpts.Diff | None
+
+
+def render(summary: Summary, load: Callable[[int], Result]) -> Iterator[str]:
+    import jinja2
+    from markupsafe import Markup
+
+    def finalize(value: object) -> object:
+        return excerpts.clean(value) if type(value) is str else value
+
+    source, style, script = (
+        files(__package__).joinpath(f"page.{kind}").read_text("utf-8")
+        for kind in ("html", "css", "js")
+    )
+    pages = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=finalize,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {each.__name__: each for each in _FILTERS}
+    order = list(WORDS.values())
+    rows = sorted(summary.rows, key=lambda row: order.index(row.word))
+    size = excerpts.share(len(rows))
+    return pages.from_string(source).generate(
+        summary=summary,
+        heading=summary.heading,
+        counts={word: summary.words[word] for word in order if summary.words[word]},
+        causes=sorted(summary.causes.items(), key=lambda pair: -len(pair[1])),
+        matrix=_matrix(summary.rows),
+        timeline=Timeline(lanes) if (lanes := summary.lanes()) else None,
+        tasks=((row, load(row.number)) for row in rows),
+        shown=lambda result: _shown(result, size),
+        style=Markup(style),
+        script=Markup(script),
+        script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
+    )
+
+
+def _matrix(rows: list[Row]) -> dict[str, dict[str, Row]]:
+    matrix: dict[str, dict[str, Row]] = {}
+    for row in rows:
+        if row.agent:
+            matrix.setdefault(row.task, {})[row.agent] = row
+    return matrix
+
+
+def _shown(result: Result, size: int) -> Iterator[Shown]:
+    attempts = result.receipt.attempts
+    size //= max(1, sum(bool(attempt.patch or attempt.checks) for attempt in attempts))
+    for attempt, cost in zip(attempts, result.attempt_costs_usd, strict=True):
+        checks = [check for check in attempt.setup if not check.passed] or attempt.checks
+        each = size // max(1, len(checks))
+        logs = [(c, excerpts.log(c, each // _QUIET if c.passed else each)) for c in checks]
+        yield Shown(attempt, cost, logs, excerpts.diff(attempt.patch, size))
+
+
+_FILTERS: tuple[Callable[..., Any], ...] = (
+    *(wording.money, wording.duration, wording.amount, wording.clock),
+    *(counted, named, reason_of, seconds, short_name),
+)

@@ -1,0 +1,180 @@
+"""What a batch comes to: counts, causes, each agent's record, and when each attempt ran."""
+
+import heapq
+import statistics
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from agentrun.batch.result import GOOD, PENDING, SKIPPED, Result
+
+#: Each status in one word, in the order in which they want a reader's attention.
+WORDS = {
+    "failed": "failed",
+    "host-fallback-authorized": "unavailable",
+    "interrupted": "interrupted",
+    SKIPPED: "skipped",
+    PENDING: "pending",
+    "pass": "pass",
+    "unchanged": "unchanged",
+}
+_CAUSES = {
+    "check": "A check failed",
+    "scope": "Changed files out of scope",
+    "setup": "Setup failed on the base",
+    "secret": "The change held a secret",
+    "timeout": "Ran out of time",
+    "limit": "Reached a limit",
+    "quota": "Out of quota",
+    "auth": "No working key or login",
+    "network": "The model was unreachable",
+    "incompatible": "The CLI is missing or unfit",
+    "no_change": "The agent changed nothing",
+    "model_mismatch": "Another model answered",
+    "canonical": "Your checkout changed",
+    "worker": "No worker saw it through",
+    "failed": "Could not start",
+    "interrupted": "Interrupted",
+    SKIPPED: "Left out to keep the budget",
+}
+
+
+class Heading(NamedTuple):
+    name: str
+    id: str
+    started: str
+    written: str
+    #: `running`, `stopped` or `ended`.
+    state: str
+    spent: float
+    budget: float | None = None
+
+
+class Row(NamedTuple):
+    """A result without its text. `number` is its place in the file."""
+
+    number: int
+    task: str
+    agent: str | None
+    word: str
+    cost: float | None
+    duration_ms: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.task} [{self.agent}]" if self.agent else self.task
+
+
+class Span(NamedTuple):
+    start: float
+    end: float
+    number: int
+    agent: str
+    verdict: str
+
+
+@dataclass
+class Agent:
+    name: str
+    verdicts: Counter[str] = field(default_factory=Counter)
+    durations_ms: list[int] = field(default_factory=list)
+    tokens: int = 0
+    cost: float = 0.0
+    unpriced: int = 0
+
+    @property
+    def passed(self) -> int:
+        return sum(self.verdicts[verdict] for verdict in GOOD)
+
+    @property
+    def judged(self) -> int:
+        """An agent that was unavailable or interrupted has shown nothing either way."""
+        return self.passed + self.verdicts["failed"]
+
+    @property
+    def median_ms(self) -> float | None:
+        return statistics.median(self.durations_ms) if self.durations_ms else None
+
+
+class Summary:
+    def __init__(self, heading: Heading) -> None:
+        self.heading = heading
+        self.rows: list[Row] = []
+        self.words = Counter[str]()
+        self.agents: dict[str, Agent] = {}
+        self.causes: dict[str, list[Row]] = {}
+        self.spans: list[Span] = []
+        self.repos: set[str] = set()
+        #: How many passed only after another agent had had its turn, and only after a repair.
+        self.by_fallback = self.by_repair = 0
+
+    @property
+    def good(self) -> int:
+        return sum(self.words[word] for word in GOOD)
+
+    @property
+    def unpriced(self) -> int:
+        return sum(agent.unpriced for agent in self.agents.values())
+
+    def add(self, result: Result) -> None:
+        word, attempts = WORDS[result.status], result.receipt.attempts
+        number = len(self.rows)
+        row = Row(number, result.task, result.agent, word, result.cost_usd, result.duration_ms)
+        self.rows.append(row)
+        self.words[word] += 1
+        self.repos.add(result.origin)
+        if result.status in GOOD:
+            self.by_fallback += len(attempts) > 1
+            self.by_repair += attempts[-1].repairs > 0
+        elif result.status != PENDING:
+            self.causes.setdefault(cause_of(result), []).append(row)
+        for attempt, cost in zip(attempts, result.attempt_costs_usd, strict=True):
+            if attempt.failure == "worker":  # no fault of the agent's
+                continue
+            agent = self.agents.setdefault(attempt.profile, Agent(attempt.profile))
+            judged = attempt.verdict in (*GOOD, "failed")
+            if attempt.failure != "setup":
+                # To find nothing to do is `unavailable` for the fallback, but it is a miss.
+                missed = attempt.failure == "no_change"
+                agent.verdicts["failed" if missed else attempt.verdict] += 1
+                agent.durations_ms += [attempt.duration_ms] if judged or missed else []
+            agent.tokens += attempt.usage.tokens
+            agent.cost += cost or 0
+            agent.unpriced += cost is None
+            if attempt.started and (judged or attempt.events):
+                start = seconds(attempt.started)
+                end = start + attempt.duration_ms / 1000
+                self.spans.append(Span(start, end, number, agent.name, attempt.verdict))
+
+    def lanes(self) -> list[list[Span]]:
+        """The spans in as few rows as there were attempts at once."""
+        lanes: list[list[Span]] = []
+        free: list[tuple[float, int]] = []
+        for span in sorted(self.spans):
+            if free and free[0][0] <= span.start + 0.002:  # times are rounded to the millisecond
+                _, lane = heapq.heappop(free)
+            else:
+                lane = len(lanes)
+                lanes.append([])
+            lanes[lane].append(span)
+            heapq.heappush(free, (span.end, lane))
+        return lanes
+
+
+def cause_of(result: Result) -> str:
+    attempts = reversed(result.receipt.attempts)
+    wanted = WORDS[result.status]
+    kind = next((each.failure for each in attempts if each.verdict == wanted), None) or wanted
+    return _CAUSES.get(kind, f"The run failed ({kind})")
+
+
+def reason_of(result: Result) -> str:
+    """The receipt's, but where that only says that no agent was available."""
+    if result.status != "host-fallback-authorized":
+        return result.receipt.reason
+    return "; ".join(f"{each.profile}: {each.reason}" for each in result.receipt.attempts)
+
+
+def seconds(time: str) -> float:
+    return datetime.fromisoformat(time).timestamp()

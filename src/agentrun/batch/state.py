@@ -1,0 +1,99 @@
+"""What lets the same command continue a batch, in the state dir.
+
+    batches/commands/DIGEST/unfinished.json   the batch that this command has begun, and its pins
+    batches/ID/results/DELEGATION.json        a result each, written whole or not at all
+
+Whoever runs a command holds the lock of its folder, which the kernel frees however it dies.
+"""
+
+import fcntl
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from agentrun.batch.repos import Pins
+from agentrun.batch.result import Result
+from agentrun.batch.tasks import Item
+from agentrun.errors import Rejected
+from agentrun.events import now
+from agentrun.folders import remove_tree
+from agentrun.locations import make_state_dir
+from agentrun.plugin.notes import read_note, write_note
+
+FOLDER = "batches"
+_DAMAGED = (ValueError, TypeError, KeyError, AttributeError)
+
+
+class State:
+    def __init__(self, command: str, *, restart: bool = False) -> None:
+        """`command` is the same for each run of the same command."""
+        digest = hashlib.sha256(os.fsencode(command)).hexdigest()[:24]
+        folder = make_state_dir(os.environ, FOLDER, "commands", digest)
+        self._note = Path(folder, "unfinished.json")
+        self._lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(self._lock)
+            raise Rejected("this batch is running already; wait for it, or stop it") from None
+        self.id, self.started = os.urandom(6).hex(), now()
+        self.pins: Pins = {}
+        self.work: str | None = None
+        self.continued = False
+        #: The unfinished batch that this one replaces.
+        self.replaced: str | None = None
+        try:
+            if (found := read_note(self._note)) and restart:
+                self.replaced = str(found["id"])
+            elif found:
+                self.id, self.started = str(found["id"]), str(found["started"])
+                self.pins, self.work, self.continued = dict(found["pins"]), found["work"], True
+        except _DAMAGED:
+            if not restart:
+                raise Rejected(f"{self._note} is damaged; add --restart to start anew") from None
+        self.folder = Path(os.path.realpath(folder)).parents[1] / self.id
+        self._results = self.folder / "results"
+
+    def close(self) -> None:
+        fcntl.flock(self._lock, fcntl.LOCK_UN)
+        os.close(self._lock)
+
+    def begin(self, pins: Pins, work: str | None) -> None:
+        self.pins, self.work = pins, work
+        make_state_dir(os.environ, FOLDER, self.id, self._results.name)
+        write_note(self._note, {"id": self.id, "started": self.started, "pins": pins, "work": work})
+        if self.replaced and self.replaced.isalnum():
+            remove_tree(str(self.folder.with_name(self.replaced)))
+
+    def end(self) -> None:
+        """From now on the same command starts a new batch. The report has all that is removed."""
+        self._note.unlink()
+        remove_tree(str(self._results))
+        with suppress(OSError):
+            self.folder.rmdir()
+
+    def delegation_id(self, item: Item) -> str:
+        """Known before it starts, so that no crash can leave a delegation that is not found."""
+        return hashlib.sha256(f"{self.id} {item.digest}".encode()).hexdigest()[:12]
+
+    def save(self, result: Result) -> None:
+        write_note(self._results / f"{result.receipt.id}.json", result.to_dict())
+
+    def result(self, item: Item) -> Result | None:
+        return _read(self._results / f"{self.delegation_id(item)}.json")
+
+    def all_results(self) -> Iterator[Result]:
+        """Also those of tasks that the file no longer has."""
+        with suppress(FileNotFoundError), os.scandir(self._results) as entries:
+            names = (entry.path for entry in entries if not entry.name.startswith("."))
+            yield from filter(None, map(_read, map(Path, names)))
+
+
+def _read(path: Path) -> Result | None:
+    """A damaged one is made again from the ledger, which starts nothing that has ended."""
+    try:
+        return Result.from_dict(read_note(path))
+    except _DAMAGED:
+        return None
