@@ -79,8 +79,10 @@ def _print_diff(receipt: Receipt, number: int | None) -> None:
     attempts = receipt.attempts
     if number is not None and not 1 <= number <= len(attempts):
         raise Rejected(f"there is no attempt {number}; `agentrun show {receipt.id}` lists them")
-    if number is not None or receipt.status == "unchanged":
-        attempts = (attempts[(number or 0) - 1],)
+    if number is not None:
+        attempts = (attempts[number - 1],)
+    elif receipt.status == "unchanged":
+        attempts = ()
     if not (patch := next((each.patch for each in reversed(attempts) if each.patch), None)):
         streams.complain("nothing was changed")
         return

@@ -169,6 +169,7 @@ class _Trial:
     def _save(self, bench: Bench, change: Change) -> None:
         """A repair that undoes everything leaves the patch of the round before."""
         self._facts |= {"changed_paths": tuple(change.paths), "left_out": tuple(change.left_out)}
+        self._facts["diffstat"] = ""
         if change.tree and change.paths:
             self._facts["patch"] = transport.save_patch(bench.store, change.tree)
             self._facts["diffstat"] = transport.diffstat(bench.store, change.tree)
