@@ -14,7 +14,8 @@ from agentrun.plugin import Invocation
 #: In HOME. gemini reads a file only from a folder that it was given.
 IMAGES = "images"
 _INSIDE_A_TRIGGER = re.compile(r"(?<=[!@])(?=\{)|(?<=\{)(?=\{args\}\})")
-_STDIN_LIMIT = 8 << 20  # it cuts what is longer
+#: It echoes stdin into its stream, and at its exit drops what the pipe has not yet taken.
+_MAX_ECHO = 8000
 
 
 def delivery(run: Invocation) -> tuple[str, dict[str, str | bytes]]:
@@ -22,7 +23,7 @@ def delivery(run: Invocation) -> tuple[str, dict[str, str | bytes]]:
     prompt = run.prompt_with_schema
     if prompt.lstrip().startswith(("/", "?")):  # a command, and left out of a resumed history
         prompt = f"Task:\n{prompt}"
-    if not (run.images or "@" in prompt or _is_long(prompt)):
+    if not (run.images or "@" in prompt or len(prompt) > _MAX_ECHO):
         return prompt, {}
     files: dict[str, str | bytes] = {}
     # A name that no repo's command can have taken.
@@ -37,7 +38,3 @@ def delivery(run: Invocation) -> tuple[str, dict[str, str | bytes]]:
     quoted = json.dumps(template, ensure_ascii=False).replace("\x7f", "\\u007f")
     files[f".gemini/commands/{name}.toml"] = f"prompt = {quoted}\n"
     return f"/{name}", files
-
-
-def _is_long(prompt: str) -> bool:
-    return len(prompt.encode(errors="replace")) > _STDIN_LIMIT
