@@ -11,7 +11,8 @@ from acceptance.verdict import Skipped, expect
 
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 #: The CLIs whose stream tells of subagents, and those that have none.
-_SHOW_SUBAGENTS, _LACK_SUBAGENTS = ("claude-code", "opencode"), ("pi",)
+_SHOW_SUBAGENTS = ("claude-code", "dsh", "gemini", "kimi", "opencode")
+_LACK_SUBAGENTS = ("pi",)
 
 
 def tokens(counts: Event) -> int:
