@@ -3,7 +3,7 @@
 The agent is a shell script that edits one file at once, and the check is `true`, so the whole wall
 time of `agentrun delegate` is agentrun's own: start-up, sandboxes, checkouts, commit and receipt.
 Plain git does `clone --shared`, the same edit, `add -A` and `commit`, and one more checkout where
-there is a check. It exits 1 if a median is over 3 times git's.
+there is a check. It exits 1 if a median wall time is over 3 times git's.
 """
 
 import json
@@ -72,10 +72,11 @@ class Machine:
         self.run(*selfexec.command("delegate", *args, *(["--check", "true"] if check else [])))
 
     def timed(self, way, check):
+        """Seconds on the clock, and of CPU in all processes."""
         os.sync()
-        began = time.perf_counter()
+        began, used = time.perf_counter(), sum(os.times()[2:4])
         way(check)
-        taken = time.perf_counter() - began
+        taken = time.perf_counter() - began, sum(os.times()[2:4]) - used
         for made in ("made", "home/.local/state/agentrun/delegations"):
             shutil.rmtree(self.root / made, ignore_errors=True)
         return taken
@@ -83,21 +84,22 @@ class Machine:
 
 def main(sizes):
     ratios = []
-    print(f"{'files':>7}  check  {'git s':>7}  agentrun s  ratio")
+    print("  files  check   wall: git  agentrun  ratio    CPU: git  agentrun  ratio")
     for files in sizes:
         with tempfile.TemporaryDirectory() as root:
             machine = Machine(Path(root))
             machine.fill(files)
             machine.timed(machine.delegate, False)  # the CLI's help is asked for once
             for check in (False, True):
-                ways = (machine.plain_git, machine.delegate)
-                rounds = [[machine.timed(way, check) for way in ways] for _ in range(ROUNDS)]
-                git, own = map(statistics.median, zip(*rounds, strict=True))
+                rounds = [
+                    machine.timed(machine.plain_git, check) + machine.timed(machine.delegate, check)
+                    for _ in range(ROUNDS)
+                ]
+                git, git_cpu, own, own_cpu = map(statistics.median, zip(*rounds, strict=True))
                 ratios.append(own / git)
-                word = "yes" if check else "no"
-                print(
-                    f"{files:7,}  {word:5}  {git:7.2f}  {own:10.2f}  {own / git:5.2f}", flush=True
-                )
+                pairs = ((git, own), (git_cpu, own_cpu))
+                figures = (f"{one:11.2f} {other:9.2f} {other / one:6.2f}" for one, other in pairs)
+                print(f"{files:7,}  {'yes' if check else 'no':5}", *figures, flush=True)
     return int(max(ratios) > LIMIT)
 
 

@@ -93,7 +93,7 @@ def test_lfs_files_are_there_to_read_and_a_change_to_one_is_refused_by_name(lab,
     receipt = desk.delegate(script, "--check", "cmp a.bin copy")
     assert desk.apply(receipt) == desk.tree("HEAD") | {"copy": regular(b"large")}
     assert receipt["warnings"] == ["LFS files stay pointers until you run `git lfs fetch`: b.bin"]
-    assert "new.bin is kept by LFS" in desk.fail("echo x > new.bin")["reason"]
+    assert "new.bin is a Git LFS file" in desk.fail("echo x > new.bin")["reason"]
 
 
 def test_a_partial_clone_is_refused_until_it_has_the_files_of_the_base(lab, desk):

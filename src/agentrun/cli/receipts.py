@@ -103,7 +103,7 @@ def _check(check: Check, paint: Paint) -> Iterator[str]:
     if not check.passed:
         last = printable(tail(check, _LOG_BYTES)).split("\n")[-_LOG_LINES:]
         yield from (f"   | {line}" for line in last if line)
-        yield paint(f"   {one_line(check.log)}", _DIM)
+        yield paint(f"   {printable(check.log)}", _DIM)
 
 
 def _next_steps(receipt: Receipt, applied: str | None) -> Iterator[tuple[str, str]]:

@@ -98,7 +98,7 @@ class _Trial:
         except Rejected as error:
             judgement = Judgement("failed", str(error), "workspace")
         except OSError as error:
-            cause = f"{error.strerror}: {error.filename!s:.300}" if error.filename else str(error)
+            cause = f"{error.strerror or error}: {error.filename or self._folder!s:.300}"
             judgement = Judgement("failed", cause, "workspace")
         return self._report(judgement, kept=judgement.verdict == "pass" or self._unsaved)
 

@@ -156,7 +156,8 @@ class Harvester:
             change.obstacle = f"the change has a nested git repository or new submodule: {nested}"
         for path, kind in self._checkouts.filters(list(wanted)).items():
             if wanted[path] and (kind == "lfs" or "crypt" in kind):
-                change.obstacle = f"{path} is kept by {kind.upper()}, which a delegation cannot do"
+                kind = "Git LFS" if kind == "lfs" else kind
+                change.obstacle = f"{path} is a {kind} file, whose changes cannot be delivered"
         for link in self._checkouts.gitlinks:
             if inside := [path for path in wanted if f"{path}/".startswith(f"{link}/")]:
                 change.obstacle = f"the submodule {link} was changed; delegate within it instead"
