@@ -44,7 +44,7 @@ def test_the_agent_gets_the_access_token_and_nothing_else_of_the_user_s(lab, ven
 def test_a_bare_token_goes_to_the_cli_in_its_own_variable(lab, vendor, kind):
     account, variable = kind.account(), RUNTIMES[kind.runtime].login.token_variable
     server = vendor(account, {"say": account.access})
-    done = lab.run(*kind.run, env={variable: f"{account.access}\r\n"}).expect(0)
+    done = lab.run(*kind.run, env={variable: f'"{account.access}"\r\n'}).expect(0)
     assert done.events[0]["auth"] == {"source": "login", "shielded": False}
     assert server.calls == [(kind.host, account.access)] and done.end["result"] == "[redacted]"
     assert "oauth" in server.model.requests[0].headers["anthropic-beta"]

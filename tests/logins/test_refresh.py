@@ -31,9 +31,14 @@ def test_eight_runs_finish_across_an_expiry_and_the_login_still_works(lab, vendo
     runs = [lab.start(*kind.run) for _ in range(8)]
     wait_for(lambda: arrived(lab, "due", *runs) == 8, "eight agents at work")
     assert server.exchanges == 0
+    server.answering.clear()
     kind.age(lab, account, 200)
+    wait_for(lambda: account.refreshes or not kind.direct, "a refresh that needs no call")
     (lab.cwd / "due").touch()
-    wait_for(lambda: arrived(lab, "refreshed", *runs) == 8 and account.refreshes, "the refresh")
+    wait_for(lambda: account.refreshes, "the old token to be spent")
+    time.sleep(6 if kind is PI_CLAUDE else 3)  # a slow answer: retries alone would not outlast it
+    server.answering.set()
+    wait_for(lambda: arrived(lab, "refreshed", *runs) == 8, "calls with the new token")
     (lab.cwd / "refreshed").touch()
 
     for done in [lab.finish(run).expect(0) for run in runs]:

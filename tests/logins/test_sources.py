@@ -33,6 +33,7 @@ def test_a_variable_stays_off_the_disk_until_it_is_refreshed(lab):
     before = files_in(lab.home)
     found = given(lab, f"\ufeff{CODEX.body(account)}\r\n")
     assert (found.origin, found.token.access) == ("AGENTRUN_CODEX_AUTH", account.access)
+    assert given(lab, f"'{CODEX.body(account)}'\n").token.access == account.access
     assert files_in(lab.home) == before
 
 

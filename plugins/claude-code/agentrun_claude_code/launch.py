@@ -27,7 +27,11 @@ def plan(run: Invocation) -> Launch:
         env["ANTHROPIC_BASE_URL"] = run.endpoint.base_url
         env[run.endpoint.key.variable] = run.endpoint.placeholder
     elif run.login:
+        from agentrun_claude_code.login import SETTINGS
+
         env |= _signed_in(run.login, run.home)
+        files["settings.json"] = json.dumps(SETTINGS)
+        args += ["--settings", f"{run.home}/settings.json"]
     chosen = {"--model": run.model, "--effort": run.effort, "--resume": run.resume}
     chosen |= {flag: str(run.limits[name]) for name, flag in _LIMITS.items() if name in run.limits}
     args += (word for flag, value in chosen.items() if value for word in (flag, value))
@@ -55,8 +59,7 @@ def _signed_in(service: Service, home: str) -> dict[str, str]:
     return {
         # On macOS this also keeps it from the user's keychain item.
         "CLAUDE_SECURESTORAGE_CONFIG_DIR": f"{home}/.claude",
-        # No gateway rides out a short outage, or the moment between two tokens.
-        "CLAUDE_CODE_MAX_RETRIES": "4",
+        "CLAUDE_CODE_MAX_RETRIES": "4",  # no gateway rides out a short outage
         **({} if service == ANTHROPIC else {"ANTHROPIC_BASE_URL": service.base_url}),
     }
 

@@ -4,12 +4,15 @@ import hashlib
 import unicodedata
 
 from agentrun.plugin import Json, number, text
-from agentrun.plugin.login import Login, Refresh, Token
+from agentrun.plugin.login import REFRESHING, Login, Refresh, Token
 from agentrun_services import ANTHROPIC
 
 _ENTRY = "claudeAiOauth"
 #: Without the plan, claude picks another default model.
 _FACTS = ("scopes", "subscriptionType", "rateLimitTier")
+_HOLD = {"type": "command", "command": f"while [ -e ~/.claude/{REFRESHING} ]; do sleep 0.1; done"}
+#: Holds the next call back during a refresh: claude gives up on a 401 within two seconds.
+SETTINGS = {"hooks": {"PostToolBatch": [{"hooks": [_HOLD]}]}}
 
 
 def _read(body: Json) -> Token | None:

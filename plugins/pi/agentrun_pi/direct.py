@@ -1,20 +1,21 @@
 """An extension for pi that does what the gateway would, for a login whose calls bypass it.
 
-It stops pi before a call that a limit forbids, and tells of that in a session entry. And as pi
-never retries a 401, it marks one as passing when the lent token is replaced soon after: a refresh
-may end the old token a moment before the new one arrives.
+It stops pi before a call that a limit forbids, and tells of that in a session entry. It holds calls
+back during a refresh. And as pi never retries a 401, it marks one as passing when the lent token is
+replaced soon after, as when the user's own pi has refreshed it.
 """
 
 import json
 from collections.abc import Mapping
 
 from agentrun.plugin import Limit
+from agentrun.plugin.login import REFRESHING
 
 _SOURCE = """\
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
-const { limits, login, entry } = SETTINGS;
+const { limits, login, refreshing, entry } = SETTINGS;
 const lent = () => { try { return readFileSync(login, "utf8"); } catch { return ""; } };
 
 export default function (pi) {
@@ -26,12 +27,13 @@ export default function (pi) {
   };
   const reached = () => Object.keys(limits).find((name) => used[name] >= limits[name]);
 
-  pi.on("context", (_, context) => {
+  pi.on("context", async (_, context) => {
     const limit = reached();
     if (limit) {
       pi.appendEntry(entry, { limit });
       context.abort();
     }
+    while (!limit && existsSync(refreshing)) await sleep(50);
     sentWith = lent();
   });
   pi.on("session_before_compact", () => (reached() ? { cancel: true } : undefined));
@@ -52,6 +54,7 @@ export default function (pi) {
 """
 
 
-def extension(limits: Mapping[Limit, float], login_file: str, entry: str) -> str:
-    settings = {"limits": dict(limits), "login": login_file, "entry": entry}
+def extension(limits: Mapping[Limit, float], folder: str, entry: str) -> str:
+    files = {"login": f"{folder}/auth.json", "refreshing": f"{folder}/{REFRESHING}"}
+    settings: dict[str, object] = {"limits": dict(limits.items()), "entry": entry, **files}
     return _SOURCE.replace("SETTINGS", json.dumps(settings))

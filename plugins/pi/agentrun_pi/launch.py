@@ -31,8 +31,7 @@ def plan(run: Invocation) -> Launch:
         if not run.endpoint:
             from agentrun_pi.direct import extension
 
-            login_file = f"{run.home}/{_AGENT}/auth.json"
-            files["agentrun.mjs"] = extension(run.limits, login_file, LIMIT_ENTRY)
+            files["agentrun.mjs"] = extension(run.limits, f"{run.home}/{_AGENT}", LIMIT_ENTRY)
             args += ["-e", f"{run.home}/agentrun.mjs"]
     elif endpoint := run.endpoint:
         providers = {endpoint.service.name: _provider(endpoint, run.model)}

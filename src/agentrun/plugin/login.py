@@ -16,6 +16,10 @@ from agentrun.plugin.runtime import Json
 from agentrun.plugin.service import Service
 from agentrun.valueclass import valueclass
 
+#: For a direct login: a file beside the private login file, there while a refresh is under way. A
+#: refresh may end the old token before the new one arrives, so the CLI should hold its calls.
+REFRESHING = ".refreshing"
+
 
 @valueclass()
 class Token:

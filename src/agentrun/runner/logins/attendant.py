@@ -18,7 +18,7 @@ from agentrun.cancel import Flag
 from agentrun.errors import Rejected
 from agentrun.folders import which, within_any
 from agentrun.gateway.spec import Credential
-from agentrun.plugin.login import Token
+from agentrun.plugin.login import REFRESHING, Token
 from agentrun.redact import MIN_LENGTH
 from agentrun.runner.logins.find import Found
 from agentrun.runner.logins.place import Place
@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 
 _LOOK_S = 0.25
 _LOOK_IN_KEYCHAIN_S = 2.0
+_SOON_S = 310.0
+#: Follows no link.
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 #: A container may go with the run, so a refresh that is under way gets this long to be saved.
 _LAST_WAIT_S = 30.0
 _OWN_VARIABLES = ("HOME", "USER", "LOGNAME", "LANG")
@@ -105,12 +108,15 @@ class Attendant:
                         at += len(secret)
             os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
 
-    def _drive(self, give_up: Callable[[], bool]) -> Token | None:
+    def _drive(
+        self, give_up: Callable[[], bool], waiting: Callable[[], None] = lambda: None
+    ) -> Token | None:
         assert self._renewal
         with closing(self._renewal.steps()) as steps:
             try:
                 while not give_up():
                     next(steps)
+                    waiting()
                     time.sleep(STEP_S)
             except StopIteration as end:
                 token: Token = end.value
@@ -118,22 +124,33 @@ class Attendant:
         return None
 
     def _keep_lending(self) -> None:
-        place = self._found.source and self._found.source.place
-        while not self._closing.wait(_LOOK_IN_KEYCHAIN_S if place and place.keychain else _LOOK_S):
+        while not self._closing.wait(self._pause_s()):
             try:
-                if (token := self._drive(self._closing.is_set)) and token != self._token:
+                token = self._drive(self._closing.is_set, self._hold_calls)
+                if token and token != self._token:
                     self._lend(token)
                     self._token = token
             except Rejected as error:  # the CLI's next call ends the run, unless this is put right
                 self._warn_once(str(error))
             except OSError as error:
                 self._warn_once(f"the agent did not get the refreshed login: {error.strerror}")
+            with suppress(OSError):
+                os.unlink(REFRESHING, dir_fd=self._folder)
+
+    def _pause_s(self) -> float:
+        """Each look into the keychain starts a process, so it is rare until a CLI may refresh."""
+        place = self._found.source.place if self._found.source else None
+        left = (self._token.expires_at or float("inf")) - time.time()
+        return _LOOK_IN_KEYCHAIN_S if place and place.keychain and left > _SOON_S else _LOOK_S
+
+    def _hold_calls(self) -> None:
+        with suppress(OSError):
+            os.close(os.open(REFRESHING, _NEW_FILE, 0o600, dir_fd=self._folder))
 
     def _lend(self, token: Token) -> None:
         assert self._found.login.write
         body, draft = self._found.login.write(replace(token, refresh="")), os.urandom(8).hex()
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        with open(os.open(draft, flags, 0o600, dir_fd=self._folder), "w") as file:
+        with open(os.open(draft, _NEW_FILE, 0o600, dir_fd=self._folder), "w") as file:
             json.dump(body, file)
         os.replace(draft, self._name, src_dir_fd=self._folder, dst_dir_fd=self._folder)
 

@@ -8,7 +8,7 @@ from agentrun.errors import Rejected
 from agentrun.plugin import LoginStore
 from agentrun.plugin.login import Login, Token
 from agentrun.runner.logins.place import own_place
-from agentrun.runner.logins.sources import InVariable, Own, Source
+from agentrun.runner.logins.sources import InVariable, Own, Source, unquoted
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Found:
 
 def find(store: LoginStore, logins: Sequence[Login], environ: Mapping[str, str]) -> Found | None:
     """The first of these logins that the user has. A variable hides the CLI's own file."""
-    bare = environ.get(store.token_variable or "", "").strip()
+    bare = unquoted(environ.get(store.token_variable or "", ""))
     if bare and (direct := next((login for login in logins if login.direct), None)):
         return _checked(Found(store, direct, Token(bare), None))
     name = store.body_variable or ""

@@ -24,6 +24,12 @@ from agentrun.plugin.notes import write_note
 from agentrun.runner.logins.place import Place, own_place, parse_body
 
 
+def unquoted(value: str) -> str:
+    """`docker --env-file` and the forms of CI services keep the quotes that a shell would drop."""
+    value = value.strip()
+    return value[1:-1] if value[:1] in ("'", '"') and value.endswith(value[0]) else value
+
+
 class Source(Protocol):
     #: A variable's name or a path, for messages.
     label: str
@@ -62,7 +68,7 @@ class InVariable:
         self, name: str, store: LoginStore, login: Login, environ: Mapping[str, str]
     ) -> None:
         self._store, self._login, self._environ = store, login, environ
-        self._body: Json = parse_body(environ[name], name, store)
+        self._body: Json = parse_body(unquoted(environ[name]), name, store)
         self._given = login.read(self._body)
         self._own = own_place(store, login, environ)
         self._root = os.path.realpath(os.path.join(state_dir(environ), "logins"))
