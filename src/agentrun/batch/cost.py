@@ -14,7 +14,8 @@ def cost_of(attempt: Attempt) -> float | None:
         return attempt.usage.cost_usd
     # Call by call where that can be: some models charge more for a long context.
     shares = list(_calls(attempt.events)) or list(attempt.usage.by_model.items())
-    costs = [prices.cost(None, model, counts) for model, counts in shares if counts.tokens]
+    names = {"unknown": attempt.model or "unknown"}
+    costs = [prices.cost(None, names.get(m, m), counts) for m, counts in shares if counts.tokens]
     if costs:
         return None if None in costs else round(sum(filter(None, costs)), 10)
     worked = attempt.usage.tokens or attempt.changed_paths or attempt.result

@@ -1,0 +1,8 @@
+import pytest
+
+from batch.office import Office
+
+
+@pytest.fixture
+def office(lab):
+    return Office(lab)

@@ -1,0 +1,336 @@
+"""A batch on a real Temporal server, with workers that share nothing but the artifacts."""
+
+import asyncio
+import json
+import signal
+import socket
+import ssl
+import sys
+import threading
+import zipfile
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
+
+import hpack
+import pytest
+import trustme
+from temporalio.service import RPCError
+
+from agentrun.batch.fleet.artifacts import Artifacts
+from agentrun.batch.fleet.parcel import Damaged, Parcels
+from agentrun.testing.model_server import ModelServer
+from batch.cluster import Cluster, Temporal, free_port
+from batch.office import HOLD, WRITE, statuses
+from delegation.desk import CALL_MODEL, regular, text_of, verdicts
+from support.lab import KEY, wait_for
+
+pytestmark = pytest.mark.tool("temporal")
+
+
+@pytest.fixture(scope="module")
+def temporal(tmp_path_factory):
+    with Temporal(tmp_path_factory.mktemp("temporal")) as server:
+        yield server
+
+
+@pytest.fixture
+def cluster(office, temporal):
+    return Cluster(office, temporal)
+
+
+@pytest.mark.tool("curl")
+def test_every_task_ends_once_though_a_worker_and_the_submitter_are_killed(lab, office, cluster):
+    token, ids = "made-up-token-0123456789", [f"t{number}" for number in range(6)]
+    work = f'{CALL_MODEL}; echo "$API_TOKEN"; echo "$task on $WORKER" > result.txt'
+    office.agent("good", work)
+    office.script("held", f'[ "$WORKER" = two ] || {HOLD}; {work}')
+    fallback = office.task("fallback", agents=[office.agent("wrong", "touch stray"), "claude:good"])
+    tasks = [office.task("held"), *map(office.task, ids), fallback]
+    terms = {"scope": "result.txt", "check": 'echo "checked $API_TOKEN"', "env": ["API_TOKEN"]}
+    office.write(*(task | terms for task in tasks))
+    keys = {"ANTHROPIC_API_KEY": KEY, "API_TOKEN": token}
+
+    with ModelServer([{"say": "Fine."}], key=KEY) as model:
+        flags = cluster.flags("--base-url", model.url, "--model", "wanted-1")
+        first = cluster.worker("one", "--jobs", "2", env=keys)
+        submitter = office.start(*flags)
+        office.wait_for_start("held")
+        wait_for(lambda: len(cluster.submitted()) == 8, "all to be submitted")
+        wait_for(lambda: len(office.starts()) > 2, "others to start")
+        cluster.worker("two", "--jobs", "2", env=keys)
+        submitter.kill()
+        wait_for(lambda: len(list(cluster.artifacts.glob("*/tasks/*/*.zip"))) == 8, "the rest")
+        first.kill()
+        base = office.head()
+        office.commit("meanwhile")
+        results = office.run(*flags)
+
+    assert set(statuses(results).values()) == {"pass"} and len(results) == 8
+    assert office.starts() == {"held": 2, "fallback": 2, **dict.fromkeys(ids, 1)}
+    assert verdicts(results["fallback"]) == [("failed", "scope"), ("pass", None)]
+    assert [each["projection"]["outcome"] for each in office.executions()] == ["succeeded"] * 8
+    assert office.desk.apply(results["held"])["result.txt"] == regular(b"held on two\n")
+    for result in results.values():
+        assert result["base"] == base and result["usage"]["output_tokens"] == 30
+        assert text_of(result["attempts"][-1]["checks"][0]["log"]) == "checked [redacted]\n"
+        events = cluster.temporal.history(result["id"]).events
+        history = b"".join(event.SerializeToString() for event in events)
+        assert b"claude:good" in history
+        for text in (KEY, token, "Do @", "result.txt", "checked", "Done."):
+            assert text.encode() not in history
+    assert "+held on two" in lab.run("show", results["held"]["id"], "--diff").stdout
+    assert list(cluster.artifacts.iterdir()) == []
+    assert list(cluster.state("two").glob("delegations/*")) == []
+
+
+def test_ctrl_c_cancels_the_fleet_and_the_same_command_goes_on(lab, office, cluster):
+    agents = [office.agent("wrong", "exit 1"), office.agent("slow", f"{HOLD}; {WRITE}")]
+    office.write(office.task("a", agents=agents))
+    cluster.worker("one")
+    submitter = office.start(*cluster.flags())
+    wait_for(lambda: "a slow" in office.log(), "the fallback")
+    (id,) = cluster.submitted()
+
+    submitter.send_signal(signal.SIGHUP)
+    assert "the fleet works on" in lab.finish(submitter).expect(129).stderr
+    assert cluster.temporal.status(id) == "RUNNING"
+
+    submitter = office.start(*cluster.flags())
+    wait_for(lambda: office.executions()[0]["projection"]["phase"] == "active", "it to reattach")
+    submitter.send_signal(signal.SIGINT)
+    lab.finish(submitter).expect(130)
+    assert statuses(office.results()) == {"a": "interrupted"}
+    wait_for(lambda: cluster.temporal.status(id) == "CANCELED", "the workflow to be cancelled")
+    assert list(cluster.state("one").glob("delegations/*")) == []
+
+    office.release()
+    assert verdicts(office.run(*cluster.flags())["a"]) == [("failed", "agent"), ("pass", None)]
+    assert office.log() == ["a wrong", "a slow", "a slow"]
+
+
+def test_tasks_wait_for_workers_and_one_that_was_half_cancelled_is_not_lost(lab, office, cluster):
+    ids = [f"t{number}" for number in range(70)]  # more than are followed at a time
+    office.write(*ids)
+    submitter = office.start(*cluster.flags())
+    wait_for(lambda: len(cluster.submitted()) == 70, "all to be queued")
+    submitter.send_signal(signal.SIGINT)
+
+    def asked_to_cancel(id):
+        events = cluster.temporal.history(id).events
+        return any(
+            e.HasField("workflow_execution_cancel_requested_event_attributes") for e in events
+        )
+
+    for id in cluster.submitted():
+        with suppress(RPCError):  # the last may not have been started
+            wait_for(lambda id=id: asked_to_cancel(id), "the request to cancel")
+    submitter.kill()
+    assert "no worker serves" in lab.finish(submitter).stderr
+
+    office.write(*ids[:2])
+    submitter = office.start(*cluster.flags())
+    wait_for(lambda: len(office.results()) == 2 if (office.out / "junit.xml").exists() else 0, "it")
+    cluster.worker("one")
+    lab.finish(submitter).expect(0)
+    assert office.starts() == {"t0": 1, "t1": 1}
+
+
+def test_a_worker_that_is_stopped_hands_back_or_drains(lab, office, cluster):
+    office.agent("good", f'{HOLD}; echo "$WORKER" > result.txt')
+    office.write("a")
+    hasty = cluster.worker("hasty")
+    submitter = office.start(*cluster.flags())
+    office.wait_for_start("a")
+    hasty.terminate()
+    lab.finish(hasty).expect(0)
+    patient = cluster.worker("patient", "--drain", "200")
+    wait_for(lambda: office.starts()["a"] == 2, "the second try")
+    patient.terminate()
+    office.release()
+    lab.finish(patient).expect(0)
+    cluster.worker("last")
+    lab.finish(submitter).expect(0)
+    assert office.desk.apply(office.results()["a"])["result.txt"] == regular(b"patient\n")
+    assert office.starts()["a"] == 2
+
+
+def test_retries_are_bounded(lab, office, cluster):
+    office.write("a")
+    cluster.worker("blind", "--artifacts", lab.folder("elsewhere"))
+    result = office.run(*cluster.flags(), code=1)["a"]
+    assert verdicts(result) == [("failed", "worker")]
+    assert "given up after 3 tries: cannot read from the artifacts at" in result["reason"]
+    assert (lab.root / "blind.log").read_text().count("handed back") == 3
+
+
+def test_urls_shallow_clones_and_a_budget_with_the_default_artifacts(lab, office, cluster):
+    office.charge(costUSD=1)
+    office.commit("second")
+    lab.git("tag", "-am", "One", "v1")
+    url = f"file://{office.repo}"
+    lab.git("clone", "--depth=1", url, shallow := lab.root / "shallow")
+    office.agent("good", "git describe > result.txt")
+    office.write(office.task("url", repo=url), office.task("shallow", repo=str(shallow)), "last")
+    cluster.worker("one", env={"AGENTRUN_STATE_DIR": office.state})
+    results = office.run(*cluster.flags()[:4], "--jobs", "1", "--budget", "2", code=1)
+    assert statuses(results) == {"url": "pass", "shallow": "pass", "last": "skipped"}
+    for task, clone in (("url", results["url"]["repo"]), ("shallow", shallow)):
+        assert office.desk.apply(results[task], cwd=clone)["result.txt"] == regular(b"v1\n")
+
+
+@pytest.mark.cli("codex")
+def test_a_real_cli_works_in_the_sandbox_and_sees_nothing_of_the_fleet(lab, office, cluster):
+    secret = lab.write(lab.home / ".config/temporalio/temporal.toml", "# the key\n")
+    look = f"cat {secret}; ls {cluster.artifacts}; env | grep TEMPORAL_; echo end"
+    script = lab.script({"run": f"( {look} ) > result.txt 2>/dev/null"})
+    shown = {"allow_read": str(lab.root), "inherit_env": True, "sandbox": "relax"}
+    office.write(office.task("a", agents=["codex"], **shown))
+    cluster.worker("one", "--sandbox", "on", env={"TEMPORAL_NAMESPACE": "default"})
+    result = office.run(*cluster.flags("--script", script))["a"]
+    assert office.desk.apply(result)["result.txt"] == regular(b"end\n")
+
+
+def test_the_submitter_and_the_worker_ride_out_a_restart_of_the_server(lab, office):
+    office.agent("good", f"{HOLD}; {WRITE}")
+    office.write("a")
+    with Temporal(lab.folder("server"), durable=True) as temporal:
+        cluster = Cluster(office, temporal)
+        cluster.worker("one")
+        submitter = office.start(*cluster.flags())
+        office.wait_for_start("a")
+    office.release()
+    wait_for(lambda: list(cluster.artifacts.glob("*/tasks/*/*.zip")), "the attempt to end")
+    with temporal:
+        lab.finish(submitter).expect(0)
+    assert office.starts() == {"a": 1}
+
+
+def test_artifacts_travel_by_s3(lab, office, cluster):
+    port = free_port()
+    server = ("-m", "moto.server", "-H", "127.0.0.1", "-p", str(port))
+    with open(log := lab.root / "s3.log", "wb") as output:
+        lab.start(*server, executable=sys.executable, stdout=output, stderr=output)
+    wait_for(lambda: "Running on" in log.read_text(), "the S3 server")
+
+    def ask(method, path):
+        with closing(HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request(method, path)
+            return connection.getresponse().read().decode()
+
+    ask("PUT", "/bucket")
+    aws = {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "AWS_ACCESS_KEY_ID": "made-up",
+        "AWS_SECRET_ACCESS_KEY": "made-up-too",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    office.write("a")
+    missing = office.rejection(*cluster.flags("--artifacts", "s3://missing/night"), env=aws)
+    assert missing.startswith("cannot write to the artifacts at s3://missing/night")
+    cluster.worker("one", env=aws)
+    result = office.run(*cluster.flags("--artifacts", "s3://bucket/night"), env=aws)["a"]
+    assert office.desk.apply(result)["result.txt"] == regular(b"a\n")
+    assert f"/tasks/{result['id']}/0-" in log.read_text()
+    assert "<KeyCount>0<" in ask("GET", "/bucket?list-type=2")
+
+
+@contextmanager
+def tls_front(port, context):
+    """Ends TLS before the server, as a load balancer does. Gives its port, and what clients sent."""
+    sent = []
+
+    async def copy(reader, writer, seen):
+        with suppress(OSError), closing(writer):
+            while data := await reader.read(1 << 16):
+                seen += data
+                writer.write(data)
+
+    async def attend(reader, writer):
+        inner_reader, inner_writer = await asyncio.open_connection("127.0.0.1", port)
+        sent.append(seen := bytearray())
+        await asyncio.gather(
+            copy(reader, inner_writer, seen), copy(inner_reader, writer, bytearray())
+        )
+
+    async def serve():
+        async with await asyncio.start_server(attend, sock=listener, ssl=context):
+            await asyncio.to_thread(over.wait)
+
+    listener, over = socket.create_server(("127.0.0.1", 0)), threading.Event()
+    threading.Thread(target=asyncio.run, args=(serve(),), daemon=True).start()
+    try:
+        yield listener.getsockname()[1], sent
+    finally:
+        over.set()
+
+
+def first_headers(stream):
+    """Of an HTTP/2 client's first request."""
+    at = stream.index(b"SM\r\n\r\n") + 6
+    while stream[at + 3] != 1:
+        at += 9 + int.from_bytes(stream[at : at + 3])
+    block = stream[at + 9 : at + 9 + int.from_bytes(stream[at : at + 3])]
+    return dict(hpack.Decoder().decode(bytes(block)))
+
+
+def test_mutual_tls_and_the_api_key_come_from_temporals_own_settings(lab, office, cluster):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.configure_trust(context)
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.set_alpn_protocols(["h2"])
+    client = authority.issue_cert("client.invalid")
+    env = {
+        "TEMPORAL_API_KEY": "made-up-temporal-key",
+        "TEMPORAL_TLS_SERVER_CA_CERT_PATH": lab.write("ca.pem", authority.cert_pem.bytes()),
+        "TEMPORAL_TLS_CLIENT_CERT_PATH": lab.write("c.pem", client.cert_chain_pems[0].bytes()),
+        "TEMPORAL_TLS_CLIENT_KEY_PATH": lab.write("key.pem", client.private_key_pem.bytes()),
+    }
+    stranger = lab.write("other.pem", trustme.CA().cert_pem.bytes())
+    office.write("a")
+    with tls_front(cluster.temporal.port, context) as (port, sent):
+        cluster.address = f"127.0.0.1:{port}"
+        distrusting = env | {"TEMPORAL_TLS_SERVER_CA_CERT_PATH": stranger}
+        assert "InvalidCertificate" in office.rejection(*cluster.flags(), env=distrusting)
+        assert sent == []
+        cluster.worker("one", env=env)
+        office.run(*cluster.flags(), env=env)
+    keys = {first_headers(stream)["authorization"] for stream in sent}
+    assert len(sent) >= 2 and keys == {"Bearer made-up-temporal-key"}
+
+
+def test_what_a_fleet_cannot_do_is_rejected(lab, office, cluster):
+    office.write("a")
+    nobody = f"127.0.0.1:{free_port()}"
+    for flags, told in (
+        (("--temporal", nobody), f"cannot connect to Temporal at {nobody}: Connection refused"),
+        (("--temporal", "http://127.0.0.1:1"), "--temporal takes HOST or HOST:PORT"),
+        (cluster.flags("--namespace", "nowhere"), "has no namespace 'nowhere'"),
+        (cluster.flags("--artifacts", "ftp://127.0.0.1/a"), "--artifacts takes a folder or s3://"),
+        (cluster.flags("--artifacts", office.file), "cannot write to the artifacts"),
+        (cluster.flags("--copy", ".env"), "--copy cannot go to a fleet"),
+    ):
+        assert told in office.rejection(*flags)
+    assert "add --temporal" in lab.run("worker").expect(2).stderr
+
+
+@pytest.mark.parametrize("patch", ["/etc/passwd", "/worker/1/../../other", "/worker/1x/a"])
+def test_a_parcel_names_no_file_outside_its_folder(tmp_path, patch):
+    (task := tmp_path / "shared/batch/tasks/id").mkdir(parents=True)
+    (folder := tmp_path / "state/1").mkdir(parents=True)
+    record = {
+        "profile": "a",
+        "verdict": "pass",
+        "reason": "",
+        "folder": "/worker/1",
+        "patch": patch,
+    }
+    with zipfile.ZipFile(task / "0-0.zip", "w") as parcel:
+        parcel.writestr("attempt.json", json.dumps(record))
+        parcel.writestr("../outside", "text")
+    with pytest.raises(Damaged):
+        Parcels(Artifacts(str(tmp_path / "shared"), "batch"), "id", tmp_path).unpack(
+            "0-0.zip", str(folder)
+        )
+    assert list(folder.parent.rglob("*")) == [folder]

@@ -1,0 +1,214 @@
+"""A task file is read as it was meant, or rejected with its line, its field and the fix."""
+
+import json
+import os
+import tomllib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agentrun.batch.local import Local
+from agentrun.batch.tasks import Tasks
+from agentrun.batch.toml_lines import key_lines
+from agentrun.errors import Rejected
+
+TOML = '''\
+[defaults]
+repo = "project"
+agents = ["claude:good"]
+check = ["test -f result.txt"]
+
+[[task]]
+id = "größe"
+prompt = """
+Do @größe@, in two
+[[task]]
+lines = 'of text'"""
+
+[[task]]
+id = 7
+prompt_file = "prompts/seven.md"
+scope = "result.txt"
+'''
+GOOD = {"id": "a", "repo": "project", "prompt": "Go.", "agents": ["claude"]}
+SAVINGS = {
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "blank lines": lambda text: f"\n \n{text}\n\t\n".encode(),
+    "no last newline": lambda text: text.rstrip().encode(),
+}
+
+
+@pytest.fixture
+def read(office, monkeypatch):
+    """The orders of a file, as this process reads them in the lab's environment."""
+    for name in os.environ.keys() - {"PYTEST_CURRENT_TEST"}:
+        monkeypatch.delenv(name)
+    for name, value in office.lab.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(office.lab.root)
+    office.lab.write("prompts/seven.md", "Do @7@")
+
+    def read(name, content, **flags):
+        office.lab.write(name, content)
+        tasks = Tasks(name, {"script": "demo", **flags}, Local(print).vet)
+        orders = {item.task: tasks.order(item) for item in tasks.items}
+        tasks.close()
+        return orders
+
+    return read
+
+
+def jsonl(*tasks):
+    return "".join(f"{json.dumps(task, ensure_ascii=False)}\n" for task in tasks)
+
+
+def test_toml_runs_with_paths_from_its_own_folder(office):
+    office.file = office.lab.write("tasks.toml", TOML)
+    office.lab.write("prompts/seven.md", "Do @7@".encode("utf-16"))
+    results = office.run(cwd="/")
+    assert list(results) == ["größe", "7"]
+    assert results["7"]["scope"] == ["result.txt"]
+    assert results["größe"]["attempts"][0]["checks"][0]["command"] == "test -f result.txt"
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+def test_a_file_reads_the_same_however_it_was_saved(read, saving):
+    lines = jsonl(GOOD, GOOD | {"id": "ü", "prompt": "One\u2028line\nand another"})
+    for name, text in (("tasks.toml", TOML), ("tasks.jsonl", lines)):
+        clean = read(name, text)
+        assert len(clean) == 2 and read(name, SAVINGS[saving](text)) == clean
+        assert read(f"{name}.txt", SAVINGS[saving](text)) == clean
+
+
+def test_a_task_holds_over_a_flag_and_a_flag_over_the_defaults(read):
+    text = """
+    [defaults]
+    repo = "project"
+    prompt = "Go."
+    timeout = 1
+    max_turns = 1
+    repair = 1
+    env = {A = "1"}
+    deny_read = "/one"
+    [[task]]
+    id = "a"
+    timeout = 3
+    env = ["C=3"]
+    deny_read = ["/three"]
+    prompt_file = "prompts/seven.md"
+    """
+    order = read("t.toml", text, timeout="2", max_turns="2", env=["B=2"], agents=["claude"])["a"]
+    assert (order.options["timeout"], order.options["max_turns"], order.repair) == (3, 2, 1)
+    assert order.options["env"] == ["A=1", "B=2", "C=3"]
+    assert order.options["deny_read"] == ["/one", "/three"]
+    assert (order.prompt, order.agents) == ("Do @7@", ("claude",))
+
+
+@pytest.mark.parametrize(
+    ("change", "told"),
+    [
+        ({"chek": "true"}, "unknown field `chek` (did you mean 'check'?); correct or remove it"),
+        ({"allow-host": "a"}, "(did you mean 'allow_host'?)"),
+        ({"id": "a"}, "`id` 'a' is already on line 1; give each task its own"),
+        ({"id": None}, "the task has no `id`; give it a name"),
+        ({"id": "two\nlines"}, "`id` takes one line"),
+        ({"id": True}, "`id` takes one line"),
+        ({"repo": None}, "the task has no `repo`; give a path or a git URL"),
+        ({"repo": 3}, "`repo` takes a path"),
+        ({"repo": "C:\\work"}, "`repo`: this is a Windows path"),
+        ({"repo": "ext::sh -c true"}, "`repo`: this is no git URL"),
+        ({"repo": "https://me:hunter2@host.invalid/a"}, "`repo`: the URL holds a credential"),
+        ({"prompt": None}, "the task has no `prompt`; give one, or a `prompt_file`"),
+        ({"prompt": " "}, "`prompt` takes text that is not blank"),
+        ({"prompt_file": "x"}, "`prompt_file` comes with a `prompt`; keep one"),
+        ({"prompt": None, "prompt_file": "gone.md"}, "cannot read `prompt_file` "),
+        ({"agents": []}, "`agents`: there is no agent"),
+        ({"agents": None}, "the task has no `agents`"),
+        ({"agents": ["codx"]}, "`agents`: unknown runtime 'codx' (did you mean 'codex'?)"),
+        ({"timeout": "soon"}, "`timeout` takes a number above 0, not 'soon'; correct it"),
+        ({"repair": -1}, "`repair` takes a whole number"),
+        ({"check": [["make", "test"]]}, "`check` takes text"),
+        ({"scope": ["../other"]}, "`scope` ../other leaves the repository"),
+        ({"allow_host": ["http://a b"]}, "`allow_host`"),
+        ({"setup_allow_host": "@npm"}, "`setup_allow_host` opens hosts to `setup`"),
+        ({"env": ["UNSET"]}, "`env` UNSET: it is not set"),
+        ({"env_file": "gone.env"}, "cannot read `env_file`"),
+        ({"cwd": "."}, "a batch's task takes no `cwd`; name the repository with `repo`"),
+        ({"work": "w404"}, "`work`: "),
+    ],
+)
+def test_a_bad_field_is_named_with_its_line(read, change, told):
+    with pytest.raises(Rejected) as caught:
+        read("tasks.jsonl", f"{jsonl(GOOD)}\n{jsonl(GOOD | {'id': 'b'} | change)}")
+    assert str(caught.value).startswith("tasks.jsonl, line 3: ") and told in str(caught.value)
+    assert ";" in str(caught.value) and "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "told"),
+    [
+        ("t.toml", TOML + "timeout = 0\n", "line 17: `timeout` takes"),
+        ("t.toml", TOML.replace("check =", "checks ="), "line 4: unknown field `checks`"),
+        ("t.toml", TOML.replace("claude:good", "claud"), "line 3: `agents`: unknown runtime"),
+        ("t.toml", TOML.replace("id = 7", ""), "line 13: the task has no `id`"),
+        ("t.toml", TOML.replace("id = 7", "id = seven"), "line 14, column 6: not valid TOML"),
+        ("t.toml", TOML + 'check = "unclosed', "line 17: not valid TOML"),
+        ("t.toml", TOML + "[[tasks]]\n", "line 17: unknown key `tasks` (did you mean 'task'?)"),
+        ("t.toml", "\n[task]\nid = 1\n", "line 2: `task` is no list; write [[task]]"),
+        ("t.toml", "task = [\n{id = 1, x = 2}]", "line 2: unknown field `x`"),
+        ("t.toml", "[defaults]\nid = 1\n", "line 2: `id` is each task's own"),
+        ("t.toml", "# nothing yet\n", "has no task"),
+        ("t.jsonl", "", "has no task"),
+        ("t.jsonl", jsonl(GOOD) + '{"id": "b",}', "line 2, column 12: not valid JSON"),
+        ("t.jsonl", '{"check": "a", "check": "b"}', "line 1: `check` is there twice"),
+        ("t.jsonl", '{"id": "a", "check": "\\ud83d"}', "line 1: `check`: it holds half a char"),
+        ("t.json", json.dumps([GOOD], indent=2), "as one JSON object on one line"),
+        ("t.jsonl", "[" * 100_000, "line 1: a value is too deep"),
+        ("t.jsonl", jsonl(GOOD).encode() + b'{"id": "\xfc"}', "is not UTF-8 (line 2)"),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_a_bad_file_is_rejected_at_the_right_line(read, name, text, told):
+    with pytest.raises(Rejected) as caught:
+        read(name, text)
+    assert told in str(caught.value)
+
+
+def test_a_fault_on_the_last_line_starts_nothing(office):
+    office.write("one", "two", office.task("three", max_turns="many"))
+    assert office.rejection() == (
+        f"{office.file}, line 3: `max_turns` takes a whole number above 0, not 'many'; correct it"
+    )
+    assert not office.out.exists() and not list(office.state.glob("batches/*"))
+
+
+def test_bad_flags_start_nothing(office):
+    office.write("one")
+    assert office.rejection("--jobs", "0").startswith("--jobs takes a whole number above 0")
+    assert office.rejection("--budget", "$5").startswith("--budget takes a number above 0")
+    assert office.rejection("--timeout", "x").startswith("--timeout takes a number")
+    assert office.rejection("--artifacts", "x").endswith("add --temporal ADDRESS")
+    assert office.rejection("--out", office.file).startswith("cannot write to --out")
+
+
+_VALUES = st.sampled_from(
+    ["1", '"a # b"', "'['", '"""\n[[task]]\nid = "\\"""\n"""', "'''\n]''''", '[\n1, # ]\n"="\n]']
+    + ["{a = [1]}", '"\\\\"', '""', '"""a""""']
+)
+
+
+@given(st.lists(st.lists(st.tuples(_VALUES, st.sampled_from(["", " # ' [", "\n"])), max_size=4)))
+def test_each_toml_key_is_found_on_its_line(tables):
+    text, expected = "", {}
+    for index, pairs in enumerate(tables):
+        expected["task", index] = text.count("\n") + 1
+        text += "[[ task ]] # [\n"
+        for number, (value, after) in enumerate(pairs):
+            expected["task", index, f"k={number}"] = text.count("\n") + 1
+            text += f'  "k={number}" = {value}{after}\n'
+    assert len(tomllib.loads(text).get("task", [])) == len(tables)
+    found = key_lines(text)
+    assert {path: found[path] for path in expected} == expected
