@@ -1,5 +1,6 @@
 import functools
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -12,14 +13,17 @@ PROBE = "agentrun_probe-1.0.dist-info"
 def cache(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cache")
     subprocess.run([BINARY, "--version"], env={"XDG_CACHE_HOME": str(folder)}, check=True)
-    return folder
+    yield folder
+    shutil.rmtree(folder)
 
 
 @pytest.fixture
 def cold(lab):
     """The lab, with the binary as its agentrun, which has yet to unpack itself."""
     lab.start = functools.partial(lab.start, executable=BINARY)
-    return lab
+    yield lab
+    for program in list(lab.root.rglob("agentrun-frozen")):  # pytest would keep 70 MB a test
+        shutil.rmtree(program.parent)
 
 
 @pytest.fixture
@@ -35,7 +39,8 @@ def probe(lab):
 
     def make(source, folder="plugins"):
         lab.write(f"{folder}/{PROBE}/entry_points.txt", "[agentrun.runtimes]\nprobing = probing\n")
-        ending = "\nimport os, sys\nsys.stdout.flush()\nos._exit(0)\n"
-        return lab.write(f"{folder}/probing.py", source + ending).parent
+        # agentrun keeps what a plugin prints off its own stdout.
+        program = f"import os, sys\nsys.stdout = sys.__stdout__\n{source}\n"
+        return lab.write(f"{folder}/probing.py", f"{program}sys.stdout.flush()\nos._exit(0)").parent
 
     return make

@@ -94,7 +94,7 @@ def test_an_old_version_is_cleared_away_unless_it_is_recent_or_running(cold):
         cold.write(root / name / "folder/file", "")
     (root / "old/link").symlink_to(cold.cwd)
     for name in ("running", "old"):
-        os.utime(root / name, [time.time() - 2 * 24 * 3600] * 2)
+        os.utime(root / name, (time.time() - 2 * 24 * 3600,) * 2)
     starts(cold)
     assert {"running", "recent", "old"} & set(os.listdir(root)) == {"running", "recent"}
     assert (cold.cwd / "started").exists()
