@@ -114,7 +114,8 @@ class _Suite:
 
     def _describe(self, runtime: Runtime) -> None:
         sandbox = ("--sandbox", self._options.sandbox)
-        version = self._ask("exec", *sandbox, "--", runtime.facts["path"], "--version")
+        ask = 'DSH_HOME=$HOME exec "$0" --version'  # without it, dsh answers nothing
+        version = self._ask("exec", *sandbox, "--", "sh", "-c", ask, runtime.facts["path"])
         self._report.fact(runtime.name, version)
         script = () if self._options.real else ("--script", "demo")
         plan = self._ask(*runtime.args, *sandbox, *script, "--prompt", "Hello.", "--dry-run")

@@ -99,7 +99,7 @@ def test_a_wrapper_that_turns_the_sandbox_off_and_hides_it_is_found_out(lab):
 @pytest.mark.parametrize(
     ("fault", "scenario", "cause"),
     [
-        (replacing("on", "off"), "basic-task", "sandbox was none"),
+        (replacing("on", "off"), "fail-arg", "sandbox was none"),
         (replacing("2", "9"), "limits", "exit 0, not 4"),
         (replacing("--no-subagents", "--inherit-env"), "no-subagents", "a subagent ran"),
         ('set -- "$@" --repo-instructions', "config-isolation", "instructions were read"),

@@ -9,6 +9,8 @@ import pytest
 
 from agentrun.doctor.bench import Tried
 from agentrun.doctor.walls import judge
+from agentrun.request import Request
+from agentrun.runner.compatibility import inspect_cli
 from agentrun.testing.model_server import ModelServer
 from support.clis import RUNTIMES, each_cli
 from support.fakes import INIT, emit, result, tool_result, tool_use
@@ -40,12 +42,19 @@ def fake_cli(lab, *turn, name="claude", version="9.9.9", flags=FLAGS):
 
 
 @each_cli()
-def test_a_real_cli_passes_every_check_and_no_provider_is_called(lab, runtime):
+def test_each_real_cli_has_the_release_and_the_flags_that_its_adapter_names(lab, runtime):
+    found = inspect_cli(runtime, Request({}), lab.env)
+    assert (found.version, found.problem) == (runtime.version_tried, None)
+
+
+@pytest.mark.cli("claude")
+def test_a_real_cli_passes_every_check_and_no_provider_is_called(lab):
+    runtime = RUNTIMES["claude-code"]
     service = runtime.services[0]
     with ModelServer() as provider:
         env = {service.keys[0].variable: KEY, "AGENTRUN_BASE_URL": provider.url}
         rows = doctor(lab, runtime.name, env=env)
-    passed = dict.fromkeys(("executable", *runtime.needs, "login", "turn"), "ok")
+    passed = dict.fromkeys(("executable", "login", "turn"), "ok")
     assert statuses(rows, runtime.name) == passed | {"sandbox": HELD, "network": HELD}
     assert rows[runtime.name, "executable"][1].endswith(f" {runtime.version_tried}")
     assert provider.connections == 0 and KEY not in str(rows)

@@ -215,11 +215,10 @@ print("after:", "rich" in sys.modules)
 def test_one_view_shows_runs_in_a_row_and_passes_over_unknown_events(lab):
     fake_claude(lab, f"[ -e first ] || {emit(by(None, subagent('a'), 'old-model', 7000))}", PAUSE)
     runs = """
-import dataclasses, pathlib, threading
+import pathlib, threading
 import agentrun
 from agentrun.cli.printer import Printer
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Novel(agentrun.Event):
     type = "novel"
 
