@@ -1,4 +1,4 @@
-"""agentrun under load: does it stay right, flat and linear? Start it by `benchmarks/run.sh load`."""
+"""Does agentrun stay right, flat and linear under load? See `benchmarks/run.sh load`."""
 
 import asyncio
 import json
@@ -18,7 +18,8 @@ from agentrun.testing.model_server import ModelServer
 CALLER = f"""
 import http.client, json, os
 model = http.client.HTTPConnection(os.environ["ANTHROPIC_BASE_URL"].removeprefix("http://"))
-body = json.dumps({{"model": "m", "stream": True, "messages": [{{"role": "user", "content": "?"}}]}})
+messages = [{{"role": "user", "content": "?"}}]
+body = json.dumps({{"model": "m", "stream": True, "messages": messages}})
 for _ in range(int(os.environ["N"])):
     model.request("POST", "/v1/messages", body, {{"x-api-key": os.environ["ANTHROPIC_API_KEY"]}})
     assert b"message_stop" in model.getresponse().read()

@@ -1,4 +1,4 @@
-"""What agentrun adds to a run, beside Anthropic's `srt`. Start it by `benchmarks/run.sh overhead`."""
+"""What agentrun adds to a run, beside Anthropic's `srt`. See `benchmarks/run.sh overhead`."""
 
 import json
 import os

@@ -8,9 +8,9 @@ import os
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+from agentrun import discovery
 from agentrun.errors import Rejected, nearest
 from agentrun.locations import config_dir
-from agentrun.plugin import discovery
 from agentrun.request import OPTIONS, Request
 
 Options = Mapping[str, Any]

@@ -122,3 +122,9 @@ def test_a_price_can_be_given_for_a_model_that_the_table_lacks(lab):
     flags = ["--model", "claude-next-9", "--max-cost", "1", "--price", "claude-next-9=1/10/0.1/2"]
     done, _ = ask(lab, "claude-code", [{"say": "Yes."}], *flags)
     assert done.expect(0).end["usage"]["cost_usd"] == (120 + 300 + 40 + 100) / 1e6
+
+
+@pytest.mark.cli("codex")
+def test_codex_is_not_idle_while_it_waits_for_a_silent_subagent(lab):
+    steps = [{"subagent": "Wait.", "steps": [{"run": "sleep 8"}, {"say": "Up."}]}, {"say": "Ok."}]
+    ask(lab, "codex", steps, "--idle-timeout", "6")[0].expect(0)

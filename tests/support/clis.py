@@ -6,7 +6,7 @@ import zlib
 
 import pytest
 
-from agentrun.plugin import discovery
+from agentrun import discovery
 from agentrun.runner.runtimes import load_entry
 from agentrun.testing.model_server import ModelServer
 from support.lab import KEY

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from agentrun.plugin import (
+    Busy,
     Counts,
     Done,
     Exit,
@@ -64,6 +65,8 @@ def _item(item: Json, *, ended: bool) -> Iterator[Record]:
             status = item.get("status")
             error = status in ("failed", "declined") or bool(count(item, "exit_code"))
             yield ToolEnded(tool.id, error, denied=status == "declined")
+    elif item.get("type") == "collab_tool_call":
+        yield Busy(not ended)  # it waits for a subagent, whose tools do not show
     elif ended and item.get("type") == "agent_message" and (said := text(item, "text")):
         yield Said(said)
     elif ended and item.get("type") == "error" and (notice := text(item, "message")):

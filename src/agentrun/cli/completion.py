@@ -5,12 +5,12 @@ import importlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from agentrun import discovery
 from agentrun.cli import streams
 from agentrun.cli.main import COMMANDS
 from agentrun.cli.parsing import Parser
 from agentrun.errors import Rejected
 from agentrun.network.rules import PRESETS
-from agentrun.plugin import discovery
 from agentrun.settings import load_settings
 
 _EXAMPLES = """\

@@ -92,7 +92,7 @@ def _dispatch(words: list[str]) -> int:
 
 
 def _help() -> str:
-    from agentrun.plugin import discovery
+    from agentrun import discovery
 
     names = sorted({entry.name for entry in discovery.entries(discovery.RUNTIMES)})
     commands = (f"  {name:<12}{purpose}" for name, purpose in COMMANDS.items())

@@ -5,9 +5,9 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from agentrun import private
 from agentrun.delegation.task import Order
 from agentrun.errors import Rejected, nearest
-from agentrun.plugin import private
 from agentrun.redact import names_a_secret
 from agentrun.request import OPTIONS, Request
 from agentrun.runner.inputs import checked_prompt, read_mcp_servers

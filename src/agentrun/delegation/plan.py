@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from agentrun import private
 from agentrun.delegation import copies, records
 from agentrun.delegation.candidate import Candidate, given_options, settings_for
 from agentrun.delegation.host import Host
@@ -14,7 +15,6 @@ from agentrun.errors import Rejected
 from agentrun.folders import within
 from agentrun.locations import state_dir
 from agentrun.network.rules import NetworkPolicy
-from agentrun.plugin import private
 from agentrun.redact import Redactor, names_a_secret
 from agentrun.runner.variables import passed_variables
 from agentrun.terminal import one_line, printable

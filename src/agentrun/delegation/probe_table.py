@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote
 
+from agentrun import discovery
 from agentrun.delegation.task import Plain
 from agentrun.errors import Rejected
 from agentrun.locations import state_dir
-from agentrun.plugin import Runtime, discovery
+from agentrun.plugin import Runtime
 from agentrun.plugin.notes import read_note, write_note
 from agentrun.runner.runtimes import load_entry, load_runtime
 from agentrun.settings import Settings

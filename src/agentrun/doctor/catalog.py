@@ -4,8 +4,9 @@ import sys
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 
+from agentrun import discovery
 from agentrun.errors import Rejected
-from agentrun.plugin import Runtime, discovery
+from agentrun.plugin import Runtime
 from agentrun.runner.runtimes import load_entry
 
 

@@ -7,9 +7,8 @@ import importlib.util
 import os
 import sys
 
-from agentrun import locations, selfexec
+from agentrun import discovery, locations, selfexec
 from agentrun.errors import Rejected
-from agentrun.plugin import discovery
 
 
 def require_extra(extra: str, needed_by: str, *modules: str) -> None:

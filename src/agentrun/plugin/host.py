@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import pluggy
 
+from agentrun.discovery import Entry
 from agentrun.errors import Rejected
-from agentrun.plugin.discovery import Entry
 from agentrun.plugin.hooks import Hooks
 
 _T = TypeVar("_T")

@@ -10,10 +10,10 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from agentrun import private
 from agentrun.errors import Rejected
 from agentrun.folders import is_program, which
 from agentrun.network.rules import NetworkPolicy
-from agentrun.plugin import private
 from agentrun.request import Request
 from agentrun.runner import layout, toolchains
 from agentrun.runner.environment import chosen_variables, sandbox_variables

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Mapping
 
 from agentrun.errors import Rejected
-from agentrun.plugin.private import Private
+from agentrun.private import Private
 from agentrun.request import Request
 from agentrun.runner.toolchains import toolchain_variables
 from agentrun.runner.variables import MAX_VALUE_BYTES, is_name

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from agentrun import locations
 from agentrun.errors import Rejected
 from agentrun.folders import links_towards, within, within_any
-from agentrun.plugin.private import Private
+from agentrun.private import Private
 from agentrun.request import Request
 from agentrun.runner.scratch import Scratch
 from agentrun.runner.toolchains import installations

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import get_args
 
+from agentrun import discovery
 from agentrun.errors import Rejected
-from agentrun.plugin import API_VERSION, Launch, Option, Runtime, discovery, host
+from agentrun.plugin import API_VERSION, Launch, Option, Runtime, host
 from agentrun.plugin.shapes import check
 from agentrun.request import OPTIONS, Request
 

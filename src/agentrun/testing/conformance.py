@@ -11,9 +11,10 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from agentrun import private
 from agentrun.errors import Rejected
 from agentrun.events import json_line
-from agentrun.plugin import Exit, Image, Invocation, McpServer, Option, Runtime, private
+from agentrun.plugin import Exit, Image, Invocation, McpServer, Option, Runtime
 from agentrun.runner.runtimes import check_declaration, load_runtime
 from agentrun.testing import drift
 from agentrun.testing.fixture import Fixture, fixtures_in

@@ -5,8 +5,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from agentrun import discovery
 from agentrun.errors import Rejected
-from agentrun.plugin import discovery, host
+from agentrun.plugin import host
 from agentrun.plugin.provider import (
     OPERATIONS,
     PROVIDER_API_VERSION,

@@ -26,6 +26,7 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from agentrun import discovery
 from agentrun.batch.crew import Crew, Halt
 from agentrun.batch.fleet import cargo
 from agentrun.batch.fleet.artifacts import ArtifactError, Artifacts
@@ -43,7 +44,6 @@ from agentrun.delegation.task import Order, Task
 from agentrun.errors import Rejected, nearest
 from agentrun.folders import remove_tree
 from agentrun.locations import make_state_dir
-from agentrun.plugin import discovery
 from agentrun.textfile import read_bytes
 
 #: The server or the artifacts may be away for this long before the batch stops.

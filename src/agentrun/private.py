@@ -13,7 +13,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from agentrun.plugin.discovery import RUNTIMES, entries
+from agentrun.discovery import RUNTIMES, entries
 
 FILE = "private.txt"
 
