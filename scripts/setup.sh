@@ -21,7 +21,16 @@ npm_clis() {
     echo "Installing the pinned agent CLIs and Node into .tools/clis" >&2
     mkdir -p .tools/clis
     cp scripts/clis/package.json scripts/clis/package-lock.json .tools/clis
-    npm ci --prefix .tools/clis --loglevel error --no-audit --no-fund >&2
+    local npm=(npm --prefix "$PWD/.tools/clis" --loglevel error --no-audit --no-fund) offline=()
+    "${npm[@]}" ci --ignore-scripts >&2
+    "${npm[@]}" rebuild node >&2
+    # These two link their binary, and may start it: so with no network, and not in your home.
+    if [ "$(uname)" = Linux ]; then offline=(bwrap --dev-bind / / --unshare-net); fi
+    env -i PATH="$PATH" HOME="$PWD/.tools/clis/.home" ${offline[@]+"${offline[@]}"} \
+        "${npm[@]}" rebuild @anthropic-ai/claude-code opencode-ai >&2 || {
+        echo "If bwrap cannot start, see 'If the sandbox does not start' in docs/isolation.md" >&2
+        exit 1
+    }
     cp scripts/clis/package-lock.json .tools/clis/.installed-from
 }
 

@@ -4,12 +4,13 @@ One thread, and no call that blocks for longer than a tick, so that every deadli
 process is over when its warden exits, whoever still has its pipes open.
 """
 
+import fcntl
 import os
 import selectors
 import signal
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from io import FileIO
 
 from agentrun.events import Notice
@@ -38,6 +39,9 @@ class Pipes:
         self.theirs = (stdin, stdout, stderr)
         for ours in (self.stdin, self.stdout, self.stderr):
             os.set_blocking(ours.fileno(), False)
+        # Some CLIs exit without waiting for a full pipe, and so lose their last lines.
+        with suppress(OSError, AttributeError):  # Linux alone, and within the user's quota
+            fcntl.fcntl(self.stdout, fcntl.F_SETPIPE_SZ, _LARGEST_PIPE)
 
 
 class Supervisor:
