@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import notices
-from license_expression import ExpressionError, Licensing  # type: ignore[import-untyped]
+from license_expression import ExpressionError, Licensing
 from notices import POLICY, Notice, Refused
 
 _LOCKED = """\

@@ -61,11 +61,11 @@ def _of_package(package: metadata.Distribution) -> Notice:
     lines = fields.get_all("Classifier") or ()
     named = [line.rpartition(" :: ")[2] for line in lines if line.startswith("License ::")]
     classified = [POLICY["classifiers"].get(each, each) for each in named]
-    written = (fields.get("License") or "").strip()
+    written = "".join(fields.get_all("License", [])).strip()
     if written in POLICY["allowed"]:  # it settles what a vague classifier leaves open
         classified = [written, *(each for each in classified if each not in POLICY["vague"])]
     licence = (
-        fields.get("License-Expression")
+        "".join(fields.get_all("License-Expression", []))
         or POLICY["packages"].get(name)
         or " AND ".join(dict.fromkeys(classified))
         or written.partition("\n")[0]

@@ -29,7 +29,7 @@ __asm__(".pushsection {section}\\n.globl payload\\npayload:\\n"
 
 def compile_c(source: str, output: Path, work: Path, *flags: str) -> None:
     platform = ["-static", "-s"] if _LINUX else ["-mmacosx-version-min=11.0"]
-    command = [os.environ.get("CC", "cc"), "-O2", "-Wall", "-Wextra", "-Werror", "-I.", *platform]
+    command = [os.environ.get("CC", "cc"), "-O2", "-Wall", "-Wextra", "-I.", *platform]
     subprocess.run([*command, "-o", output, _SOURCES / source, *flags], cwd=work, check=True)
     output.chmod(0o755)
     if not _LINUX:

@@ -13,6 +13,7 @@ step() {
 step .venv/bin/ruff check .
 step .venv/bin/ruff format --check .
 step .venv/bin/mypy --strict
+step .venv/bin/mypy --strict --ignore-missing-imports packaging
 step .venv/bin/lint-imports
 echo "== shellcheck"
 git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck -x
