@@ -32,7 +32,7 @@ class Temporal:
                 argv, env=env, cwd=self.folder, stdout=output, stderr=output
             )
         try:
-            wait_for(lambda: self.address in log.read_text() or self.process.poll(), "Temporal")
+            wait_for(lambda: "Server:" in log.read_text() or self.process.poll(), "Temporal")
             assert self.process.poll() is None, log.read_text()
         except BaseException:
             self.__exit__()

@@ -5,8 +5,10 @@ import random
 import signal
 import time
 
+import pytest
+
 from batch.office import HOLD, WRITE, statuses
-from delegation.desk import verdicts
+from delegation.desk import CALL_MODEL, verdicts
 from support.lab import wait_for
 
 
@@ -18,6 +20,7 @@ def receipts(office):
     return {each["message"].split("@")[1] for each in found if each["status"] != "interrupted"}
 
 
+@pytest.mark.timeout(900)
 def test_200_tasks_end_once_each_however_often_the_batch_is_killed(lab, office):
     ids, chance, base = [f"t{number}" for number in range(200)], random.Random(7), office.head()
     office.write(*ids)
@@ -97,6 +100,32 @@ def test_the_budget_counts_what_was_spent_before_the_crash(office):
     killed_in_the_third(office, "--budget", "3")
     results = office.run("--jobs", "1", "--budget", "3", code=1)
     assert list(statuses(results).values()) == ["pass", "pass", "pass", "skipped"]
+
+
+@pytest.mark.tool("curl")
+def test_the_model_calls_of_a_killed_attempt_are_paid_for(lab, office):
+    call = CALL_MODEL.replace("wanted-1", "claude-sonnet-4-5")
+    office.write(
+        office.task("a", agents=[office.agent("claude-sonnet-4-5", f"{call}; {HOLD}; {WRITE}")])
+    )
+    running = office.start()
+    logs = lambda: office.state.glob("delegations/*/1/events.jsonl")  # noqa: E731
+    wait_for(lambda: any("model_call" in log.read_text() for log in logs()), "the call")
+    running.kill()
+    running.wait()
+    office.release()
+    result = office.run()["a"]
+    (last,) = result["attempt_costs_usd"]
+    assert last > 0 and result["cost_usd"] == pytest.approx(2 * last)
+
+
+@pytest.mark.tool("bwrap")
+def test_a_full_disk_stops_the_batch_and_fails_no_task(lab, office):
+    office.write(*"ab")
+    small = ["bwrap", "--dev-bind", "/", "/", "--size", str(32 << 20), "--tmpfs", lab.home]
+    done = lab.run(*office.args(), prefix=small).expect(1)
+    assert "disk is full" in done.stderr
+    assert statuses(office.results()) == {"a": "pending", "b": "pending"}
 
 
 def test_lost_results_and_a_gc_meanwhile_repeat_nothing(lab, office):

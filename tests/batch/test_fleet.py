@@ -41,7 +41,8 @@ def cluster(office, temporal):
 @pytest.mark.tool("curl")
 def test_every_task_ends_once_though_a_worker_and_the_submitter_are_killed(lab, office, cluster):
     token, ids = "made-up-token-0123456789", [f"t{number}" for number in range(6)]
-    work = f'{CALL_MODEL}; echo "$API_TOKEN"; echo "$task on $WORKER" > result.txt'
+    call = CALL_MODEL.replace("wanted-1", "good")
+    work = f'{call}; echo "$API_TOKEN"; echo "$task on $WORKER" > result.txt'
     office.agent("good", work)
     office.script("held", f'[ "$WORKER" = two ] || {HOLD}; {work}')
     fallback = office.task("fallback", agents=[office.agent("wrong", "touch stray"), "claude:good"])
@@ -51,7 +52,7 @@ def test_every_task_ends_once_though_a_worker_and_the_submitter_are_killed(lab, 
     keys = {"ANTHROPIC_API_KEY": KEY, "API_TOKEN": token}
 
     with ModelServer([{"say": "Fine."}], key=KEY) as model:
-        flags = cluster.flags("--base-url", model.url, "--model", "wanted-1")
+        flags = cluster.flags("--base-url", model.url)
         first = cluster.worker("one", "--jobs", "2", env=keys)
         submitter = office.start(*flags)
         office.wait_for_start("held")
@@ -237,7 +238,7 @@ def test_artifacts_travel_by_s3(lab, office, cluster):
 
 @contextmanager
 def tls_front(port, context):
-    """Ends TLS before the server, as a load balancer does. Gives its port, and what clients sent."""
+    """Ends TLS before the server, as a load balancer does. Gives its port, and what came in."""
     sent = []
 
     async def copy(reader, writer, seen):

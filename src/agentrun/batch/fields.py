@@ -23,7 +23,8 @@ _FIELDS = (*_OWN, *TERMS, *OPTIONS)
 _NAMES = {
     **{option.flag: name for name, option in OPTIONS.items()},
     **{term.flag: name for name, term in TERMS.items()},
-    "--prompt": "prompt", "--prompt-file": "prompt_file",
+    "--prompt": "prompt",
+    "--prompt-file": "prompt_file",
 }
 _FLAG = re.compile(r"(?<![\w/-])--[a-z][a-z-]*(?![\w/.-])")
 _REFUSED = {

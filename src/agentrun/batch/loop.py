@@ -6,18 +6,21 @@ kill between any two writes loses nothing and repeats nothing that had ended.
 
 import os
 import queue
+import shutil
 import threading
 import time
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from agentrun.api.delegating import Entry, see_through
 from agentrun.batch.cost import cost_of
 from agentrun.batch.crew import Crew, Halt
 from agentrun.batch.repos import Repos
-from agentrun.batch.result import PENDING, SKIPPED, Result, bare_task, unattempted
+from agentrun.batch.result import GOOD, PENDING, SKIPPED, Result, bare_task, unattempted
 from agentrun.batch.state import State
 from agentrun.batch.tasks import Item, Tasks
 from agentrun.cancel import Cancel
@@ -29,6 +32,8 @@ from agentrun.errors import Rejected
 from agentrun.terminal import one_line
 
 TICK_S = 0.1
+#: With less room than this, each task would fail in its turn, and count as ended.
+MIN_FREE_BYTES = 64 << 20
 
 
 @dataclass
@@ -160,6 +165,7 @@ class Loop:
                 result = self._without_attempts(item, SKIPPED, refusal)
                 result = replace(result, cost_usd=earlier.cost_usd if earlier else None)
             else:
+                _require_room(self.state.folder)
                 result = self._delegate(item)
             self.state.save(result)
             with self._mutex:
@@ -187,13 +193,16 @@ class Loop:
         added = (result.cost_usd or 0) - ((earlier and earlier.cost_usd) or 0)
         self.spent = round(self.spent + added, 10)
         for attempt, cost in zip(result.receipt.attempts, result.attempt_costs_usd, strict=True):
-            if cost is None:
+            # One that was cut off before it could report is no sign that the next will not.
+            if cost is None and (attempt.usage.tokens or attempt.result or attempt.verdict in GOOD):
                 self._unpriced = one_line(
                     f"{attempt.profile} ({attempt.model or 'no model named'})"
                 )
 
     def _plan(self, item: Item, order: Order, host: Host) -> Task:
         task = self._crew.plan(self._repos.pinned(order), host)
+        for warning in task.warnings:
+            self._crew.warn(f"{order.repo}: {warning}")
         return replace(task, id=self.state.delegation_id(item))
 
     def _delegate(self, item: Item) -> Result:
@@ -211,8 +220,11 @@ class Loop:
                 task, reason = bare_task(order, id), str(error)
                 entry = entry._replace(carrier=lambda t, h: _refused(t, h, reason))
             receipt = see_through(order, task, host, entry)
-        except Rejected as error:
-            receipt = unattempted(bare_task(order, id), str(error), failed=True)
+        except Halt:
+            raise
+        except Exception as error:  # it would come again, and so keep the batch from ever ending
+            reason = str(error) if isinstance(error, Rejected) else _breakage(error)
+            receipt = unattempted(bare_task(order, id), reason, failed=True)
         finally:
             del self.running[item]
         costs = tuple(map(cost_of, receipt.attempts))
@@ -240,6 +252,18 @@ class Loop:
             ended=status != PENDING,
             receipt=receipt,
         )
+
+
+def _require_room(folder: Path) -> None:
+    if shutil.disk_usage(folder).free < MIN_FREE_BYTES:
+        raise Halt("the state dir's disk is full; make room, as by `agentrun gc --older-than 0s`")
+
+
+def _breakage(error: Exception) -> str:
+    """Without its message, which nothing has redacted."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{os.path.basename(frame.filename)}:{frame.lineno}"
+    return f"agentrun broke ({type(error).__name__} at {where}); please report it"
 
 
 def _refused(task: Task, host: Host, reason: str) -> Receipt:

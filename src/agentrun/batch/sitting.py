@@ -46,7 +46,7 @@ class Sitting:
         #: Where the report is while the batch runs.
         self.live = state.folder if in_a_repo else self.out
         crew.begin(state.id, map(state.delegation_id, tasks.items), state.replaced)
-        state.begin(repos.pins, state.work or _new_work(tasks, state))
+        state.begin(repos.pins, _work(tasks, state))
         for name in report.NAMES:  # last night's must not pass for this one's
             (self.out / name).unlink(missing_ok=True)
         self.loop = Loop(tasks, state, repos, crew, cancel, budget)
@@ -109,9 +109,11 @@ def _writable(out: str) -> Path:
     return folder
 
 
-def _new_work(tasks: Tasks, state: State) -> str | None:
+def _work(tasks: Tasks, state: State) -> str | None:
     if all(item.work for item in tasks.items):
         return None
     with Ledger() as ledger:
+        if state.work:
+            return ledger.require_open(state.work)
         objective = one_line(f"Batch {state.id}: {tasks.name}")[:1000]
         return ledger.create(objective, key=f"batch/{state.id}").id

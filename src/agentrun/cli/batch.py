@@ -115,7 +115,7 @@ def _run(flags: argparse.Namespace, args: list[str], signals: Signals, cleanup: 
     if cancel.signal and not sitting.loop.complete:
         return 128 + cancel.signal
     if sitting.loop.halt:
-        streams.complain(f"{sitting.loop.halt}; then the same command continues the batch")
+        streams.complain(f"{sitting.loop.halt}; the same command then continues the batch")
     return 0 if summary.good == len(summary.rows) else 1
 
 

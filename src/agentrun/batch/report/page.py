@@ -28,6 +28,7 @@ _QUIET = 4
 class Timeline:
     def __init__(self, lanes: list[list[Span]]) -> None:
         self.lanes = lanes
+        self.outcomes = {span.outcome for lane in lanes for span in lane}
         self.start = min(lane[0].start for lane in lanes)
         self._length = max(0.001, max(lane[-1].end for lane in lanes) - self.start)
         self.lane_px = min(_LANE_PX, _TIMELINE_PX / len(lanes))
@@ -75,13 +76,15 @@ def render(summary: Summary, load: Callable[[int], Result]) -> Iterator[str]:
     )
     pages.filters |= {each.__name__: each for each in _FILTERS}
     order = list(WORDS.values())
-    rows = sorted(summary.rows, key=lambda row: order.index(row.word))
+    causes = sorted(summary.causes.items(), key=lambda pair: -len(pair[1]))
+    ranks = {row.number: rank for rank, (_, rows) in enumerate(causes) for row in rows}
+    rows = sorted(summary.rows, key=lambda row: (order.index(row.word), ranks.get(row.number, 0)))
     size = excerpts.share(len(rows))
     return pages.from_string(source).generate(
         summary=summary,
         heading=summary.heading,
         counts={word: summary.words[word] for word in order if summary.words[word]},
-        causes=sorted(summary.causes.items(), key=lambda pair: -len(pair[1])),
+        causes=causes,
         matrix=_matrix(summary.rows),
         timeline=Timeline(lanes) if (lanes := summary.lanes()) else None,
         tasks=((row, load(row.number)) for row in rows),

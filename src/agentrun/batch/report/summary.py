@@ -71,13 +71,16 @@ class Span(NamedTuple):
     end: float
     number: int
     agent: str
-    verdict: str
+    #: Its verdict, or `fallback` if a later agent passed.
+    outcome: str
 
 
 @dataclass
 class Agent:
     name: str
     verdicts: Counter[str] = field(default_factory=Counter)
+    #: Why it was unavailable, each time.
+    excuses: Counter[str] = field(default_factory=Counter)
     durations_ms: list[int] = field(default_factory=list)
     tokens: int = 0
     cost: float = 0.0
@@ -139,13 +142,17 @@ class Summary:
                 missed = attempt.failure == "no_change"
                 agent.verdicts["failed" if missed else attempt.verdict] += 1
                 agent.durations_ms += [attempt.duration_ms] if judged or missed else []
+                if attempt.verdict == "unavailable" and not missed:
+                    agent.excuses[attempt.failure or "unknown"] += 1
             agent.tokens += attempt.usage.tokens
             agent.cost += cost or 0
             agent.unpriced += cost is None
             if attempt.started and (judged or attempt.events):
                 start = seconds(attempt.started)
                 end = start + attempt.duration_ms / 1000
-                self.spans.append(Span(start, end, number, agent.name, attempt.verdict))
+                made_good = result.status in GOOD and attempt.verdict not in GOOD
+                outcome = "fallback" if made_good else attempt.verdict
+                self.spans.append(Span(start, end, number, agent.name, outcome))
 
     def lanes(self) -> list[list[Span]]:
         """The spans in as few rows as there were attempts at once."""
