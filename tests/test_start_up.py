@@ -1,0 +1,30 @@
+"""What is imported before the spawn decides how long start-up takes."""
+
+import sys
+
+import pytest
+
+from support.fakes import RUN, fake_claude
+
+HEAVY = {"asyncio", "h11", "importlib.metadata", "jsonschema", "pydantic", "rich", "shutil"}
+HEAVY |= {"genai_prices", "sqlite3", "ssl", "subprocess", "dotenv", "agentrun_codex"}
+SPY = """
+import sys
+from agentrun.cli.main import main
+def spy(event, _):
+    if event == "os.posix_spawn":
+        print(*sys.modules, file=sys.stderr)
+sys.addaudithook(spy)
+sys.exit(main())
+"""
+
+
+@pytest.mark.parametrize("sandbox", ["off", pytest.param("on", marks=pytest.mark.sandbox)])
+@pytest.mark.parametrize(
+    ("args", "also"), [(RUN, set()), (("exec", "--", "true"), {"dataclasses", "json", "pluggy"})]
+)
+def test_nothing_heavy_is_imported_before_the_spawn(lab, sandbox, args, also):
+    fake_claude(lab)
+    done = lab.run("-c", SPY, *args, executable=sys.executable, env={"AGENTRUN_SANDBOX": sandbox})
+    modules = set(done.expect(0).stderr.split())
+    assert "agentrun.runner.enclosure" in modules and not modules & (HEAVY | also)
