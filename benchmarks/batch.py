@@ -13,7 +13,7 @@ import time
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-sys.path[0] = str(Path(__file__).resolve().parents[1] / "tests")
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from batch.browser import chromium
 from batch.cluster import Cluster, Temporal
@@ -28,12 +28,14 @@ FLEET_TASKS, IDLE_WORKERS, IDLE_S = 200, 10, 120
 
 @contextmanager
 def office_with(count):
-    with tempfile.TemporaryDirectory() as root:
-        with closing(lab := Lab(root, sandbox=True, real_clis=False)):
-            office = Office(lab)
-            office.desk.agent('echo "$prompt" > result.txt', "good")
-            office.write(*(office.task(f"t{n}", check="test -s result.txt") for n in range(count)))
-            yield office
+    with (
+        tempfile.TemporaryDirectory() as root,
+        closing(Lab(root, sandbox=True, real_clis=False)) as lab,
+    ):
+        office = Office(lab)
+        office.desk.agent('echo "$prompt" > result.txt', "good")
+        office.write(*(office.task(f"t{n}", check="test -s result.txt") for n in range(count)))
+        yield office
 
 
 def cpu_s(process, *, children=True):

@@ -231,9 +231,10 @@ def test_real_clis_are_compared(lab, office):
     (lab.bin / "claude").unlink()
     script = lab.script({"run": "echo 'print(2)' > src/app.py"}, {"say": "Done."})
     agents = ["claude", "codex", "pi"]
-    office.write(office.task("right", agents=agents, check="grep -x 'print(2)' src/app.py"))
+    check = "git log && grep -x 'print(2)' src/app.py"
+    office.write(office.task("right", repo=f"file://{office.repo}", agents=agents, check=check))
     results = office.run("--script", script, "--compare", "--scope", "src/", "--budget", "5")
     assert statuses(results) == {("right", agent): "pass" for agent in agents}
     for result in results.values():
-        assert office.desk.apply(result)["src/app.py"] == regular(b"print(2)\n")
+        assert office.desk.apply(result, cwd=result["repo"])["src/app.py"] == regular(b"print(2)\n")
         assert result["cost_usd"] > 0

@@ -110,7 +110,7 @@ def test_the_model_calls_of_a_killed_attempt_are_paid_for(lab, office):
     )
     running = office.start()
     logs = lambda: office.state.glob("delegations/*/1/events.jsonl")  # noqa: E731
-    wait_for(lambda: any("model_call" in log.read_text() for log in logs()), "the call")
+    wait_for(lambda: any('"model_call"' in log.read_text() for log in logs()), "the call")
     running.kill()
     running.wait()
     office.release()

@@ -161,6 +161,8 @@ def test_a_bad_field_is_named_with_its_line(read, change, told):
         ("t.toml", "task = [\n{id = 1, x = 2}]", "line 2: unknown field `x`"),
         ("t.toml", "[defaults]\nid = 1\n", "line 2: `id` is each task's own"),
         ("t.toml", "# nothing yet\n", "has no task"),
+        ("t.toml", "[[task]]\nid =\xa01", "retype the no-break space"),
+        ("t.jsonl", '{"id": “a”}', "retype the left double quotation mark there"),
         ("t.jsonl", "", "has no task"),
         ("t.jsonl", jsonl(GOOD) + '{"id": "b",}', "line 2, column 12: not valid JSON"),
         ("t.jsonl", '{"check": "a", "check": "b"}', "line 1: `check` is there twice"),

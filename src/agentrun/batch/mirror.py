@@ -118,7 +118,10 @@ class Mirror:
 
     def _create(self) -> None:
         """By a clone, since only the remote knows its object format."""
-        remove_tree(draft := os.path.join(self._parent, "draft"))
+        for name in os.listdir(self._parent):
+            remove_tree(os.path.join(self._parent, name))
+        # Not the same as the last one's: the git of a batch that was killed may still write there.
+        draft = os.path.join(self._parent, f"draft-{os.urandom(4).hex()}")
         options = ("--template=", "--config=gc.auto=0", "--config=maintenance.auto=false")
         self._transfer("clone", "--bare", "--origin=origin", *options, "--", self._url, draft)
         git = self._git.inside(draft)

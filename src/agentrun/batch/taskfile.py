@@ -5,6 +5,7 @@ import json
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
@@ -61,6 +62,8 @@ class TaskFile:
             last = text.rstrip().count("\n") + 1
             at = at if at.startswith("line") else f"line {last}"
             fix = "in double quotes, write \\ as \\\\" if "\\" in cause else "correct it"
+            if found := re.fullmatch(r"line (\d+), column (\d+)", at):
+                fix = _lookalike(text.split("\n")[int(found[1]) - 1], int(found[2])) or fix
             raise Rejected(f"{self.name}, {at}: not valid TOML: {cause or error}; {fix}") from None
         lines = cache(lambda: key_lines(text))
 
@@ -85,6 +88,14 @@ class TaskFile:
         return (table(fields, "task", index) for index, fields in enumerate(tasks))
 
 
+def _lookalike(line: str, column: int) -> str | None:
+    """The fix for a curly quote or a no-break space, which the eye does not find."""
+    found = line[column - 1 : column]
+    if found.isascii():
+        return None
+    return f"retype the {unicodedata.name(found, 'character').lower()} there in plain ASCII"
+
+
 def _json_table(line: str, place: str) -> Table:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -99,6 +110,7 @@ def _json_table(line: str, place: str) -> Table:
     except json.JSONDecodeError as error:
         cause = f"not valid JSON: {error.msg.removesuffix(' at')}"
         fix = "write \\ as \\\\" if "escape" in cause else _ONE_A_LINE
+        fix = _lookalike(line, error.colno) or fix
         raise Rejected(f"{place}, column {error.colno}: {cause}; {fix}") from None
     except (RecursionError, ValueError):
         raise Rejected(f"{place}: a value is too deep or too long; shorten it") from None
