@@ -60,11 +60,14 @@ def test_a_check_that_runs_too_long_fails(ledger, work):
     )
 
 
-def test_a_flood_of_output_is_cut(ledger, work):
-    ended = ci(ledger, work, "head", "-c", "80000000", "/dev/zero")
-    assert ended.projection.outcome == "succeeded"
+def test_a_flood_of_output_is_cut_and_its_end_still_says_why_it_failed(ledger, work):
+    ended = ci(ledger, work, "head -c 80000000 /dev/zero; echo 3 tests failed; exit 1")
+    failure = ElementTree.parse(artifact(ended, "junit.xml")).find("*/*/failure")
+    assert failure.text.endswith("3 tests failed\n")
     for path in (artifact(ended, "check-1.log"), ledger.turn(ended).log):
         assert 64 << 20 < path.stat().st_size < 65 << 20
+        left_out = 80_000_000 + len("3 tests failed\n") - (64 << 20)
+        assert f"agentrun: {left_out:,} bytes are left out".encode() in path.read_bytes()
         path.unlink()
 
 

@@ -9,27 +9,26 @@ import os
 import re
 import shlex
 import stat
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 
 import agentrun
 from agentrun.cli.options import EXEC_OPTIONS, add_options, chosen
 from agentrun.cli.parsing import Parser
 from agentrun.cli.work_options import anchored
-from agentrun.events import Event, Network, Notice
+from agentrun.events import Event
 from agentrun.folders import within
 from agentrun.plugin.provider import Job, Rejected
 from agentrun.runner.enclosure import Surroundings
 from agentrun.runner.execute import Command, Executed
+from agentrun.runner.log import TAIL_BYTES, logging_to, remark
 from agentrun.settings import load_settings
 from agentrun.textfile import MIB
 
 #: Of one command's output, and of one file.
 MAX_BYTES = 64 * MIB
 NOT_TAKEN = "no command wrote it as a plain file of at most 64 MiB"
-_DRAIN_S = 5.0
 _PROGRAM = re.compile(r"[\w.+/-]+")
 
 
@@ -73,10 +72,8 @@ class Sandboxed:
         """Its output goes to `log` and to the dispatch's log, but for what `stdout` takes."""
 
         def tell(event: Event) -> None:
-            if isinstance(event, Notice):
-                job.say(self.redactor.text(f"agentrun: {event.message}"))
-            elif isinstance(event, Network) and not event.allowed:
-                job.say(self.redactor.text(f"agentrun: net denied {event.host}:{event.port}"))
+            if text := remark(event):
+                job.say(self.redactor.text(text))
 
         shown = [self.redactor.text(word) for word in argv]
         job.say(f"$ {shown[2] if shown[:-1] == ['/bin/sh', '-c'] else shlex.join(shown)}")
@@ -92,32 +89,8 @@ class Sandboxed:
                 **self._options,
             )
 
-    @contextmanager
-    def _pipe_to(self, paths: set[Path]) -> Iterator[int]:
-        def pump() -> None:
-            held, size = b"", 0
-            with open(source, "rb", buffering=0) as pipe:
-                while chunk := pipe.read(1 << 16):
-                    if size <= MAX_BYTES:
-                        ready, held = self.redactor.split(held + chunk)
-                        if (size := size + len(chunk)) > MAX_BYTES:
-                            ready, held = ready + b"\nagentrun: cut at 64 MiB\n", b""
-                        write(ready)
-            write(held)
-
-        def write(data: bytes) -> None:
-            for file in files:
-                with suppress(OSError):  # a full disk must not block the command
-                    file.write(data)
-
-        with ExitStack() as stack:
-            files = [stack.enter_context(path.open("ab", buffering=0)) for path in paths]
-            source, sink = os.pipe()
-            thread = threading.Thread(target=pump, name="agentrun-log", daemon=True)
-            thread.start()
-            stack.callback(thread.join, _DRAIN_S)
-            stack.callback(os.close, sink)
-            yield sink
+    def _pipe_to(self, paths: set[Path]) -> AbstractContextManager[int]:
+        return logging_to(paths, self.redactor, MAX_BYTES - TAIL_BYTES)
 
     def expect(self, name: str) -> "Expected":
         """To be called before the command that writes the file."""

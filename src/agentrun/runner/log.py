@@ -1,0 +1,66 @@
+"""The log of a command that is not trusted. The command gets a pipe, never the file.
+
+What comes through is redacted and bounded. The end is always kept, since that is where a command
+says why it failed.
+"""
+
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from agentrun.events import Event, Network, Notice
+from agentrun.redact import Redactor
+
+TAIL_BYTES = 1 << 20
+_DRAIN_S = 5.0
+
+
+@contextmanager
+def logging_to(paths: Iterable[str | Path], redactor: Redactor, head_bytes: int) -> Iterator[int]:
+    """A pipe's end. Each file gains the first `head_bytes` at once, and the tail afterwards."""
+    head_left, tail, dropped = head_bytes, b"", 0
+
+    def write(data: bytes) -> None:
+        for file in files:
+            with suppress(OSError, ValueError):  # a full disk must not block the command
+                file.write(data)
+
+    def add(data: bytes) -> None:
+        nonlocal head_left, tail, dropped
+        head, rest = data[:head_left], tail + data[head_left:]
+        write(head)
+        head_left -= len(head)
+        tail, dropped = rest[-TAIL_BYTES:], dropped + max(0, len(rest) - TAIL_BYTES)
+
+    def pump() -> None:
+        held = b""
+        with open(source, "rb", buffering=0) as pipe:
+            while chunk := pipe.read(1 << 16):
+                ready, held = redactor.split(held + chunk)
+                add(ready)
+        add(held)
+
+    with ExitStack() as stack:
+        files = [stack.enter_context(open(path, "ab", buffering=0)) for path in paths]
+        source, sink = os.pipe()
+        thread = threading.Thread(target=pump, name="agentrun-log", daemon=True)
+        thread.start()
+        try:
+            yield sink
+        finally:
+            os.close(sink)
+            thread.join(_DRAIN_S)
+            if dropped:
+                write(f"\nagentrun: {dropped:,} bytes are left out here\n".encode())
+            write(tail)
+
+
+def remark(event: Event) -> str | None:
+    """What a log should say of an event, not yet redacted."""
+    if isinstance(event, Notice):
+        return f"agentrun: {event.message}"
+    if isinstance(event, Network) and not event.allowed:
+        return f"agentrun: net denied {event.host}:{event.port} ({event.reason})"
+    return None
