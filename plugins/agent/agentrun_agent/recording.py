@@ -20,7 +20,6 @@ from agentrun.runner.outbox import Item, Output
 from agentrun.runner.perform import Performed, perform
 from agentrun.runner.prepare import Prepared
 from agentrun.runner.runtimes import load_runtime
-from agentrun.runner.stopping import TICK_S
 from agentrun_agent.memory import PROVIDER, remember, session_of
 
 _STATES: dict[str, State] = {"finished": "succeeded", "interrupted": "cancelled"}
@@ -45,7 +44,8 @@ def record(
     remember(job, order.name, order.given, run)
     about = {"runtime": run.runtime.name}
     job.attach(Ref("RunRef", PROVIDER, f"{job.execution_id}/{job.number}", metadata=about))
-    with _copied(job, output), _passed_on(job.cancelled, cancel):
+    cancel.follow(job.cancelled)
+    with _copied(job, output):
         performed = perform(run, output, cancel)
     end = performed.end
     saved = [Ref("SessionRef", PROVIDER, end.session_id, metadata=about)] if end.session_id else []
@@ -80,20 +80,3 @@ def _copied(job: Job, output: Output) -> Iterator[None]:
             yield
         finally:
             output.events.tap = output.stderr.tap = None
-
-
-@contextmanager
-def _passed_on(asked: threading.Event, cancel: Cancel) -> Iterator[None]:
-    over = threading.Event()
-
-    def watch() -> None:
-        while not over.wait(TICK_S):
-            if asked.is_set() and not cancel.is_set():  # a second request would kill it
-                cancel.set()
-                return
-
-    threading.Thread(target=watch, name="agentrun-cancel", daemon=True).start()
-    try:
-        yield
-    finally:
-        over.set()
