@@ -121,6 +121,13 @@ def test_without_a_sandbox_a_changed_checkout_fails_and_stops_the_chain(lab, des
         assert done.stderr == "agentrun: uncommitted changes are not included: README\n"
 
 
+def test_a_changed_checkout_stops_the_chain_even_if_the_workspace_is_gone_too(lab, desk):
+    script = f'own=$PWD; cd {CANONICAL}; echo more >> README; rm -r "$own"'
+    done = lab.run(*desk.args(*desk.agent(script), *desk.agent("touch b")))
+    assert verdicts(receipt_of(done)) == [("failed", "canonical")]
+    done.expect(1)
+
+
 def start_and_wait(desk, *args):
     """A delegation whose agent has edited, and waits until its `go` file appears."""
     script = "echo work > src/new; until [ -e go ]; do sleep 0.05; done; rm go"

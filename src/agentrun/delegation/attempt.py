@@ -89,6 +89,7 @@ class _Trial:
         self._warnings: list[str] = []
         #: Whether the workspace has work that no patch holds.
         self._unsaved = False
+        self._checkout_is_suspect = False
 
     def run(self) -> Attempt:
         try:
@@ -100,6 +101,8 @@ class _Trial:
         except OSError as error:
             cause = f"{error.strerror or error}: {error.filename or self._folder!s:.300}"
             judgement = Judgement("failed", cause, "workspace")
+        if self._checkout_is_suspect:  # whatever else went wrong, the chain must stop
+            judgement = CHECKOUT_CHANGED
         return self._report(judgement, kept=judgement.verdict == "pass" or self._unsaved)
 
     def _watched(self, source: Source) -> Judgement:
@@ -109,7 +112,8 @@ class _Trial:
             judgement, commit = self._work(bench)
         finally:
             self._facts["canonical_unchanged"] = unchanged = source.fingerprint() == before
-        if not unchanged and not self._candidate.confined:
+            self._checkout_is_suspect = not unchanged and not self._candidate.confined
+        if self._checkout_is_suspect:
             return CHECKOUT_CHANGED
         if not unchanged:
             self._warn("your checkout changed meanwhile; the sandbox kept the agent out of it")
