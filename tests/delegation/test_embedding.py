@@ -90,6 +90,17 @@ def test_a_key_gives_the_same_receipt_again_and_starts_nothing(lab, desk):
     refs = {(ref.type, ref.native_id) for ref in execution.refs}
     assert refs >= {("RunRef", first["id"]), ("ArtifactRef", first["transport_commit"])}
     assert ("WorkspaceRef", first["workspace"]) in refs and shown.state == "open"
+    text = lab.run("work", "show", work).expect(0).stdout
+    assert f"{first['transport_commit']} file:" in text and text.count("receipt.json") == 1
+
+
+def test_a_dry_run_rejects_what_the_ledger_would(lab, desk):
+    args = desk.args(*desk.agent(":"), "--dry-run")
+    with Ledger(desk.state) as ledger:
+        work = ledger.complete(ledger.create("Ship it").id).id
+    assert "unknown Work" in lab.run(*args, "--work", "none").rejection()
+    assert "is completed" in lab.run(*args, "--work", work).rejection()
+    assert "add --key" in lab.run(*args, "--rerun").rejection()
 
 
 def test_a_killed_delegation_is_unknown_and_runs_again_only_when_asked(lab, desk):
@@ -112,6 +123,7 @@ def test_the_provider_runs_detached_and_can_be_cancelled(lab, desk, as_user):
         failed = ledger.wait(ledger.start(work, "delegate", args[1:]).id, timeout=120)
         log = b"".join(chunk for _, chunk in ledger.logs(failed.id)).decode()
         assert failed.projection.outcome == "failed" and "[check] failed false exited 1" in log
+        assert failed.latest.detail == "failed (check)"
 
         waiting = ledger.start(work, "delegate", desk.args(*desk.agent(WAITS))[1:])
         wait_for(lambda: list(desk.state.glob("*/*/1/workspace/new")), "the edit")

@@ -20,8 +20,6 @@ def see_through(order: Order, task: Task, host: Host, entry: Entry) -> Receipt:
         made.append(recording.record(job, task, host, entry.carrier))
         return recording.report(made[0])
 
-    if entry.rerun and entry.key is None:
-        raise Rejected("--rerun needs the key of the delegation to run again; add --key")
     with Ledger() as ledger:
         work = entry.work
         if work is None:

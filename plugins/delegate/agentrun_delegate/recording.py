@@ -56,4 +56,7 @@ def report(receipt: Receipt) -> Report:
     if (passed := receipt.passed) and passed.transport_commit and passed.bundle:
         bundle = Ref.of_file("git", Path(passed.bundle), kind="transport commit")
         refs.append(replace(bundle, native_id=passed.transport_commit))
-    return Report(_STATES.get(receipt.status, "failed"), receipt.status, refs)
+    state = _STATES.get(receipt.status, "failed")
+    kinds = dict.fromkeys(each.failure for each in receipt.attempts if each.failure)
+    why = f" ({', '.join(kinds)})" if kinds and state == "failed" else ""
+    return Report(state, receipt.status + why, refs)

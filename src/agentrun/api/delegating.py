@@ -47,6 +47,16 @@ class Entry(NamedTuple):
     #: What runs as the dispatch.
     carrier: Carrier = carry_out
 
+    def check(self) -> None:
+        """Raises `Rejected` if the ledger could not take it. Records nothing."""
+        if self.rerun and self.key is None:
+            raise Rejected("--rerun needs the key of the delegation to run again; add --key")
+        if self.work is not None:
+            from agentrun.work import Ledger
+
+            with Ledger() as ledger:  # a key may name a delegation of a Work since completed
+                (ledger.require_open if self.key is None else ledger.show)(self.work)
+
 
 def delegate(
     agents: str | Sequence[str],
@@ -69,6 +79,7 @@ def delegate(
         raise Rejected("a delegation takes either a prompt or a prompt_file; give one")
     text = prompt_in_file(os.fspath(prompt_file or "")) if prompt is None else prompt
     entry = Entry(options.pop("work", None), key, rerun)
+    entry.check()
     order, variables = read_order(text, {**options, "agents": agents}, os.getcwd())
 
     def job(output: Output, cancel: Cancel) -> Receipt:

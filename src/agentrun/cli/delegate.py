@@ -111,6 +111,8 @@ class _Delegation(StreamCommand):
         cleanup.enter_context(redirect_stdout(sys.stderr))  # a plugin's print is no event
         given = order_options(flags, self._args)
         read_order("?", given, os.getcwd())  # before a wait for stdin
+        entry = Entry(flags.work, flags.key, flags.rerun)
+        entry.check()
         request = load_settings(chosen(flags)).request(chosen(flags))
         self._format = request.format or self._format
         order, variables = read_order(read_prompt(flags, request.timeout), given, os.getcwd())
@@ -119,7 +121,7 @@ class _Delegation(StreamCommand):
         if flags.dry_run:
             streams.write(streams.STDOUT, _described(task, host).encode())
             return 0
-        return self._see_through(order, task, host, Entry(flags.work, flags.key, flags.rerun))
+        return self._see_through(order, task, host, entry)
 
     def _see_through(self, order: Order, task: Task, host: Host, entry: Entry) -> int:
         self._signals.started = True

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 from datetime import datetime
+from urllib.parse import unquote
 
 from agentrun.cli import streams
 from agentrun.cli.parsing import Parser
@@ -106,9 +107,11 @@ def _state(dispatch: Dispatch) -> str:
 
 def _ref(attachment: Attachment) -> str:
     ref = attachment.ref
-    place = (
-        ref.uri if ref.uri and ref.uri.startswith("file:") else f"{ref.native_id} {ref.uri or ''}"
+    # A path is named once. A commit is not its bundle's name, so both are shown.
+    is_path = ref.uri and printable(unquote(ref.uri, errors="surrogateescape")).endswith(
+        ref.native_id
     )
+    place = ref.uri if ref.uri and is_path else f"{ref.native_id} {ref.uri or ''}"
     return f"  {ref.type:12}  {one_line(place)}"
 
 
