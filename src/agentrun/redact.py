@@ -1,13 +1,13 @@
 """Keeps known secrets out of what agentrun writes. It finds them as they are, or JSON-escaped."""
 
 import json
-import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from agentrun.events import Event, json_line
+from agentrun.textfile import system_bytes, utf8_bytes
 
 MARK = "[redacted]"
 #: A shorter value would match ordinary text.
@@ -39,7 +39,8 @@ class Redactor:
                 escaped = (json.dumps(secret, ensure_ascii=flag)[1:-1] for flag in (True, False))
                 forms.update((secret, *escaped))
         self._forms = tuple(sorted(forms, key=len, reverse=True))  # one may hold another
-        self._bytes = tuple(map(os.fsencode, self._forms))
+        encoded = (encode(form) for form in self._forms for encode in (utf8_bytes, system_bytes))
+        self._bytes = tuple(dict.fromkeys(encoded))
 
     def __bool__(self) -> bool:
         return bool(self._forms)

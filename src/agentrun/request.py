@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Generic, Literal, TypeVar, cast, overload
 
 from agentrun.errors import Rejected, nearest
+from agentrun.textfile import system_bytes
 
 _T = TypeVar("_T")
 Group = Literal["task", "model", "limits", "sandbox", "network", "environment", "output"]
@@ -34,7 +35,7 @@ def _path(value: object) -> str:
     path = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(path, str) or not path or "\0" in path:
         raise ValueError("a path")
-    return os.path.expanduser(path)
+    return os.path.expanduser(os.fsdecode(system_bytes(path)))
 
 
 def _json_or_path(value: object) -> str | Mapping[str, Any]:

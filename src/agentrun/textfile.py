@@ -1,4 +1,4 @@
-"""Reads the text files that users write, however their editor saved them."""
+"""Reads the text files that users write, however their editor saved them, in any locale."""
 
 import codecs
 import os
@@ -34,6 +34,22 @@ def decode(data: bytes, what: str) -> str:
     if "\0" in text:
         raise Rejected(f"{what} holds NUL bytes, so it is not text; save it as UTF-8")
     return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
+
+
+def utf8_bytes(text: str) -> bytes:
+    """Bytes that the system gave and Python could not decode stay as they were."""
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:  # half of a character
+        return text.encode(errors="replace")
+
+
+def system_bytes(text: str) -> bytes:
+    """For an argument, variable or path: as the locale has it, or UTF-8 if the locale cannot."""
+    try:
+        return os.fsencode(text)
+    except UnicodeEncodeError:
+        return utf8_bytes(text)
 
 
 def read_text(path: str | os.PathLike[str], what: str, limit: int = MIB) -> str:

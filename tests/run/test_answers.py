@@ -35,16 +35,49 @@ def test_a_number_that_json_cannot_carry_fails_the_run(lab):
 
 @pytest.mark.parametrize(
     ("schema", "cause"),
-    [([], "no JSON Schema"), ({"type": "thing"}, "$.type"), ({"$ref": "other.json"}, "$defs")],
+    [
+        ([], "no JSON Schema"),
+        ({"type": "thing"}, "$.type"),
+        ({"$ref": "other.json"}, "$defs"),
+        ({"items": {"$ref": "#/$defs/misspelt"}}, "#/$defs/misspelt, which it does not hold"),
+        ({"title": "x", "$ref": "#/title/y"}, "does not hold"),
+    ],
 )
 def test_a_bad_schema_is_rejected(lab, schema, cause):
     assert cause in answering(lab, "1", schema).rejection()
+
+
+DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"examples": [{"$ref": "data, and no reference"}], "additionalProperties": False},
+        {"$id": "https://example.com/a", "$defs": {"b": {"$id": "b"}}, "items": {"$ref": "b"}},
+        {"$defs": {"b": {"$anchor": "b"}}, "items": {"$ref": "#b"}},
+        {"items": {"$ref": "#"}},
+        DRAFT_7 | {"definitions": {"b": {}}, "items": [{"$ref": "#/definitions/b"}, True]},
+    ],
+)
+def test_a_schema_may_refer_to_all_that_it_holds(lab, schema):
+    assert answering(lab, "[1]", schema).expect(0).end["output"] == [1]
+
+
+def test_an_http_server_may_go_by_the_protocol_s_own_name(lab):
+    fake_claude(lab, "cp ~/mcp.json .", emit(result()))
+    servers = {"one": {"type": "streamable-http", "url": "http://localhost:1"}}
+    config = lab.write("mcp.json", json.dumps({"mcpServers": servers}))
+    lab.run(*RUN, "--mcp-config", config).expect(0)
+    assert json.loads((lab.cwd / "mcp.json").read_text())["mcpServers"]["one"]["type"] == "http"
 
 
 @pytest.mark.parametrize(
     ("server", "cause"),
     [
         ({}, "either 'command' or 'url'"),
+        ({"command": " "}, "needs a program"),
+        ({"url": "localhost:8080"}, "http(s) 'url'"),
         ({"command": "x", "arg": []}, "did you mean 'args'"),
         ({"command": "x", "args": "a b"}, "a list of strings"),
         ({"command": "x", "env": {"A": 1}}, "an object of strings"),

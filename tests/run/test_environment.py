@@ -19,6 +19,7 @@ CALLER = {
     "OPENAI_API_KEY": KEY,
     "COPY_OF_IT": KEY,
     "HTTPS_PROXY": "http://user:pass@127.0.0.1:9",
+    "CARGO_HTTP_PROXY": "http://user:pass@127.0.0.1:9",
     "EDITOR": "ed",
     "LC_TIME": "C",
 }

@@ -41,6 +41,7 @@ BARE = ("claude-code", "--script", "demo")
         ((*RUN, "--env", "HOME=/x"), "agentrun sets HOME"),
         ((*RUN, "--env", "A B=1"), "a name is"),
         ((*RUN, "--raw", "nowhere/raw"), "cannot write --raw"),
+        ((*RUN, "--raw", "nowhere/raw", "--dry-run"), "cannot write --raw"),
         ((*RUN, "--resume", "x"), "--session-dir"),
         ((*RUN, "--network", "custom"), "--allow-host"),
         ((*RUN, "--base-url", "http://localhost:1"), "drop one"),

@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from agentrun.errors import Rejected
+from agentrun.errors import Rejected, explain
 from agentrun.version import __version__
 
 #: Each is the module `agentrun.cli.NAME`, with `parser()` and `main(argv)`.
@@ -64,8 +64,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the last flush would raise again
+        _drop_unwritable_output()
         return 128 + signal.SIGPIPE
+    except OSError as error:
+        from agentrun.cli.streams import complain
+
+        complain(explain(error))
+        _drop_unwritable_output()
+        return 1
 
 
 def _dispatch(words: list[str]) -> int:
@@ -97,6 +103,15 @@ def _help() -> str:
     names = sorted({entry.name for entry in discovery.entries(discovery.RUNTIMES)})
     commands = (f"  {name:<12}{purpose}" for name, purpose in COMMANDS.items())
     return _HELP.format(runtimes=", ".join(names), commands="\n".join(commands))
+
+
+def _drop_unwritable_output() -> None:
+    """Or the last flush would raise again."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 def _repair_inheritance() -> None:

@@ -14,7 +14,7 @@ from agentrun.cli.parsing import Parser, split_args
 from agentrun.cli.printer import Printer, default_format
 from agentrun.cli.prompt import add_prompt_options, read_prompt
 from agentrun.cli.signals import Interrupted, Signals
-from agentrun.errors import Rejected, nearest
+from agentrun.errors import Rejected, explain, nearest
 from agentrun.events import End
 from agentrun.request import OPTIONS
 from agentrun.runner.outcome import exit_code, interruption
@@ -66,6 +66,10 @@ class StreamCommand:
             with ExitStack() as cleanup:
                 try:
                     code = self._run(cleanup)
+                except OSError as error:
+                    if self._printer or isinstance(error, BrokenPipeError):
+                        raise
+                    raise Rejected(explain(error), failure="sandbox") from None
                 finally:
                     self._signals.started = True
         except Rejected as error:

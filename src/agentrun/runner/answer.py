@@ -7,8 +7,9 @@ from typing import Any
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.exceptions import best_match
 from jsonschema.validators import validator_for
-from referencing import Registry
+from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
 
 from agentrun.errors import Rejected
 from agentrun.plugin import Failure
@@ -29,10 +30,12 @@ class AnswerSchema:
                 f"{where} is no valid JSON Schema at {error.json_path}: {error.message:.200}; "
                 "correct it"
             ) from None
-        own = schema.get("$id", "#")
-        for reference in _references(schema):
-            if not reference.startswith(("#", own)):
-                raise Rejected(f"{where} refers to {reference:.100}; put that into its $defs")
+        root = Resource.from_contents(schema, default_specification=DRAFT202012)
+        for reference in _dangling(root, Registry().resolver_with_root(root)):
+            raise Rejected(
+                f"{where} refers to {reference:.100}, which it does not hold; "
+                "put that into its $defs"
+            )
         self.schema: dict[str, Any] = schema
         self._validator = dialect(schema, registry=Registry())
 
@@ -53,11 +56,14 @@ class AnswerSchema:
         return value, None
 
 
-def _references(node: object) -> Iterator[str]:
-    if isinstance(node, dict):
-        if isinstance(reference := node.get("$ref"), str):
+def _dangling(schema: Resource[Any], resolver: Any) -> Iterator[str]:
+    """Each `$ref` that leads nowhere, which would otherwise show only once the run is paid for."""
+    reference = schema.contents.get("$ref") if isinstance(schema.contents, dict) else None
+    if isinstance(reference, str):
+        try:
+            resolver.lookup(reference)
+        except (Unresolvable, ValueError, TypeError):  # the last two for a step into no object
             yield reference
-        node = list(node.values())
-    if isinstance(node, list):
-        for child in node:
-            yield from _references(child)
+    for inner in schema.subresources():
+        if isinstance(inner.contents, dict):
+            yield from _dangling(inner, resolver.in_subresource(inner))

@@ -5,14 +5,15 @@ An agent's run and a plain command share it. Nothing starts until `start`.
 
 import os
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from agentrun import private
-from agentrun.errors import Rejected
-from agentrun.folders import is_program, which
+from agentrun.errors import Rejected, as_rejection
+from agentrun.folders import is_program, which, within
+from agentrun.locations import user_home
 from agentrun.network.rules import NetworkPolicy
 from agentrun.request import Request
 from agentrun.runner import layout, toolchains
@@ -92,6 +93,19 @@ class Enclosure:
         denied = (path for path in self.policy.denied if path != self.scratch.parent)
         return tuple(path for path in denied if path in named or os.path.exists(path))
 
+    def surprises(self) -> Iterator[str]:
+        """Where an agent is less confined than its user would think."""
+        request, cwd = self._around.request, self._around.cwd
+        if not self.confined and request.deny_read:
+            yield "--deny-read hides nothing, since there is no sandbox"
+        home = os.path.realpath(user_home(self._around.environ))
+        if self.confined and "cwd" not in request.given and within(home, cwd):  # as under cron
+            yield (
+                f"the agent works in {cwd}, so it can change your whole home, ~/.profile too; "
+                "name its folder with --cwd"
+            )
+
+    @as_rejection()
     def start(self, argv: Sequence[str], env: Mapping[str, str], stdio: Sequence[int]) -> Process:
         process = self.sandbox.start(argv, env, stdio)
         self._cleanup.callback(process.listeners.close)
@@ -104,6 +118,7 @@ class Enclosure:
             return []
         return self._git.disarm(lambda path: self.policy.access(path) is Access.WRITABLE)
 
+    @as_rejection()
     def prove(self) -> None:
         """Raises `Rejected` unless the sandbox starts. Nothing can be started after it."""
         if self.confined:

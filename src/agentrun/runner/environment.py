@@ -13,12 +13,11 @@ from agentrun.sandbox.process import Sandbox
 _BASIC = ("LANG", "LANGUAGE", "TZ", "TERM", "COLORTERM", "NO_COLOR", "USER", "LOGNAME", "SHELL")
 _BASIC_PREFIXES = ("LC_", "GIT_AUTHOR_", "GIT_COMMITTER_")
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
-#: Even --inherit-env leaves these out: they lead to the user's own caches, settings or proxy.
+#: Even --inherit-env leaves these out: they lead to the user's own caches or settings.
 _NOT_INHERITED = frozenset(
     {"XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR", "XDG_STATE_HOME"}
     | {"CARGO_HOME", "GOCACHE", "GOMODCACHE", "GOPATH", "GRADLE_USER_HOME", "NPM_CONFIG_CACHE"}
     | {"PIP_CACHE_DIR", "UV_CACHE_DIR", "YARN_CACHE_FOLDER", "OLDPWD", "ZDOTDIR", "TEMP", "TMP"}
-    | {"NPM_CONFIG_PROXY", "NPM_CONFIG_HTTPS_PROXY", "PIP_PROXY", "FTP_PROXY"}
 )
 
 
@@ -33,6 +32,7 @@ def chosen_variables(
             for name, value in environ.items()
             if is_name(name) and value not in keys and len(value) <= MAX_VALUE_BYTES
             if not name.startswith("AGENTRUN_") and name.upper() not in _NOT_INHERITED
+            if not name.upper().endswith("_PROXY")  # each tool has its own, with the password
             if name not in private.keys and not private.is_marker(name)
         }
     else:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from agentrun.cancel import Flag
-from agentrun.errors import Rejected
+from agentrun.errors import Rejected, as_rejection
 from agentrun.request import Request
 from agentrun.runner.enclosure import Enclosure, Surroundings
 from agentrun.runner.layout import Needs
@@ -28,6 +28,7 @@ class Executed(NamedTuple):
 class Command:
     """One command, checked and ready. It must be performed by the thread that stays with it."""
 
+    @as_rejection()
     def __init__(
         self, argv: Sequence[str], request: Request, environ: Mapping[str, str], cleanup: ExitStack
     ) -> None:

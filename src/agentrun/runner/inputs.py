@@ -1,5 +1,6 @@
 """Reads and checks what goes to the model beside the options: prompt, images and MCP servers."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -74,7 +75,10 @@ def _server(name: str, server: object, where: str) -> McpServer:
         items = value.values() if isinstance(value, dict) else value
         if not isinstance(value, shape) or not all(isinstance(item, str) for item in items):
             raise Rejected(f"{where}: {key!r} must be {wanted}; correct it")
-    if server.get("type") not in (None, "stdio" if "command" in server else "http"):
+    if not (server.get("command", "").strip() or re.match("https?://.", server.get("url", ""))):
+        raise Rejected(f"{where} needs a program as 'command', or an http(s) 'url'; correct it")
+    types = ("stdio",) if "command" in server else ("http", "streamable-http")
+    if server.get("type") not in (None, *types):
         raise Rejected(f"{where}: 'type' is stdio with a command, or http with a url; correct it")
     return McpServer(
         command=server.get("command"),

@@ -69,7 +69,8 @@ def build_policy(
     if kernel := next((p for p in writable + allow_read if within_any(p, _KERNEL)), None):
         raise Rejected(f"{kernel} would lead out of the sandbox; choose another path")
     homes = _real(filter(None, (locations.user_home(environ), locations.account_home())))
-    hidden = _real([*_HIDDEN, os.path.dirname(scratch.parent), environ.get("XDG_RUNTIME_DIR", "/")])
+    runtime_dir = filter(os.path.isabs, [environ.get("XDG_RUNTIME_DIR", "")])
+    hidden = _real([*_HIDDEN, os.path.dirname(scratch.parent), *runtime_dir])
     hidden = [
         path
         for path in hidden

@@ -5,6 +5,7 @@ import time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agentrun.cancel import Flag
+from agentrun.errors import as_rejection, explain
 from agentrun.events import End, Notice, Prompt
 from agentrun.plugin import Exit, Failure
 from agentrun.runner.outbox import Output
@@ -40,8 +41,9 @@ def perform(run: Prepared, output: Output, cancel: Flag) -> Performed:
     reporter = Reporter(output, redactor, debug=request.debug)
     if request.raw:
         reporter.open_raw(request.raw, run.cleanup)
-    login = _attend_login(run, cancel)
-    pipes = Pipes(run.cleanup)
+    with as_rejection():
+        login = _attend_login(run, cancel)
+        pipes = Pipes(run.cleanup)
     process = enclosure.start(run.argv, run.env, [end.fileno() for end in pipes.theirs])
     for theirs in pipes.theirs:
         theirs.close()
@@ -83,7 +85,7 @@ def perform(run: Prepared, output: Output, cancel: Flag) -> Performed:
         interrupted=stopper.interrupted,
         timed_out=stopper.timed_out,
         report=report,
-        own_fault=Failure("sandbox", f"agentrun broke: {trouble!r}") if trouble else stream.fault,
+        own_fault=_own_fault(trouble) if trouble else stream.fault,
         verdict=verdict,
         limit=stream.limit and run.access.reached(stream.limit),
     )
@@ -130,6 +132,11 @@ def _announce(run: Prepared, reporter: Reporter) -> None:
     reporter.debug(f"temp dirs, kept: {run.enclosure.scratch.path}")
     if route := run.access.route:
         reporter.debug(f"model calls go to {'the script' if route.script else route.base_url}")
+
+
+def _own_fault(trouble: Exception) -> Failure:
+    cause = explain(trouble) if isinstance(trouble, OSError) else repr(trouble)
+    return Failure("sandbox", f"agentrun could not go on: {cause}")
 
 
 def _check_answer(run: Prepared, outcome: Outcome, result: str | None) -> tuple[Outcome, Any]:

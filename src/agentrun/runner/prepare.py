@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from agentrun.errors import Rejected
+from agentrun.errors import Rejected, as_rejection
 from agentrun.events import AuthSummary, NetworkSummary, Start
 from agentrun.plugin import Invocation, Launch, Runtime
 from agentrun.redact import MIN_LENGTH, names_a_secret
@@ -15,6 +15,7 @@ from agentrun.runner.any_agent import settle
 from agentrun.runner.enclosure import Enclosure, Surroundings
 from agentrun.runner.environment import without
 from agentrun.runner.layout import Needs
+from agentrun.runner.reporter import check_raw
 from agentrun.runner.runtimes import check_launch, check_options, load_runtime
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 class Prepared:
     """Raises `Rejected`. `cleanup` gets all that must be undone, in either case."""
 
+    @as_rejection()
     def __init__(
         self,
         name: str,
@@ -44,6 +46,8 @@ class Prepared:
         )
         images = tuple(map(inputs.read_image, request.image))
         servers = inputs.read_mcp_servers(request.mcp_config) if request.mcp_config else {}
+        if request.raw:
+            check_raw(request.raw)
         self.schema = self._schema()
         self.sessions = self._sessions()
         program, args = find_program(runtime, around)
@@ -62,7 +66,7 @@ class Prepared:
         needs = Needs(program=program, denied=denied)
         self.enclosure = Enclosure(around, cleanup, needs, access.hosts)
         sandbox = self.enclosure.sandbox
-        self.warnings = [*access.warnings, *self.enclosure.warnings]
+        self.warnings = [*access.warnings, *self.enclosure.warnings, *self.enclosure.surprises()]
         self.launch = self._plan(
             Invocation(
                 prompt=self.prompt,

@@ -10,6 +10,7 @@ from agentrun.locations import user_home
 from agentrun.runner.toolchains import user_site_files
 from agentrun.sandbox.policy import Access, Policy
 from agentrun.sandbox.process import output_of
+from agentrun.textfile import system_bytes
 
 #: All that is taken from the user's git settings. The rest may hold tokens, or run programs.
 _GIT_KEYS = (
@@ -25,7 +26,7 @@ def home_files(policy: Policy, path: str, environ: Mapping[str, str]) -> dict[st
     settings = _GIT_DEFAULTS | _git_settings(policy, environ, home, config_home)
     ignore = settings.pop("core.excludesfile", os.path.join(config_home, "git/ignore"))
     # CLIs run tools in a login shell, where the system's profile resets PATH.
-    profile = "export PATH='{}':\"$PATH\"\n".format(path.replace("'", "'\\''"))
+    profile = system_bytes("export PATH='{}':\"$PATH\"\n".format(path.replace("'", "'\\''")))
     return {
         ".profile": profile,
         ".zprofile": profile,
@@ -56,13 +57,13 @@ def _git_settings(
     return {key: value for key, _, value in pairs if value}
 
 
-def _git_config(settings: Mapping[str, str]) -> str:
+def _git_config(settings: Mapping[str, str]) -> bytes:
     lines = []
     for key, value in settings.items():
         section, _, name = key.rpartition(".")
         quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
         lines.append(f'[{section}]\n\t{name} = "{quoted}"\n')
-    return "".join(lines)
+    return os.fsencode("".join(lines))
 
 
 def _own_ignores(path: str, policy: Policy) -> bytes:

@@ -14,6 +14,13 @@ _EVENT_BYTES = 400  # what an event weighs beside its text
 _TAIL_BYTES = 4096
 
 
+def check_raw(path: str) -> None:
+    """Creates and empties nothing, so that a dry run can tell too."""
+    place = path if os.path.exists(path) else os.path.dirname(path) or "."
+    if os.path.isdir(path) or not os.access(place, os.W_OK):
+        raise Rejected(f"cannot write --raw {path}; name a file in a folder that you can write to")
+
+
 class Reporter:
     def __init__(self, output: Output, redactor: Redactor, *, debug: bool) -> None:
         self.output = output

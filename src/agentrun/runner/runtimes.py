@@ -70,7 +70,8 @@ def _check_in_home(paths: Iterable[str]) -> None:
 
 
 def check_options(runtime: Runtime, request: Request) -> None:
-    asked = {name for name, value in request.given.items() if value and value != "auto"}
+    asked = {name for name, value in request.given.items() if value}
+    asked -= {name for name in ("model", "effort") if request.given.get(name) == "auto"}
     needs = {name: name for name in get_args(Option)} | {"session_dir": "resume"}
     for name, option in needs.items():
         if name in asked and option not in runtime.options:

@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from agentrun.errors import Rejected
 from agentrun.folders import remove_tree
 from agentrun.sandbox.git import remove_placeholders
+from agentrun.textfile import utf8_bytes
 
 _KEEP = "keep"
 _GIT_DIRS = "git-dirs"
@@ -41,13 +42,13 @@ class Scratch:
             raise _no_room(root, error) from None
 
     def write(self, files: Mapping[str, str | bytes]) -> None:
-        """Put files into the private HOME, before anything runs there."""
+        """Put files into the private HOME, before anything runs there. Text becomes UTF-8."""
         for name, content in files.items():
             path = os.path.join(self.home, name)
             try:
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 with open(path, "wb", opener=lambda at, flags: os.open(at, flags, 0o600)) as file:
-                    file.write(os.fsencode(content))
+                    file.write(utf8_bytes(content) if isinstance(content, str) else content)
             except OSError as error:
                 raise _no_room(os.path.dirname(self.parent), error) from None
 

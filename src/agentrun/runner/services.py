@@ -51,10 +51,16 @@ class Services:
 
     def start(self) -> None:
         told, self._quit = os.pipe()
-        self._thread = threading.Thread(
+        thread = threading.Thread(
             target=self._main, args=(told,), name="agentrun-services", daemon=True
         )
-        self._thread.start()
+        try:
+            thread.start()
+        except RuntimeError:  # a limit on threads
+            os.close(told)
+            os.close(self._quit)
+            raise
+        self._thread = thread
 
     def close(self) -> None:
         """After this no event is emitted, and the gateway's report is final."""

@@ -61,7 +61,7 @@ class Sessions:
             )
         try:
             self._lock(folder)
-        except OSError:
+        except BlockingIOError:
             raise Rejected(f"session {id} is in use by another run; wait for it to end") from None
         saved = read_json(index, "the session file")
         try:

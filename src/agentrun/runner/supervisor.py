@@ -72,20 +72,19 @@ class Supervisor:
         #: It had finished but would not exit, so its exit code means nothing.
         self.lingered = False
 
-    def run(self) -> int:
-        """Until the process and all that it started are gone. Gives its exit code."""
+    def run(self) -> None:
+        """Until the process and all that it started are gone."""
         with selectors.DefaultSelector() as selector:
             selector.register(self._process.line, selectors.EVENT_READ)
             while not self._step(selector):
                 self._enforce()
         self._stopper.notice_interrupt()
-        code = self._process.finish()
+        self._process.finish()
         for pipe in list(self._open):
             for _ in range(_LARGEST_PIPE // _CHUNK):  # bounded: a survivor could write for ever
                 if not self._read(pipe):
                     break
         self._translate(self._framer.end())
-        return code
 
     def _step(self, selector: selectors.BaseSelector) -> bool:
         """Move what can be moved within one tick. True when the process is over."""

@@ -10,11 +10,12 @@ import signal
 import socket
 from collections.abc import Mapping, Sequence
 
-from agentrun.errors import Rejected
+from agentrun.errors import Rejected, is_shortage
 from agentrun.sandbox import mounts
 from agentrun.sandbox.netns import listen_inside, load_setns
 from agentrun.sandbox.policy import Policy
 from agentrun.sandbox.process import Process, reap, spawn
+from agentrun.textfile import system_bytes
 
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent")
 _FIRST_PORT = 29170  # below the ephemeral range, and no well-known service's
@@ -48,7 +49,7 @@ class Bubblewrap:
         warden = 0
         try:
             with theirs, open(os.memfd_create("bwrap-args"), "w+b") as args:
-                args.writelines(os.fsencode(arg) + b"\0" for arg in self._args(env))
+                args.writelines(system_bytes(arg) + b"\0" for arg in self._args(env))
                 args.seek(0)
                 command = [self._program, "--args", "5", "/bin/sh", "-c", _INIT, "agentrun", *argv]
                 ends = (*stdio[:2], theirs.fileno(), theirs.fileno(), stdio[2], args.fileno())
@@ -62,7 +63,8 @@ class Bubblewrap:
             if warden:
                 os.killpg(warden, signal.SIGKILL)
                 reap(warden)
-            if isinstance(error, OSError):
+            # A shortage is no reason to run without a sandbox, as `relax` would.
+            if isinstance(error, OSError) and not is_shortage(error):
                 raise cannot_start(str(error)) from None
             raise
         return Process(warden, line, leader, listeners)

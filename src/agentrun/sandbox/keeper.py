@@ -39,7 +39,7 @@ def main() -> int:
         _kill_all(leader, known)
 
 
-def _start(argv: list[str], env: dict[str, str], cwd: str) -> int:
+def _start(argv: list[bytes], env: dict[bytes, bytes], cwd: bytes) -> int:
     done, pending = os.pipe()  # closes on exec
     if not (leader := os.fork()):
         try:
@@ -47,7 +47,7 @@ def _start(argv: list[str], env: dict[str, str], cwd: str) -> int:
             os.chdir(cwd)
             for signum in (signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(signum, signal.SIG_DFL)
-            os.execve("/bin/sh", ["agentrun", "-c", 'exec "$@"', "agentrun", *argv], env)
+            os.execve("/bin/sh", [b"agentrun", b"-c", b'exec "$@"', b"agentrun", *argv], env)
         except OSError as error:
             os.write(pending, str(error).encode())
         finally:

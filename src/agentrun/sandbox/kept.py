@@ -7,9 +7,10 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from agentrun import selfexec
-from agentrun.errors import Rejected
+from agentrun.errors import Rejected, is_shortage
 from agentrun.sandbox.policy import Policy
 from agentrun.sandbox.process import Listeners, Process, reap, spawn
+from agentrun.textfile import system_bytes
 
 
 class Unconfined:
@@ -30,14 +31,16 @@ class Unconfined:
         try:
             with theirs:
                 warden = spawn(*_keeper(), (*stdio, theirs.fileno()))
-            line.sendall(marshal.dumps((self._wrap(argv), dict(env), self._policy.cwd)))
+            words = list(map(system_bytes, self._wrap(argv)))
+            values = {system_bytes(name): system_bytes(value) for name, value in env.items()}
+            line.sendall(marshal.dumps((words, values, os.fsencode(self._policy.cwd))))
             if not (answer := line.recv(1024)).isdigit():
                 raise OSError(answer.decode(errors="replace") or "its watchdog died")
         except BaseException as error:
             line.close()
             if warden:
                 reap(warden)
-            if isinstance(error, OSError):
+            if isinstance(error, OSError) and not is_shortage(error):
                 raise Rejected(f"cannot start {argv[0]}: {error}; correct that") from None
             raise
         return Process(warden, line, int(answer), self._listeners)

@@ -1,12 +1,15 @@
 """A started process tree, whichever sandbox holds it."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import signal
 import socket
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
+
+from agentrun.textfile import system_bytes
 
 _DEFAULT_SIGNALS = (
     signal.SIGINT,
@@ -94,10 +97,13 @@ def spawn(argv: Sequence[str], env: Mapping[str, str], descriptors: Sequence[int
             copy = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, count)  # clear of the targets
             stack.callback(os.close, copy)
             actions.append((os.POSIX_SPAWN_DUP2, copy, number))
-        actions += [(os.POSIX_SPAWN_CLOSE, fd) for fd in _inheritable() if fd >= count]
+        foreign = [fd for fd in _inheritable() if fd >= count]
+        if foreign and 0 < os.sysconf("SC_OPEN_MAX") <= max(foreign):  # libc would not close it
+            raise OSError(errno.EMFILE, f"the caller left descriptor {max(foreign)} open")
+        actions += [(os.POSIX_SPAWN_CLOSE, fd) for fd in foreign]
         return os.posix_spawn(
             argv[0],
-            list(argv),
+            list(map(system_bytes, argv)),
             env,
             file_actions=actions,
             setpgroup=0,

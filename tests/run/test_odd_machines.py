@@ -1,0 +1,105 @@
+"""Machines that are not the developer's: a deleted folder, a legacy locale, tight limits."""
+
+import json
+import os
+import sys
+
+import pytest
+
+from support.fakes import RUN, emit, fake_claude, result
+
+#: Python's file system encoding is then ASCII, which stands for any that is not UTF-8.
+LEGACY_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+each_sandbox = pytest.mark.parametrize(
+    "sandbox", ["off", pytest.param("on", marks=pytest.mark.sandbox)]
+)
+
+
+def after(commands):
+    """A prefix that runs them in the shell that then becomes agentrun."""
+    return ("/bin/bash", "-c", f'{commands}; exec "$@"', "bash")
+
+
+def test_a_relative_path_in_a_deleted_folder_is_rejected(lab):
+    fake_claude(lab)
+    gone = after("mkdir gone; cd gone; rmdir ../gone")
+    done = lab.run(*RUN, "--cwd", lab.cwd, "--path", "bin", prefix=gone)
+    assert "the current folder no longer exists" in done.rejection()
+    lab.run(*RUN, "--cwd", lab.cwd, prefix=gone).expect(0)
+
+
+@each_sandbox
+def test_a_legacy_locale_passes_text_whole_and_still_redacts(lab, sandbox):
+    secret = "ひみつのことばですよ"
+    copy = 'cp ~/system-prompt.md .; printf %s "$1$MY_TOKEN" > token; echo "$MY_TOKEN" >&2'
+    fake_claude(lab, "shift $(($# - 1))", copy, emit(result()))
+    config = 'append_system_prompt = "Sé 短く"\nargs = ["引数"]\nenv_file = "鍵.env"\n'
+    lab.write("鍵.env", f"MY_TOKEN={secret}\n")
+    args = ("--config", lab.write("config.toml", config), "--sandbox", sandbox)
+    assert lab.run(*RUN, *args, env=LEGACY_LOCALE).expect(0).stderr == "[redacted]\n"
+    assert (lab.cwd / "system-prompt.md").read_text() == "Sé 短く"
+    assert (lab.cwd / "token").read_text() == f"引数{secret}"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="macOS has no such names")
+@each_sandbox
+def test_a_folder_whose_name_is_not_utf_8_works(lab, sandbox):
+    fake_claude(lab, "touch made", emit(result()))
+    folder = lab.folder(os.fsdecode(b"caf\xe9"))
+    done = lab.run(*RUN, "--cwd", folder, "--path", folder, "--sandbox", sandbox).expect(0)
+    assert done.events[0]["cwd"].endswith("caf\ufffd") and (folder / "made").exists()
+
+
+@pytest.mark.parametrize("sandbox", ["off", pytest.param("relax", marks=pytest.mark.sandbox)])
+@pytest.mark.parametrize("limit", [8, 12, 16, 20])
+def test_too_few_descriptors_give_the_fix_and_never_a_run_without_a_sandbox(lab, sandbox, limit):
+    fake_claude(lab)
+    done = lab.run(*RUN, "--sandbox", sandbox, prefix=after(f"ulimit -n {limit}"))
+    assert "raise `ulimit -n`" in done.end["detail"] or done.end["status"] == "finished"
+    assert "Traceback" not in done.stderr
+    assert sandbox == "off" or "none" not in [start["sandbox"] for start in done.of("start")]
+
+
+def test_a_descriptor_above_the_limit_is_named(lab):
+    fake_claude(lab)
+    done = lab.run(*RUN, prefix=after("exec 200</dev/null; ulimit -n 100"))
+    assert done.rejection() == "the caller left descriptor 200 open; raise `ulimit -n`"
+
+
+def test_the_python_api_raises_rejected_for_what_the_system_refuses(lab):
+    program = (
+        "import agentrun, os; os.mkdir('gone'); os.chdir('gone'); os.rmdir('../gone')\n"
+        "try: agentrun.execute(['true'], cwd='/', path=['bin'])\n"
+        "except agentrun.Rejected as error: print(error)"
+    )
+    assert "no longer exists" in lab.run("-c", program, executable=sys.executable).expect(0).stdout
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
+@pytest.mark.parametrize("args", [("--version",), ("exec", "--dry-run", "--", "true")])
+def test_a_full_stdout_is_one_line(lab, args):
+    done = lab.run(*args, prefix=after("exec >/dev/full")).expect(1)
+    assert done.stderr == "agentrun: No space left on device; free some room\n"
+
+
+@pytest.mark.sandbox
+def test_an_empty_runtime_dir_hides_nothing(lab):
+    beside = lab.write(lab.cwd / "beside", "seen")
+    options = ("--cwd", lab.folder("project/inner"), "--allow-read", lab.root)
+    done = lab.sh(f"cat {beside}", *options, prefix=after("export XDG_RUNTIME_DIR="))
+    assert done.expect(0).stdout == "seen"
+
+
+@pytest.mark.sandbox
+def test_a_run_that_starts_in_home_as_under_cron_is_warned(lab):
+    fake_claude(lab)
+    (warning,) = lab.run(*RUN, cwd=lab.home).expect(0).of("warning")
+    assert "can change your whole home" in warning["message"]
+    assert lab.run(*RUN, "--cwd", ".", cwd=lab.home).expect(0).of("warning") == []
+
+
+def test_a_denial_that_no_sandbox_keeps_is_warned_of(lab):
+    fake_claude(lab)
+    done = lab.run(*RUN, "--deny-read", lab.home).expect(0)
+    assert done.events[0]["deny_read"] == []
+    assert "--deny-read hides nothing" in json.dumps(done.of("warning"))
