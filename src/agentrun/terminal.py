@@ -14,3 +14,8 @@ def printable(text: str) -> str:
 def one_line(text: str) -> str:
     """`printable`, with line breaks and runs of white space folded into one space."""
     return printable(" ".join(text.split()))
+
+
+def shortened(text: str, length: int) -> str:
+    """At most `length` characters, of which the last is `…` if any were cut."""
+    return text if len(text) <= length else text[: length - 1] + "…"

@@ -5,7 +5,6 @@ It is fetched with the user's own git settings and credentials. The remote's bra
 that a batch pinned stays.
 """
 
-import fcntl
 import hashlib
 import os
 import re
@@ -21,6 +20,7 @@ from agentrun.delegation.git import Git
 from agentrun.errors import Rejected
 from agentrun.folders import remove_tree
 from agentrun.locations import make_state_dir
+from agentrun.plugin.locks import lockable, try_lock
 from agentrun.terminal import one_line
 
 FOLDER = "repos"
@@ -104,17 +104,13 @@ class Mirror:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        lock = os.open(self._parent, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            while not _try_lock(lock):
+        with lockable(self._parent) as lock:
+            while not try_lock(lock):
                 self._heed_cancel()
                 time.sleep(0.05)
             if not os.path.isdir(self.path):
                 self._create()
             yield
-        finally:
-            fcntl.flock(lock, fcntl.LOCK_UN)
-            os.close(lock)
 
     def _create(self) -> None:
         """By a clone, since only the remote knows its object format."""
@@ -179,11 +175,3 @@ class Mirror:
     def _heed_cancel(self) -> None:
         if self._cancel.is_set():
             raise Rejected(f"the fetch of {self._url} was interrupted")
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

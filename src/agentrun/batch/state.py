@@ -6,7 +6,6 @@
 Whoever runs a command holds the lock of its folder, which the kernel frees however it dies.
 """
 
-import fcntl
 import hashlib
 import os
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ from agentrun.errors import Rejected
 from agentrun.events import now
 from agentrun.folders import remove_tree
 from agentrun.locations import make_state_dir
+from agentrun.plugin.locks import release, try_lock
 from agentrun.plugin.notes import read_note, write_note
 
 FOLDER = "batches"
@@ -33,11 +33,9 @@ class State:
         folder = make_state_dir(os.environ, FOLDER, "commands", digest)
         self._note = Path(folder, "unfinished.json")
         self._lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not try_lock(self._lock):
             os.close(self._lock)
-            raise Rejected("this batch is running already; wait for it, or stop it") from None
+            raise Rejected("this batch is running already; wait for it, or stop it")
         self.id, self.started = os.urandom(6).hex(), now()
         self.pins: Pins = {}
         self.work: str | None = None
@@ -57,8 +55,7 @@ class State:
         self._results = self.folder / "results"
 
     def close(self) -> None:
-        fcntl.flock(self._lock, fcntl.LOCK_UN)
-        os.close(self._lock)
+        release(self._lock)
 
     def begin(self, pins: Pins, work: str | None) -> None:
         self.pins, self.work = pins, work

@@ -10,7 +10,7 @@ from agentrun.cli.receipts import Paint, painter, print_summary, style_of, subje
 from agentrun.delegation import records
 from agentrun.delegation.receipt import Receipt
 from agentrun.errors import Rejected
-from agentrun.terminal import one_line, printable
+from agentrun.terminal import one_line, printable, shortened
 
 _SUBJECT_WIDTH = 72
 _DIFF_STYLES = (("diff ", "1"), ("+++", "1"), ("---", "1"), ("+", "32"), ("-", "31"), ("@@", "36"))
@@ -67,7 +67,7 @@ def _list(*, as_json: bool) -> int:
             status = paint(receipt.status.ljust(width), style_of(receipt.status))
             when = f"{datetime.fromisoformat(receipt.time).astimezone():%Y-%m-%d %H:%M}"
             task = f"{one_line(os.path.basename(receipt.repo))}: {subject(receipt)}"
-            task = task if len(task) <= _SUBJECT_WIDTH else task[: _SUBJECT_WIDTH - 1] + "…"
+            task = shortened(task, _SUBJECT_WIDTH)
             lines.append(
                 f"{receipt.id}  {when}  {status}  {task}{'  (applied)' * bool(record.applied)}"
             )

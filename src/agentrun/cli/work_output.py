@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from agentrun.cli import streams
 from agentrun.cli.parsing import Parser
 from agentrun.events import json_line
-from agentrun.terminal import one_line, printable
+from agentrun.terminal import one_line, printable, shortened
 from agentrun.work import Attachment, Dispatch, Execution, Work, WorkEvent, WorkSummary
 
 _SUMMARY_WIDTH = 100
@@ -50,9 +50,7 @@ def dispatched(args: argparse.Namespace, execution: Execution) -> int:
 
 
 def summary(work: WorkSummary) -> str:
-    objective = one_line(work.objective)
-    if len(objective) > _SUMMARY_WIDTH:
-        objective = objective[: _SUMMARY_WIDTH - 1] + "…"
+    objective = shortened(one_line(work.objective), _SUMMARY_WIDTH)
     return f"{work.id}  {work.state:9}  {_local(work.created)}  {objective}"
 
 

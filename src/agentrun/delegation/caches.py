@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from agentrun.delegation.scan import scan
 from agentrun.folders import remove_tree, which
 from agentrun.locations import make_state_dir
+from agentrun.plugin.locks import lockable
 
 #: Where package managers keep what they download, in HOME. Their settings may hold tokens.
 PLACES = (
@@ -64,14 +65,10 @@ class Cache:
     @contextmanager
     def _locked(self, mode: int) -> Iterator[str]:
         folder = make_state_dir(self._environ, FOLDER, self._name)
-        lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-        try:
+        with lockable(folder) as lock:
             fcntl.flock(lock, mode)
             os.utime(lock)  # for `gc`
             yield folder
-        finally:
-            fcntl.flock(lock, fcntl.LOCK_UN)
-            os.close(lock)
 
 
 def _copy(source: str, target: str) -> bool:

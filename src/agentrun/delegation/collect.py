@@ -3,11 +3,10 @@
 Unless told to remove everything, it loses nothing: receipts, logs, patches and results stay.
 """
 
-import fcntl
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from agentrun.delegation.bench import disposable
 from agentrun.errors import Rejected
 from agentrun.folders import remove_tree
 from agentrun.locations import state_dir
+from agentrun.plugin.locks import lockable, try_lock
 from agentrun.runner.scratch import Scratch
 
 OLDER_THAN_S = 7 * 86400.0
@@ -94,11 +94,8 @@ class _Collector(NamedTuple):
 
     def caches(self) -> Iterator[Action]:
         for folder in sorted(Path(state_dir(self.environ), caches.FOLDER).glob("*/warm")):
-            with suppress(OSError), ExitStack() as stack:
-                lock = os.open(folder.parent, os.O_RDONLY | os.O_DIRECTORY)
-                stack.callback(os.close, lock)
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                if os.fstat(lock).st_mtime <= self.cutoff:
+            with suppress(OSError), lockable(folder.parent) as lock:
+                if try_lock(lock) and os.fstat(lock).st_mtime <= self.cutoff:
                     yield self._remove(str(folder), "a package cache that is old")
 
     def _remove(self, path: str, reason: str) -> Action:

@@ -17,7 +17,7 @@ from agentrun.locations import state_dir
 from agentrun.network.rules import NetworkPolicy
 from agentrun.redact import Redactor, names_a_secret
 from agentrun.runner.variables import passed_variables
-from agentrun.terminal import one_line, printable
+from agentrun.terminal import one_line, printable, shortened
 
 _SUBJECT_CHARACTERS = 200
 
@@ -92,8 +92,7 @@ def _message(order: Order, host: Host, available: list[Candidate]) -> str:
     if order.message:
         return printable(text).strip()
     subject = one_line(text.lstrip("\ufeff").strip().partition("\n")[0][: 4 * _SUBJECT_CHARACTERS])
-    cut = len(subject) > _SUBJECT_CHARACTERS
-    return subject[: _SUBJECT_CHARACTERS - 1] + "…" if cut else subject
+    return shortened(subject, _SUBJECT_CHARACTERS)
 
 
 def _warnings(source: Source, copy: tuple[str, ...]) -> list[str]:

@@ -1,7 +1,6 @@
 """Proves one profile from end to end: a delegation whose one task is to write a known marker."""
 
 import contextlib
-import fcntl
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -23,6 +22,7 @@ from agentrun.delegation.task import Task
 from agentrun.errors import Rejected
 from agentrun.folders import remove_tree
 from agentrun.locations import make_state_dir
+from agentrun.plugin.locks import try_lock
 from agentrun.settings import Settings, load_settings
 
 GATE, PROFILE_VARIABLE = "RUN_REAL_AGENT_EXEC", "AGENT_EXEC_REAL_PROFILE"
@@ -100,10 +100,8 @@ def _with_only(name: str, settings: Settings) -> Settings:
 def _alone(label: str, environ: Mapping[str, str]) -> Iterator[None]:
     make_state_dir(environ, probe_table.FOLDER)
     with probe_table.file_of(label, environ).with_suffix(".lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Rejected(f"another probe of {label} is running; wait for it to end") from None
+        if not try_lock(lock.fileno()):
+            raise Rejected(f"another probe of {label} is running; wait for it to end")
         yield
 
 

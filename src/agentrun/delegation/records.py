@@ -14,7 +14,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from agentrun.delegation.receipt import FORMAT, Attempt, Receipt
 from agentrun.delegation.task import Task
 from agentrun.errors import Rejected, nearest
 from agentrun.locations import make_state_dir, state_dir
+from agentrun.plugin.locks import lockable
 from agentrun.plugin.notes import read_note, write_note
 
 FOLDER = "delegations"
@@ -130,20 +131,13 @@ class Record:
 
     @contextmanager
     def _locked(self, mode: int) -> Iterator[bool]:
-        try:
-            lock = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY)
-        except FileNotFoundError:
-            yield False
-            return
-        try:
+        with ExitStack() as stack:
             held = False
             with suppress(BlockingIOError, FileNotFoundError):  # `gc` may have removed it meanwhile
+                lock = stack.enter_context(lockable(self.folder))
                 fcntl.flock(lock, mode)
                 held = os.path.samestat(os.fstat(lock), self.folder.stat())
             yield held
-        finally:
-            fcntl.flock(lock, fcntl.LOCK_UN)  # a fork may share the descriptor
-            os.close(lock)
 
 
 def records(environ: Mapping[str, str]) -> list[Record]:

@@ -1,9 +1,10 @@
 """Turns a harvested tree into the transport commit, a patch and a diffstat."""
 
-import os
+from pathlib import Path
 
 from agentrun.delegation.store import Store
 from agentrun.delegation.task import Task
+from agentrun.plugin.notes import whole_file
 from agentrun.terminal import one_line
 
 _STAT_LINES = 40
@@ -25,15 +26,12 @@ def commit(store: Store, task: Task, tree: str, agent: str, model: str | None) -
     return git.text("commit-tree", "-p", task.base, tree, input=f"{message}\n")
 
 
-def save_patch(store: Store, tree: str, name: str = "change.patch") -> str:
+def save_patch(store: Store, tree: str) -> str:
     """One that `git apply` takes on the base. It appears whole or not at all."""
-    path = os.path.join(store.folder, name)
-    draft = os.path.join(store.path, name)
-    with open(draft, "wb") as file:
+    path = Path(store.folder, "change.patch")
+    with whole_file(path, draft=Path(store.path, path.name)) as file:
         store.git.run("diff-tree", "-r", "-p", "-M", "--binary", store.base, tree, to=file)
-        os.fsync(file.fileno())
-    os.replace(draft, path)
-    return path
+    return str(path)
 
 
 def diffstat(store: Store, tree: str) -> str:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from sqlite3 import Connection
 
 from agentrun.errors import Rejected
+from agentrun.plugin.locks import release
 from agentrun.plugin.provider import Plan
 from agentrun.plugin.refs import check_text
 from agentrun.work import changes, queries
-from agentrun.work.folders import release
 from agentrun.work.model import Execution, Kind
 from agentrun.work.store import Store
 

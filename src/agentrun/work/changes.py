@@ -7,7 +7,7 @@ from sqlite3 import Connection
 from agentrun.errors import Rejected
 from agentrun.events import json_line, now
 from agentrun.plugin.provider import Plan, Ref
-from agentrun.terminal import one_line
+from agentrun.terminal import one_line, shortened
 from agentrun.work import queries
 from agentrun.work.model import HOST, EventType, Execution, Kind, Projection, Role, WorkState
 
@@ -144,8 +144,7 @@ def attach(db: Connection, subject: Subject, ref: Ref, role: Role, actor: str) -
 
 def line(text: str) -> str:
     """A label or a detail as it is stored: too short to hold a transcript."""
-    folded = one_line(text)
-    return folded if len(folded) <= MAX_LINE else folded[: MAX_LINE - 1] + "…"
+    return shortened(one_line(text), MAX_LINE)
 
 
 def _append(db: Connection, event: EventType, actor: str, subject: Subject, **data: object) -> None:

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from agentrun.errors import Rejected
+from agentrun.plugin.locks import release, try_lock
 from agentrun.plugin.provider import Turn
 from agentrun.work.model import Execution
 
@@ -37,8 +38,8 @@ class Folder:
     def lock(self) -> int | None:
         """The descriptor that now holds the lock, or None if a runner has it."""
         descriptor = self._open_lock()
-        while not _try(descriptor, fcntl.LOCK_EX):
-            if not _try(descriptor, fcntl.LOCK_SH):
+        while not try_lock(descriptor):
+            if not try_lock(descriptor, shared=True):
                 os.close(descriptor)
                 return None
             fcntl.flock(descriptor, fcntl.LOCK_UN)  # only observers are in the way
@@ -56,7 +57,7 @@ class Folder:
         """Whether no runner has the dispatch. If so, none can take it until the block ends."""
         descriptor = self._open_lock()
         try:
-            yield _try(descriptor, fcntl.LOCK_SH)
+            yield try_lock(descriptor, shared=True)
         finally:
             release(descriptor)
 
@@ -83,17 +84,3 @@ class Folder:
                 f"cannot use {self._own}: {error.strerror}; "
                 "check the folder's permissions and free space"
             ) from None
-
-
-def release(descriptor: int) -> None:
-    """Unlock first: closing alone would leave the lock to any fork that shares the descriptor."""
-    fcntl.flock(descriptor, fcntl.LOCK_UN)
-    os.close(descriptor)
-
-
-def _try(descriptor: int, mode: int) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from agentrun.errors import Rejected
+from agentrun.plugin.locks import release
 from agentrun.plugin.provider import Job, Ref, Report
 from agentrun.work import changes, queries, registry
-from agentrun.work.folders import Folder, release
+from agentrun.work.folders import Folder
 from agentrun.work.model import Execution
 from agentrun.work.store import Store, unstarted
 

@@ -12,6 +12,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import IO
 from urllib.parse import unquote, urlsplit
 
@@ -19,6 +20,7 @@ import fsspec  # type: ignore[import-untyped]
 
 from agentrun.errors import Rejected
 from agentrun.plugin.extras import require_extra
+from agentrun.plugin.notes import whole_file
 
 _CHUNK_BYTES = 1 << 20
 
@@ -62,12 +64,9 @@ class Artifacts:
                     shutil.copyfileobj(source, target, _CHUNK_BYTES)
                 target.commit()
                 return
-            os.makedirs(folder := os.path.dirname(path), exist_ok=True)
-            with open(draft := f"{folder}/.{os.urandom(8).hex()}", "wb") as target:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with whole_file(Path(path)) as target:
                 shutil.copyfileobj(source, target, _CHUNK_BYTES)
-                target.flush()
-                os.fsync(target.fileno())
-            os.replace(draft, path)
 
     def get(self, name: str, target: IO[bytes]) -> None:
         with self._faults("read from"), self._store.open(f"{self._root}/{name}", "rb") as source:

@@ -1,7 +1,6 @@
 """The three files that tell of a batch. Each is written as a stream, and appears whole."""
 
 import json
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from agentrun.batch.report import junit, page
 from agentrun.batch.report.summary import Heading, Summary
 from agentrun.batch.result import Result
 from agentrun.events import json_line
+from agentrun.plugin.notes import whole_file
 
 RESULTS, JUNIT, PAGE = NAMES = ("results.jsonl", "junit.xml", "report.html")
 
@@ -39,12 +39,6 @@ def write(folder: Path, heading: Heading, results: Iterable[Result]) -> Summary:
 
 
 def _replace(path: Path, pieces: Iterable[str]) -> None:
-    draft = path.with_name(f".{path.name}.new")
-    try:
-        with open(draft, "w", encoding="utf-8", errors="backslashreplace") as file:
-            file.writelines(pieces)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+    # One name for the draft, so that what a kill left in the user's folder goes the next time.
+    with whole_file(path, draft=path.with_name(f".{path.name}.new")) as file:
+        file.writelines(piece.encode(errors="backslashreplace") for piece in pieces)

@@ -8,7 +8,6 @@ judged by the login alone. No refresh starts unless the new token can be saved.
 it and drop it at any point.
 """
 
-import fcntl
 import os
 import re
 import threading
@@ -17,6 +16,7 @@ from collections.abc import Callable, Generator
 from contextlib import ExitStack, suppress
 
 from agentrun.errors import Rejected
+from agentrun.plugin.locks import try_lock
 from agentrun.plugin.login import Token
 from agentrun.runner.logins.find import Found
 from agentrun.runner.logins.place import Place
@@ -97,7 +97,7 @@ class Renewal:
             lock = os.open(os.path.join(place.folder, LOCK), os.O_RDWR | os.O_CREAT, 0o600)
             stack.callback(os.close, lock)  # without unlocking: a refresher may hold it now
             last_attempt, deadline = os.fstat(lock).st_mtime_ns, time.monotonic() + _LOCK_WAIT_S
-            while not _try_lock(lock):
+            while not try_lock(lock):
                 if self._read().access != stale.access:
                     return
                 if time.monotonic() >= deadline:
@@ -115,14 +115,6 @@ class Renewal:
 
 def _expired(token: Token) -> bool:
     return token.expires_at is not None and token.expires_at <= time.time()
-
-
-def _try_lock(lock: int) -> bool:
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def _check_savable(place: Place) -> None:
