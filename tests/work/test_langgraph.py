@@ -60,7 +60,9 @@ def test_each_of_several_interrupts_is_answered_by_its_id(ledger, work):
     one, other = re.findall(r"interrupt (\w+):", log(ledger, paused))
     with pytest.raises(Rejected, match="name one with --interrupt"):
         ledger.resume(paused.id, ["yes"])
-    paused = settled(ledger, ledger.resume(paused.id, ["yes", "--interrupt", other]))
+    answer = ["yes", "--interrupt", other]
+    paused = settled(ledger, ledger.resume(paused.id, answer, key="k"))
+    assert ledger.resume(paused.id, answer, key="k") == paused  # though that one waits no more
     assert paused.projection == WAITING
     assert log(ledger, paused).splitlines()[-1].startswith(f"interrupt {one}")
     assert sorted(trail(settled(ledger, ledger.resume(paused.id, ["no"])))) == ["no", "yes"]

@@ -23,6 +23,16 @@ def process(execution):
     return Identity.of(next(int(ref.native_id) for ref in execution.refs if ref.type == "RunRef"))
 
 
+def test_a_key_still_gives_its_execution_once_the_program_is_gone(ledger, work):
+    Path("once").write_text("#!/bin/sh\nrm once\n")
+    Path("once").chmod(0o700)
+    ended = settled(ledger, ledger.start(work, "subprocess", ["./once"], key="k"))
+    assert ledger.start(work, "subprocess", ["./once"], key="k") == ended
+    for args, key in ((["./once"], None), (["./once"], "new"), (["./once", "more"], "k")):
+        with pytest.raises(Rejected, match="no such program"):
+            ledger.start(work, "subprocess", args, key=key)
+
+
 def test_it_is_active_then_cancelled_by_sigterm_and_not_resumable(ledger, work):
     execution = shell(ledger, work, "trap 'echo TERM; exit 0' TERM; echo up; sleep 99 & wait")
     assert execution.projection == ACTIVE

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from sqlite3 import Connection
 
@@ -60,6 +61,13 @@ class Admission:
             return _unchanged(db, seen)
 
         return self._admit("resume", self.key, self._digest(seen.id), resumable)
+
+    def earlier(self, *target: str) -> Execution | None:
+        """What this very request has already started. `target` is as for `start` or `resume`."""
+        found = None
+        with suppress(Rejected), self.store.database.reading() as db:
+            found = queries.by_key(db, self.key, self._digest(*target))
+        return self.store.refresh(found) if found and found.latest.started else None
 
     def _admit(
         self, kind: Kind, key: str | None, digest: str, target: Callable[[Connection], Execution]

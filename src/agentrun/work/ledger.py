@@ -114,8 +114,14 @@ class Ledger:
         """
         # A key may name an Execution from before the Work was completed.
         work_id = self.require_open(work_id) if key is None else self._work_id(work_id)
-        plan, request = _prepare(provider, registry.load(provider), args, cwd, None)
-        admission = Admission(self._store, plan, [request.args, request.cwd], key)
+        loaded, request = registry.load(provider), _request(args, cwd, None)
+        try:
+            plan, request = _prepare(provider, loaded, request)
+        except Rejected:  # what it did the first time may be why it could not start again
+            if not rerun and (earlier := self._admission(request, key).earlier(work_id, provider)):
+                return earlier
+            raise
+        admission = self._admission(request, key, plan)
         return self._detach(admission.start(work_id, provider, rerun), request)
 
     def resume(
@@ -131,9 +137,14 @@ class Ledger:
         provider = registry.load(seen.provider, "resume")
         if key is None and not seen.projection.resumable:  # says more than a fault in the args
             raise not_resumable(seen)
-        plan, request = _prepare(seen.provider, provider, args, cwd, self.turn(seen))
-        admission = Admission(self._store, plan, [request.args, request.cwd], key)
-        return self._detach(admission.resume(seen), request)
+        request = _request(args, cwd, self.turn(seen))
+        try:
+            plan, request = _prepare(seen.provider, provider, request)
+        except Rejected:
+            if earlier := self._admission(request, key).earlier(seen.id):
+                return earlier
+            raise
+        return self._detach(self._admission(request, key, plan).resume(seen), request)
 
     def start_here(
         self,
@@ -225,6 +236,9 @@ class Ledger:
             changes.set_state(db, work_id, state)
         return self.show(work_id)
 
+    def _admission(self, request: Request, key: str | None, plan: Plan = _NO_PLAN) -> Admission:
+        return Admission(self._store, plan, [request.args, request.cwd], key)
+
     def _run_here(self, ticket: Ticket, body: Body) -> Execution:
         if ticket.lock is None:
             return ticket.execution
@@ -238,19 +252,18 @@ class Ledger:
         return launch(self._store, ticket.execution, ticket.lock, request.args, request.cwd)
 
 
-def _prepare(
-    name: str,
-    provider: Provider,
-    args: Sequence[str],
-    cwd: str | os.PathLike[str] | None,
-    resumes: Turn | None,
-) -> tuple[Plan, Request]:
-    """The provider's plan, and the request as its runner will get it."""
+def _request(
+    args: Sequence[str], cwd: str | os.PathLike[str] | None, resumes: Turn | None
+) -> Request:
     if isinstance(args, str) or not all(isinstance(arg, str) and "\0" not in arg for arg in args):
         raise Rejected("the provider's args are not a list of strings without NULs; give one")
     if not os.path.isdir(cwd or ".") or not os.stat(cwd or ".").st_nlink:
         raise Rejected(f"the folder {cwd or '.'} does not exist; start from one that does")
-    request = Request(tuple(args), os.path.realpath(cwd or "."), resumes)
+    return Request(tuple(args), os.path.realpath(cwd or "."), resumes)
+
+
+def _prepare(name: str, provider: Provider, request: Request) -> tuple[Plan, Request]:
+    """The provider's plan, and the request as its runner will get it."""
     with registry.calling(name):
         plan = provider.prepare(request)
         return plan, request if plan.args is None else replace(request, args=tuple(plan.args))
