@@ -1,5 +1,6 @@
 """Paths and folders: what lies within what, finding programs, removing what an agent left."""
 
+import contextlib
 import os
 from collections.abc import Iterable
 
@@ -47,16 +48,21 @@ def is_program(path: str) -> bool:
 
 
 def remove_tree(path: str) -> None:
-    """Remove a folder whatever its modes and depth. Links in it are not followed."""
+    """Remove a folder whatever its modes and depth. It follows no link, and never raises."""
     try:
         _remove(path, None)
     except (OSError, RecursionError):
         if os.path.isdir(path) and not os.path.islink(path):
-            import subprocess
+            with contextlib.suppress(OSError):
+                _remove_by_force(path)
 
-            for command in (["chmod", "-R", "u+rwx", path], ["rm", "-rf", path]):
-                if program := which(command[0], os.defpath):
-                    subprocess.run(command, executable=program, env={}, capture_output=True)
+
+def _remove_by_force(path: str) -> None:
+    import subprocess
+
+    for command in (["chmod", "-R", "u+rwx", path], ["rm", "-rf", path]):
+        if program := which(command[0], os.defpath):
+            subprocess.run(command, executable=program, env={}, capture_output=True)
 
 
 def _remove(name: str, parent: int | None) -> None:

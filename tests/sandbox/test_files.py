@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+import tempfile
 
 import pytest
 
@@ -135,3 +136,37 @@ def test_a_bwrap_that_an_agent_could_have_planted_is_not_run(lab):
     planted = lab.program(lab.cwd / "bin/bwrap", f"touch {lab.root}/escaped")
     lab.sh("true", env={"PATH": f"{planted.parent}:{lab.env['PATH']}"}).expect(0)
     assert not (lab.root / "escaped").exists()
+
+
+@on_linux
+@pytest.mark.parametrize(
+    ("flag", "path", "cause"),
+    [
+        ("--allow-read", "/tmp", "a /tmp of its own"),
+        ("--allow-write", "/run", "a /run of its own"),
+        ("--allow-write", "/dev/null", "which has its own"),
+        ("--allow-read", "/proc", "would lead out"),
+    ],
+)
+def test_a_path_that_cannot_be_opened_is_rejected_and_not_ignored(lab, flag, path, cause):
+    assert cause in lab.sh("true", flag, path).expect(2).stderr
+
+
+@on_linux
+def test_paths_in_shared_memory_are_shown_and_denied_like_any_other(lab):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        shown, secret = lab.write(f"{folder}/shown", ""), lab.write(f"{folder}/.env", "A=1")
+        assert can_read(lab, [shown, secret]) == []
+        for flag in ("--allow-read", "--cwd"):
+            assert can_read(lab, [shown, secret], flag, folder, "--env-file", secret) == [
+                str(shown)
+            ]
+
+
+def test_a_cli_in_a_denied_folder_is_rejected_with_the_fix(lab):
+    fake_claude(lab)
+    folder = lab.folder("private/tools")
+    (lab.bin / "claude").rename(folder / "claude")
+    options = ("--path", folder, "--deny-read", folder.parent)
+    assert "--allow-read its folder" in lab.run(*RUN, *options).rejection()
+    lab.run(*RUN, *options, "--allow-read", folder).expect(0)

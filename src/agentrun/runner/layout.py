@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from agentrun.request import Request
 from agentrun.runner.scratch import Scratch
 from agentrun.runner.toolchains import installations
 from agentrun.sandbox.git import GitGuard, work_tree
-from agentrun.sandbox.policy import Policy
+from agentrun.sandbox.policy import Access, Policy
 
 #: Unreadable by default, in the user's home.
 CREDENTIALS = (
@@ -24,9 +25,9 @@ CREDENTIALS = (
     *(".local/share/keyrings", "Library/Keychains", ".bash_history", ".zsh_history"),
 )
 #: Where the host's programs keep their sockets and temp files.
-_HIDDEN = ("/tmp", "/var/tmp", "/run", "/var/run")
+_HIDDEN = ("/tmp", "/var/tmp", "/run", "/var/run", "/dev/shm")
 #: Through these an agent would reach the host's processes and devices.
-_KERNEL = ("/proc", "/sys")
+_KERNEL = ("/proc", "/sys", "/dev")
 
 
 class Needs(NamedTuple):
@@ -66,8 +67,7 @@ def build_policy(
     allow_write = _existing(request.allow_write, "--allow-write")
     allow_read = _existing(request.allow_read, "--allow-read")
     writable = [cwd, *allow_write]
-    if kernel := next((p for p in writable + allow_read if within_any(p, _KERNEL)), None):
-        raise Rejected(f"{kernel} would lead out of the sandbox; choose another path")
+    _check_openings(writable, allow_read)
     homes = _real(filter(None, (locations.user_home(environ), locations.account_home())))
     runtime_dir = filter(os.path.isabs, [environ.get("XDG_RUNTIME_DIR", "")])
     hidden = _real([*_HIDDEN, os.path.dirname(scratch.parent), *runtime_dir])
@@ -81,7 +81,7 @@ def build_policy(
     defaults = [p for p in defaults if p not in allow_read + allow_write and p not in homes]
     own = [*_own_folders(environ, writable), scratch.parent]
     named = _real([*request.deny_read, *request.env_file, *needs.denied])
-    named = [path for path in named if not within_any(path, ("/dev", *_KERNEL))]
+    named = [path for path in named if not _is_the_kernel_s(path)]
     config = _real(filter(None, [request.config or environ.get("AGENTRUN_CONFIG")]))
     named += [path for path in config if not within(path, cwd)]
     _check_cwd(cwd, named, defaults, own)
@@ -98,7 +98,7 @@ def build_policy(
     # What an agent wrote there would run outside the sandbox at the binary's next start.
     code = filter(os.path.isdir, _real(locations.unpacked_dirs(environ)))
     protected = [*git.protected, *(path for path in code if within_any(path, writable))]
-    return Policy(
+    policy = Policy(
         cwd=cwd,
         home=scratch.home,
         tmp=scratch.tmp,
@@ -109,6 +109,24 @@ def build_policy(
         denied=tuple(dict.fromkeys(denied)),
         links=tuple(link for link in links_towards(named_ways) if within_any(link, hidden)),
     )
+    if needs.program and policy.access(os.path.realpath(needs.program)) is Access.DENIED:
+        raise Rejected(
+            f"{needs.program} is denied, so it cannot run; deny less, or --allow-read its folder"
+        )
+    return policy
+
+
+def _is_the_kernel_s(path: str) -> bool:
+    return within_any(path, _KERNEL) and not within(path, "/dev/shm")
+
+
+def _check_openings(writable: list[str], readable: list[str]) -> None:
+    for path in filter(_is_the_kernel_s, writable + readable):
+        raise Rejected(f"{path} would lead out of the sandbox, which has its own; drop it")
+    # Under bubblewrap the private HOME lies in /run, and the private temp dir is /tmp.
+    taken = {"/run"}.intersection(writable) | {"/run", "/tmp"}.intersection(readable) - {*writable}
+    if taken and sys.platform == "linux":
+        raise Rejected(f"the sandbox has a {min(taken)} of its own; name a path inside yours")
 
 
 def _defaults(homes: Sequence[str], environ: Mapping[str, str], private: Private) -> list[str]:
