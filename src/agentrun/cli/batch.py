@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from agentrun.cli.batch_view import View
 
 #: How many of the tasks that a fleet was given are followed at a time.
-FOLLOWED = 64
+FOLLOWED = 16
 HEARTBEAT_TIMEOUT_S = 60.0
 _EXAMPLES = """\
 A flag of `delegate` or of a run holds for each task that does not set that field itself.
