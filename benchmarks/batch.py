@@ -90,7 +90,7 @@ def fleet():
                         sizes.update({f.name: f.stat().st_size for f in parcel.parent.iterdir()})
 
         started = time.monotonic()
-        peak, own, whole = see_out(office.start(*cluster.flags()[:-2]), weigh)
+        peak, own, whole = see_out(office.start(*cluster.flags()), weigh)
         taken = time.monotonic() - started
         used = [cpu_s(each) - was for each, was in zip((server, *workers), before, strict=True)]
         used[0] -= alone * taken / 1000

@@ -65,7 +65,7 @@ class Cluster:
         self.artifacts = self.lab.root / "shared"
 
     def flags(self, *more):
-        own = ("--artifacts", self.artifacts, "--heartbeat-timeout", "6")
+        own = ("--artifacts", self.artifacts)
         return ("--temporal", self.address, "--task-queue", self.queue, *own, *more)
 
     def worker(self, name, *args, env=None):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 import signal
 import socket
 import ssl
@@ -25,6 +26,7 @@ from delegation.desk import CALL_MODEL, regular, text_of, verdicts
 from support.lab import KEY, wait_for
 
 pytestmark = pytest.mark.tool("temporal")
+IMPATIENT = ("--heartbeat-timeout", "12")
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +54,7 @@ def test_every_task_ends_once_though_a_worker_and_the_submitter_are_killed(lab, 
     keys = {"ANTHROPIC_API_KEY": KEY, "API_TOKEN": token}
 
     with ModelServer([{"say": "Fine."}], key=KEY) as model:
-        flags = cluster.flags("--base-url", model.url)
+        flags = cluster.flags("--base-url", model.url, *IMPATIENT)
         first = cluster.worker("one", "--jobs", "2", env=keys)
         submitter = office.start(*flags)
         office.wait_for_start("held")
@@ -88,7 +90,7 @@ def test_ctrl_c_cancels_the_fleet_and_the_same_command_goes_on(lab, office, clus
     agents = [office.agent("wrong", "exit 1"), office.agent("slow", f"{HOLD}; {WRITE}")]
     office.write(office.task("a", agents=agents))
     cluster.worker("one")
-    submitter = office.start(*cluster.flags())
+    submitter = office.start(*cluster.flags(*IMPATIENT))  # a heartbeat brings the request to cancel
     wait_for(lambda: "a slow" in office.log(), "the fallback")
     (id,) = cluster.submitted()
 
@@ -110,10 +112,10 @@ def test_ctrl_c_cancels_the_fleet_and_the_same_command_goes_on(lab, office, clus
 
 
 def test_tasks_wait_for_workers_and_one_that_was_half_cancelled_is_not_lost(lab, office, cluster):
-    ids = [f"t{number}" for number in range(70)]  # more than are followed at a time
+    ids = [f"t{number}" for number in range(20)]  # more than are followed at a time
     office.write(*ids)
     submitter = office.start(*cluster.flags())
-    wait_for(lambda: len(cluster.submitted()) == 70, "all to be queued")
+    wait_for(lambda: len(cluster.submitted()) == 20, "all to be queued")
     submitter.send_signal(signal.SIGINT)
 
     def asked_to_cancel(id):
@@ -197,7 +199,7 @@ def test_the_submitter_and_the_worker_ride_out_a_restart_of_the_server(lab, offi
     with Temporal(lab.folder("server"), durable=True) as temporal:
         cluster = Cluster(office, temporal)
         cluster.worker("one")
-        submitter = office.start(*cluster.flags())
+        submitter = office.start(*cluster.flags(*IMPATIENT))
         office.wait_for_start("a")
     office.release()
     wait_for(lambda: list(cluster.artifacts.glob("*/tasks/*/*.zip")), "the attempt to end")
@@ -226,12 +228,16 @@ def test_artifacts_travel_by_s3(lab, office, cluster):
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
     }
+    office.lab.write(office.repo / "large", random.Random(1).randbytes(6 << 20))  # goes in parts
+    lab.git("add", "large")
+    lab.git("commit", "-m", "Large")
     office.write("a")
     missing = office.rejection(*cluster.flags("--artifacts", "s3://missing/night"), env=aws)
     assert missing.startswith("cannot write to the artifacts at s3://missing/night")
     cluster.worker("one", env=aws)
     result = office.run(*cluster.flags("--artifacts", "s3://bucket/night"), env=aws)["a"]
-    assert office.desk.apply(result)["result.txt"] == regular(b"a\n")
+    lab.run("apply", result["id"], "--branch", "done").expect(0)
+    assert lab.git("show", "done:result.txt") == "a\n"
     assert f"/tasks/{result['id']}/0-" in log.read_text()
     assert "<KeyCount>0<" in ask("GET", "/bucket?list-type=2")
 

@@ -23,6 +23,7 @@ from agentrun.plugin.extras import require_extra
 from agentrun.plugin.notes import whole_file
 
 _CHUNK_BYTES = 1 << 20
+_ONE_REQUEST_BYTES = 5 << 20
 
 
 class ArtifactError(Exception):
@@ -57,16 +58,19 @@ class Artifacts:
 
     def put(self, name: str, source: IO[bytes]) -> None:
         path = f"{self._root}/{name}"
+        size = source.seek(0, os.SEEK_END)
         source.seek(0)
         with self._faults("write to"):
-            if not self.is_folder:  # an object appears only when its upload is committed
-                with self._store.open(path, "wb", autocommit=False) as target:
+            if self.is_folder:
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                with whole_file(Path(path)) as target:
                     shutil.copyfileobj(source, target, _CHUNK_BYTES)
-                target.commit()
-                return
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            with whole_file(Path(path)) as target:
-                shutil.copyfileobj(source, target, _CHUNK_BYTES)
+            elif size <= _ONE_REQUEST_BYTES:
+                self._store.pipe_file(path, source.read())
+            else:  # closing alone would commit a part of it
+                with self._store.open(path, "wb", autocommit=False) as upload:
+                    shutil.copyfileobj(source, upload, _CHUNK_BYTES)
+                upload.commit()
 
     def get(self, name: str, target: IO[bytes]) -> None:
         with self._faults("read from"), self._store.open(f"{self._root}/{name}", "rb") as source:
