@@ -106,10 +106,9 @@ def _state(dispatch: Dispatch) -> str:
 def _ref(attachment: Attachment) -> str:
     ref = attachment.ref
     # A path is named once. A commit is not its bundle's name, so both are shown.
-    is_path = ref.uri and printable(unquote(ref.uri, errors="surrogateescape")).endswith(
-        ref.native_id
-    )
-    place = ref.uri if ref.uri and is_path else f"{ref.native_id} {ref.uri or ''}"
+    uri = ref.uri or ""
+    path = printable(unquote(uri, errors="surrogateescape")) if uri.startswith("file:") else ""
+    place = uri if path.endswith(ref.native_id) else f"{ref.native_id} {uri}"
     return f"  {ref.type:12}  {one_line(place)}"
 
 
