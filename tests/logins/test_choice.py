@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from agentrun.errors import Rejected
 from agentrun.plugin import Runtime
 from agentrun.request import Request
-from agentrun.runner.access import choose_access
+from agentrun.runner.auth import choose_access
 from logins.kinds import ALL, CLAUDE, CODEX, PI_CLAUDE, PI_CODEX, files_in, name_of, warnings
 from support.clis import RUNTIMES
 from support.fakes import INIT, emit, fake_claude, result

@@ -13,8 +13,8 @@ from agentrun.doctor.bench import Bench
 from agentrun.doctor.finding import Finding
 from agentrun.plugin import Runtime
 from agentrun.request import Request
-from agentrun.runner.access import choose_access
 from agentrun.runner.any_agent import settle
+from agentrun.runner.auth import choose_access
 from agentrun.runner.compatibility import inspect_cli
 from agentrun.runner.enclosure import Surroundings
 from agentrun.runner.outbox import Output

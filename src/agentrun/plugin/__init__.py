@@ -3,9 +3,9 @@
 from agentrun.counts import Counts
 from agentrun.errors import Rejected
 from agentrun.plugin.failure import Failure, FailureKind, failed, kind_of_status, unfinished
-from agentrun.plugin.hooks import hookimpl
 from agentrun.plugin.invocation import Endpoint, Exit, Image, Invocation, Launch, McpServer
-from agentrun.plugin.reading import count, number, objects, text
+from agentrun.plugin.markers import hookimpl
+from agentrun.plugin.reading import Json, count, number, objects, text
 from agentrun.plugin.records import (
     Busy,
     CloseInput,
@@ -23,7 +23,7 @@ from agentrun.plugin.records import (
     Used,
     Warned,
 )
-from agentrun.plugin.runtime import API_VERSION, Adapter, Json, LoginStore, Option, Runtime
+from agentrun.plugin.runtime import API_VERSION, Adapter, LoginStore, Option, Runtime
 from agentrun.plugin.service import Key, Service
 
 __all__ = [

@@ -11,8 +11,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import field
 from typing import Any
 
+from agentrun.plugin.reading import Json
 from agentrun.plugin.records import Limit
-from agentrun.plugin.runtime import Json
 from agentrun.plugin.service import Service
 from agentrun.valueclass import valueclass
 

@@ -13,7 +13,7 @@ from typing import Any, Literal, get_args
 
 from agentrun.errors import Rejected
 from agentrun.plugin.extras import require_extra
-from agentrun.plugin.hooks import hookimpl
+from agentrun.plugin.markers import hookimpl
 from agentrun.plugin.notes import read_note, write_note
 from agentrun.plugin.refs import Ref
 

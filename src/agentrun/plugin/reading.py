@@ -1,7 +1,9 @@
 """Reads a field of someone else's JSON. One that is missing, or of another type, is unknown."""
 
+from collections.abc import Mapping
 from typing import Any
 
+Json = Mapping[str, Any]
 _MAX = 1 << 53  # the largest integer that every JSON reader keeps exact
 
 

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from agentrun.plugin.failure import Failure
 from agentrun.plugin.invocation import Exit, Invocation, Launch
+from agentrun.plugin.reading import Json
 from agentrun.plugin.records import Record
 from agentrun.plugin.service import Service
 from agentrun.valueclass import valueclass
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 #: Grows when this package's names change in a way that an existing plugin would notice.
 API_VERSION = 1
 
-Json = Mapping[str, Any]
 Option = Literal[
     "model",
     "effort",

@@ -10,8 +10,8 @@ from agentrun.plugin import Invocation, Launch, Runtime
 from agentrun.redact import MIN_LENGTH, names_a_secret
 from agentrun.request import Request
 from agentrun.runner import inputs
-from agentrun.runner.access import choose_access
 from agentrun.runner.any_agent import settle
+from agentrun.runner.auth import choose_access
 from agentrun.runner.enclosure import Enclosure, Surroundings
 from agentrun.runner.environment import without
 from agentrun.runner.layout import Needs
