@@ -83,7 +83,7 @@ class Stream:
                     check(record, plugin.Record, "a record")
                     _HANDLERS[type(record)](self, record)
             except (Exception, SystemExit) as error:
-                self.fault = adapter_fault(error)
+                self.fault = _adapter_fault(error)
 
     def conclude(self, exit: Exit) -> Failure | None:
         """The adapter's verdict. Closes what is still open."""
@@ -96,7 +96,7 @@ class Stream:
             if failure is not None:
                 check(failure, Failure, "a Failure or None")
         except (Exception, SystemExit) as error:
-            self.fault = failure = adapter_fault(error)
+            self.fault = failure = _adapter_fault(error)
         return failure
 
     def _name_session(self, record: plugin.Session) -> None:
@@ -219,7 +219,7 @@ _HANDLERS: dict[type, Callable[[Stream, Any], None]] = {
 }
 
 
-def adapter_fault(error: BaseException) -> Failure:
+def _adapter_fault(error: BaseException) -> Failure:
     return Failure(
         "protocol", f"the adapter raised {type(error).__name__}: {error}; update its plugin"
     )
