@@ -41,6 +41,8 @@ def test_a_number_that_json_cannot_carry_fails_the_run(lab):
         ({"$ref": "other.json"}, "$defs"),
         ({"items": {"$ref": "#/$defs/misspelt"}}, "#/$defs/misspelt, which it does not hold"),
         ({"title": "x", "$ref": "#/title/y"}, "does not hold"),
+        ({"type": "object", "$ref": "#/type"}, "does not hold"),
+        ({"$schema": "http://["}, "bad $id or $schema"),
     ],
 )
 def test_a_bad_schema_is_rejected(lab, schema, cause):

@@ -15,6 +15,9 @@ from agentrun.errors import Rejected
 from agentrun.plugin import Failure
 from agentrun.textfile import parse_json, read_json
 
+#: The library raises the last three where a step leads into something that is no schema.
+_BROKEN_REFERENCE = (Unresolvable, ValueError, TypeError, AttributeError)
+
 
 class AnswerSchema:
     def __init__(self, source: str | Mapping[str, Any]) -> None:
@@ -22,16 +25,19 @@ class AnswerSchema:
         schema = read_json(source, "--output-schema") if isinstance(source, str) else dict(source)
         if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
             raise Rejected(f'{where} is no JSON Schema; write one, as {{"type": "object"}}')
-        dialect = validator_for(schema, default=Draft202012Validator)
         try:
+            dialect = validator_for(schema, default=Draft202012Validator)
             dialect.check_schema(schema)
+            root = Resource.from_contents(schema, default_specification=DRAFT202012)
+            dangling = list(_dangling(root, Registry().resolver_with_root(root)))
+        except ValueError as error:
+            raise Rejected(f"{where} has a bad $id or $schema: {error}; correct it") from None
         except SchemaError as error:
             raise Rejected(
                 f"{where} is no valid JSON Schema at {error.json_path}: {error.message:.200}; "
                 "correct it"
             ) from None
-        root = Resource.from_contents(schema, default_specification=DRAFT202012)
-        for reference in _dangling(root, Registry().resolver_with_root(root)):
+        for reference in dangling:
             raise Rejected(
                 f"{where} refers to {reference:.100}, which it does not hold; "
                 "put that into its $defs"
@@ -48,7 +54,7 @@ class AnswerSchema:
             error = best_match(self._validator.iter_errors(value))
         except Rejected as invalid:
             return None, Failure("output", str(invalid).rpartition("; ")[0])
-        except (Unresolvable, RecursionError) as broken:
+        except (*_BROKEN_REFERENCE, RecursionError) as broken:
             return None, Failure("output", f"--output-schema cannot be applied: {broken!s:.200}")
         if error:
             detail = f"the answer breaks --output-schema at {error.json_path}: {error.message}"
@@ -61,8 +67,10 @@ def _dangling(schema: Resource[Any], resolver: Any) -> Iterator[str]:
     reference = schema.contents.get("$ref") if isinstance(schema.contents, dict) else None
     if isinstance(reference, str):
         try:
-            resolver.lookup(reference)
-        except (Unresolvable, ValueError, TypeError):  # the last two for a step into no object
+            target = resolver.lookup(reference).contents
+        except _BROKEN_REFERENCE:
+            target = None
+        if not isinstance(target, dict | bool):
             yield reference
     for inner in schema.subresources():
         if isinstance(inner.contents, dict):
