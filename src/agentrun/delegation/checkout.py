@@ -20,6 +20,8 @@ from agentrun.errors import Rejected
 # It overrides every .gitattributes, so that a file's bytes are its blob's, going in or out.
 _NO_CONVERSION = "* -text -eol -crlf -ident -filter -working-tree-encoding\n"
 _CONFIG = "[core]\n\tautocrlf = false\n[gc]\n\tauto = 0\n"
+# With few cores, a parallel checkout costs more than it gains.
+_WORKERS = f"checkout.workers={max(1, min(8, (os.cpu_count() or 1) // 2))}"
 _POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:([0-9a-f]{64})\n")
 _MAX_POINTER = 1024
 
@@ -111,7 +113,7 @@ class Checkouts:
         branch = f"refs/heads/{self._branch}"
         (git_dir / "packed-refs").write_bytes(f"{commit} {branch}\n".encode() + tags)
         (git_dir / "HEAD").write_text(f"ref: {branch}\n")
-        git.inside(path).using("checkout.workers=0").run("read-tree", "--reset", "-u", commit)
+        git.inside(path).using(_WORKERS).run("read-tree", "--reset", "-u", commit)
 
     def _find_submodules(self, prefix: str, parent: Source, entries: Mapping[str, Entry]) -> None:
         for name in [name for name, entry in entries.items() if entry.startswith(GITLINK)]:

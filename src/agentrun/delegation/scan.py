@@ -7,7 +7,8 @@ only the kernel sets, so two scans show every file that was touched between them
 import os
 import stat
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 MAX_FILE_BYTES = 256 << 20
@@ -31,7 +32,7 @@ def scan(root: str, *, repairs: bool = True) -> dict[str, Stamp]:
         folder = f"{root}/{prefix}"
         if repairs and not os.access(folder, os.R_OK | os.X_OK):
             os.chmod(folder, os.stat(folder).st_mode | stat.S_IRWXU)
-        with os.scandir(folder) as entries:
+        with _listed(folder) as entries:
             for entry in entries:
                 if entry.name == ".git":
                     if prefix:
@@ -43,6 +44,17 @@ def scan(root: str, *, repairs: bool = True) -> dict[str, Stamp]:
                     stamp = (s.st_mode, s.st_size, s.st_ino, s.st_mtime_ns, s.st_ctime_ns)
                     found[prefix + entry.name] = stamp
     return found
+
+
+@contextmanager
+def _listed(folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
+    """By descriptor, so that the kernel need not walk the folder's path again for each entry."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        with os.scandir(descriptor) as entries:
+            yield entries
+    finally:
+        os.close(descriptor)
 
 
 def touched(before: Mapping[str, Stamp], after: Mapping[str, Stamp]) -> list[str]:
