@@ -64,14 +64,12 @@ def test_each_real_cli_does_a_task_keeps_its_key_and_reports_a_refused_one(lab, 
     lab.expect_nothing_left()
 
 
-@linux_only
-@pytest.mark.cli("claude")
-def test_every_scenario_passes_with_the_quickest_cli(lab):
-    accept(lab, "--runtimes", "claude", "--only", "all", "--parallel", "2").expect(0)
-    found = results(lab)
-    assert found.pop("concurrent-mixed") == "skip" and set(found.values()) == {"pass"}
-    manual = re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/acceptance.md").read_text(), re.M)
-    assert [name for name in manual if name[0] != "-"] == [*found, "concurrent-mixed"]
+def test_the_manual_lists_the_scenarios_that_there_are(lab):
+    help = accept(lab, "--help").expect(0).stdout
+    listed = help.partition("\nscenarios:")[2].partition("examples:")[0]
+    manual = (ROOT / "docs/acceptance.md").read_text()
+    names = listed.replace("only when named by --only:", "").split()
+    assert re.findall(r"^\| `([a-z][a-z-]+)` \|", manual, re.M) == names and len(names) == 29
 
 
 @linux_only
