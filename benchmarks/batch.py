@@ -13,6 +13,7 @@ import time
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+sys.path.pop(0)  # this file would hide the tests' package of the same name
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from batch.browser import chromium
