@@ -40,6 +40,7 @@ def test_each_task_ends_by_itself_and_what_passed_can_be_applied(lab, office):
         ("no-base", "v404"),
     ):
         assert cause in results[task]["reason"] and cause in office.last.stderr
+    assert "codex is unavailable: codex is not on PATH" in office.last.stderr
     passed = results["falls-back"]
     shown = json.loads(lab.run("show", passed["id"], "--json").expect(0).stdout)
     assert shown == {name: passed[name] for name in shown}

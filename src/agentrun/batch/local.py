@@ -6,11 +6,13 @@ from pathlib import Path
 from agentrun.batch.crew import Crew
 from agentrun.delegation import records
 from agentrun.delegation.bench import clear
+from agentrun.delegation.candidate import Candidate
 from agentrun.delegation.host import Host
 from agentrun.delegation.local import carry_out
 from agentrun.delegation.plan import available_candidates, plan
 from agentrun.delegation.receipt import Attempt, Receipt
 from agentrun.delegation.task import Order, Task
+from agentrun.errors import Rejected
 
 
 class Local(Crew):
@@ -20,7 +22,10 @@ class Local(Crew):
     def vet(self, order: Order, host: Host) -> None:
         available = {candidate.name for candidate in available_candidates(order, host)}
         for name in (name for name in order.agents if name not in available):
-            self.warn(f"{name} is unavailable; `agentrun doctor` tells why")
+            try:
+                Candidate(name, order, host)
+            except Rejected as error:
+                self.warn(f"{name} is unavailable: {error}")
 
     def plan(self, order: Order, host: Host) -> Task:
         return plan(order, host)

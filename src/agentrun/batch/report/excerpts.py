@@ -15,7 +15,7 @@ _TOTAL_BYTES = 12 << 20
 _LEAST_BYTES, _MOST_BYTES = 1 << 10, 128 << 10
 _STYLING = re.compile(r"\x1b\[[0-9;:?]*[A-Za-z]")
 _NOT_XML = re.compile("[\ufffe\uffff]")
-_HEADER = re.compile(r"(index|---|\+\+\+) ")
+_HEADER = re.compile(r"(index|similarity|rename to|---|\+\+\+) ")
 
 
 class Diff(NamedTuple):
@@ -59,8 +59,8 @@ def _kinds(lines: list[str]) -> list[tuple[str, str]]:
     for line in lines:
         if line.startswith("diff --git "):
             part, names = "header", line.removeprefix("diff --git ")
-            same = re.fullmatch(r"a/(.*) b/\1", names)
-            shown.append(("file", same[1] if same else names))
+            found = re.fullmatch(r"a/(.*) b/\1", names) or re.fullmatch(r"a/.* b/(.*)", names)
+            shown.append(("file", found[1] if found else names))
         elif line.startswith("@@"):
             part = "hunk"
             shown.append(("hunk", line))
