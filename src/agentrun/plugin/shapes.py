@@ -18,7 +18,8 @@ def check(value: object, kind: Any, what: str) -> None:
     """Raises `TypeError`. `kind` is a dataclass or a union of them, and `what` its name."""
     if not isinstance(value, kind):
         raise TypeError(f"{_brief(value)} is not {what}")
-    for name, test, hint in _fields(type(value)):
+    own: Any = type(value)
+    for name, test, hint in _fields(own):
         if not test(found := getattr(value, name)):
             wanted = hint.__name__ if type(hint) is type else str(hint).replace("typing.", "")
             raise TypeError(f"{type(value).__name__}.{name} takes {wanted}, not {_brief(found)}")
