@@ -22,8 +22,8 @@ from agentrun.batch.fleet.workflow import ACTIVITY, Delegation, Outcome, Step
 from agentrun.cancel import Cancel
 from agentrun.errors import Rejected
 
-#: A request to cancel comes back with a heartbeat, so this is also how long that may take.
-HEARTBEAT_S = 10.0
+#: Heartbeats within their timeout. A request to cancel comes back with the next one.
+_BEATS = 6
 _TICK_S = 0.1
 
 
@@ -71,7 +71,7 @@ class _Attempts:
     async def perform(self, step: Step) -> Outcome:
         cancel, loop = Cancel(self.ending), asyncio.get_running_loop()
         errand = loop.run_in_executor(self._threads, self._errands.perform, step, cancel)
-        beat_s = min(HEARTBEAT_S, step.assignment.heartbeat_timeout_s / 4)
+        beat_s = step.assignment.heartbeat_timeout_s / _BEATS
         while not errand.done():
             activity.heartbeat()
             try:
