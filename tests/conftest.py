@@ -3,6 +3,7 @@
 import functools
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -13,6 +14,9 @@ pytest.register_assert_rewrite("support")
 
 from support.lab import Lab  # noqa: E402
 from support.programs import PATH  # noqa: E402
+
+# A background job ignores SIGINT, and the programs that the tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "quick",
