@@ -65,7 +65,7 @@ def claude(machine: Machine) -> None:
             (machine.cwd / "ran").unlink()
             return figure
 
-        took = medians(31, {name: partial(once, "seconds", name) for name in commands})
+        took = medians(101, {name: partial(once, "seconds", name) for name in commands})
         peak = medians(5, {name: partial(once, "peak_mb", name) for name in ("agentrun", "srt")})
     ours, theirs = (1000 * (took[name] - took["bare"]) for name in ("agentrun", "srt"))
     report(f"added to a {1000 * took['bare']:.0f} ms run of Claude Code", ours, theirs, "ms")
@@ -74,7 +74,7 @@ def claude(machine: Machine) -> None:
 
 def true(machine: Machine) -> None:
     commands = {"agentrun": [AGENTRUN, "exec", "--", "true"], "srt": [*srt(machine), "true"]}
-    took = medians(31, {name: partial(machine.seconds, argv) for name, argv in commands.items()})
+    took = medians(101, {name: partial(machine.seconds, argv) for name, argv in commands.items()})
     report("true", 1000 * took["agentrun"], 1000 * took["srt"], "ms")
 
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs a benchmark on the installed wheel, with loopback as the whole network. Linux only.
-# Usage: benchmarks/run.sh overhead|load [PART...]
+# Usage: benchmarks/run.sh overhead|load [PART...]. PYTHON names the Python to install it on.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/system.sh
@@ -10,9 +10,9 @@ scripts/setup.sh
 need socat:socat curl:curl # srt needs socat
 [ -x .tools/srt/node_modules/.bin/srt ] ||
     npm install --prefix .tools/srt --loglevel error @anthropic-ai/sandbox-runtime@0.0.84 >&2
-.tools/uv/bin/uv venv --quiet --allow-existing --python .venv/bin/python .tools/bench
+.tools/uv/bin/uv venv --quiet --clear --python "${PYTHON:-.venv/bin/python}" .tools/bench
 .tools/uv/bin/uv pip install --quiet --python .tools/bench/bin/python --compile-bytecode \
-    --reinstall-package agentrun . trustme
+    --refresh-package agentrun . trustme
 
 exec bwrap --dev-bind / / --unshare-net --die-with-parent \
     .tools/bench/bin/python "benchmarks/$1.py" "${@:2}"

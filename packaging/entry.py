@@ -6,6 +6,6 @@ from agentrun import frozen
 
 frozen.start()
 
-from agentrun.cli.main import main  # noqa: E402  # nothing may read the environment before
+from agentrun.cli.main import program  # noqa: E402  # nothing may read the environment before
 
-sys.exit(main())
+sys.exit(program())

@@ -28,3 +28,21 @@ def test_nothing_heavy_is_imported_before_the_spawn(lab, sandbox, args, also):
     done = lab.run("-c", SPY, *args, executable=sys.executable, env={"AGENTRUN_SANDBOX": sandbox})
     modules = set(done.expect(0).stderr.split())
     assert "agentrun.runner.enclosure" in modules and not modules & (HEAVY | also)
+
+
+def test_the_quick_exit_still_joins_threads_calls_exit_handlers_and_flushes(lab):
+    code = """
+import atexit, sys, threading
+from agentrun.cli import main
+def late():
+    threading.main_thread().join()
+    print("thread", end=" ")
+def run():
+    atexit.register(print, "handler", end="")
+    threading.Thread(target=late).start()
+    return 7
+main.main = run
+sys.exit(main.program())
+"""
+    done = lab.run("-c", code, "exec", executable=sys.executable)
+    assert done.expect(7).stdout == "thread handler"

@@ -1,5 +1,5 @@
 import sys
 
-from agentrun.cli.main import main
+from agentrun.cli.main import program
 
-sys.exit(main())
+sys.exit(program())

@@ -11,8 +11,9 @@ import pytest
 
 import agentrun
 from delegation.desk import regular
+from support.programs import ROOT
 
-FIXTURE = Path(__file__).with_name("format-1")
+FIXTURE = ROOT / "fixtures/receipts/format-1"
 
 
 def test_apply_makes_a_branch_once_and_overwrites_nothing(lab, desk, as_user):

@@ -1,5 +1,6 @@
 """Each conformance check catches the fault that it is for, and fixture files are read leniently."""
 
+import gc
 import json
 import os
 import time
@@ -79,6 +80,17 @@ def minds_new_fields(adapter, message):
 
 def test_a_sound_adapter_passes_every_check():
     assert len(check_runtime(SOUND, [FIXTURE])) == 10
+
+
+def test_what_a_garbage_collection_calls_is_not_the_adapter_s_io():
+    threshold = gc.get_threshold()
+    gc.callbacks.append(lambda *_: time.time())
+    gc.set_threshold(1)
+    try:
+        assert "purity" in check_runtime(SOUND, [FIXTURE], rounds=1)
+    finally:
+        gc.callbacks.pop()
+        gc.set_threshold(*threshold)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from agentrun.errors import Rejected, explain
 from agentrun.version import __version__
@@ -49,11 +50,31 @@ examples:
 """
 
 
+def program() -> int:
+    """`main`, for a process that does nothing else.
+
+    After a run or an `exec` the interpreter is not torn down, which would take a tenth of their
+    time. Threads are still joined, and exit handlers called: ours is the first, so it runs last.
+    """
+    code: int | None = None
+
+    def leave() -> None:
+        if code is not None and sys.argv[1:2] and sys.argv[1] not in COMMANDS.keys() - {"exec"}:
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                with suppress(OSError):  # `main` has reported what it could not write
+                    stream.flush()
+            os._exit(code)
+
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    atexit.register(leave)
+    atexit.register(gc.freeze)  # nor is a last collection of any use
+    code = main()
+    return code
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     _repair_inheritance()
-    gc.set_threshold(50_000)  # imports make many objects and no garbage
-    atexit.register(gc.freeze)  # nor is a last collection of any use
     try:
         return _dispatch(words)
     except Rejected as error:

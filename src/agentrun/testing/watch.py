@@ -1,5 +1,6 @@
 """Notices when code that should be pure touches a file, clock, socket, process or variable."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -28,12 +29,15 @@ def watching_for_io() -> Iterator[set[str]]:
         if not _is_importing(frame):
             found.add(name)
 
-    before = sys.getprofile()
+    before, collecting = sys.getprofile(), gc.isenabled()
+    gc.disable()  # a collection runs others' finalizers and callbacks on this thread
     sys.setprofile(note)
     try:
         yield found
     finally:
         sys.setprofile(before)
+        if collecting:
+            gc.enable()
 
 
 def _does_io(function: Any) -> bool:
