@@ -137,4 +137,4 @@ def in_a_row(machine: Machine) -> None:
 
 
 if __name__ == "__main__":
-    main([output, calls, connections, in_a_row, at_once])
+    main([in_a_row, output, calls, connections, at_once])  # the first weighs this process

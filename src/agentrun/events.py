@@ -3,6 +3,7 @@
 A field that may be unknown is None and is never left out. Fields are only ever added.
 """
 
+import functools
 import json
 import re
 import time
@@ -19,20 +20,25 @@ ReceiptStatus = Literal["verified", "mismatch", "not-observable"]
 
 # Line breaks to some readers (NEL, U+2028, U+2029), commands to some terminals (C1),
 # and halves of a character, which strict parsers refuse.
-_UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_UNSAFE = "[\x7f-\x9f\u2028\u2029\ud800-\udfff]"  # slow to compile, and seldom needed
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=vars).encode
 
 
 def now() -> str:
     """UTC in RFC 3339, to the millisecond."""
-    seconds, ms = divmod(time.time_ns() // 1_000_000, 1000)
+    return _stamp(time.time_ns() // 1_000_000)
+
+
+@functools.lru_cache(maxsize=1)  # a burst has many events to a millisecond
+def _stamp(since_epoch_ms: int) -> str:
+    seconds, ms = divmod(since_epoch_ms, 1000)
     return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{ms:03d}Z"
 
 
 def json_line(value: object) -> str:
     """Compact JSON that every reader takes for one line. Dataclasses become objects."""
     line = _encode(value)
-    return line if line.isascii() and "\x7f" not in line else _UNSAFE.sub(_escape, line)
+    return line if line.isascii() and "\x7f" not in line else re.sub(_UNSAFE, _escape, line)
 
 
 def _escape(match: re.Match[str]) -> str:

@@ -7,7 +7,7 @@ import json
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
 from agentrun import events, plugin
@@ -16,6 +16,7 @@ from agentrun.folders import within
 from agentrun.plugin import Adapter, Exit, Failure
 from agentrun.plugin.shapes import check
 from agentrun.redact import Redactor
+from agentrun.valueclass import valueclass
 
 SUMMARY_LENGTH = 120
 # strict=False: a raw control character inside a string is no reason to lose the line.
@@ -25,7 +26,7 @@ Shares = dict[str | None, Counts]
 _Status = Literal["finished", "failed", "interrupted"]
 
 
-@dataclass
+@valueclass()
 class _Subagent:
     started: float = field(default_factory=time.monotonic)
     shares: Shares = field(default_factory=dict)
