@@ -6,6 +6,7 @@ import random
 import signal
 import socket
 import subprocess
+import sys
 import time
 
 import pytest
@@ -102,6 +103,23 @@ def test_a_signal_at_a_random_moment_leaves_nothing(lab, sandbox, signum):
     lab.sh("true", "--sandbox", sandbox).expect(0)
     lab.expect_nothing_left()
     assert sorted(os.listdir(lab.cwd / ".git")) == git_dir
+
+
+@pytest.mark.sandbox
+@pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap is Linux's")
+def test_sigkill_while_bubblewrap_starts_leaves_nothing(lab):
+    """Its child would wait for ever to be let go by a parent that is gone."""
+    code = """
+import os
+from agentrun.cli.main import main
+from agentrun.sandbox import bubblewrap
+bubblewrap.load_setns = lambda: os.kill(os.getpid(), 9)
+main()
+"""
+    for _ in range(5):
+        process = lab.start("-c", code, "exec", "--", "true", executable=sys.executable)
+        assert process.wait() == -signal.SIGKILL
+    wait_for(lambda: not lab.processes(), "every process to be gone", seconds=20)
 
 
 @pytest.mark.parametrize("command", [FLOOD, "touch started; sleep 999"], ids=["loud", "quiet"])

@@ -1,7 +1,8 @@
 """Starts a command under bubblewrap. Linux only.
 
 The command starts only after a handshake from inside. By then the sandbox is known to stand, and
-it is tied to our life, which it is not in its first milliseconds.
+it is tied to our life. Until then a watcher stands in: should we die in those milliseconds,
+bubblewrap's child would wait for ever to be let go.
 """
 
 import os
@@ -9,12 +10,13 @@ import re
 import signal
 import socket
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from agentrun.errors import Rejected, is_shortage
 from agentrun.sandbox import mounts
 from agentrun.sandbox.netns import listen_inside, load_setns
 from agentrun.sandbox.policy import Policy
-from agentrun.sandbox.process import Process, reap, spawn
+from agentrun.sandbox.process import Process, reap, spawn, watched_group
 from agentrun.textfile import system_bytes
 
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent")
@@ -48,20 +50,19 @@ class Bubblewrap:
         line, theirs = socket.socketpair()
         warden = 0
         try:
-            with theirs, open(os.memfd_create("bwrap-args"), "w+b") as args:
-                args.writelines(system_bytes(arg) + b"\0" for arg in self._args(env))
-                args.seek(0)
-                command = [self._program, "--args", "5", "/bin/sh", "-c", _INIT, "agentrun", *argv]
-                ends = (*stdio[:2], theirs.fileno(), theirs.fileno(), stdio[2], args.fileno())
-                warden = spawn(command, {}, ends)
-            load_setns()  # while bubblewrap mounts
-            leader = _await_ready(line)
-            listeners = listen_inside(leader, self.gateway_port, self.proxy_port, self._host_ports)
-            line.sendall(b"\n")
+            with theirs, watched_group() as group:
+                warden = self._spawn(argv, env, stdio, theirs.fileno(), group)
+                theirs.close()
+                load_setns()  # while bubblewrap mounts
+                leader = _await_ready(line)
+                ports = (self.gateway_port, self.proxy_port, self._host_ports)
+                listeners = listen_inside(leader, *ports)
+                line.sendall(b"\n")
         except BaseException as error:
             line.close()
             if warden:
-                os.killpg(warden, signal.SIGKILL)
+                with suppress(ProcessLookupError):
+                    os.kill(warden, signal.SIGKILL)
                 reap(warden)
             # A shortage is no reason to run without a sandbox, as `relax` would.
             if isinstance(error, OSError) and not is_shortage(error):
@@ -71,6 +72,20 @@ class Bubblewrap:
 
     def close(self) -> None:
         """Nothing is held before `start`, and the process owns what is held after."""
+
+    def _spawn(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        stdio: Sequence[int],
+        line: int,
+        group: int,
+    ) -> int:
+        with open(os.memfd_create("bwrap-args"), "w+b") as args:
+            args.writelines(system_bytes(arg) + b"\0" for arg in self._args(env))
+            args.seek(0)
+            command = [self._program, "--args", "5", "/bin/sh", "-c", _INIT, "agentrun", *argv]
+            return spawn(command, {}, (*stdio[:2], line, line, stdio[2], args.fileno()), group)
 
     def _args(self, env: Mapping[str, str]) -> list[str]:
         """They hold the environment's values, so they go by descriptor and not in an argv."""

@@ -6,7 +6,7 @@ import fcntl
 import os
 import signal
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from agentrun.textfile import system_bytes
@@ -88,8 +88,10 @@ class Sandbox(Protocol):
     def close(self) -> None: ...
 
 
-def spawn(argv: Sequence[str], env: Mapping[str, str], descriptors: Sequence[int]) -> int:
-    """Start a program in a process group of its own, with just these descriptors as 0, 1, ..."""
+def spawn(
+    argv: Sequence[str], env: Mapping[str, str], descriptors: Sequence[int], group: int = 0
+) -> int:
+    """Start a program with just these descriptors as 0, 1, ..., in that group or a new one."""
     count = len(descriptors)
     with contextlib.ExitStack() as stack:
         actions: list[tuple[int, ...]] = []
@@ -106,10 +108,27 @@ def spawn(argv: Sequence[str], env: Mapping[str, str], descriptors: Sequence[int
             list(map(system_bytes, argv)),
             env,
             file_actions=actions,
-            setpgroup=0,
+            setpgroup=group,
             setsigmask=(),
             setsigdef=_DEFAULT_SIGNALS,
         )
+
+
+@contextlib.contextmanager
+def watched_group() -> Iterator[int]:
+    """A process group that is killed if the block raises, or if we die in it."""
+    theirs, ours = os.pipe()
+    with open(ours, "wb"):
+        with open(theirs, "rb"):
+            watcher = spawn(["/bin/sh", "-c", "read -r _; kill -s KILL 0"], {}, [theirs])
+        victim = -watcher
+        try:
+            yield watcher
+            victim = watcher
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(victim, signal.SIGKILL)
+            reap(watcher)
 
 
 def output_of(argv: Sequence[str], env: Mapping[str, str], seconds: float = 30) -> bytes:
