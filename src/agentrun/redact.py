@@ -4,10 +4,12 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from agentrun.events import Event, json_line
 from agentrun.textfile import system_bytes, utf8_bytes
+
+if TYPE_CHECKING:
+    from agentrun.events import Event
 
 MARK = "[redacted]"
 #: A shorter value would match ordinary text.
@@ -18,7 +20,7 @@ _FIXED = frozenset(
     {"time", "status", "failure", "reason", "sandbox", "runtime", "usage_source", "env"}
     | {"model_receipt_status"}
 )
-_E = TypeVar("_E", bound=Event)
+_E = TypeVar("_E", bound="Event")
 
 
 def names_a_secret(variable: str) -> bool:
@@ -89,7 +91,11 @@ class Redactor:
             clean = self.value(value)
         except (ValueError, RecursionError):
             return self.data(line)
-        return line if clean == value else json_line(clean).encode()
+        if clean == value:
+            return line
+        from agentrun.events import json_line
+
+        return json_line(clean).encode()
 
     def split(self, data: bytes) -> tuple[bytes, bytes]:
         """For a stream: the part that can go out now, and an end that may start a secret."""

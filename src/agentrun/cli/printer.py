@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from agentrun.cancel import Flag
 from agentrun.cli import streams
-from agentrun.events import Event
 from agentrun.runner.outbox import Item, Outbox, Output
 from agentrun.terminal import printable
 
@@ -85,7 +84,7 @@ class Printer:
             outbox.abandon()
 
     def _text(self, items: list[Item]) -> None:
-        shown = map(self._wording().of, (item for item in items if isinstance(item, Event)))
+        shown = map(self._wording().of, (item for item in items if not isinstance(item, bytes)))
         streams.write(streams.STDOUT, "".join(f"{line}\n" for line in shown if line).encode())
 
     def _rich(self, items: list[Item]) -> None:
@@ -124,5 +123,5 @@ def stderr_sink() -> Sink:
 
 
 def _jsonl(items: list[Item]) -> None:
-    lines = [item.to_json() for item in items if isinstance(item, Event)]
+    lines = [item.to_json() for item in items if not isinstance(item, bytes)]
     streams.write(streams.STDOUT, "\n".join([*lines, ""]).encode())

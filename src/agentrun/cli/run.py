@@ -6,7 +6,9 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stdout
+from typing import Literal
 
+from agentrun import discovery
 from agentrun.api.recorded import Order, make_ready
 from agentrun.cli import streams
 from agentrun.cli.options import RUN_OPTIONS, add_options, chosen
@@ -15,10 +17,8 @@ from agentrun.cli.printer import Printer, default_format
 from agentrun.cli.prompt import add_prompt_options, read_prompt
 from agentrun.cli.signals import Interrupted, Signals
 from agentrun.errors import Rejected, explain, nearest
-from agentrun.events import End
 from agentrun.request import OPTIONS
 from agentrun.runner.outcome import exit_code, interruption
-from agentrun.runner.runtimes import load_runtime
 from agentrun.settings import load_settings
 from agentrun.terminal import one_line
 
@@ -74,10 +74,10 @@ class StreamCommand:
                     self._signals.started = True
         except Rejected as error:
             streams.complain(detail := one_line(str(error)))
-            code = self._end(End(status="rejected", detail=detail, failure=error.failure))
+            code = self._end("rejected", detail, error.failure)
         except Interrupted:
             detail = interruption(cancel.signal or signal.SIGINT)
-            code = self._end(End(status="interrupted", detail=detail))
+            code = self._end("interrupted", detail)
         if self._printer:
             self._printer.finish(cancel, self._deadline)
             if isinstance(self._printer.error, BrokenPipeError):
@@ -92,10 +92,9 @@ class StreamCommand:
             raise Rejected("name a runtime first, as in `agentrun codex`; see `agentrun --help`")
         name = self._words[0]
         settings = load_settings({"config": _value_of("--config", self._words)})
-        with redirect_stdout(sys.stderr):  # what a plugin prints must not pass for an event
-            _check_name(name, settings.profile(name).runtime)
+        _check_name(name, settings.profile(name).runtime)
         flags = parser(name).parse(self._words[1:])
-        cleanup.enter_context(redirect_stdout(sys.stderr))
+        cleanup.enter_context(redirect_stdout(sys.stderr))  # a plugin's prints are no events
         given = chosen(flags) | {"args": self._args or None}
         runtime, request = settings.for_agent(name, given)
         self._format = request.format or self._format
@@ -114,7 +113,12 @@ class StreamCommand:
         self._deadline = request.timeout and time.monotonic() + request.timeout
         return perform(self._printer.output, self._signals.cancel).exit_code
 
-    def _end(self, end: End) -> int:
+    def _end(
+        self, status: Literal["rejected", "interrupted"], detail: str, failure: str | None = None
+    ) -> int:
+        from agentrun.events import End
+
+        end = End(status=status, detail=detail, failure=failure)
         self._printer = self._printer or Printer(self._format)
         self._printer.output.events.put([end], 0)
         return exit_code(end.status, self._signals.cancel.signal)
@@ -125,10 +129,10 @@ def _check_name(name: str, runtime: str) -> None:
     from agentrun.cli.main import COMMANDS
 
     try:
-        load_runtime(runtime)
+        discovery.find(discovery.RUNTIMES, runtime, "runtime")
     except Rejected as error:
         hint = nearest(name, COMMANDS)
-        if hint and not error.failure and "did you mean" not in str(error):
+        if hint and "did you mean" not in str(error):
             raise Rejected(f"unknown command {name!r}{hint}; see `agentrun --help`") from None
         raise
 

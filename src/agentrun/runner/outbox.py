@@ -2,12 +2,13 @@
 
 import threading
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from agentrun.events import Event
+if TYPE_CHECKING:
+    from agentrun.events import Event
 
 #: An event, or a piece of the runtime's stderr.
-Item = Event | bytes
+Item: TypeAlias = "Event | bytes"
 _LIMIT_BYTES = 1 << 20
 
 

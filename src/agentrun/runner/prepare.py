@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from agentrun.errors import Rejected, as_rejection
-from agentrun.events import AuthSummary, NetworkSummary, Start
 from agentrun.plugin import Invocation, Launch, Runtime
 from agentrun.redact import MIN_LENGTH, names_a_secret
 from agentrun.request import Request
@@ -15,7 +14,7 @@ from agentrun.runner.auth import choose_access
 from agentrun.runner.enclosure import Enclosure, Surroundings
 from agentrun.runner.environment import without
 from agentrun.runner.layout import Needs
-from agentrun.runner.reporter import check_raw
+from agentrun.runner.raw import check_raw
 from agentrun.runner.runtimes import check_launch, check_options, load_runtime
 
 if TYPE_CHECKING:
@@ -95,24 +94,6 @@ class Prepared:
         if self.sessions:
             self.sessions.restore(self.enclosure.scratch.home)
         self.enclosure.scratch.write(self.launch.files)
-
-    def start_event(self) -> Start:
-        enclosure, access = self.enclosure, self.access
-        return Start(
-            runtime=self.runtime.name,
-            sandbox=enclosure.sandbox.name,
-            network=NetworkSummary(
-                enclosure.network.mode, enclosure.network.allow, enclosure.confined
-            ),
-            deny_read=enclosure.deny_read,
-            model=self.request.model if access.model else None,
-            cwd=self.around.cwd,
-            argv=self.argv,
-            env=tuple(sorted(self.env)),
-            auth=AuthSummary(
-                access.source, enclosure.confined and access.shielded(enclosure.policy)
-            ),
-        )
 
     def _schema(self) -> "AnswerSchema | None":
         if self.request.output_schema is None:

@@ -4,17 +4,15 @@ One thread, and no call that blocks for longer than a tick, so that every deadli
 process is over when its warden exits, whoever still has its pipes open.
 """
 
-import fcntl
-import os
 import selectors
 import signal
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
 from io import FileIO
 
 from agentrun.events import Notice
 from agentrun.runner.framing import MAX_LINE_BYTES, Framer
+from agentrun.runner.pipes import LARGEST_PIPE, Pipes
 from agentrun.runner.reporter import Reporter
 from agentrun.runner.services import Services
 from agentrun.runner.stopping import TICK_S, Stopper
@@ -25,23 +23,6 @@ from agentrun.sandbox.process import Process
 LINGER_S = 5.0
 LINGER_AT_WORK_S = 60.0
 _CHUNK = 1 << 16
-_LARGEST_PIPE = 1 << 20
-
-
-class Pipes:
-    def __init__(self, cleanup: ExitStack) -> None:
-        def pipe() -> tuple[FileIO, FileIO]:
-            read, write = os.pipe()
-            return cleanup.enter_context(FileIO(read)), cleanup.enter_context(FileIO(write, "w"))
-
-        (stdin, self.stdin), (self.stdout, stdout), (self.stderr, stderr) = pipe(), pipe(), pipe()
-        #: The command's ends, to be closed once it has started.
-        self.theirs = (stdin, stdout, stderr)
-        for ours in (self.stdin, self.stdout, self.stderr):
-            os.set_blocking(ours.fileno(), False)
-        # Some CLIs exit without waiting for a full pipe, and so lose their last lines.
-        with suppress(OSError, AttributeError):  # Linux alone, and within the user's quota
-            fcntl.fcntl(self.stdout, fcntl.F_SETPIPE_SZ, _LARGEST_PIPE)
 
 
 class Supervisor:
@@ -81,7 +62,7 @@ class Supervisor:
         self._stopper.notice_interrupt()
         self._process.finish()
         for pipe in list(self._open):
-            for _ in range(_LARGEST_PIPE // _CHUNK):  # bounded: a survivor could write for ever
+            for _ in range(LARGEST_PIPE // _CHUNK):  # bounded: a survivor could write for ever
                 if not self._read(pipe):
                     break
         self._translate(self._framer.end())
