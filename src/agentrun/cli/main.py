@@ -56,16 +56,18 @@ def program() -> int:
     After a run or an `exec` the interpreter is not torn down, which would take a tenth of their
     time. Threads are still joined, and exit handlers called: ours is the first, so it runs last.
     """
+    first = "".join(sys.argv[1:2])
     code: int | None = None
 
     def leave() -> None:
-        if code is not None and sys.argv[1:2] and sys.argv[1] not in COMMANDS.keys() - {"exec"}:
+        if code is not None and (first == "exec" or first not in COMMANDS):
             for stream in filter(None, (sys.stdout, sys.stderr)):
                 with suppress(OSError):  # `main` has reported what it could not write
                     stream.flush()
             os._exit(code)
 
-    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    if first not in ("batch", "worker"):  # over a night, garbage would pile up
+        gc.set_threshold(50_000)  # imports make many objects and no garbage
     atexit.register(leave)
     atexit.register(gc.freeze)  # nor is a last collection of any use
     code = main()
