@@ -80,7 +80,7 @@ def true(machine: Machine) -> None:
 
 def download(machine: Machine) -> None:
     """As curl inside each sandbox times it."""
-    block = os.memfd_create("block")
+    block = os.open(machine.root / "block", os.O_RDWR | os.O_CREAT)
     os.write(block, os.urandom(1 << 24))
 
     def send(client: socket.socket) -> None:

@@ -164,7 +164,7 @@ def test_a_bad_field_is_named_with_its_line(read, change, told):
         ("t.toml", "[[task]]\nid =\xa01", "retype the no-break space"),
         ("t.jsonl", '{"id": “a”}', "retype the left double quotation mark there"),
         ("t.jsonl", "", "has no task"),
-        ("t.jsonl", jsonl(GOOD) + '{"id": "b",}', "line 2, column 12: not valid JSON"),
+        ("t.jsonl", jsonl(GOOD) + '{"id": "b" x}', "line 2, column 12: not valid JSON"),
         ("t.jsonl", '{"check": "a", "check": "b"}', "line 1: `check` is there twice"),
         ("t.jsonl", '{"id": "a", "check": "\\ud83d"}', "line 1: `check`: it holds half a char"),
         ("t.json", json.dumps([GOOD], indent=2), "as one JSON object on one line"),

@@ -21,7 +21,12 @@ def test_a_valid_answer_is_the_output(lab, answer):
 
 @pytest.mark.parametrize(
     ("answer", "cause"),
-    [('[1, "x"]', "at $[1]"), ("Sure!", "not valid JSON"), ("[NaN]", "NaN"), ("[" * 9999, "nests")],
+    [
+        ('[1, "x"]', "at $[1]"),
+        ("Sure!", "not valid JSON"),
+        ("[NaN]", "NaN"),
+        ("[" * 9999 + "]" * 9999, "nests"),
+    ],
 )
 def test_an_invalid_answer_fails_the_run_and_is_kept(lab, answer, cause):
     end = answering(lab, answer).expect(1).end

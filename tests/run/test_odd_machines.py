@@ -29,6 +29,28 @@ def test_a_relative_path_in_a_deleted_folder_is_rejected(lab):
 
 
 @each_sandbox
+def test_a_python_that_was_built_for_an_old_c_library_serves(lab, sandbox):
+    """As conda's is."""
+    code = """
+import os, signal, sys
+for name in ("memfd_create", "pidfd_open", "pidfd_send_signal", "copy_file_range"):
+    vars(os).pop(name, None), vars(signal).pop(name, None)
+from agentrun.cli.main import main
+sys.exit(main())
+"""
+    fake_claude(lab)
+    done = lab.run("-c", code, *RUN, "--sandbox", sandbox, executable=sys.executable)
+    assert done.expect(0).end["status"] == "finished"
+
+
+@each_sandbox
+def test_an_environment_larger_than_any_buffer_arrives_whole(lab, sandbox):
+    large = {f"LARGE_{number}": "x" * 60_000 for number in range(8)}
+    names = [word for name in large for word in ("--env", name)]
+    assert lab.sh("echo ${#LARGE_7}", *names, "--sandbox", sandbox, env=large).stdout == "60000\n"
+
+
+@each_sandbox
 def test_a_legacy_locale_passes_text_whole_and_still_redacts(lab, sandbox):
     secret = "ひみつのことばですよ"
     copy = 'cp ~/system-prompt.md .; printf %s "$1$MY_TOKEN" > token; echo "$MY_TOKEN" >&2'

@@ -5,6 +5,7 @@ start. It appends to the file `acknowledged` what each call has returned. Each c
 key to `began` and `ended`. The last line printed counts the kills that found their target alive.
 """
 
+import ctypes
 import json
 import os
 import random
@@ -18,6 +19,7 @@ from pathlib import Path
 
 from agentrun.work import Ledger, Ref, Report, detached, providers  # noqa: F401  # before any fork
 
+PIDFD_SEND_SIGNAL, PIDFD_OPEN = 424, 434
 COMMAND = 'echo "$0" >>began; sleep 0.02; echo "$0" >>ended; exit $(($0 % 2))'
 
 
@@ -70,6 +72,13 @@ def duration(key, detach):
     return time.monotonic() - began
 
 
+def system_call(number, *args):
+    """conda's Python has no wrappers for these."""
+    if (result := ctypes.CDLL(None, use_errno=True).syscall(number, *args)) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
 def runner_of(client_pid):
     """A pidfd of the client's only child, or None if the client ends first."""
     while not os.waitid(os.P_PID, client_pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
@@ -77,7 +86,7 @@ def runner_of(client_pid):
             with suppress(OSError, IndexError):
                 fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
                 if int(fields[1]) == client_pid:
-                    return os.pidfd_open(int(pid))
+                    return system_call(PIDFD_OPEN, int(pid), 0)
         time.sleep(0.01)
     return None
 
@@ -88,7 +97,7 @@ def kill_runner(client_pid, delay):
     try:
         if select.select([runner], [], [], delay)[0]:
             return False
-        signal.pidfd_send_signal(runner, signal.SIGKILL)
+        system_call(PIDFD_SEND_SIGNAL, runner, signal.SIGKILL, None, 0)
         return True
     except ProcessLookupError:
         return False

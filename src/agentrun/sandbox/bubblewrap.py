@@ -81,11 +81,17 @@ class Bubblewrap:
         line: int,
         group: int,
     ) -> int:
-        with open(os.memfd_create("bwrap-args"), "w+b") as args:
-            args.writelines(system_bytes(arg) + b"\0" for arg in self._args(env))
-            args.seek(0)
-            command = [self._program, "--args", "5", "/bin/sh", "-c", _INIT, "agentrun", *argv]
-            return spawn(command, {}, (*stdio[:2], line, line, stdio[2], args.fileno()), group)
+        args = b"".join(system_bytes(arg) + b"\0" for arg in self._args(env))
+        command = [self._program, "--args", "5", "/bin/sh", "-c", _INIT, "agentrun", *argv]
+        ours, theirs = socket.socketpair()  # conda's Python has no `memfd_create`
+        with ours:
+            with theirs:
+                ends = (*stdio[:2], line, line, stdio[2], theirs.fileno())
+                warden = spawn(command, {}, ends, group)
+            with suppress(ConnectionError):  # it has died, and its complaint is on the line
+                ours.sendall(args, socket.MSG_NOSIGNAL)
+                ours.shutdown(socket.SHUT_WR)
+        return warden
 
     def _args(self, env: Mapping[str, str]) -> list[str]:
         """They hold the environment's values, so they go by descriptor and not in an argv."""
