@@ -28,6 +28,8 @@ def test_nothing_heavy_is_imported_before_the_spawn(lab, sandbox, args, also):
     fake_claude(lab)
     done = lab.run("-c", SPY, *args, executable=sys.executable, env={"AGENTRUN_SANDBOX": sandbox})
     modules = set(done.expect(0).stderr.split())
+    if sys.version_info >= (3, 14):
+        modules.discard("dataclasses")  # argparse imports it, for its colours
     assert "agentrun.runner.enclosure" in modules and not modules & (HEAVY | also)
 
 
