@@ -115,7 +115,9 @@ class _Suite:
     def _describe(self, runtime: Runtime) -> None:
         sandbox = ("--sandbox", self._options.sandbox)
         ask = 'DSH_HOME=$HOME exec "$0" --version'  # without it, dsh answers nothing
-        version = self._ask("exec", *sandbox, "--", "sh", "-c", ask, runtime.facts["path"])
+        program = runtime.facts["path"]
+        shown = ("--path", str(Path(program).resolve().parent))  # it may lie in a hidden folder
+        version = self._ask("exec", *sandbox, *shown, "--", "sh", "-c", ask, program)
         self._report.fact(runtime.name, version)
         script = () if self._options.real else ("--script", "demo")
         plan = self._ask(*runtime.args, *sandbox, *script, "--prompt", "Hello.", "--dry-run")
