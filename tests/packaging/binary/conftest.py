@@ -35,7 +35,7 @@ def warm(cold, cache):
 
 @pytest.fixture
 def probe(lab):
-    """Makes a plugin of the source, so that `agentrun probing` runs it in the binary's Python."""
+    """Makes a plugin of the source, so that a run of `probing` runs it in the binary's Python."""
 
     def make(source, folder="plugins"):
         lab.write(f"{folder}/{PROBE}/entry_points.txt", "[agentrun.runtimes]\nprobing = probing\n")

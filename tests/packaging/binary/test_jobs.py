@@ -127,7 +127,11 @@ for name in [*ours, *standard.split(), "zstandard", "pydantic_core", "rpds", "en
         print(error.name.partition(".")[0])
 print(len(ours))
 """
-    said = warm.run("probing", env={"AGENTRUN_PLUGIN_PATH": probe(source)}).expect(0).stdout.split()
+    said = (
+        warm.run("probing", "--prompt=Go.", env={"AGENTRUN_PLUGIN_PATH": probe(source)})
+        .expect(0)
+        .stdout.split()
+    )
     assert int(said.pop()) > 100
     extras = {"fsspec", "langchain_core", "langgraph", "temporalio"}
     assert set(said) <= extras | {"pytest"}

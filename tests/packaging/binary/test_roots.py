@@ -52,6 +52,8 @@ print(tls_context({}).cert_store_stats()["x509_ca"], socket.gethostbyname("model
 """
     probe(source, "root/plugins")
     lab.write("root/etc/hosts", "127.0.0.9 model.test\n")
-    authorities, address = inside("probing", AGENTRUN_PLUGIN_PATH="/plugins").split()
+    authorities, address = inside(
+        "probing", "--prompt=Go.", AGENTRUN_PLUGIN_PATH="/plugins"
+    ).split()
     assert int(authorities) > 50
     assert address == "127.0.0.9"
