@@ -16,6 +16,7 @@ from agentrun.folders import within
 from agentrun.plugin import Adapter, Exit, Failure
 from agentrun.plugin.shapes import check
 from agentrun.redact import Redactor
+from agentrun.terminal import shortened
 from agentrun.valueclass import valueclass
 
 SUMMARY_LENGTH = 120
@@ -196,7 +197,7 @@ class Stream:
         lines = self._redactor.text(subject).lstrip()[: 2 * SUMMARY_LENGTH].splitlines()
         label = tool.label or tool.name
         summary = f"{label}: {lines[0].rstrip()}" if lines else label
-        return summary if len(summary) <= SUMMARY_LENGTH else summary[: SUMMARY_LENGTH - 1] + "…"
+        return shortened(summary, SUMMARY_LENGTH)
 
     def _relative(self, path: str) -> str:
         whole = os.path.normpath(os.path.join(self._cwd, path))
