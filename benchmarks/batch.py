@@ -18,9 +18,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from batch.browser import chromium
 from batch.cluster import Cluster, Temporal
-from batch.office import Office
+from batch.harness import BatchHarness
 from batch.sample import write_sample
-from support.lab import Lab
+from support.harness import CliHarness
 
 LIMIT = 1.25
 SIZES = (200, 2000)
@@ -31,12 +31,12 @@ FLEET_TASKS, IDLE_WORKERS, IDLE_S = 200, 10, 120
 def office_with(count):
     with (
         tempfile.TemporaryDirectory() as root,
-        closing(Lab(root, sandbox=True, real_clis=False)) as lab,
+        closing(CliHarness(root, sandbox=True, real_clis=False)) as cli,
     ):
-        office = Office(lab)
-        office.desk.agent('echo "$prompt" > result.txt', "good")
-        office.write(*(office.task(f"t{n}", check="test -s result.txt") for n in range(count)))
-        yield office
+        batch = BatchHarness(cli)
+        batch.delegation.agent('echo "$prompt" > result.txt', "good")
+        batch.write(*(batch.task(f"t{n}", check="test -s result.txt") for n in range(count)))
+        yield batch
 
 
 def cpu_s(process, *, children=True):
@@ -65,9 +65,9 @@ def see_out(process, each_tick=lambda: None):
 def local():
     peaks = []
     for count in SIZES:
-        with office_with(count) as office:
-            peak, own, whole = see_out(office.start())
-            assert len(office.results()) == count
+        with office_with(count) as batch:
+            peak, own, whole = see_out(batch.start())
+            assert len(batch.results()) == count
         peaks.append(peak)
         each = f"{own / count * 1000:.0f} ms a task, {whole / count * 1000:.0f} with its children"
         print(f"{count} tasks: peak {peak:.1f} MiB; CPU {each}", flush=True)
@@ -76,8 +76,8 @@ def local():
 
 
 def fleet():
-    with office_with(FLEET_TASKS) as office, Temporal(office.lab.folder("server")) as temporal:
-        cluster, server = Cluster(office, temporal), temporal.process
+    with office_with(FLEET_TASKS) as batch, Temporal(batch.cli.folder("server")) as temporal:
+        cluster, server = Cluster(batch, temporal), temporal.process
         time.sleep(20)  # the server is busy for a while after it has started
         alone = idle_ms_a_second(server)
         workers = [cluster.worker(f"w{number}") for number in range(2)]
@@ -91,11 +91,11 @@ def fleet():
                         sizes.update({f.name: f.stat().st_size for f in parcel.parent.iterdir()})
 
         started = time.monotonic()
-        peak, own, whole = see_out(office.start(*cluster.flags()), weigh)
+        peak, own, whole = see_out(batch.start(*cluster.flags()), weigh)
         taken = time.monotonic() - started
         used = [cpu_s(each) - was for each, was in zip((server, *workers), before, strict=True)]
         used[0] -= alone * taken / 1000
-        events = temporal.history(office.results()["t0"]["id"]).events
+        events = temporal.history(batch.results()["t0"]["id"]).events
 
         def each(seconds):
             return f"{seconds / FLEET_TASKS * 1000:.0f} ms"

@@ -16,8 +16,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from agentrun import selfexec
-from agentrun.runner.runtimes import load_runtime
+from agentrun._base import selfexec
+from agentrun.loading.runtimes import load_runtime
 
 LIMIT = 3.0
 ROUNDS = 5

@@ -12,10 +12,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from agentrun import selfexec
-from agentrun.work import Ledger, Plan, Projection, Ref, changes
-from agentrun.work.database import Database
-from agentrun.work.store import LEDGER_FILE
+from agentrun._base import selfexec
+from agentrun.work import Ledger, Plan, Projection, Ref
+from agentrun.work.storage import changes
+from agentrun.work.storage.database import Database
+from agentrun.work.storage.store import LEDGER_FILE
 
 LIMIT = 1.5
 EVENTS_PER_WORK = 20

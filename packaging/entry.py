@@ -2,9 +2,9 @@
 
 import sys
 
-from agentrun import frozen
+from agentrun.install import bootstrap
 
-frozen.start()
+bootstrap.start()
 
 from agentrun.cli.main import program  # noqa: E402  # nothing may read the environment before
 

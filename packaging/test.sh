@@ -21,5 +21,5 @@ printf '#!/bin/sh\nXDG_CACHE_HOME=%q exec %q "$@"\n' "$shared" "$TEST_BINARY" >"
 chmod +x "$shared/agentrun"
 
 export TEST_BINARY TEST_AGENTRUN=$shared/agentrun CI=${CI:-1}
-[ $# -gt 0 ] || set -- -x tests/packaging/binary tests/run/test_stopping.py
+[ $# -gt 0 ] || set -- -x tests/packaging/binary tests/runner/test_stopping.py
 .venv/bin/pytest -q "$@"

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("support")
 
-from support.lab import Lab  # noqa: E402
+from support.harness import CliHarness  # noqa: E402
 from support.programs import PATH  # noqa: E402
 
 # A background job ignores SIGINT, and the programs that the tests start would inherit that.
@@ -56,9 +56,9 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture
-def lab(request, tmp_path):
+def cli(request, tmp_path):
     real_clis = bool(request.node.get_closest_marker("cli"))
     sandbox = real_clis or bool(request.node.get_closest_marker("sandbox"))
-    lab = Lab(tmp_path, sandbox=sandbox, real_clis=real_clis)
-    yield lab
-    lab.close()
+    cli = CliHarness(tmp_path, sandbox=sandbox, real_clis=real_clis)
+    yield cli
+    cli.close()

@@ -10,12 +10,12 @@ pytestmark = [pytest.mark.install, pytest.mark.cli("codex")]
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 @pytest.mark.parametrize("installer", ["pip", "pipx"])
-def test_an_installed_agentrun_runs_a_real_cli(lab, tmp_path_factory, installer, source):
+def test_an_installed_agentrun_runs_a_real_cli(cli, tmp_path_factory, installer, source):
     requirement = built_wheel(tmp_path_factory) if source == "wheel" else f"git+file://{ROOT}"
     if installer == "pip":
-        agentrun = pip_install(lab.root / "venv", requirement)
+        agentrun = pip_install(cli.root / "venv", requirement)
     else:
-        agentrun = pipx(lab.root / "pipx", "install", requirement)
-    done = lab.run("codex", "--script", "demo", "--prompt", "Go.", executable=agentrun).expect(0)
+        agentrun = pipx(cli.root / "pipx", "install", requirement)
+    done = cli.run("codex", "--script", "demo", "--prompt", "Go.", executable=agentrun).expect(0)
     assert [tool["error"] for tool in done.of("tool")] == [False]
     assert done.events[0]["sandbox"] != "none"

@@ -39,6 +39,8 @@ def test_each_flag_in_an_example_exists(page):
     blocks = "".join(re.findall(r"(?ms)^```sh\n(.*?)^```", page.read_text())).replace("\\\n", " ")
     unquoted = re.sub(r"'[^'\n]*'|\"[^\"\n]*\"", "", blocks)
     for first, rest in re.findall(r"(?m)(?:^|[|(] ?)agentrun ([a-z-]+)([^|#\n]*)", unquoted):
-        module = importlib.import_module(f"agentrun.cli.{first if first in COMMANDS else 'run'}")
+        module = importlib.import_module(
+            f"agentrun.cli.commands.{first if first in COMMANDS else 'run'}"
+        )
         used = set(re.findall(r" (--[a-z-]+)", rest.partition(" -- ")[0]))
         assert used <= flags_of(module.parser()), first + rest

@@ -8,7 +8,7 @@ from support.fakes import RUN, fake_claude
 
 HEAVY = {"asyncio", "h11", "importlib.metadata", "jsonschema", "pydantic", "rich", "shutil"}
 HEAVY |= {"genai_prices", "sqlite3", "ssl", "subprocess", "dotenv", "agentrun_codex"}
-HEAVY |= {"agentrun.events", "agentrun.runner.stream"}
+HEAVY |= {"agentrun.events", "agentrun.runner.output.translator"}
 SPY = """
 import sys
 from agentrun.cli.main import main
@@ -24,16 +24,16 @@ sys.exit(main())
 @pytest.mark.parametrize(
     ("args", "also"), [(RUN, set()), (("exec", "--", "true"), {"dataclasses", "json", "pluggy"})]
 )
-def test_nothing_heavy_is_imported_before_the_spawn(lab, sandbox, args, also):
-    fake_claude(lab)
-    done = lab.run("-c", SPY, *args, executable=sys.executable, env={"AGENTRUN_SANDBOX": sandbox})
+def test_nothing_heavy_is_imported_before_the_spawn(cli, sandbox, args, also):
+    fake_claude(cli)
+    done = cli.run("-c", SPY, *args, executable=sys.executable, env={"AGENTRUN_SANDBOX": sandbox})
     modules = set(done.expect(0).stderr.split())
     if sys.version_info >= (3, 14):
         modules.discard("dataclasses")  # argparse imports it, for its colours
-    assert "agentrun.runner.enclosure" in modules and not modules & (HEAVY | also)
+    assert "agentrun.runner.setup.sandbox_setup" in modules and not modules & (HEAVY | also)
 
 
-def test_the_quick_exit_still_joins_threads_calls_exit_handlers_and_flushes(lab):
+def test_the_quick_exit_still_joins_threads_calls_exit_handlers_and_flushes(cli):
     code = """
 import atexit, sys, threading
 from agentrun.cli import main
@@ -47,5 +47,5 @@ def run():
 main.main = run
 sys.exit(main.program())
 """
-    done = lab.run("-c", code, "exec", executable=sys.executable)
+    done = cli.run("-c", code, "exec", executable=sys.executable)
     assert done.expect(7).stdout == "thread handler"

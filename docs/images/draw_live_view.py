@@ -18,7 +18,7 @@ from rich.text import Text
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parents[1] / "tests"))
 
-from support.lab import Lab  # noqa: E402
+from support.harness import CliHarness  # noqa: E402
 from support.terminal import Terminal  # noqa: E402
 
 COLUMNS, LINES = 96, 30
@@ -66,10 +66,10 @@ SVG = """\
 def screen():
     """Its rows of cells, while the subagent is at work."""
     with tempfile.TemporaryDirectory() as root:
-        lab = Lab(root, sandbox=True, real_clis=True)
-        lab.script(*STEPS).rename(lab.cwd / "steps.json")
-        lab.repo(PROJECT)
-        with Terminal(lab, *COMMAND, columns=COLUMNS, lines=LINES) as terminal:
+        cli = CliHarness(root, sandbox=True, real_clis=True)
+        cli.script(*STEPS).rename(cli.cwd / "steps.json")
+        cli.repo(PROJECT)
+        with Terminal(cli, *COMMAND, columns=COLUMNS, lines=LINES) as terminal:
             height = len(terminal.wait_for("  Bash: make test", "0:08"))
             written = terminal.written
             terminal.type("\x03")

@@ -6,41 +6,41 @@ Each name is imported when it is first used, so that the command line pays for n
 TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
     from agentrun import events as events
-    from agentrun.api.awaitable import Run as Run
-    from agentrun.api.awaitable import start as start
+    from agentrun.api.asynchronous import Run as Run
+    from agentrun.api.asynchronous import start as start
     from agentrun.api.blocking import dry_run as dry_run
     from agentrun.api.blocking import execute as execute
     from agentrun.api.blocking import run as run
-    from agentrun.api.delegating import DelegateOptions as DelegateOptions
-    from agentrun.api.delegating import apply as apply
-    from agentrun.api.delegating import delegate as delegate
-    from agentrun.api.delegating import show as show
-    from agentrun.api.options import ExecOptions as ExecOptions
-    from agentrun.api.options import RunOptions as RunOptions
+    from agentrun.api.delegation import DelegateOptions as DelegateOptions
+    from agentrun.api.delegation import apply as apply
+    from agentrun.api.delegation import delegate as delegate
+    from agentrun.api.delegation import show as show
+    from agentrun.api.keywords import ExecOptions as ExecOptions
+    from agentrun.api.keywords import RunOptions as RunOptions
     from agentrun.delegation.receipt import Receipt as Receipt
     from agentrun.errors import Rejected as Rejected
     from agentrun.events import End as End
     from agentrun.events import Event as Event
-    from agentrun.runner.execute import Executed as Executed
+    from agentrun.runner.command import Executed as Executed
     from agentrun.version import __version__ as __version__
 else:
     _MODULES = {
-        "Run": "api.awaitable",
-        "start": "api.awaitable",
+        "Run": "api.asynchronous",
+        "start": "api.asynchronous",
         "dry_run": "api.blocking",
         "execute": "api.blocking",
         "run": "api.blocking",
-        "DelegateOptions": "api.delegating",
-        "apply": "api.delegating",
-        "delegate": "api.delegating",
-        "show": "api.delegating",
-        "ExecOptions": "api.options",
-        "RunOptions": "api.options",
+        "DelegateOptions": "api.delegation",
+        "apply": "api.delegation",
+        "delegate": "api.delegation",
+        "show": "api.delegation",
+        "ExecOptions": "api.keywords",
+        "RunOptions": "api.keywords",
         "Receipt": "delegation.receipt",
         "Rejected": "errors",
         "End": "events",
         "Event": "events",
-        "Executed": "runner.execute",
+        "Executed": "runner.command",
         "__version__": "version",
     }
     __all__ = [*_MODULES, "events"]

@@ -1,4 +1,4 @@
-"""The error that bad input raises, at every layer, and words for what the system refuses."""
+"""The error that bad input raises at every layer, and helpers that word its message."""
 
 import errno
 import os
@@ -10,27 +10,59 @@ _SHORTAGES = {
     errno.ENFILE: "end other programs",
     errno.EAGAIN: "raise `ulimit -u`, or the container's limit on processes",
     errno.ENOMEM: "free some memory",
-    errno.ENOSPC: "free some room",
-    errno.EDQUOT: "free some room",
+    errno.ENOSPC: "free some disk space",
+    errno.EDQUOT: "free some disk space",
     errno.E2BIG: "pass fewer or shorter arguments and variables",
 }
 
 
 class Rejected(Exception):
-    """A request that cannot be carried out. Its message is one line: the cause, then the fix."""
+    """A request that cannot be carried out. Its text is one line: the cause, then the fix.
 
-    def __init__(self, message: str, *, failure: str | None = None) -> None:
-        super().__init__(message)
+    Callers read the attributes, never the text. Give `fix` separately where a caller needs the
+    cause alone.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        failure: str | None = None,
+        fix: str | None = None,
+        option: str | None = None,
+    ) -> None:
+        super().__init__(f"{message}; {fix}" if fix else message)
+        self.cause = message
+        self.fix = fix
         #: The `end` event's failure kind, when the cause is the machine and not the request.
         self.failure = failure
+        #: The name of the option that is wrong, such as `allow_host`.
+        self.option = option
+
+
+@contextmanager
+def about_option(name: str) -> Iterator[None]:
+    """Attribute any rejection in the block to this option, unless it already names one."""
+    try:
+        yield
+    except Rejected as error:
+        error.option = error.option or name
+        raise
+
+
+def closest(wrong: str, known: Iterable[str]) -> str | None:
+    """The known name that `wrong` is probably a misspelling of."""
+    import difflib
+
+    names = {name.lstrip("-"): name for name in known}  # shared dashes are no similarity
+    close = difflib.get_close_matches(wrong.lstrip("-"), names, n=1, cutoff=0.7)
+    return names[close[0]] if close else None
 
 
 def nearest(wrong: str, known: Iterable[str]) -> str:
     """A hint such as ` (did you mean 'codex'?)`, or nothing when no known name is close."""
-    import difflib
-
-    close = difflib.get_close_matches(wrong, list(known), n=1)
-    return f" (did you mean {close[0]!r}?)" if close else ""
+    name = closest(wrong, known)
+    return f" (did you mean {name!r}?)" if name else ""
 
 
 def is_shortage(error: OSError) -> bool:
@@ -38,16 +70,17 @@ def is_shortage(error: OSError) -> bool:
 
 
 def explain(error: OSError) -> str:
-    """The cause, then the fix."""
+    """Describe a system error, with the fix if there is a usual one."""
     if error.errno == errno.ENOENT and error.filename is None and _cwd_is_gone():
         return "the current folder no longer exists; change to one that does"
     place = "" if error.filename is None else f"{error.filename}: "
-    return f"{place}{error.strerror or error}; {_SHORTAGES.get(error.errno or 0, 'correct that')}"
+    fix = _SHORTAGES.get(error.errno or 0)
+    return f"{place}{error.strerror or error}" + (f"; {fix}" if fix else "")
 
 
 @contextmanager
 def as_rejection() -> Iterator[None]:
-    """For the steps before anything runs. It also serves as a decorator."""
+    """Turn a system error into a rejection. For the steps before anything has started."""
     try:
         yield
     except OSError as error:

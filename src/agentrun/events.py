@@ -7,11 +7,10 @@ import functools
 import json
 import re
 import time
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
-from agentrun.counts import Counts, Totals
-from agentrun.valueclass import valueclass
+from agentrun._base.usage import Counts, Totals
 
 SCHEMA = 1
 
@@ -46,7 +45,7 @@ def _escape(match: re.Match[str]) -> str:
     return "\\ufffd" if 0xD800 <= code <= 0xDFFF else f"\\u{code:04x}"
 
 
-@valueclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Event:
     type: ClassVar[str]
     time: str = field(default_factory=now, compare=False)
@@ -61,20 +60,20 @@ class Event:
         return plain
 
 
-@valueclass()
+@dataclass(frozen=True)
 class NetworkSummary:
     mode: str
     allow: tuple[str, ...]
     enforced: bool
 
 
-@valueclass()
+@dataclass(frozen=True)
 class AuthSummary:
     source: str
     shielded: bool
 
 
-@valueclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Start(Event):
     type = "start"
     runtime: str
@@ -88,14 +87,14 @@ class Start(Event):
     auth: AuthSummary
 
 
-@valueclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Prompt(Event):
     type = "prompt"
     text: str
     images: tuple[str, ...]
 
 
-@valueclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ToolStart(Event):
     type = "tool_start"
     id: str
@@ -104,7 +103,7 @@ class ToolStart(Event):
     summary: str
 
 
-@valueclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Tool(Event):
     type = "tool"
     id: str
@@ -115,14 +114,14 @@ class Tool(Event):
     error: bool | None
 
 
-@valueclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Text(Event):
     type = "text"
     parent: str | None
     text: str
 
 
-@valueclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Usage(Counts, Event):
     type = "usage"
     parent: str | None
@@ -130,7 +129,7 @@ class Usage(Counts, Event):
     context_tokens: int | None
 
 
-@valueclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class SubagentStart(Event):
     type = "subagent_start"
     id: str
@@ -141,7 +140,7 @@ class SubagentStart(Event):
     description: str
 
 
-@valueclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class SubagentEnd(Event):
     type = "subagent_end"
     id: str
@@ -150,7 +149,7 @@ class SubagentEnd(Event):
     usage: Totals
 
 
-@valueclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Network(Event):
     type = "network"
     host: str
@@ -159,7 +158,7 @@ class Network(Event):
     reason: Literal["not_allowed", "private_address"] | None
 
 
-@valueclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ModelCall(Counts, Event):
     type = "model_call"
     requested_model: str | None
@@ -168,13 +167,13 @@ class ModelCall(Counts, Event):
     duration_ms: int
 
 
-@valueclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Notice(Event):
     type = "warning"
     message: str
 
 
-@valueclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class End(Event):
     type = "end"
     status: Status

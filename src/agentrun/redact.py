@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from agentrun.textfile import system_bytes, utf8_bytes
+from agentrun._base.text import system_bytes, utf8_bytes
 
 if TYPE_CHECKING:
     from agentrun.events import Event

@@ -8,7 +8,7 @@ import subprocess
 
 from temporalio.client import Client
 
-from support.lab import wait_for
+from support.harness import wait_for
 from support.programs import PATH
 
 
@@ -59,10 +59,10 @@ class Temporal:
 class Cluster:
     """One test's part of the server: a task queue."""
 
-    def __init__(self, office, temporal):
-        self.office, self.lab, self.temporal = office, office.lab, temporal
+    def __init__(self, batch, temporal):
+        self.batch, self.cli, self.temporal = batch, batch.cli, temporal
         self.address, self.queue = temporal.address, os.urandom(6).hex()
-        self.artifacts = self.lab.root / "shared"
+        self.artifacts = self.cli.root / "shared"
 
     def flags(self, *more):
         own = ("--artifacts", self.artifacts)
@@ -71,14 +71,14 @@ class Cluster:
     def worker(self, name, *args, env=None):
         args = ("worker", "--temporal", self.address, "--task-queue", self.queue, *args)
         env = {"AGENTRUN_STATE_DIR": self.state(name), "WORKER": name, **(env or {})}
-        with open(log := self.lab.root / f"{name}.log", "wb") as output:
-            process = self.lab.start(*args, "--env", "WORKER", env=env, stderr=output)
+        with open(log := self.cli.root / f"{name}.log", "wb") as output:
+            process = self.cli.start(*args, "--env", "WORKER", env=env, stderr=output)
         wait_for(lambda: "serving" in log.read_text() or process.poll(), f"the worker {name}")
         assert process.poll() is None, log.read_text()
         return process
 
     def state(self, name):
-        return self.lab.root / f"state-{name}"
+        return self.cli.root / f"state-{name}"
 
     def submitted(self):
         """The ids of the delegations that were handed over."""

@@ -1,8 +1,8 @@
 import pytest
 
-from batch.office import Office
+from batch.harness import BatchHarness
 
 
 @pytest.fixture
-def office(lab):
-    return Office(lab)
+def batch(cli):
+    return BatchHarness(cli)

@@ -4,11 +4,11 @@ import heapq
 import random
 from datetime import UTC, datetime, timedelta
 
+from agentrun._base.usage import Totals
 from agentrun.batch import report
 from agentrun.batch.report.summary import Heading
 from agentrun.batch.result import Result
-from agentrun.counts import Totals
-from agentrun.delegation.chain import conclude, next_step
+from agentrun.delegation.fallback import conclude, next_step
 from agentrun.delegation.receipt import Attempt, Check
 from agentrun.delegation.task import Task
 

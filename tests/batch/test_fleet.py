@@ -18,12 +18,12 @@ import trustme
 from temporalio.service import RPCError
 
 from agentrun.batch.fleet.artifacts import Artifacts
-from agentrun.batch.fleet.parcel import Damaged, Parcels
+from agentrun.batch.fleet.attempt_archive import AttemptArchives, Damaged
 from agentrun.testing.model_server import ModelServer
 from batch.cluster import Cluster, Temporal, free_port
-from batch.office import HOLD, WRITE, statuses
-from delegation.desk import CALL_MODEL, regular, text_of, verdicts
-from support.lab import KEY, wait_for
+from batch.harness import HOLD, WRITE, statuses
+from delegation.harness import CALL_MODEL, regular, text_of, verdicts
+from support.harness import KEY, wait_for
 
 pytestmark = pytest.mark.tool("temporal")
 IMPATIENT = ("--heartbeat-timeout", "12")
@@ -36,43 +36,43 @@ def temporal(tmp_path_factory):
 
 
 @pytest.fixture
-def cluster(office, temporal):
-    return Cluster(office, temporal)
+def cluster(batch, temporal):
+    return Cluster(batch, temporal)
 
 
 @pytest.mark.tool("curl")
-def test_every_task_ends_once_though_a_worker_and_the_submitter_are_killed(lab, office, cluster):
+def test_every_task_ends_once_though_a_worker_and_the_submitter_are_killed(cli, batch, cluster):
     token, ids = "made-up-token-0123456789", [f"t{number}" for number in range(6)]
     call = CALL_MODEL.replace("wanted-1", "good")
     work = f'{call}; echo "$API_TOKEN"; echo "$task on $WORKER" > result.txt'
-    office.agent("good", work)
-    office.script("held", f'[ "$WORKER" = two ] || {HOLD}; {work}')
-    fallback = office.task("fallback", agents=[office.agent("wrong", "touch stray"), "claude:good"])
-    tasks = [office.task("held"), *map(office.task, ids), fallback]
+    batch.agent("good", work)
+    batch.script("held", f'[ "$WORKER" = two ] || {HOLD}; {work}')
+    fallback = batch.task("fallback", agents=[batch.agent("wrong", "touch stray"), "claude:good"])
+    tasks = [batch.task("held"), *map(batch.task, ids), fallback]
     terms = {"scope": "result.txt", "check": 'echo "checked $API_TOKEN"', "env": ["API_TOKEN"]}
-    office.write(*(task | terms for task in tasks))
+    batch.write(*(task | terms for task in tasks))
     keys = {"ANTHROPIC_API_KEY": KEY, "API_TOKEN": token}
 
     with ModelServer([{"say": "Fine."}], key=KEY) as model:
         flags = cluster.flags("--base-url", model.url, *IMPATIENT)
         first = cluster.worker("one", "--jobs", "2", env=keys)
-        submitter = office.start(*flags)
-        office.wait_for_start("held")
+        submitter = batch.start(*flags)
+        batch.wait_for_start("held")
         wait_for(lambda: len(cluster.submitted()) == 8, "all to be submitted")
-        wait_for(lambda: len(office.starts()) > 2, "others to start")
+        wait_for(lambda: len(batch.starts()) > 2, "others to start")
         cluster.worker("two", "--jobs", "2", env=keys)
         submitter.kill()
         wait_for(lambda: len(list(cluster.artifacts.glob("*/tasks/*/*.zip"))) == 8, "the rest")
         first.kill()
-        base = office.head()
-        office.commit("meanwhile")
-        results = office.run(*flags)
+        base = batch.head()
+        batch.commit("meanwhile")
+        results = batch.run(*flags)
 
     assert set(statuses(results).values()) == {"pass"} and len(results) == 8
-    assert office.starts() == {"held": 2, "fallback": 2, **dict.fromkeys(ids, 1)}
+    assert batch.starts() == {"held": 2, "fallback": 2, **dict.fromkeys(ids, 1)}
     assert verdicts(results["fallback"]) == [("failed", "scope"), ("pass", None)]
-    assert [each["projection"]["outcome"] for each in office.executions()] == ["succeeded"] * 8
-    assert office.desk.apply(results["held"])["result.txt"] == regular(b"held on two\n")
+    assert [each["projection"]["outcome"] for each in batch.executions()] == ["succeeded"] * 8
+    assert batch.delegation.apply(results["held"])["result.txt"] == regular(b"held on two\n")
     for result in results.values():
         assert result["base"] == base and result["usage"]["output_tokens"] == 30
         assert text_of(result["attempts"][-1]["checks"][0]["log"]) == "checked [redacted]\n"
@@ -81,40 +81,40 @@ def test_every_task_ends_once_though_a_worker_and_the_submitter_are_killed(lab, 
         assert b"claude:good" in history
         for text in (KEY, token, "Do @", "result.txt", "checked", "Done."):
             assert text.encode() not in history
-    assert "+held on two" in lab.run("show", results["held"]["id"], "--diff").stdout
+    assert "+held on two" in cli.run("show", results["held"]["id"], "--diff").stdout
     assert list(cluster.artifacts.iterdir()) == []
     assert list(cluster.state("two").glob("delegations/*")) == []
 
 
-def test_ctrl_c_cancels_the_fleet_and_the_same_command_goes_on(lab, office, cluster):
-    agents = [office.agent("wrong", "exit 1"), office.agent("slow", f"{HOLD}; {WRITE}")]
-    office.write(office.task("a", agents=agents))
+def test_ctrl_c_cancels_the_fleet_and_the_same_command_goes_on(cli, batch, cluster):
+    agents = [batch.agent("wrong", "exit 1"), batch.agent("slow", f"{HOLD}; {WRITE}")]
+    batch.write(batch.task("a", agents=agents))
     cluster.worker("one")
-    submitter = office.start(*cluster.flags(*IMPATIENT))  # a heartbeat brings the request to cancel
-    wait_for(lambda: "a slow" in office.log(), "the fallback")
+    submitter = batch.start(*cluster.flags(*IMPATIENT))  # a heartbeat brings the request to cancel
+    wait_for(lambda: "a slow" in batch.log(), "the fallback")
     (id,) = cluster.submitted()
 
     submitter.send_signal(signal.SIGHUP)
-    assert "the fleet works on" in lab.finish(submitter).expect(129).stderr
+    assert "the fleet works on" in cli.finish(submitter).expect(129).stderr
     assert cluster.temporal.status(id) == "RUNNING"
 
-    submitter = office.start(*cluster.flags())
-    wait_for(lambda: office.executions()[0]["projection"]["phase"] == "active", "it to reattach")
+    submitter = batch.start(*cluster.flags())
+    wait_for(lambda: batch.executions()[0]["projection"]["phase"] == "active", "it to reattach")
     submitter.send_signal(signal.SIGINT)
-    lab.finish(submitter).expect(130)
-    assert statuses(office.results()) == {"a": "interrupted"}
+    cli.finish(submitter).expect(130)
+    assert statuses(batch.results()) == {"a": "interrupted"}
     wait_for(lambda: cluster.temporal.status(id) == "CANCELED", "the workflow to be cancelled")
     assert list(cluster.state("one").glob("delegations/*")) == []
 
-    office.release()
-    assert verdicts(office.run(*cluster.flags())["a"]) == [("failed", "agent"), ("pass", None)]
-    assert office.log() == ["a wrong", "a slow", "a slow"]
+    batch.release()
+    assert verdicts(batch.run(*cluster.flags())["a"]) == [("failed", "agent"), ("pass", None)]
+    assert batch.log() == ["a wrong", "a slow", "a slow"]
 
 
-def test_tasks_wait_for_workers_and_one_that_was_half_cancelled_is_not_lost(lab, office, cluster):
+def test_tasks_wait_for_workers_and_one_that_was_half_cancelled_is_not_lost(cli, batch, cluster):
     ids = [f"t{number}" for number in range(20)]  # more than are followed at a time
-    office.write(*ids)
-    submitter = office.start(*cluster.flags())
+    batch.write(*ids)
+    submitter = batch.start(*cluster.flags())
     wait_for(lambda: len(cluster.submitted()) == 20, "all to be queued")
     submitter.send_signal(signal.SIGINT)
 
@@ -128,91 +128,91 @@ def test_tasks_wait_for_workers_and_one_that_was_half_cancelled_is_not_lost(lab,
         with suppress(RPCError):  # the last may not have been started
             wait_for(lambda id=id: asked_to_cancel(id), "the request to cancel")
     submitter.kill()
-    assert "no worker serves" in lab.finish(submitter).stderr
+    assert "no worker serves" in cli.finish(submitter).stderr
 
-    office.write(*ids[:2])
-    submitter = office.start(*cluster.flags())
-    wait_for(lambda: len(office.results()) == 2 if (office.out / "junit.xml").exists() else 0, "it")
+    batch.write(*ids[:2])
+    submitter = batch.start(*cluster.flags())
+    wait_for(lambda: len(batch.results()) == 2 if (batch.out / "junit.xml").exists() else 0, "it")
     cluster.worker("one")
-    lab.finish(submitter).expect(0)
-    assert office.starts() == {"t0": 1, "t1": 1}
+    cli.finish(submitter).expect(0)
+    assert batch.starts() == {"t0": 1, "t1": 1}
 
 
-def test_a_worker_that_is_stopped_hands_back_or_drains(lab, office, cluster):
-    office.agent("good", f'{HOLD}; echo "$WORKER" > result.txt')
-    office.write("a")
+def test_a_worker_that_is_stopped_hands_back_or_drains(cli, batch, cluster):
+    batch.agent("good", f'{HOLD}; echo "$WORKER" > result.txt')
+    batch.write("a")
     hasty = cluster.worker("hasty")
-    submitter = office.start(*cluster.flags())
-    office.wait_for_start("a")
+    submitter = batch.start(*cluster.flags())
+    batch.wait_for_start("a")
     hasty.terminate()
-    lab.finish(hasty).expect(0)
+    cli.finish(hasty).expect(0)
     patient = cluster.worker("patient", "--drain", "200")
-    wait_for(lambda: office.starts()["a"] == 2, "the second try")
+    wait_for(lambda: batch.starts()["a"] == 2, "the second try")
     patient.terminate()
-    office.release()
-    lab.finish(patient).expect(0)
+    batch.release()
+    cli.finish(patient).expect(0)
     cluster.worker("last")
-    lab.finish(submitter).expect(0)
-    assert office.desk.apply(office.results()["a"])["result.txt"] == regular(b"patient\n")
-    assert office.starts()["a"] == 2
+    cli.finish(submitter).expect(0)
+    assert batch.delegation.apply(batch.results()["a"])["result.txt"] == regular(b"patient\n")
+    assert batch.starts()["a"] == 2
 
 
-def test_retries_are_bounded(lab, office, cluster):
-    office.write("a")
-    cluster.worker("blind", "--artifacts", lab.folder("elsewhere"))
-    result = office.run(*cluster.flags(), code=1)["a"]
+def test_retries_are_bounded(cli, batch, cluster):
+    batch.write("a")
+    cluster.worker("blind", "--artifacts", cli.folder("elsewhere"))
+    result = batch.run(*cluster.flags(), code=1)["a"]
     assert verdicts(result) == [("failed", "worker")]
     assert "given up after 3 tries: cannot read from the artifacts at" in result["reason"]
-    assert (lab.root / "blind.log").read_text().count("handed back") == 3
+    assert (cli.root / "blind.log").read_text().count("handed back") == 3
 
 
-def test_urls_shallow_clones_and_a_budget_with_the_default_artifacts(lab, office, cluster):
-    office.charge(costUSD=1)
-    office.commit("second")
-    lab.git("tag", "-am", "One", "v1")
-    url = f"file://{office.repo}"
-    lab.git("clone", "--depth=1", url, shallow := lab.root / "shallow")
-    office.agent("good", "git describe > result.txt")
-    office.write(office.task("url", repo=url), office.task("shallow", repo=str(shallow)), "last")
-    cluster.worker("one", env={"AGENTRUN_STATE_DIR": office.state})
-    results = office.run(*cluster.flags()[:4], "--jobs", "1", "--budget", "2", code=1)
+def test_urls_shallow_clones_and_a_budget_with_the_default_artifacts(cli, batch, cluster):
+    batch.charge(costUSD=1)
+    batch.commit("second")
+    cli.git("tag", "-am", "One", "v1")
+    url = f"file://{batch.repo}"
+    cli.git("clone", "--depth=1", url, shallow := cli.root / "shallow")
+    batch.agent("good", "git describe > result.txt")
+    batch.write(batch.task("url", repo=url), batch.task("shallow", repo=str(shallow)), "last")
+    cluster.worker("one", env={"AGENTRUN_STATE_DIR": batch.state})
+    results = batch.run(*cluster.flags()[:4], "--jobs", "1", "--budget", "2", code=1)
     assert statuses(results) == {"url": "pass", "shallow": "pass", "last": "skipped"}
     for task, clone in (("url", results["url"]["repo"]), ("shallow", shallow)):
-        assert office.desk.apply(results[task], cwd=clone)["result.txt"] == regular(b"v1\n")
+        assert batch.delegation.apply(results[task], cwd=clone)["result.txt"] == regular(b"v1\n")
 
 
 @pytest.mark.cli("codex")
-def test_a_real_cli_works_in_the_sandbox_and_sees_nothing_of_the_fleet(lab, office, cluster):
-    secret = lab.write(lab.home / ".config/temporalio/temporal.toml", "# the key\n")
+def test_a_real_cli_works_in_the_sandbox_and_sees_nothing_of_the_fleet(cli, batch, cluster):
+    secret = cli.write(cli.home / ".config/temporalio/temporal.toml", "# the key\n")
     look = f"cat {secret}; ls {cluster.artifacts}; env | grep TEMPORAL_; echo end"
-    script = lab.script({"run": f"( {look} ) > result.txt 2>/dev/null"})
-    shown = {"allow_read": str(lab.root), "inherit_env": True, "sandbox": "relax"}
-    office.write(office.task("a", agents=["codex"], **shown))
+    script = cli.script({"run": f"( {look} ) > result.txt 2>/dev/null"})
+    shown = {"allow_read": str(cli.root), "inherit_env": True, "sandbox": "relax"}
+    batch.write(batch.task("a", agents=["codex"], **shown))
     cluster.worker("one", "--sandbox", "on", env={"TEMPORAL_NAMESPACE": "default"})
-    result = office.run(*cluster.flags("--script", script))["a"]
-    assert office.desk.apply(result)["result.txt"] == regular(b"end\n")
+    result = batch.run(*cluster.flags("--script", script))["a"]
+    assert batch.delegation.apply(result)["result.txt"] == regular(b"end\n")
 
 
-def test_the_submitter_and_the_worker_ride_out_a_restart_of_the_server(lab, office):
-    office.agent("good", f"{HOLD}; {WRITE}")
-    office.write("a")
-    with Temporal(lab.folder("server"), durable=True) as temporal:
-        cluster = Cluster(office, temporal)
+def test_the_submitter_and_the_worker_ride_out_a_restart_of_the_server(cli, batch):
+    batch.agent("good", f"{HOLD}; {WRITE}")
+    batch.write("a")
+    with Temporal(cli.folder("server"), durable=True) as temporal:
+        cluster = Cluster(batch, temporal)
         cluster.worker("one")
-        submitter = office.start(*cluster.flags(*IMPATIENT))
-        office.wait_for_start("a")
-    office.release()
+        submitter = batch.start(*cluster.flags(*IMPATIENT))
+        batch.wait_for_start("a")
+    batch.release()
     wait_for(lambda: list(cluster.artifacts.glob("*/tasks/*/*.zip")), "the attempt to end")
     with temporal:
-        lab.finish(submitter).expect(0)
-    assert office.starts() == {"a": 1}
+        cli.finish(submitter).expect(0)
+    assert batch.starts() == {"a": 1}
 
 
-def test_artifacts_travel_by_s3(lab, office, cluster):
+def test_artifacts_travel_by_s3(cli, batch, cluster):
     port = free_port()
     server = ("-m", "moto.server", "-H", "127.0.0.1", "-p", str(port))
-    with open(log := lab.root / "s3.log", "wb") as output:
-        lab.start(*server, executable=sys.executable, stdout=output, stderr=output)
+    with open(log := cli.root / "s3.log", "wb") as output:
+        cli.start(*server, executable=sys.executable, stdout=output, stderr=output)
     wait_for(lambda: "Running on" in log.read_text(), "the S3 server")
 
     def ask(method, path):
@@ -228,16 +228,16 @@ def test_artifacts_travel_by_s3(lab, office, cluster):
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
     }
-    office.lab.write(office.repo / "large", random.Random(1).randbytes(6 << 20))  # goes in parts
-    lab.git("add", "large")
-    lab.git("commit", "-m", "Large")
-    office.write("a")
-    missing = office.rejection(*cluster.flags("--artifacts", "s3://missing/night"), env=aws)
+    batch.cli.write(batch.repo / "large", random.Random(1).randbytes(6 << 20))  # goes in parts
+    cli.git("add", "large")
+    cli.git("commit", "-m", "Large")
+    batch.write("a")
+    missing = batch.rejection(*cluster.flags("--artifacts", "s3://missing/night"), env=aws)
     assert missing.startswith("cannot write to the artifacts at s3://missing/night")
     cluster.worker("one", env=aws)
-    result = office.run(*cluster.flags("--artifacts", "s3://bucket/night"), env=aws)["a"]
-    lab.run("apply", result["id"], "--branch", "done").expect(0)
-    assert lab.git("show", "done:result.txt") == "a\n"
+    result = batch.run(*cluster.flags("--artifacts", "s3://bucket/night"), env=aws)["a"]
+    cli.run("apply", result["id"], "--branch", "done").expect(0)
+    assert cli.git("show", "done:result.txt") == "a\n"
     assert f"/tasks/{result['id']}/0-" in log.read_text()
     assert "<KeyCount>0<" in ask("GET", "/bucket?list-type=2")
 
@@ -281,7 +281,7 @@ def first_headers(stream):
     return dict(hpack.Decoder().decode(bytes(block)))
 
 
-def test_mutual_tls_and_the_api_key_come_from_temporals_own_settings(lab, office, cluster):
+def test_mutual_tls_and_the_api_key_come_from_temporals_own_settings(cli, batch, cluster):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.configure_trust(context)
@@ -290,36 +290,36 @@ def test_mutual_tls_and_the_api_key_come_from_temporals_own_settings(lab, office
     client = authority.issue_cert("client.invalid")
     env = {
         "TEMPORAL_API_KEY": "made-up-temporal-key",
-        "TEMPORAL_TLS_SERVER_CA_CERT_PATH": lab.write("ca.pem", authority.cert_pem.bytes()),
-        "TEMPORAL_TLS_CLIENT_CERT_PATH": lab.write("c.pem", client.cert_chain_pems[0].bytes()),
-        "TEMPORAL_TLS_CLIENT_KEY_PATH": lab.write("key.pem", client.private_key_pem.bytes()),
+        "TEMPORAL_TLS_SERVER_CA_CERT_PATH": cli.write("ca.pem", authority.cert_pem.bytes()),
+        "TEMPORAL_TLS_CLIENT_CERT_PATH": cli.write("c.pem", client.cert_chain_pems[0].bytes()),
+        "TEMPORAL_TLS_CLIENT_KEY_PATH": cli.write("key.pem", client.private_key_pem.bytes()),
     }
-    stranger = lab.write("other.pem", trustme.CA().cert_pem.bytes())
-    office.write("a")
+    stranger = cli.write("other.pem", trustme.CA().cert_pem.bytes())
+    batch.write("a")
     with tls_front(cluster.temporal.port, context) as (port, sent):
         cluster.address = f"127.0.0.1:{port}"
         distrusting = env | {"TEMPORAL_TLS_SERVER_CA_CERT_PATH": stranger}
-        assert "InvalidCertificate" in office.rejection(*cluster.flags(), env=distrusting)
+        assert "InvalidCertificate" in batch.rejection(*cluster.flags(), env=distrusting)
         assert sent == []
         cluster.worker("one", env=env)
-        office.run(*cluster.flags(), env=env)
+        batch.run(*cluster.flags(), env=env)
     keys = {first_headers(stream)["authorization"] for stream in sent}
     assert len(sent) >= 2 and keys == {"Bearer made-up-temporal-key"}
 
 
-def test_what_a_fleet_cannot_do_is_rejected(lab, office, cluster):
-    office.write("a")
+def test_what_a_fleet_cannot_do_is_rejected(cli, batch, cluster):
+    batch.write("a")
     nobody = f"127.0.0.1:{free_port()}"
     for flags, told in (
         (("--temporal", nobody), f"cannot connect to Temporal at {nobody}: Connection refused"),
         (("--temporal", "http://127.0.0.1:1"), "--temporal takes HOST or HOST:PORT"),
         (cluster.flags("--namespace", "nowhere"), "has no namespace 'nowhere'"),
         (cluster.flags("--artifacts", "ftp://127.0.0.1/a"), "--artifacts takes a folder or s3://"),
-        (cluster.flags("--artifacts", office.file), "cannot write to the artifacts"),
+        (cluster.flags("--artifacts", batch.file), "cannot write to the artifacts"),
         (cluster.flags("--copy", ".env"), "--copy cannot go to a fleet"),
     ):
-        assert told in office.rejection(*flags)
-    assert "add --temporal" in lab.run("worker").expect(2).stderr
+        assert told in batch.rejection(*flags)
+    assert "add --temporal" in cli.run("worker").expect(2).stderr
 
 
 @pytest.mark.parametrize("patch", ["/etc/passwd", "/worker/1/../../other", "/worker/1x/a"])
@@ -337,7 +337,7 @@ def test_a_parcel_names_no_file_outside_its_folder(tmp_path, patch):
         parcel.writestr("attempt.json", json.dumps(record))
         parcel.writestr("../outside", "text")
     with pytest.raises(Damaged):
-        Parcels(Artifacts(str(tmp_path / "shared"), "batch"), "id", tmp_path).unpack(
+        AttemptArchives(Artifacts(str(tmp_path / "shared"), "batch"), "id", tmp_path).unpack(
             "0-0.zip", str(folder)
         )
     assert list(folder.parent.rglob("*")) == [folder]

@@ -44,19 +44,19 @@ def shown(page):
 
 
 @in_chromium
-def test_what_an_agent_writes_is_shown_as_text(lab, office, visit):
-    lab.write("hostile", f"{SCRIPT}\n{IMAGE}\n")
-    claude = lab.bin / "claude"
+def test_what_an_agent_writes_is_shown_as_text(cli, batch, visit):
+    cli.write("hostile", f"{SCRIPT}\n{IMAGE}\n")
+    claude = cli.bin / "claude"
     claude.write_text(claude.read_text().replace("Done.", SCRIPT))
-    office.agent("good", f"cat {lab.root}/hostile > '<img src=x onerror=hacked=1>.html'")
+    batch.agent("good", f"cat {cli.root}/hostile > '<img src=x onerror=hacked=1>.html'")
     prompt = f"{SCRIPT} @a@"
-    office.write(
-        office.task(IMAGE, prompt=prompt),
-        office.task("b", prompt=prompt, check=f"cat *.html; false # {IMAGE}"),
-        office.task("c", prompt=prompt, scope="src/"),
+    batch.write(
+        batch.task(IMAGE, prompt=prompt),
+        batch.task("b", prompt=prompt, check=f"cat *.html; false # {IMAGE}"),
+        batch.task("c", prompt=prompt, scope="src/"),
     )
-    office.run(code=1)
-    page = visit(office.out)
+    batch.run(code=1)
+    page = visit(batch.out)
     page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     assert page.evaluate("[window.hacked, document.scripts.length, document.images.length]") == [
         *(None, 1, 0)
@@ -115,14 +115,12 @@ def test_it_fits_a_phone_follows_the_dark_and_needs_no_script(tmp_path, visit):
     assert "datetime.now(UTC)" in plain.locator(".task[open] .diff").inner_text()
 
 
-def test_junit_stays_valid_whatever_a_log_holds(lab, office):
+def test_junit_stays_valid_whatever_a_log_holds(cli, batch):
     noise = bytes(range(256)) + "\ufffe\uffff\u2028 ]]> <a> & \x1b[31mred\x1b[0m end".encode()
-    log = lab.write("noise", noise)
-    office.write(
-        office.task("<a> & 'b'", prompt="Do @a@", check=f"cat {log}; false # \x01"), "fine"
-    )
-    office.run(code=1)
-    first, second = ElementTree.parse(office.out / "junit.xml").iter("testcase")
+    log = cli.write("noise", noise)
+    batch.write(batch.task("<a> & 'b'", prompt="Do @a@", check=f"cat {log}; false # \x01"), "fine")
+    batch.run(code=1)
+    first, second = ElementTree.parse(batch.out / "junit.xml").iter("testcase")
     assert (first.get("name"), first.get("classname")) == ("<a> & 'b'", "project")
     text = first.find("failure").text
     assert "\\x01\\x02" in text and text.endswith("]]> <a> & red end")

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrun.batch.local import Local
-from agentrun.batch.tasks import Tasks
-from agentrun.batch.toml_lines import key_lines
+from agentrun.batch.local_executor import LocalExecutor
+from agentrun.batch.taskfile.tasks import Tasks
+from agentrun.batch.taskfile.toml_lines import key_lines
 from agentrun.errors import Rejected
 
 TOML = '''\
@@ -42,18 +42,18 @@ SAVINGS = {
 
 
 @pytest.fixture
-def read(office, monkeypatch):
-    """The orders of a file, as this process reads them in the lab's environment."""
+def read(batch, monkeypatch):
+    """The orders of a file, as this process reads them in the harness's environment."""
     for name in os.environ.keys() - {"PYTEST_CURRENT_TEST"}:
         monkeypatch.delenv(name)
-    for name, value in office.lab.env.items():
+    for name, value in batch.cli.env.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.chdir(office.lab.root)
-    office.lab.write("prompts/seven.md", "Do @7@")
+    monkeypatch.chdir(batch.cli.root)
+    batch.cli.write("prompts/seven.md", "Do @7@")
 
     def read(name, content, **flags):
-        office.lab.write(name, content)
-        tasks = Tasks(name, {"script": "demo", **flags}, Local(print).vet)
+        batch.cli.write(name, content)
+        tasks = Tasks(name, {"script": "demo", **flags}, LocalExecutor(print).vet)
         orders = {item.task: tasks.order(item) for item in tasks.items}
         tasks.close()
         return orders
@@ -65,10 +65,10 @@ def jsonl(*tasks):
     return "".join(f"{json.dumps(task, ensure_ascii=False)}\n" for task in tasks)
 
 
-def test_toml_runs_with_paths_from_its_own_folder(office):
-    office.file = office.lab.write("tasks.toml", TOML)
-    office.lab.write("prompts/seven.md", "Do @7@".encode("utf-16"))
-    results = office.run(cwd="/")
+def test_toml_runs_with_paths_from_its_own_folder(batch):
+    batch.file = batch.cli.write("tasks.toml", TOML)
+    batch.cli.write("prompts/seven.md", "Do @7@".encode("utf-16"))
+    results = batch.run(cwd="/")
     assert list(results) == ["größe", "7"]
     assert results["7"]["scope"] == ["result.txt"]
     assert results["größe"]["attempts"][0]["checks"][0]["command"] == "test -f result.txt"
@@ -179,21 +179,21 @@ def test_a_bad_file_is_rejected_at_the_right_line(read, name, text, told):
     assert told in str(caught.value)
 
 
-def test_a_fault_on_the_last_line_starts_nothing(office):
-    office.write("one", "two", office.task("three", max_turns="many"))
-    assert office.rejection() == (
-        f"{office.file}, line 3: `max_turns` takes a whole number above 0, not 'many'; correct it"
+def test_a_fault_on_the_last_line_starts_nothing(batch):
+    batch.write("one", "two", batch.task("three", max_turns="many"))
+    assert batch.rejection() == (
+        f"{batch.file}, line 3: `max_turns` takes a whole number above 0, not 'many'; correct it"
     )
-    assert not office.out.exists() and not list(office.state.glob("batches/*"))
+    assert not batch.out.exists() and not list(batch.state.glob("batches/*"))
 
 
-def test_bad_flags_start_nothing(office):
-    office.write("one")
-    assert office.rejection("--jobs", "0").startswith("--jobs takes a whole number above 0")
-    assert office.rejection("--budget", "$5").startswith("--budget takes a number above 0")
-    assert office.rejection("--timeout", "x").startswith("--timeout takes a number")
-    assert office.rejection("--artifacts", "x").endswith("add --temporal ADDRESS")
-    assert office.rejection("--out", office.file).startswith("cannot write to --out")
+def test_bad_flags_start_nothing(batch):
+    batch.write("one")
+    assert batch.rejection("--jobs", "0").startswith("--jobs takes a whole number above 0")
+    assert batch.rejection("--budget", "$5").startswith("--budget takes a number above 0")
+    assert batch.rejection("--timeout", "x").startswith("--timeout takes a number")
+    assert batch.rejection("--artifacts", "x").endswith("add --temporal ADDRESS")
+    assert batch.rejection("--out", batch.file).startswith("cannot write to --out")
 
 
 _VALUES = st.sampled_from(

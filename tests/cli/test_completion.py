@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from agentrun.cli import run
+from agentrun.cli.commands import run
 from agentrun.cli.main import COMMANDS
 from support.clis import RUNTIMES
 from support.programs import PATH
@@ -40,17 +40,17 @@ each_shell = pytest.mark.parametrize(
 
 
 @each_shell
-def test_tab_completes_commands_runtimes_profiles_flags_and_values(lab, shell):
+def test_tab_completes_commands_runtimes_profiles_flags_and_values(cli, shell):
     args, place, load = SHELLS[shell]
-    lab.write(lab.home / ".config/agentrun/config.toml", '[profiles.nightly]\nruntime = "pi"\n')
-    lab.write(lab.home / place, lab.run("completion", shell).expect(0).stdout)
-    lab.write(lab.cwd / "task.md", "")
-    lab.write(lab.cwd / "some-file", "")
-    lab.folder(lab.cwd / "sources")
-    lab.folder(lab.home / ".local/share/fish/generated_completions")  # or fish reads every manual
-    lab.program("agentrun", 'echo "ran $*."')
+    cli.write(cli.home / ".config/agentrun/config.toml", '[profiles.nightly]\nruntime = "pi"\n')
+    cli.write(cli.home / place, cli.run("completion", shell).expect(0).stdout)
+    cli.write(cli.cwd / "task.md", "")
+    cli.write(cli.cwd / "some-file", "")
+    cli.folder(cli.cwd / "sources")
+    cli.folder(cli.home / ".local/share/fish/generated_completions")  # or fish reads every manual
+    cli.program("agentrun", 'echo "ran $*."')
     executable = shutil.which(shell, path=PATH)
-    with Terminal(lab, *args, executable=executable, env={"TERM": "vt100"}) as terminal:
+    with Terminal(cli, *args, executable=executable, env={"TERM": "vt100"}) as terminal:
         terminal.type(f"{load}; agentrun first\r")
         terminal.wait_for("ran first.")
         cases = TYPED if shell == "bash" else PRESET | TYPED
@@ -62,26 +62,26 @@ def test_tab_completes_commands_runtimes_profiles_flags_and_values(lab, shell):
 
 
 @pytest.mark.parametrize("shell", SHELLS)
-def test_the_script_has_every_command_runtime_and_flag(lab, shell):
-    script = lab.run("completion", shell).expect(0).stdout
-    commands = (importlib.import_module(f"agentrun.cli.{name}") for name in COMMANDS)
+def test_the_script_has_every_command_runtime_and_flag(cli, shell):
+    script = cli.run("completion", shell).expect(0).stdout
+    commands = (importlib.import_module(f"agentrun.cli.commands.{name}") for name in COMMANDS)
     flags = {flag for each in (run, *commands) for flag in each.parser()._option_string_actions}
     words = {*COMMANDS, *RUNTIMES, *(flag.lstrip("-") for flag in flags)}
     assert [word for word in words if word not in script] == []
 
 
-def test_a_name_that_a_shell_would_run_is_left_out(lab):
-    install_plugin(lab, "a$(planted)", source="pass")
-    install_plugin(lab, "acme", source="raise SystemExit('a plugin is not imported for this')")
-    done = lab.run("completion", "bash").expect(0)
+def test_a_name_that_a_shell_would_run_is_left_out(cli):
+    install_plugin(cli, "a$(planted)", source="pass")
+    install_plugin(cli, "acme", source="raise SystemExit('a plugin is not imported for this')")
+    done = cli.run("completion", "bash").expect(0)
     assert "planted" not in done.stdout and "acme" in done.stdout and done.stderr == ""
 
 
-def test_broken_settings_cost_only_the_profiles(lab):
-    lab.write(lab.home / ".config/agentrun/config.toml", "not toml")
-    done = lab.run("completion", "fish").expect(0)
+def test_broken_settings_cost_only_the_profiles(cli):
+    cli.write(cli.home / ".config/agentrun/config.toml", "not toml")
+    done = cli.run("completion", "fish").expect(0)
     assert "codex" in done.stdout and "profiles are not completed" in done.stderr
 
 
-def test_an_unknown_shell_is_rejected(lab):
-    assert "bash" in lab.run("completion", "csh").expect(2).stderr
+def test_an_unknown_shell_is_rejected(cli):
+    assert "bash" in cli.run("completion", "csh").expect(2).stderr

@@ -7,14 +7,14 @@ import sys
 
 import pytest
 
-from agentrun.doctor.bench import Tried
-from agentrun.doctor.walls import judge
-from agentrun.request import Request
+from agentrun.doctor.sandbox_checks import judge
+from agentrun.doctor.scratch_project import Tried
+from agentrun.options.values import Options
 from agentrun.runner.compatibility import inspect_cli
 from agentrun.testing.model_server import ModelServer
 from support.clis import RUNTIMES, each_cli
 from support.fakes import INIT, emit, result, tool_result, tool_use
-from support.lab import KEY, loopback_only, wait_for
+from support.harness import KEY, loopback_only, wait_for
 from support.strangers import install_plugin
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it replaces bwrap")
@@ -23,9 +23,9 @@ HELD = "ok" if sys.platform == "linux" else "skip"
 FLAGS = " ".join(RUNTIMES["claude-code"].help_needs["--help",])
 
 
-def doctor(lab, *args, **options):
+def doctor(cli, *args, **options):
     """Each row's status and detail, by runtime and check."""
-    done = lab.run("doctor", "--json", *args, **options)
+    done = cli.run("doctor", "--json", *args, **options)
     rows = json.loads(done.stdout)
     assert all(list(row) == ["runtime", "check", "status", "detail"] for row in rows)
     done.expect(int(any(row["status"] == "fail" for row in rows)))
@@ -36,30 +36,30 @@ def statuses(rows, runtime):
     return {check: status for (name, check), (status, _) in rows.items() if name == runtime}
 
 
-def fake_cli(lab, *turn, name="claude", version="9.9.9", flags=FLAGS):
+def fake_cli(cli, *turn, name="claude", version="9.9.9", flags=FLAGS):
     asked = f'case "$1" in --version) exec echo {version};; --help) exec echo {flags};; esac'
-    lab.program(name, "\n".join([asked, *turn]))
+    cli.program(name, "\n".join([asked, *turn]))
 
 
 @each_cli()
-def test_each_real_cli_has_the_release_and_the_flags_that_its_adapter_names(lab, runtime):
-    found = inspect_cli(runtime, Request({}), lab.env)
+def test_each_real_cli_has_the_release_and_the_flags_that_its_adapter_names(cli, runtime):
+    found = inspect_cli(runtime, Options({}), cli.env)
     assert (found.version, found.problem) == (runtime.version_tried, None)
 
 
 @pytest.mark.cli("claude")
-def test_a_real_cli_passes_every_check_and_no_provider_is_called(lab):
+def test_a_real_cli_passes_every_check_and_no_provider_is_called(cli):
     runtime = RUNTIMES["claude-code"]
     service = runtime.services[0]
     with ModelServer() as provider:
         env = {service.keys[0].variable: KEY, "AGENTRUN_BASE_URL": provider.url}
-        rows = doctor(lab, runtime.name, env=env)
+        rows = doctor(cli, runtime.name, env=env)
     passed = dict.fromkeys(("executable", "login", "turn"), "ok")
     assert statuses(rows, runtime.name) == passed | {"sandbox": HELD, "network": HELD}
     assert rows[runtime.name, "executable"][1].endswith(f" {runtime.version_tried}")
     assert provider.connections == 0 and KEY not in str(rows)
-    assert list(lab.cwd.iterdir()) == []
-    lab.expect_nothing_left()
+    assert list(cli.cwd.iterdir()) == []
+    cli.expect_nothing_left()
 
 
 @pytest.mark.sandbox
@@ -68,21 +68,21 @@ def test_a_real_cli_passes_every_check_and_no_provider_is_called(lab):
     [[], ["--network", "full"], ["--allow-host", "@pypi"], ["--allow-write", "../tmp"]],
     ids=" ".join,
 )
-def test_with_no_cli_installed_it_still_tries_the_walls(lab, options):
-    rows = doctor(lab, *options)
+def test_with_no_cli_installed_it_still_tries_the_walls(cli, options):
+    rows = doctor(cli, *options)
     assert statuses(rows, "exec") == {"sandbox": HELD, "network": HELD}
     assert {rows[name, "executable"][0] for name in RUNTIMES} == {"skip"}
 
 
-def test_a_missing_cli_fails_only_if_it_is_named(lab):
-    assert doctor(lab)["codex", "executable"][0] == "skip"
-    ((status, detail),) = doctor(lab, "codex").values()
+def test_a_missing_cli_fails_only_if_it_is_named(cli):
+    assert doctor(cli)["codex", "executable"][0] == "skip"
+    ((status, detail),) = doctor(cli, "codex").values()
     assert status == "fail" and "npm install -g @openai/codex" in detail
 
 
-def test_a_cli_that_lacks_a_flag_fails_and_gets_no_turn(lab):
-    fake_cli(lab, flags=FLAGS.replace("--strict-mcp-config", ""))
-    rows = doctor(lab, "claude")
+def test_a_cli_that_lacks_a_flag_fails_and_gets_no_turn(cli):
+    fake_cli(cli, flags=FLAGS.replace("--strict-mcp-config", ""))
+    rows = doctor(cli, "claude")
     status, detail = rows["claude", "executable"]
     assert status == "fail" and "lacks --strict-mcp-config; install release" in detail
     assert rows["claude", "turn"][0] == "skip"
@@ -97,59 +97,59 @@ def test_a_cli_that_lacks_a_flag_fails_and_gets_no_turn(lab):
     ],
     ids=["silent", "pretending", "stuck"],
 )
-def test_a_turn_passes_only_if_the_command_ran(lab, turn, cause):
-    fake_cli(lab, turn)
-    rows = doctor(lab, "claude", "--timeout", "3" if "sleep" in turn else "120")
+def test_a_turn_passes_only_if_the_command_ran(cli, turn, cause):
+    fake_cli(cli, turn)
+    rows = doctor(cli, "claude", "--timeout", "3" if "sleep" in turn else "120")
     assert "9.9.9; the adapter was tried with" in rows["claude", "executable"][1]
     status, detail = rows["claude", "turn"]
     assert status == "fail" and cause in detail and "--script demo" in detail
 
 
-def test_the_login_row_takes_the_run_s_env_options_and_shows_no_key(lab):
-    fake_cli(lab)
-    status, detail = doctor(lab, "claude")["claude", "login"]
+def test_the_login_row_takes_the_run_s_env_options_and_shows_no_key(cli):
+    fake_cli(cli)
+    status, detail = doctor(cli, "claude")["claude", "login"]
     assert status == "fail" and "set ANTHROPIC_API_KEY" in detail
-    lab.write(lab.cwd / ".env", f'\ufeffexport ANTHROPIC_AUTH_TOKEN="{KEY}"\r\n')
-    rows = doctor(lab, "claude", "--env-file", ".env")
+    cli.write(cli.cwd / ".env", f'\ufeffexport ANTHROPIC_AUTH_TOKEN="{KEY}"\r\n')
+    rows = doctor(cli, "claude", "--env-file", ".env")
     assert rows["claude", "login"][0] == "ok" and KEY not in str(rows)
     assert "ANTHROPIC_AUTH_TOKEN" in rows["claude", "login"][1]
 
 
-def test_a_login_is_found_and_neither_shown_nor_refreshed(lab):
-    fake_cli(lab)
+def test_a_login_is_found_and_neither_shown_nor_refreshed(cli):
+    fake_cli(cli)
     tokens = {"accessToken": "sk-ant-oat-made-up", "refreshToken": "made-up-refresh"}
     body = json.dumps({"claudeAiOauth": tokens | {"expiresAt": 1000}})
-    file = lab.write(lab.home / ".claude/.credentials.json", body)
-    status, detail = doctor(lab, "claude")["claude", "login"]
+    file = cli.write(cli.home / ".claude/.credentials.json", body)
+    status, detail = doctor(cli, "claude")["claude", "login"]
     assert status == "ok" and ".credentials.json" in detail and "made-up" not in detail
     assert "the agent can read it" in detail and "the next run refreshes it" in detail
     assert file.read_text() == body
-    assert doctor(lab, "claude", "--auth", "key")["claude", "login"][0] == "fail"
-    both = doctor(lab, "claude", env={"ANTHROPIC_API_KEY": KEY})["claude", "login"]
+    assert doctor(cli, "claude", "--auth", "key")["claude", "login"][0] == "fail"
+    both = doctor(cli, "claude", env={"ANTHROPIC_API_KEY": KEY})["claude", "login"]
     assert both[0] == "ok" and "ANTHROPIC_API_KEY is billed" in both[1]
 
 
-def test_without_a_sandbox_the_walls_are_skips(lab):
-    rows = doctor(lab)
+def test_without_a_sandbox_the_walls_are_skips(cli):
+    rows = doctor(cli)
     assert statuses(rows, "exec") == {"sandbox": "skip", "network": "skip"}
     assert "--sandbox off" in rows["exec", "sandbox"][1]
 
 
 @linux_only
-def test_a_sandbox_that_does_not_start_gives_the_fix_and_starts_no_cli(lab):
-    lab.program("bwrap", "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
+def test_a_sandbox_that_does_not_start_gives_the_fix_and_starts_no_cli(cli):
+    cli.program("bwrap", "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
     for name in ("claude", "codex"):
-        lab.program(name, f"touch {lab.root}/started")
-    rows = doctor(lab, "claude", "--sandbox", "on")
+        cli.program(name, f"touch {cli.root}/started")
+    rows = doctor(cli, "claude", "--sandbox", "on")
     status, detail = rows["claude", "sandbox"]
     assert status == "fail" and "apparmor_restrict_unprivileged_userns=0" in detail
     assert "--security-opt" in detail
     assert {rows["claude", check][0] for check in ("executable", "network", "turn")} == {"skip"}
-    text = lab.run("doctor", "claude", "codex", "--sandbox", "on").expect(1).stdout
+    text = cli.run("doctor", "claude", "codex", "--sandbox", "on").expect(1).stdout
     assert text.count("AppArmor") == 1 and "[fail] codex   sandbox     as for claude\n" in text
-    assert not (lab.root / "started").exists()
+    assert not (cli.root / "started").exists()
 
-    status, detail = doctor(lab, "claude", "--sandbox", "relax")["claude", "sandbox"]
+    status, detail = doctor(cli, "claude", "--sandbox", "relax")["claude", "sandbox"]
     assert status == "skip" and "running without a sandbox" in detail
 
 
@@ -163,10 +163,10 @@ def test_a_sandbox_that_does_not_start_gives_the_fix_and_starts_no_cli(lab):
         ("--share-net", "network", "a port that no rule allows was reached"),
     ],
 )
-def test_a_sandbox_that_leaks_fails(lab, leak, check, cause):
+def test_a_sandbox_that_leaks_fails(cli, leak, check, cause):
     bwrap = shutil.which("bwrap")
-    lab.program("bwrap", f'tmp={lab.tmp}; shift 2; exec {bwrap} --args 5 {leak} "$@"')
-    status, detail = doctor(lab, prefix=loopback_only())["exec", check]
+    cli.program("bwrap", f'tmp={cli.tmp}; shift 2; exec {bwrap} --args 5 {leak} "$@"')
+    status, detail = doctor(cli, prefix=loopback_only())["exec", check]
     assert status == "fail" and cause in detail
 
 
@@ -178,37 +178,37 @@ def test_seatbelt_is_unverified_even_where_its_probes_hold_and_fails_where_they_
     assert judge(tried, {"a leak": False}, False, "").status == "fail"
 
 
-def test_an_unverified_runtime_is_said_to_be_so_installed_or_not(lab):
+def test_an_unverified_runtime_is_said_to_be_so_installed_or_not(cli):
     unverified = {name for name, runtime in RUNTIMES.items() if not runtime.version_tried}
-    install_plugin(lab, "acme")
-    fake_cli(lab, name="acme")
-    rows = doctor(lab)
+    install_plugin(cli, "acme")
+    fake_cli(cli, name="acme")
+    rows = doctor(cli)
     marked = {name for (name, _), (_, detail) in rows.items() if detail.startswith("unverified")}
     assert marked == unverified | {"acme"}
     assert statuses(rows, "acme")["plugin"] == statuses(rows, "acme")["turn"] == "skip"
 
 
-def test_a_program_that_the_cli_s_tools_need_has_a_row(lab):
-    install_plugin(lab, "acme", fields="needs={'sh': '', 'finder': 'get finder'}")
-    fake_cli(lab, name="acme")
-    rows = doctor(lab, "acme")
+def test_a_program_that_the_cli_s_tools_need_has_a_row(cli):
+    install_plugin(cli, "acme", fields="needs={'sh': '', 'finder': 'get finder'}")
+    fake_cli(cli, name="acme")
+    rows = doctor(cli, "acme")
     assert rows["acme", "sh"][0] == "ok"
     assert rows["acme", "finder"][0] == "fail" and "`get finder`" in rows["acme", "finder"][1]
 
 
-def test_a_broken_plugin_has_its_row_and_harms_no_other(lab):
-    fake_cli(lab)
-    sound = doctor(lab)
-    install_plugin(lab, "acme", source="print('noise'); raise OSError('no \\x1b[2J luck')")
-    rows = doctor(lab)
+def test_a_broken_plugin_has_its_row_and_harms_no_other(cli):
+    fake_cli(cli)
+    sound = doctor(cli)
+    install_plugin(cli, "acme", source="print('noise'); raise OSError('no \\x1b[2J luck')")
+    rows = doctor(cli)
     status, detail = rows.pop(("acme", "plugin"))
     assert status == "fail" and "luck" in detail and "stranger-acme 1.0" in detail
     assert rows == sound
-    assert "no \\x1b[2J luck" in lab.run("doctor", "acme").expect(1).stdout
+    assert "no \\x1b[2J luck" in cli.run("doctor", "acme").expect(1).stdout
 
 
-def test_a_profile_is_checked_with_its_own_options(lab):
-    fake_cli(lab)
+def test_a_profile_is_checked_with_its_own_options(cli):
+    fake_cli(cli)
     config = f"""
         [profiles.mine]
         runtime = "claude-code"
@@ -216,21 +216,21 @@ def test_a_profile_is_checked_with_its_own_options(lab):
         [profiles.codex]
         enabled = false
     """
-    lab.write(lab.home / ".config/agentrun/config.toml", config)
-    rows = doctor(lab, "mine", "claude", "codex")
+    cli.write(cli.home / ".config/agentrun/config.toml", config)
+    rows = doctor(cli, "mine", "claude", "codex")
     assert (rows["mine", "login"][0], rows["claude", "login"][0]) == ("ok", "fail")
     assert statuses(rows, "codex") == {"options": "fail"}
-    assert statuses(doctor(lab), "codex") == {"options": "skip"}
+    assert statuses(doctor(cli), "codex") == {"options": "skip"}
 
 
 @pytest.mark.cli("kimi")
-def test_any_acp_agent_is_checked_by_its_command(lab):
+def test_any_acp_agent_is_checked_by_its_command(cli):
     start = (
         "KIMI_MODEL_NAME=any KIMI_MODEL_API_KEY=$OPENAI_API_KEY "
         "KIMI_MODEL_BASE_URL=$OPENAI_BASE_URL exec kimi acp"
     )
     args = ["acp", "--model", "compatible/auto", "--", "sh", "-c", start]
-    rows = doctor(lab, *args, env={"OPENAI_API_KEY": KEY})
+    rows = doctor(cli, *args, env={"OPENAI_API_KEY": KEY})
     assert {rows["acp", check][0] for check in ("executable", "login", "turn")} == {"ok"}
 
 
@@ -244,16 +244,16 @@ def test_any_acp_agent_is_checked_by_its_command(lab):
         (["--jsno"], "did you mean '--json'"),
     ],
 )
-def test_bad_input_is_one_line_and_no_rows(lab, args, cause):
-    done = lab.run("doctor", *args).expect(2)
+def test_bad_input_is_one_line_and_no_rows(cli, args, cause):
+    done = cli.run("doctor", *args).expect(2)
     assert done.stdout == "" and cause in done.stderr and done.stderr.count("\n") == 1
 
 
-def test_an_interrupt_ends_it_and_leaves_nothing(lab):
-    fake_cli(lab, f"touch {lab.root}/started; sleep 999")
-    process = lab.start("doctor", "claude", "codex")
-    wait_for((lab.root / "started").exists, "the turn")
+def test_an_interrupt_ends_it_and_leaves_nothing(cli):
+    fake_cli(cli, f"touch {cli.root}/started; sleep 999")
+    process = cli.start("doctor", "claude", "codex")
+    wait_for((cli.root / "started").exists, "the turn")
     process.send_signal(signal.SIGINT)
-    text = lab.finish(process).expect(130).stdout
+    text = cli.finish(process).expect(130).stdout
     assert text.startswith("[ok]   claude  executable  ") and " turn " not in text
-    lab.expect_nothing_left()
+    cli.expect_nothing_left()

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from agentrun.request import OPTIONS
+from agentrun.options.values import OPTIONS
 from support.clis import RUNTIMES
 from support.programs import ROOT
 from support.strangers import install_plugin
@@ -13,28 +13,28 @@ from support.strangers import install_plugin
 DOCS = ROOT / "docs"
 
 
-def listed(lab):
-    return json.loads(lab.run("runtimes", "--json").expect(0).stdout)
+def listed(cli):
+    return json.loads(cli.run("runtimes", "--json").expect(0).stdout)
 
 
-def by_name(lab):
-    return {each["name"]: each for each in listed(lab)}
+def by_name(cli):
+    return {each["name"]: each for each in listed(cli)}
 
 
-def test_lists_each_plugin_once_with_its_source_and_starts_no_cli(lab):
-    program = lab.program("claude", f"touch {lab.root}/started")
-    found = listed(lab)
+def test_lists_each_plugin_once_with_its_source_and_starts_no_cli(cli):
+    program = cli.program("claude", f"touch {cli.root}/started")
+    found = listed(cli)
     assert [each["name"] for each in found] == sorted(RUNTIMES)
-    claude, codex = (by_name(lab)[name] for name in ("claude-code", "codex"))
+    claude, codex = (by_name(cli)[name] for name in ("claude-code", "codex"))
     assert (claude["aliases"], claude["path"], codex["path"]) == (["claude"], str(program), None)
-    assert claude["source"] == lab.run("--version").stdout.strip()
+    assert claude["source"] == cli.run("--version").stdout.strip()
     assert claude["logins"] == [{"service": "anthropic", "shielded": False}]
-    assert codex["login_file"] == str(lab.home / ".codex/auth.json")
-    assert not (lab.root / "started").exists()
+    assert codex["login_file"] == str(cli.home / ".codex/auth.json")
+    assert not (cli.root / "started").exists()
 
 
-def test_the_text_tells_what_is_missing_and_what_is_unverified(lab):
-    blocks = lab.run("runtimes").expect(0).stdout.split("\n\n")
+def test_the_text_tells_what_is_missing_and_what_is_unverified(cli):
+    blocks = cli.run("runtimes").expect(0).stdout.split("\n\n")
     for name, block in zip(sorted(RUNTIMES), blocks, strict=True):
         runtime, words = RUNTIMES[name], " ".join(block.split())
         assert block.startswith(name) and runtime.install in words
@@ -42,12 +42,12 @@ def test_the_text_tells_what_is_missing_and_what_is_unverified(lab):
         assert all(caveat in words for caveat in runtime.caveats)
 
 
-def test_a_stranger_s_plugin_is_listed_and_its_text_stays_text(lab):
-    install_plugin(lab, "acme", fields="options=frozenset({'model'}), caveats=('\\x1b[2J',)")
-    acme = by_name(lab)["acme"]
+def test_a_stranger_s_plugin_is_listed_and_its_text_stays_text(cli):
+    install_plugin(cli, "acme", fields="options=frozenset({'model'}), caveats=('\\x1b[2J',)")
+    acme = by_name(cli)["acme"]
     assert (acme["source"], acme["verified"]) == ("stranger-acme 1.0", False)
     assert (acme["options"], acme["error"]) == (["--model"], None)
-    assert "\\x1b[2J" in lab.run("runtimes").stdout
+    assert "\\x1b[2J" in cli.run("runtimes").stdout
 
 
 @pytest.mark.parametrize(
@@ -60,28 +60,28 @@ def test_a_stranger_s_plugin_is_listed_and_its_text_stays_text(lab):
         ("codex", {}, "is not used, since agentrun"),
     ],
 )
-def test_a_broken_plugin_is_listed_with_its_message_and_harms_no_other(lab, name, plugin, message):
-    sound = listed(lab)
-    install_plugin(lab, name, **plugin)
-    found = listed(lab)
+def test_a_broken_plugin_is_listed_with_its_message_and_harms_no_other(cli, name, plugin, message):
+    sound = listed(cli)
+    install_plugin(cli, name, **plugin)
+    found = listed(cli)
     (broken,) = (each for each in found if each not in sound)
     assert broken["name"] == name and message in broken["error"]
     assert len(found) == len(sound) + 1
-    assert message in " ".join(lab.run("runtimes").expect(0).stdout.split())
+    assert message in " ".join(cli.run("runtimes").expect(0).stdout.split())
 
 
-def test_two_strangers_with_one_name_are_both_listed(lab):
+def test_two_strangers_with_one_name_are_both_listed(cli):
     for project in ("first", "second"):
-        install_plugin(lab, "acme", project=project)
-    errors = [each["error"] for each in listed(lab) if each["name"] == "acme"]
+        install_plugin(cli, "acme", project=project)
+    errors = [each["error"] for each in listed(cli) if each["name"] == "acme"]
     assert len(errors) == 2 and all("first 1.0 and second 1.0" in error for error in errors)
 
 
-def test_the_manual_s_table_is_what_the_plugins_declare(lab):
+def test_the_manual_s_table_is_what_the_plugins_declare(cli):
     manual = (DOCS / "runtimes.md").read_text()
     lines = (line for line in manual.splitlines() if line.startswith("| ["))
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
-    plugins = by_name(lab)
+    plugins = by_name(cli)
     all_options = {flag for plugin in plugins.values() for flag in plugin["options"]}
     assert all_options == set(quoted(manual.partition("\n| [")[0])) & {
         option.flag for option in OPTIONS.values()
@@ -106,5 +106,5 @@ def quoted(text):
 
 
 @pytest.mark.parametrize("command", ["runtimes", "doctor", "completion"])
-def test_help_has_examples(lab, command):
-    assert f"examples:\n  agentrun {command}" in lab.run(command, "--help").expect(0).stdout
+def test_help_has_examples(cli, command):
+    assert f"examples:\n  agentrun {command}" in cli.run(command, "--help").expect(0).stdout

@@ -30,7 +30,7 @@ def describe():
 
     flags = {}
     for name in ("run", *COMMANDS):
-        flags |= _flags(name, importlib.import_module(f"agentrun.cli.{name}").parser())
+        flags |= _flags(name, importlib.import_module(f"agentrun.cli.commands.{name}").parser())
     names = {}
     for module in map(importlib.import_module, MODULES):
         for name in _public_names(module):

@@ -2,27 +2,27 @@ import os
 
 import pytest
 
-from delegation.desk import Desk
+from delegation.harness import DelegationHarness
 
 
 @pytest.fixture
-def desk(lab):
+def delegation(cli):
     """With a repository of one commit."""
-    lab.repo({"README": "A project.\n", "src/app.py": "print(1)\n", ".gitignore": "build/\n.env\n"})
-    return Desk(lab)
+    cli.repo({"README": "A project.\n", "src/app.py": "print(1)\n", ".gitignore": "build/\n.env\n"})
+    return DelegationHarness(cli)
 
 
 @pytest.fixture
-def bare_desk(lab):
+def bare_delegation(cli):
     """With no repository yet."""
-    return Desk(lab)
+    return DelegationHarness(cli)
 
 
 @pytest.fixture
-def as_user(lab, monkeypatch):
-    """This process gets the lab's environment and folder, for calls of the Python API."""
+def as_user(cli, monkeypatch):
+    """This process gets the harness's environment and folder, for calls of the Python API."""
     for name in os.environ.keys() - {"PYTEST_CURRENT_TEST"}:
         monkeypatch.delenv(name)
-    for name, value in lab.env.items():
+    for name, value in cli.env.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.chdir(lab.cwd)
+    monkeypatch.chdir(cli.cwd)

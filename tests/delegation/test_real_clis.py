@@ -8,24 +8,24 @@ import zipfile
 import pytest
 
 from agentrun.testing.model_server import ModelServer
-from delegation.desk import events_of, receipt_of, regular, text_of, verdicts
+from delegation.harness import events_of, receipt_of, regular, text_of, verdicts
 from support.clis import REAL, each_cli, provider_args
-from support.lab import KEY
+from support.harness import KEY
 from support.servers import WebServer
 
 
 @pytest.fixture
-def desk(desk):
-    (desk.lab.bin / "claude").unlink()
-    return desk
+def delegation(delegation):
+    (delegation.cli.bin / "claude").unlink()
+    return delegation
 
 
 @pytest.mark.cli("claude", "codex", "pi")
-def test_falls_back_past_a_quota_and_a_scope_to_an_agent_that_repairs(lab, desk):
+def test_falls_back_past_a_quota_and_a_scope_to_an_agent_that_repairs(cli, delegation):
     scripts = {
-        "pi": lab.script({"fail": 429, "retry_after": 86400}),
-        "codex": lab.script({"run": "echo 'print(2)' > src/app.py; echo mine > README"}),
-        "claude": lab.script(
+        "pi": cli.script({"fail": 429, "retry_after": 86400}),
+        "codex": cli.script({"run": "echo 'print(2)' > src/app.py; echo mine > README"}),
+        "claude": cli.script(
             {"run": "echo 'print(3)' > src/app.py && git commit -qam Try && touch src/new"},
             {"say": "Done, surely."},
             {"run": "echo 'print(2)' > src/app.py && rm src/new"},
@@ -33,14 +33,14 @@ def test_falls_back_past_a_quota_and_a_scope_to_an_agent_that_repairs(lab, desk)
         ),
     }
     tables = (f'[profiles.{name}]\nscript = "{script}"\n' for name, script in scripts.items())
-    lab.write(lab.home / ".config/agentrun/config.toml", "".join(tables))
-    lab.write(lab.home / ".gitconfig", "[user]\nname = Test\nemail = test@example.com\n")
+    cli.write(cli.home / ".config/agentrun/config.toml", "".join(tables))
+    cli.write(cli.home / ".gitconfig", "[user]\nname = Test\nemail = test@example.com\n")
     check = "grep -x 'print(2)' src/app.py || { echo not two; exit 7; }"
     args = ["delegate", *(word for name in scripts for word in ("--agent", name))]
     args += ["--scope", "src/", "--check", check, "--repair", "2", "--prompt", "Print 2\n\nOnly."]
-    before = desk.checkout()
+    before = delegation.checkout()
 
-    done = lab.run(*args).expect(0)
+    done = cli.run(*args).expect(0)
     receipt = receipt_of(done)
     assert verdicts(receipt) == [("unavailable", "quota"), ("failed", "scope"), ("pass", None)]
     out_of_quota, strayed, repaired = receipt["attempts"]
@@ -59,37 +59,39 @@ def test_falls_back_past_a_quota_and_a_scope_to_an_agent_that_repairs(lab, desk)
     assert receipt["transport_created"] and receipt["canonical_unchanged"]
     assert not receipt["exact_restore"] and receipt["model_receipt_status"] == "verified"
     assert text_of(f"{receipt['workspace']}/src/app.py") == "print(2)\n"
-    assert desk.checkout() == before and desk.folders() == ["git", "workspace"]
-    assert lab.run("show", receipt["id"][:5], "--json").stdout == done.stdout.splitlines(True)[-1]
+    assert delegation.checkout() == before and delegation.folders() == ["git", "workspace"]
+    assert cli.run("show", receipt["id"][:5], "--json").stdout == done.stdout.splitlines(True)[-1]
 
-    assert desk.apply(receipt) == desk.tree("HEAD") | {"src/app.py": regular(b"print(2)\n")}
-    assert lab.git("log", "-1", "--format=%an <%ae>%n%B", f"agentrun/{receipt['id']}") == (
+    assert delegation.apply(receipt) == delegation.tree("HEAD") | {
+        "src/app.py": regular(b"print(2)\n")
+    }
+    assert cli.git("log", "-1", "--format=%an <%ae>%n%B", f"agentrun/{receipt['id']}") == (
         "Test <test@example.com>\nPrint 2\n\nAgentrun-Agent: claude\n"
         f"Agentrun-Model: {repaired['model']}\nAgentrun-Receipt: {receipt['id']}\n\n"
     )
-    assert lab.git("status", "--porcelain", "--branch") == "## main\n"
+    assert cli.git("status", "--porcelain", "--branch") == "## main\n"
 
-    again = lab.run("delegate", "--agent", "pi", "--prompt", "More.").expect(5)
+    again = cli.run("delegate", "--agent", "pi", "--prompt", "More.").expect(5)
     assert verdicts(receipt_of(again)) == [("unavailable", "quota")]
     assert events_of(again, "start") == []
-    lab.expect_nothing_left()
+    cli.expect_nothing_left()
 
 
 @each_cli()
-def test_the_scripted_probe_passes_and_leaves_the_real_table_alone(lab, runtime):
-    (row,) = json.loads(lab.run("probe", "--scripted", runtime.name, "--json").expect(0).stdout)
+def test_the_scripted_probe_passes_and_leaves_the_real_table_alone(cli, runtime):
+    (row,) = json.loads(cli.run("probe", "--scripted", runtime.name, "--json").expect(0).stdout)
     assert (row["conclusion"], row["probe"], row["model_receipt"]) == (
         "PASS",
         "scripted",
         "verified",
     )
-    assert {row["conclusion"] for row in json.loads(lab.run("probe", "--json").stdout)} == {
+    assert {row["conclusion"] for row in json.loads(cli.run("probe", "--json").stdout)} == {
         "NOT_RUN"
     }
 
 
 @pytest.mark.cli("codex")
-def test_a_repair_has_only_the_turns_that_the_first_run_left(lab, desk):
+def test_a_repair_has_only_the_turns_that_the_first_run_left(cli, delegation):
     steps = [
         {"run": "touch src/a"},
         {"say": "Done."},
@@ -98,7 +100,7 @@ def test_a_repair_has_only_the_turns_that_the_first_run_left(lab, desk):
     ]
     with ModelServer(steps, key=KEY) as server:
         args = ["--check", "false", "--repair", "5", "--max-turns", "3", "--prompt", "Go."]
-        done = lab.run("delegate", "--agent", *provider_args(REAL["codex"], server), *args)
+        done = cli.run("delegate", "--agent", *provider_args(REAL["codex"], server), *args)
     (attempt,) = receipt_of(done.expect(1))["attempts"]
     assert (attempt["failure"], attempt["repairs"], len(server.requests)) == ("limit", 1, 3)
     assert attempt["changed_paths"] == ["src/a", "src/b"]
@@ -121,13 +123,13 @@ def index(*versions):
 
 @pytest.mark.cli("codex")
 @pytest.mark.tool("curl")
-def test_upgrades_a_dependency_in_the_shallow_detached_clone_that_ci_makes(lab, bare_desk):
-    upstream = lab.repo(
-        {"requirements.txt": "demo==1.0\n", ".gitignore": ".venv/\n"}, lab.folder("up")
+def test_upgrades_a_dependency_in_the_shallow_detached_clone_that_ci_makes(cli, bare_delegation):
+    upstream = cli.repo(
+        {"requirements.txt": "demo==1.0\n", ".gitignore": ".venv/\n"}, cli.folder("up")
     )
-    lab.git("commit", "--allow-empty", "-m", "Second", cwd=upstream)
-    lab.git("clone", "--depth=1", f"file://{upstream}", ".")
-    lab.git("checkout", "--detach")
+    cli.git("commit", "--allow-empty", "-m", "Second", cwd=upstream)
+    cli.git("clone", "--depth=1", f"file://{upstream}", ".")
+    cli.git("checkout", "--detach")
     check = """.venv/bin/python -c 'import demo; assert demo.VERSION == "2.0", demo.VERSION'"""
     with WebServer(index("1.0", "2.0")) as server:
         url = f"http://localhost:{server.port}"
@@ -144,15 +146,15 @@ def test_upgrades_a_dependency_in_the_shallow_detached_clone_that_ci_makes(lab, 
         args += ["--setup", f"{sys.executable} -m venv --without-pip .venv"]
         args += ["--setup", f"{sys.executable} -m pip --python .venv/bin/python {install}"]
         args += ["--setup-allow-host", f"localhost:{server.port}", "--allow-read", sys.prefix]
-        receipt = receipt_of(lab.run(*args, "--script", lab.script({"run": edit})).expect(0))
-        idle = lab.run(*args, "--script", "demo", "--allow-no-change").expect(1)
+        receipt = receipt_of(cli.run(*args, "--script", cli.script({"run": edit})).expect(0))
+        idle = cli.run(*args, "--script", "demo", "--allow-no-change").expect(1)
     assert text_of(receipt_of(idle)["attempts"][0]["checks"][0]["log"]).endswith("Error: 1.0\n")
     assert receipt["left_out"] == [".venv/"]
-    assert bare_desk.apply(receipt) == bare_desk.tree("HEAD") | {
+    assert bare_delegation.apply(receipt) == bare_delegation.tree("HEAD") | {
         "requirements.txt": regular(b"demo==2.0\n"),
         "notes.txt": regular(b"installed 1.0\nno network\nSecond\n"),
     }
-    lab.git("push", "origin", f"agentrun/{receipt['id']}")
-    assert lab.git("log", "--format=%s", f"agentrun/{receipt['id']}", cwd=upstream).split("\n") == [
+    cli.git("push", "origin", f"agentrun/{receipt['id']}")
+    assert cli.git("log", "--format=%s", f"agentrun/{receipt['id']}", cwd=upstream).split("\n") == [
         *("Upgrade demo.", "Second", "Start", "")
     ]

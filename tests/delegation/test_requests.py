@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import agentrun
-from agentrun.delegation.order import TERMS, read_order
-from agentrun.delegation.patterns import checked_scope
-from agentrun.delegation.task import Order
-from support.lab import KEY
+from agentrun.delegation.request import TERMS, read_order
+from agentrun.delegation.task import DelegationRequest
+from agentrun.delegation.workspace.patterns import checked_scope
+from support.harness import KEY
 
 
 @pytest.mark.parametrize(
@@ -48,38 +48,41 @@ from support.lab import KEY
     ],
     ids=str,
 )
-def test_names_the_cause(desk, as_user, options, cause):
+def test_names_the_cause(delegation, as_user, options, cause):
     options = {"agents": ["claude"], "prompt": "Go.", "script": "demo"} | options
     with pytest.raises(agentrun.Rejected) as caught:
         agentrun.delegate(**options)
     assert cause in str(caught.value) and "; " in str(caught.value)
-    assert not (desk.state / "delegations").exists() and not (desk.state / "clis").exists()
-
-
-def test_a_rejection_is_told_as_for_a_run(lab, bare_desk):
-    lab.git("init")
-    assert "has no commit yet" in lab.run(*bare_desk.args("--agent", "claude")).rejection()
-    assert "did you mean '--scope'" in lab.run("delegate", "--scop", "x").rejection()
-    lab.repo()
-    inside = {"AGENTRUN_STATE_DIR": lab.cwd / "state"}
     assert (
-        "inside the repo" in lab.run(*bare_desk.args("--agent", "claude"), env=inside).rejection()
+        not (delegation.state / "delegations").exists() and not (delegation.state / "clis").exists()
     )
-    assert lab.git("status", "--porcelain") == ""
 
 
-def test_one_base_url_does_not_get_the_keys_of_two_providers(lab, desk):
+def test_a_rejection_is_told_as_for_a_run(cli, bare_delegation):
+    cli.git("init")
+    assert "has no commit yet" in cli.run(*bare_delegation.args("--agent", "claude")).rejection()
+    assert "did you mean '--scope'" in cli.run("delegate", "--scop", "x").rejection()
+    cli.repo()
+    inside = {"AGENTRUN_STATE_DIR": cli.cwd / "state"}
+    assert (
+        "inside the repo"
+        in cli.run(*bare_delegation.args("--agent", "claude"), env=inside).rejection()
+    )
+    assert cli.git("status", "--porcelain") == ""
+
+
+def test_one_base_url_does_not_get_the_keys_of_two_providers(cli, delegation):
     args = ["delegate", "--agent", "claude", "--agent", "codex", "--prompt", "Go.", "--dry-run"]
     args += ["--base-url", "http://127.0.0.1:9"]
     keys = {"ANTHROPIC_API_KEY": KEY, "OPENAI_API_KEY": KEY[::-1]}
-    assert "codex is not on PATH" in lab.run(*args, env=keys).expect(0).stdout
-    lab.program("codex", "exit 9")
-    assert "different providers, from claude and codex" in lab.run(*args, env=keys).rejection()
+    assert "codex is not on PATH" in cli.run(*args, env=keys).expect(0).stdout
+    cli.program("codex", "exit 9")
+    assert "different providers, from claude and codex" in cli.run(*args, env=keys).rejection()
 
 
-def test_no_sandbox_is_a_rejection_and_no_reason_to_fall_back(lab, desk):
-    lab.program("bwrap", "echo 'setting up uid map: Permission denied' >&2; exit 1")
-    done = lab.run(*desk.args("--agent", "claude", "--sandbox", "on"))
+def test_no_sandbox_is_a_rejection_and_no_reason_to_fall_back(cli, delegation):
+    cli.program("bwrap", "echo 'setting up uid map: Permission denied' >&2; exit 1")
+    done = cli.run(*delegation.args("--agent", "claude", "--sandbox", "on"))
     assert "the sandbox cannot start" in done.rejection()
 
 
@@ -93,4 +96,7 @@ def test_any_options_make_an_order_that_survives_json_or_a_rejection(options):
         checked_scope(order.scope, "/no/such/repo")
     except agentrun.Rejected:
         return
-    assert Order.from_dict(json.loads(json.dumps(order.to_dict(), allow_nan=False))) == order
+    assert (
+        DelegationRequest.from_dict(json.loads(json.dumps(order.to_dict(), allow_nan=False)))
+        == order
+    )

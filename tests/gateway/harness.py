@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from agentrun.events import ModelCall, Notice
-from agentrun.gateway.script import parse_script
+from agentrun.gateway.scripted.script import parse_script
 from agentrun.gateway.server import Gateway
 from agentrun.gateway.spec import Credential, GatewaySpec, inside_url
 from agentrun_services import ANTHROPIC, COMPATIBLE, GOOGLE, OPENAI

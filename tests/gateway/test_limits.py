@@ -6,10 +6,10 @@ import threading
 
 import pytest
 
-from agentrun.counts import Counts
+from agentrun._base.usage import Counts
 from agentrun.errors import Rejected
-from agentrun.gateway.prices import check_priced, cost
-from agentrun.gateway.receipt import same_model
+from agentrun.gateway.metering.model_check import same_model
+from agentrun.gateway.metering.prices import check_priced, cost
 from agentrun.gateway.spec import Limits
 from agentrun_services import ANTHROPIC, OPENAI, OPENROUTER
 from gateway.harness import (

@@ -10,14 +10,14 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrun.counts import Counts
+from agentrun._base.sanitize import one_line
+from agentrun._base.usage import Counts
 from agentrun.gateway import faults
-from agentrun.gateway.coding import CodingError, decoder
-from agentrun.gateway.meter import Meter
+from agentrun.gateway.http.compression import CodingError, decoder
+from agentrun.gateway.http.scrub import Scrubber
+from agentrun.gateway.metering.meter import Meter
 from agentrun.gateway.protocols import DIALECTS
 from agentrun.gateway.protocols.base import Reading, Reply
-from agentrun.gateway.scrub import Scrubber
-from agentrun.terminal import one_line
 from gateway.harness import CLOSING, KEY, OPENING, sse
 
 

@@ -5,7 +5,7 @@ import ssl
 
 import pytest
 
-from agentrun.counts import Counts
+from agentrun._base.usage import Counts
 from gateway.harness import KEY, PLACEHOLDER, SHELL
 
 WORDS = "Grüße, 世界."

@@ -8,7 +8,7 @@ import pytest
 import zstandard
 
 from agentrun.errors import Rejected
-from agentrun.gateway.address import parse_base_url
+from agentrun.gateway.http.address import parse_base_url
 from agentrun.gateway.spec import Capacity, Credential
 from gateway.harness import (
     AWAIT_HANG_UP,

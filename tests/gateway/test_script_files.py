@@ -9,9 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentrun.errors import Rejected
-from agentrun.gateway.script import Fail, Run, Say, Script, load_script, parse_script
+from agentrun.gateway.scripted.script import (
+    Fail,
+    RunCommand,
+    Say,
+    Script,
+    load_script,
+    parse_script,
+)
 
-SCRIPT = Script((Run("echo é"), Fail(429, 1.5, times=2), Say("One.\nTwo.")), "m")
+SCRIPT = Script((RunCommand("echo é"), Fail(429, 1.5, times=2), Say("One.\nTwo.")), "m")
 FORMS = {
     "json": """{"model": "m", "steps": [
         {"run": "echo é"}, {"fail": 429, "retry_after": 1.5, "times": 2}, {"say": "One.\\nTwo."}

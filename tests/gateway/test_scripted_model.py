@@ -4,16 +4,16 @@ import json
 
 import pytest
 
-from agentrun.counts import Counts
-from agentrun.gateway.protocols.base import Call, Entry, Tool
-from agentrun.gateway.script import Fail, Say, Wait, parse_script
+from agentrun._base.usage import Counts
+from agentrun.gateway.protocols.base import HistoryItem, ToolCall, ToolSpec
 from agentrun.gateway.scripted.position import Player
+from agentrun.gateway.scripted.script import Fail, Say, Wait, parse_script
 from gateway.harness import call_for, wait_until
 
 
 def tool(name, *required, description="", **optional):
     properties = {key: {"type": "string"} for key in required} | optional
-    return Tool(name, {"properties": properties, "required": list(required)}, description)
+    return ToolSpec(name, {"properties": properties, "required": list(required)}, description)
 
 
 BASH = tool("Bash", "command")
@@ -23,18 +23,22 @@ class Talk:
     """An agent that does as the model says. A new player each time shows that none remembers."""
 
     def __init__(self, steps, *tools, prompt="Go."):
-        self.steps, self.tools, self.history = steps, tools or (BASH,), [Entry("prompt", prompt)]
+        self.steps, self.tools, self.history = (
+            steps,
+            tools or (BASH,),
+            [HistoryItem("prompt", prompt)],
+        )
 
     def peek(self):
         return Player(parse_script(self.steps)).move(self.history, self.tools)
 
     def step(self, result="ok", error=False):
         move = self.peek()
-        if isinstance(call := move.answer, Call):
-            self.history.append(Entry("call", call.tool.name, move.id))
-            self.history.append(Entry("result", result, error=error))
+        if isinstance(call := move.answer, ToolCall):
+            self.history.append(HistoryItem("call", call.tool.name, move.id))
+            self.history.append(HistoryItem("result", result, error=error))
             return call.tool.name, call.input
-        self.history += [Entry("said", move.answer.text), Entry("prompt", "Again.")]
+        self.history += [HistoryItem("said", move.answer.text), HistoryItem("prompt", "Again.")]
         return move.answer.text
 
 
@@ -66,7 +70,7 @@ def test_a_wait_or_failure_stands_before_its_own_step_only():
 def test_going_on_after_a_broken_answer_is_the_same_turn():
     talk = Talk([{"run": "a"}, {"say": "Hello.", "cut": True, "times": 1}, {"say": "Second."}])
     talk.step()
-    talk.history += [Entry("said", "Hel"), Entry("prompt", "Go on.")]
+    talk.history += [HistoryItem("said", "Hel"), HistoryItem("prompt", "Go on.")]
     assert [talk.step(), talk.step()] == ["Hello.", "Second."]
 
 
@@ -101,7 +105,7 @@ def test_a_file_that_must_be_read_first_is_read_and_written_again():
 
 
 def test_a_file_becomes_a_patch_where_there_is_no_tool_to_write():
-    talk = Talk([{"write": "a", "content": "x\n\ny\n"}], Tool("apply_patch", freeform=True))
+    talk = Talk([{"write": "a", "content": "x\n\ny\n"}], ToolSpec("apply_patch", freeform=True))
     assert talk.step()[1] == "*** Begin Patch\n*** Add File: a\n+x\n+\n+y\n*** End Patch\n"
 
 
@@ -195,7 +199,7 @@ def test_a_subagent_in_the_background_is_awaited():
     talk = Talk([{"subagent": "Look."}, {"run": "a"}], BASH, tool("subagent", "prompt"))
     talk.step("started subagent 4069f19d")
     assert talk.step() == "Waiting for the subagent."
-    talk.history.append(Entry("prompt", "Background subagent 4069f19d finished."))
+    talk.history.append(HistoryItem("prompt", "Background subagent 4069f19d finished."))
     assert [talk.step(), talk.step()] == [ran("a"), "Done."]
 
 

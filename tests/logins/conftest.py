@@ -12,7 +12,7 @@ from contextlib import ExitStack
 import pytest
 
 from logins.vendor import Vendor
-from support.lab import loopback_only
+from support.harness import loopback_only
 
 _SEALED = "LOGIN_TESTS_ARE_SEALED"
 
@@ -39,13 +39,13 @@ def pytest_pyfunc_call(pyfuncitem):
 
 
 @pytest.fixture
-def vendor(lab):
-    """Starts the vendor for an account and a script, and leads the lab's traffic to it."""
+def vendor(cli):
+    """Starts the vendor for an account and a script, and leads the harness's traffic to it."""
     with ExitStack() as stack:
 
         def start(account, *steps):
-            started = stack.enter_context(Vendor(lab.root, account, steps))
-            lab.env |= started.env
+            started = stack.enter_context(Vendor(cli.root, account, steps))
+            cli.env |= started.env
             return started
 
         yield start

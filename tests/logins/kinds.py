@@ -46,20 +46,20 @@ class Kind:
         body = {"auth_mode": "chatgpt", "OPENAI_API_KEY": None, "tokens": tokens}
         return json.dumps(body | {"last_refresh": now}, indent=2)
 
-    def save(self, lab, account):
-        draft = lab.write(lab.home / f"{self.file}.draft", self.body(account))
+    def save(self, cli, account):
+        draft = cli.write(cli.home / f"{self.file}.draft", self.body(account))
         draft.chmod(0o600)
-        os.replace(draft, lab.home / self.file)
+        os.replace(draft, cli.home / self.file)
         return account
 
-    def log_in(self, lab, life_s=LIFE_S):
-        return self.save(lab, self.account(life_s))
+    def log_in(self, cli, life_s=LIFE_S):
+        return self.save(cli, self.account(life_s))
 
-    def age(self, lab, account, life_s):
+    def age(self, cli, account, life_s):
         """As if time had passed, until the login has this long left."""
-        assert account.refresh in (lab.home / self.file).read_text(), "the login is lost"
+        assert account.refresh in (cli.home / self.file).read_text(), "the login is lost"
         account.age(life_s)
-        self.save(lab, account)
+        self.save(cli, account)
 
 
 CLAUDE = Kind("claude-code", "claude", ".claude/.credentials.json", "api.anthropic.com")
@@ -85,10 +85,10 @@ def gate(name):
     return {"run": f"mktemp at-{name}.XXXXXX; until [ -e {name} ]; do sleep 0.1; done"}
 
 
-def arrived(lab, name, *runs):
+def arrived(cli, name, *runs):
     for run in runs:
-        assert run.poll() is None, lab.finish(run).stdout[-2000:]
-    return len(list(lab.cwd.glob(f"at-{name}.*")))
+        assert run.poll() is None, cli.finish(run).stdout[-2000:]
+    return len(list(cli.cwd.glob(f"at-{name}.*")))
 
 
 def warnings(result):

@@ -11,7 +11,7 @@ import socket
 import threading
 
 from agentrun.events import Network, Notice
-from agentrun.network.proxy import Proxy
+from agentrun.network.proxy.server import Proxy
 from agentrun.network.rules import NetworkPolicy
 from support.servers import PATIENCE_S, read_exactly, read_head
 

@@ -6,8 +6,8 @@ import json
 import socket
 import struct
 
-from agentrun.network.egress import Egress, Refused
-from agentrun.network.outbound import Outbound
+from agentrun.network.client.outbound import Outbound
+from agentrun.network.proxy.egress import ConnectionDenied, Egress
 from agentrun.network.rules import NetworkPolicy
 
 SIOCSIFADDR = 0x8916
@@ -25,7 +25,7 @@ async def main():
     async def outcome(host):
         try:
             route = await egress.open(host, server.getsockname()[1])
-        except Refused as refusal:
+        except ConnectionDenied as refusal:
             return refusal.reason
         with route.sock:
             peer = route.sock.getpeername()[0]

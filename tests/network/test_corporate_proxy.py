@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrun.network.upstream import UpstreamError, upstream_for
+from agentrun.network.client.parent_proxy import ParentProxyError, parent_proxy_for
 from network.harness import NAMES, Running, echoes
 from support.servers import CorporateProxy, SocksProxy, TcpServer, closed_port, read_all, read_head
 
@@ -140,12 +140,12 @@ def test_under_full_what_is_known_to_be_private_is_not_passed_to_it(start, echo)
 )
 def test_the_forms_of_no_proxy(no_proxy, host, direct):
     environ = {"https_proxy": "proxy.test:3128", "no_proxy": no_proxy}
-    assert (upstream_for(environ, host, 443, tls=True) is None) == direct
+    assert (parent_proxy_for(environ, host, 443, tls=True) is None) == direct
 
 
 def test_which_variable_counts():
     def chosen(tls, **environ):
-        upstream = upstream_for(environ, "example.com", 443, tls=tls)
+        upstream = parent_proxy_for(environ, "example.com", 443, tls=tls)
         return upstream and upstream.host
 
     assert chosen(True, https_proxy="a", HTTPS_PROXY="b", ALL_PROXY="c") == "a"
@@ -158,7 +158,7 @@ def test_which_variable_counts():
 def test_no_setting_crashes_or_shows_its_password(before, after, no_proxy):
     environ = {"https_proxy": f"{before}me:hunter2@{after}", "no_proxy": no_proxy}
     try:
-        shown = repr(upstream_for(environ, "example.com", 443, tls=True))
-    except UpstreamError as error:
+        shown = repr(parent_proxy_for(environ, "example.com", 443, tls=True))
+    except ParentProxyError as error:
         shown = str(error)
     assert "hunter2" not in shown

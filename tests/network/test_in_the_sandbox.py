@@ -30,15 +30,15 @@ CLIENTS = {
 
 
 @pytest.fixture
-def run(lab):
+def run(cli):
     """Runs a shell script in the sandbox. On Linux, agentrun finds `NAMES` at the loopback."""
-    hosts = lab.write("hosts", f"127.0.0.1 localhost {' '.join(NAMES)}\n")
+    hosts = cli.write("hosts", f"127.0.0.1 localhost {' '.join(NAMES)}\n")
     named = ["--die-with-parent", "--dev-bind", "/", "/", "--ro-bind", hosts, "/etc/hosts"]
     prefix = [shutil.which("bwrap"), *named] if sys.platform == "linux" else []
 
     def run(script, *options, **environ):
         env = {"PATH": f"{PATH}:{sys.prefix}/bin", **environ}
-        return lab.sh(script, *options, env=env, prefix=prefix).expect(0)
+        return cli.sh(script, *options, env=env, prefix=prefix).expect(0)
 
     return run
 
@@ -149,11 +149,11 @@ def test_a_corporate_proxy_gets_the_connect_and_its_password_stays_outside(
 
 
 @pytest.mark.cli("claude")
-def test_an_agents_connections_are_events_once_each(lab, start, web):
+def test_an_agents_connections_are_events_once_each(cli, start, web):
     other = start(WebServer())
     urls = f"localhost:{web.port} localhost:{other.port}"
-    script = lab.script({"run": f"curl -s --noproxy '' {urls} {urls}"}, {"say": "done"})
-    result = lab.run("claude", "--script", script, "--prompt=go", *allow(f"localhost:{web.port}"))
+    script = cli.script({"run": f"curl -s --noproxy '' {urls} {urls}"}, {"say": "done"})
+    result = cli.run("claude", "--script", script, "--prompt=go", *allow(f"localhost:{web.port}"))
     events = [each for each in result.expect(0).of("network") if each["host"] == "localhost"]
     assert [(each["port"], each["allowed"], each["reason"]) for each in events] == [
         (web.port, True, None),

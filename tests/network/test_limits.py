@@ -5,9 +5,9 @@ import threading
 
 import pytest
 
-from agentrun.network.proxy import Limits
+from agentrun.network.proxy.server import ProxyLimits
 from network.harness import Running, answer_on, connect_request, echoes
-from support.lab import wait_for
+from support.harness import wait_for
 from support.servers import TcpServer, read_all, read_exactly, read_head
 
 
@@ -31,7 +31,7 @@ def test_a_servers_head_over_the_limit_is_a_502(start):
 
 def test_a_connection_over_the_limit_is_refused_while_the_others_go_on(start, echo):
     target = f"allowed.test:{echo.port}"
-    proxy = start(Running(target, limits=Limits(connections=3)))
+    proxy = start(Running(target, limits=ProxyLimits(connections=3)))
     held = [start(proxy.tunnel(target)) for _ in range(3)]
     answer = proxy.connect(target)
     assert (answer.status, "3 connections" in answer.reason) == (503, True)
@@ -44,7 +44,7 @@ def test_a_connection_over_the_limit_is_refused_while_the_others_go_on(start, ec
 
 
 def test_host_ports_count_against_the_limit(start, echo):
-    limits = Limits(connections=1)
+    limits = ProxyLimits(connections=1)
     proxy = start(Running(f"localhost:{echo.port}", host_port=echo.port, limits=limits))
     held = start(proxy.open())
     assert echoes(held)
@@ -53,7 +53,7 @@ def test_host_ports_count_against_the_limit(start, echo):
 
 
 def test_a_client_that_stalls_in_its_handshake_is_dropped(start):
-    proxy = start(Running(limits=Limits(handshake_s=0.2)))
+    proxy = start(Running(limits=ProxyLimits(handshake_s=0.2)))
     silent, http, socks = (start(proxy.open(data)) for data in (b"", b"GET ht", b"\x05\x02\x00"))
     assert read_all(silent) == b""
     assert answer_on(http).status == 408
@@ -65,7 +65,7 @@ def test_a_silent_server_does_not_keep_the_place_of_a_client_that_left(start, re
     done = threading.Event()
     server = start(TcpServer(lambda _: done.wait(120)))
     target = f"allowed.test:{server.port}"
-    proxy = start(Running(target, limits=Limits(connections=1, half_closed_s=0.1)))
+    proxy = start(Running(target, limits=ProxyLimits(connections=1, half_closed_s=0.1)))
     with proxy.open(f"{request_line.format(target)} HTTP/1.0\r\n\r\n".encode()):
         wait_for(lambda: server.connections, "the connection")
         assert not has_room(proxy)
@@ -81,7 +81,7 @@ def test_a_tunnel_may_be_idle_and_a_half_closed_one_may_go_on_talking(start):
             threading.Event().wait(0.1)
 
     target = f"allowed.test:{start(TcpServer(server)).port}"
-    proxy = start(Running(target, limits=Limits(half_closed_s=1.2)))
+    proxy = start(Running(target, limits=ProxyLimits(half_closed_s=1.2)))
     idle, talking = (start(proxy.tunnel(target)) for _ in range(2))
     talking.shutdown(socket.SHUT_WR)
     assert read_all(talking) == b"." * 30

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from agentrun.network.dial import dial
-from agentrun.network.outbound import Outbound, describe
+from agentrun.network.client.dial import dial
+from agentrun.network.client.outbound import Outbound, describe
 from support.servers import CorporateProxy, TcpServer, WebServer, certificate, closed_port, has_ipv6
 
 

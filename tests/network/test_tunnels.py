@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agentrun.network.proxy import Proxy
+from agentrun.network.proxy.server import Proxy
+from agentrun.network.proxy.tunnel import Tunnels
 from agentrun.network.rules import NetworkPolicy
-from agentrun.network.tunnel import Tunnels
 from network.harness import Running, connect_request, echoes
 from support.servers import TcpServer, read_all, read_exactly, read_head
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from agentrun.network.egress import MAX_REMEMBERED, Egress, Refused
-from agentrun.network.outbound import Outbound
+from agentrun.network.client.outbound import Outbound
+from agentrun.network.proxy.egress import MAX_REMEMBERED, ConnectionDenied, Egress
 from agentrun.network.rules import NetworkPolicy
 from network.harness import Running, echoes
 from support.servers import TcpServer, WebServer, closed_port, has_ipv6, read_all, read_head
@@ -134,7 +134,7 @@ def test_a_flood_of_hosts_is_reported_whole_but_not_remembered_whole():
 
     async def flood(hosts):
         for host in hosts:
-            with pytest.raises(Refused):
+            with pytest.raises(ConnectionDenied):
                 await egress.open(host, 443)
 
     events = []

@@ -15,10 +15,10 @@ LINUX = f"agentrun-{__version__}-linux-x86_64"
 
 
 @pytest.fixture
-def install(lab, script):
+def install(cli, script):
     def run(*args, system="Linux", machine="x86_64", **options):
-        lab.program("uname", f'if [ "$1" = -s ]; then echo {system}; else echo {machine}; fi')
-        lab.program("sysctl", f"echo {int(system == 'Darwin' and machine != 'x86_64')}")
+        cli.program("uname", f'if [ "$1" = -s ]; then echo {system}; else echo {machine}; fi')
+        cli.program("sysctl", f"echo {int(system == 'Darwin' and machine != 'x86_64')}")
         return script("install.sh", *args, **options)
 
     return run
@@ -48,47 +48,47 @@ def installed(folder):
         ("Darwin", "amd64", "macos-arm64"),  # an Intel shell on Apple silicon
     ],
 )
-def test_each_machine_gets_its_binary(lab, install, release, system, machine, platform):
+def test_each_machine_gets_its_binary(cli, install, release, system, machine, platform):
     done = install("--from", release, system=system, machine=machine).expect(0)
-    assert installed(lab.home / ".local/bin") == platform
-    assert f"Add {lab.home}/.local/bin to your PATH" in done.stdout
+    assert installed(cli.home / ".local/bin") == platform
+    assert f"Add {cli.home}/.local/bin to your PATH" in done.stdout
 
 
 @pytest.mark.tool("curl")
-def test_it_downloads_when_piped_to_a_shell(lab, install, address):
+def test_it_downloads_when_piped_to_a_shell(cli, install, address):
     install("--help").expect(0)
     source = (ROOT / "packaging/install.sh").read_text()
     args = ["-s", "--", "--from", address, "--to", "my tools"]
-    lab.run(*args, executable="/bin/sh", input=source).expect(0)
-    assert installed(lab.cwd / "my tools") == "linux-x86_64"
+    cli.run(*args, executable="/bin/sh", input=source).expect(0)
+    assert installed(cli.cwd / "my tools") == "linux-x86_64"
 
 
-def test_sums_as_windows_writes_them_read_the_same(lab, install, release):
+def test_sums_as_windows_writes_them_read_the_same(cli, install, release):
     sums = release / "SHA256SUMS"
     lines = [f"{line[:64].upper()} *{line[66:]}\r\n" for line in sums.read_text().splitlines()]
     wanted = [line for line in lines if line.endswith(f"{LINUX}\r\n")]
     sums.write_bytes("".join(wanted).encode("utf-8-sig"))
-    install("--from", release, f"--to={lab.cwd}").expect(0)
-    assert installed(lab.cwd) == "linux-x86_64"
+    install("--from", release, f"--to={cli.cwd}").expect(0)
+    assert installed(cli.cwd) == "linux-x86_64"
 
 
-def test_a_changed_byte_leaves_the_old_binary_and_is_never_run(lab, install, release):
-    install("--from", release, "--to", lab.cwd).expect(0)
+def test_a_changed_byte_leaves_the_old_binary_and_is_never_run(cli, install, release):
+    install("--from", release, "--to", cli.cwd).expect(0)
     with open(release / LINUX, "a") as binary:
-        binary.write(f"touch {lab.home}/ran\n")
-    done = install("--from", release, "--to", lab.cwd).expect(1)
+        binary.write(f"touch {cli.home}/ran\n")
+    done = install("--from", release, "--to", cli.cwd).expect(1)
     assert "does not have the sum" in done.stderr
-    assert not (lab.home / "ran").exists()
-    assert installed(lab.cwd) == "linux-x86_64"
+    assert not (cli.home / "ran").exists()
+    assert installed(cli.cwd) == "linux-x86_64"
 
 
 @pytest.mark.tool("curl")
 @pytest.mark.parametrize("missing", [LINUX, "SHA256SUMS"])
-def test_a_missing_file_is_named(lab, install, release, address, missing):
+def test_a_missing_file_is_named(cli, install, release, address, missing):
     (release / missing).unlink()
-    done = install("--from", address, "--to", lab.cwd).expect(1)
+    done = install("--from", address, "--to", cli.cwd).expect(1)
     assert f"cannot get {address}{missing}" in done.stderr
-    assert os.listdir(lab.cwd) == []
+    assert os.listdir(cli.cwd) == []
 
 
 @pytest.mark.parametrize(

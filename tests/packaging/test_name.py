@@ -72,9 +72,9 @@ def test_no_project_depends_on_that_name():
 
 
 @pytest.fixture
-def renamed_wheel(lab):
+def renamed_wheel(cli):
     """Under another name, with an extra that is quick to install, and few dependencies."""
-    source = lab.folder("source")
+    source = cli.folder("source")
     for name in ("src", "plugins"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("README.md", "LICENSE"):
@@ -83,29 +83,29 @@ def renamed_wheel(lab):
     text = re.sub(r'(?m)^name = ".*"$', 'name = "other-name"', text, count=1)
     text = re.sub(r"(?ms)^dependencies = \[.*?^]", 'dependencies = ["pluggy"]', text, count=1)
     extras = "[project.optional-dependencies]\n"
-    lab.write(source / "pyproject.toml", text.replace(extras, f'{extras}tiny = ["six>=1.16"]\n'))
+    cli.write(source / "pyproject.toml", text.replace(extras, f'{extras}tiny = ["six>=1.16"]\n'))
     call(TOOLS / "uv/bin/uv", "build", "--wheel", "--python", sys.executable, cwd=source)
     return next(source.glob("dist/other_name-*.whl"))
 
 
 @pytest.mark.install
 @pytest.mark.parametrize("installer", ["pip", "pipx", "uv"])
-def test_under_another_name_the_hint_for_an_extra_installs_it(lab, renamed_wheel, installer):
-    venv = lab.root / "a venv"
+def test_under_another_name_the_hint_for_an_extra_installs_it(cli, renamed_wheel, installer):
+    venv = cli.root / "a venv"
     path = [TOOLS / "uv/bin", os.path.dirname(sys.executable), os.environ["PATH"]]
     env = os.environ | {"PATH": os.pathsep.join(map(str, path))}
     if installer == "pip":
         agentrun = pip_install(venv, renamed_wheel)
         env["PATH"] = os.pathsep.join(path[1:])
     elif installer == "pipx":
-        agentrun = pipx(lab.root / "pipx", "install", renamed_wheel)
-        venv = lab.root / "pipx/home/venvs/other-name"
-        env["PIPX_HOME"] = str(lab.root / "pipx/home")
+        agentrun = pipx(cli.root / "pipx", "install", renamed_wheel)
+        venv = cli.root / "pipx/home/venvs/other-name"
+        env["PIPX_HOME"] = str(cli.root / "pipx/home")
     else:
         call("uv", "venv", "--python", sys.executable, venv, env=env)
         call("uv", "pip", "install", "--python", venv, renamed_wheel, env=env)
         agentrun = str(venv / "bin/agentrun")
-    assert "codex" in lab.run("--help", executable=agentrun).expect(0).stdout
+    assert "codex" in cli.run("--help", executable=agentrun).expect(0).stdout
 
     ask = [venv / "bin/python", "-c", ASK]
     said = subprocess.run(ask, capture_output=True, text=True).stderr.splitlines()[-1]

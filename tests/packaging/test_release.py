@@ -59,31 +59,31 @@ def test_files_that_differ_from_their_sums_fail(script, release, harm, named):
     [lambda build: change_a_byte(build / LINUX), shutil.rmtree],
     ids=["changed byte", "missing build"],
 )
-def test_no_release_is_gathered_from_a_faulty_build(lab, script, release, harm):
-    harm(lab.root / "builds/linux-x86_64")
+def test_no_release_is_gathered_from_a_faulty_build(cli, script, release, harm):
+    harm(cli.root / "builds/linux-x86_64")
     assert LINUX in script("release.sh", "gather", "../builds", "again", "a/b").expect(1).stderr
-    assert not (lab.cwd / "again/SHA256SUMS").exists()
+    assert not (cli.cwd / "again/SHA256SUMS").exists()
 
 
-def test_a_draft_is_made_only_of_checked_files_under_the_right_tag(lab, script, release):
-    lab.program("gh", 'printf "%s\\n" "$@" > asked')
+def test_a_draft_is_made_only_of_checked_files_under_the_right_tag(cli, script, release):
+    cli.program("gh", 'printf "%s\\n" "$@" > asked')
     script("release.sh", "draft", "v9.9.9", release).expect(1)
-    assert not (lab.cwd / "asked").exists()
+    assert not (cli.cwd / "asked").exists()
 
     script("release.sh", "draft", TAG, release).expect(0)
-    asked = (lab.cwd / "asked").read_text().splitlines()
+    asked = (cli.cwd / "asked").read_text().splitlines()
     assert asked[:4] == ["release", "create", TAG, "--draft"]
     assert asked[asked.index("--title") + 1] == f"agentrun {__version__}"
     assert {str(path) for path in release.iterdir()} < set(asked)
 
-    (lab.cwd / "asked").unlink()
+    (cli.cwd / "asked").unlink()
     change_a_byte(release / LINUX)
     script("release.sh", "draft", TAG, release).expect(1)
-    assert not (lab.cwd / "asked").exists()
+    assert not (cli.cwd / "asked").exists()
 
 
-def test_what_is_downloaded_for_publishing_is_checked_again(lab, script, release):
-    lab.program("gh", f'cp -R "{release}" "$5"')
+def test_what_is_downloaded_for_publishing_is_checked_again(cli, script, release):
+    cli.program("gh", f'cp -R "{release}" "$5"')
     script("release.sh", "fetch", TAG, "first").expect(0)
     change_a_byte(release / "a.whl")
     assert "a.whl: FAILED" in script("release.sh", "fetch", TAG, "second").expect(1).stderr
@@ -95,6 +95,6 @@ def test_a_linux_binary_that_is_not_static_fails(script):
     assert "is not static" in script("check.sh", "binary", "/usr/bin/env").expect(1).stderr
 
 
-def test_a_binary_that_prints_another_version_fails(lab, script):
-    lab.program("docker", "echo agentrun 0.0.0")
+def test_a_binary_that_prints_another_version_fails(cli, script):
+    cli.program("docker", "echo agentrun 0.0.0")
     assert "prints 'agentrun 0.0.0'" in script("check.sh", "alpine", "file").expect(1).stderr

@@ -80,24 +80,24 @@ def test_ci_tries_the_oldest_python_that_the_wheel_allows():
 
 @pytest.mark.cli("claude")
 @pytest.mark.tool("jq", "make")
-def test_the_example_delegates_in_a_shallow_clone_and_pushes_a_branch(lab):
+def test_the_example_delegates_in_a_shallow_clone_and_pushes_a_branch(cli):
     files = {"src/answer": "41\n", "Makefile": "test:\n\tgrep -q 42 src/answer\n"}
-    origin = lab.repo(files, lab.folder("origin"))
-    lab.git("clone", "--depth=1", origin.as_uri(), ".")
-    lab.git("checkout", "--detach")
-    (lab.bin / "agentrun").symlink_to(AGENTRUN)
+    origin = cli.repo(files, cli.folder("origin"))
+    cli.git("clone", "--depth=1", origin.as_uri(), ".")
+    cli.git("checkout", "--detach")
+    (cli.bin / "agentrun").symlink_to(AGENTRUN)
     env = {
-        "AGENTRUN_SCRIPT": lab.script({"run": "echo 42 > src/answer"}, {"say": "Done."}),
-        "RUNNER_TEMP": lab.folder("runner"),
-        "GITHUB_STEP_SUMMARY": lab.root / "summary",
+        "AGENTRUN_SCRIPT": cli.script({"run": "echo 42 > src/answer"}, {"say": "Done."}),
+        "RUNNER_TEMP": cli.folder("runner"),
+        "GITHUB_STEP_SUMMARY": cli.root / "summary",
         "TASK": "Correct the answer. `touch injected` $(touch injected)",
     }
     steps = {step.get("name"): step for step in JOBS["delegate.delegate"]["steps"]}
     for name in ("Delegate", "Push the branch"):
-        lab.run("-eo", "pipefail", "-c", steps[name]["run"], executable="bash", env=env).expect(0)
+        cli.run("-eo", "pipefail", "-c", steps[name]["run"], executable="bash", env=env).expect(0)
 
-    receipt = json.loads((lab.root / "runner/events.jsonl").read_text().splitlines()[-1])
+    receipt = json.loads((cli.root / "runner/events.jsonl").read_text().splitlines()[-1])
     branch = f"agentrun/{receipt['id']}"
-    assert lab.git("show", f"{branch}:src/answer", cwd=origin) == "42\n"
-    assert branch in (lab.root / "summary").read_text()
-    assert lab.git("status", "--short") == ""
+    assert cli.git("show", f"{branch}:src/answer", cwd=origin) == "42\n"
+    assert branch in (cli.root / "summary").read_text()
+    assert cli.git("status", "--short") == ""

@@ -25,17 +25,17 @@ def agentrun_runtime():
 
 
 @pytest.fixture
-def install(lab):
-    """Puts a stranger's distribution on the lab's AGENTRUN_PLUGIN_PATH. `code` is run last."""
-    lab.program("one-line", "echo {}")
-    folder = lab.folder("plugins")
-    lab.env["AGENTRUN_PLUGIN_PATH"] = str(folder)
+def install(cli):
+    """Puts a stranger's distribution on the harness's AGENTRUN_PLUGIN_PATH. `code` is run last."""
+    cli.program("one-line", "echo {}")
+    folder = cli.folder("plugins")
+    cli.env["AGENTRUN_PLUGIN_PATH"] = str(folder)
 
     def install(code="", *, name="odd", project="stranger", private=b""):
-        lab.write(folder / project / "__init__.py", SOUND.format(name=name) + textwrap.dedent(code))
-        lab.write(folder / project / "private.txt", private)
+        cli.write(folder / project / "__init__.py", SOUND.format(name=name) + textwrap.dedent(code))
+        cli.write(folder / project / "private.txt", private)
         info = folder / f"{project}-1.0.dist-info"
-        lab.write(info / "METADATA", f"Metadata-Version: 2.1\nName: {project}\nVersion: 1.0\n")
-        lab.write(info / "entry_points.txt", f"[agentrun.runtimes]\n{name} = {project}\n")
+        cli.write(info / "METADATA", f"Metadata-Version: 2.1\nName: {project}\nVersion: 1.0\n")
+        cli.write(info / "entry_points.txt", f"[agentrun.runtimes]\n{name} = {project}\n")
 
     return install

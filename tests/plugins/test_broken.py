@@ -9,19 +9,19 @@ from support.fakes import RUN, fake_claude
 ODD = ("odd", "--prompt", "Go.")
 
 
-def listed(lab):
-    runtimes = json.loads(lab.run("runtimes", "--json").expect(0).stdout)
+def listed(cli):
+    runtimes = json.loads(cli.run("runtimes", "--json").expect(0).stdout)
     return {(each["name"], each["source"].split()[0]): each["error"] for each in runtimes}
 
 
-def test_a_sound_stranger_runs_and_what_it_prints_is_no_event(lab, install):
+def test_a_sound_stranger_runs_and_what_it_prints_is_no_event(cli, install):
     install(
         """
         print("importing")
         Adapter.conclude = lambda self, exit: print("concluding")
         """
     )
-    done = lab.run(*ODD).expect(0)
+    done = cli.run(*ODD).expect(0)
     assert (done.end["result"], done.stderr) == ("Hello.", "importing\nconcluding\n")
 
 
@@ -45,9 +45,9 @@ def test_a_sound_stranger_runs_and_what_it_prints_is_no_event(lab, install):
         ("FIELDS['api_version'] = API_VERSION + 1", "upgrade agentrun"),
     ],
 )
-def test_one_that_cannot_be_loaded_is_rejected_by_name(lab, install, code, cause):
+def test_one_that_cannot_be_loaded_is_rejected_by_name(cli, install, code, cause):
     install(code)
-    done = lab.run(*ODD)
+    done = cli.run(*ODD)
     assert "'odd' of stranger 1.0" in done.rejection() and cause in done.rejection()
     assert done.end["failure"] == "incompatible"
 
@@ -64,13 +64,13 @@ def test_one_that_cannot_be_loaded_is_rejected_by_name(lab, install, code, cause
         ("Launch(args=(), files={'a/../../x': ''})", "not in the private HOME"),
     ],
 )
-def test_a_broken_plan_is_rejected_before_anything_starts(lab, install, returned, cause):
+def test_a_broken_plan_is_rejected_before_anything_starts(cli, install, returned, cause):
     install(f"Adapter.plan = lambda self, run: {returned}")
-    lab.program("one-line", "touch started")
-    detail = lab.run(*ODD).rejection()
+    cli.program("one-line", "touch started")
+    detail = cli.run(*ODD).rejection()
     assert "the adapter of odd is broken" in detail and cause in detail
-    assert list(lab.cwd.iterdir()) == []
-    lab.expect_nothing_left()
+    assert list(cli.cwd.iterdir()) == []
+    cli.expect_nothing_left()
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_a_broken_plan_is_rejected_before_anything_starts(lab, install, returned
         ("Send(b'bytes')", "TypeError"),
     ],
 )
-def test_a_broken_translation_stops_the_cli_and_ends_the_run_in_order(lab, install, yielded, cause):
+def test_a_broken_translation_stops_the_cli_and_ends_the_run_in_order(cli, install, yielded, cause):
     install(
         f"""
         def translate(self, message):
@@ -100,12 +100,12 @@ def test_a_broken_translation_stops_the_cli_and_ends_the_run_in_order(lab, insta
         Adapter.translate = translate
         """
     )
-    lab.program("one-line", "echo {}; sleep 999")
-    done = lab.run(*ODD).expect(1)
+    cli.program("one-line", "echo {}; sleep 999")
+    done = cli.run(*ODD).expect(1)
     assert [event["type"] for event in done.events[2:]] == ["tool_start", "tool", "end"]
     assert done.end["failure"] == "protocol" and cause in done.end["detail"]
     assert done.end["detail"].endswith("update its plugin") and done.stderr == ""
-    lab.expect_nothing_left()
+    cli.expect_nothing_left()
 
 
 @pytest.mark.parametrize(
@@ -117,51 +117,51 @@ def test_a_broken_translation_stops_the_cli_and_ends_the_run_in_order(lab, insta
         ("Failure('agent', None)", "Failure.detail takes str"),
     ],
 )
-def test_a_broken_conclusion_is_no_success(lab, install, returned, cause):
+def test_a_broken_conclusion_is_no_success(cli, install, returned, cause):
     install(f"Adapter.conclude = lambda self, exit: {returned}")
-    end = lab.run(*ODD).expect(1).end
+    end = cli.run(*ODD).expect(1).end
     assert (end["failure"], end["result"]) == ("protocol", "Hello.") and cause in end["detail"]
 
 
-def test_a_broken_plugin_is_not_even_imported_for_another_s_run(lab, install):
-    install(f"open({str(lab.root / 'imported')!r}, 'w'); 1 / 0", private=b"path ~/a\0b\nkey\n")
+def test_a_broken_plugin_is_not_even_imported_for_another_s_run(cli, install):
+    install(f"open({str(cli.root / 'imported')!r}, 'w'); 1 / 0", private=b"path ~/a\0b\nkey\n")
     install(name="fine", project="other", private=b"\xff\xfe")
-    fake_claude(lab)
-    assert lab.run(*RUN).expect(0).stderr == ""
-    lab.run("fine", "--prompt", "Go.").expect(0)
-    assert not (lab.root / "imported").exists()
-    errors = {key: error for key, error in listed(lab).items() if error}
+    fake_claude(cli)
+    assert cli.run(*RUN).expect(0).stderr == ""
+    cli.run("fine", "--prompt", "Go.").expect(0)
+    assert not (cli.root / "imported").exists()
+    errors = {key: error for key, error in listed(cli).items() if error}
     assert (
         list(errors) == [("odd", "stranger")] and "ZeroDivisionError" in errors["odd", "stranger"]
     )
 
 
-def test_a_bundled_runtime_keeps_its_name_and_the_other_is_told_of(lab, install):
+def test_a_bundled_runtime_keeps_its_name_and_the_other_is_told_of(cli, install):
     install("1 / 0", name="claude-code")
-    fake_claude(lab)
-    lab.run(*RUN).expect(0)
-    errors = listed(lab)
+    fake_claude(cli)
+    cli.run(*RUN).expect(0)
+    errors = listed(cli)
     assert errors["claude-code", "agentrun"] is None
     assert "is not used, since agentrun" in errors["claude-code", "stranger"]
 
 
-def test_a_name_that_two_strangers_take_is_given_to_neither(lab, install):
+def test_a_name_that_two_strangers_take_is_given_to_neither(cli, install):
     install()
     install(project="rival")
-    assert lab.run(*ODD).rejection() == (
+    assert cli.run(*ODD).rejection() == (
         "the runtime name 'odd' is taken by rival 1.0 and stranger 1.0; uninstall one"
     )
-    fake_claude(lab)
-    lab.run(*RUN).expect(0)
+    fake_claude(cli)
+    cli.run(*RUN).expect(0)
 
 
 @pytest.mark.sandbox
-def test_what_a_stranger_keeps_private_is_kept_from_other_runtimes(lab, install):
+def test_what_a_stranger_keeps_private_is_kept_from_other_runtimes(cli, install):
     install(
         private=b"\xef\xbb\xbfpath ~/.odd\r\n  key ODD_PASS \r\n# key OTHER\r\nmarker ODD_IN_*\r\n"
     )
-    login = lab.write(lab.home / ".odd/login", "secret\n")
+    login = cli.write(cli.home / ".odd/login", "secret\n")
     env = dict.fromkeys(("ODD_PASS", "ODD_IN_RUN"), "1") | {"OTHER": "kept"}
-    flags = ["--inherit-env", "--allow-read", lab.home]
-    done = lab.sh(f"cat {login}; echo $ODD_PASS$ODD_IN_RUN$OTHER", *flags, env=env)
+    flags = ["--inherit-env", "--allow-read", cli.home]
+    done = cli.sh(f"cat {login}; echo $ODD_PASS$ODD_IN_RUN$OTHER", *flags, env=env)
     assert done.stdout == "kept\n"

@@ -44,35 +44,35 @@ def both(**env):
         yield sorted(ours), sorted(named)
 
 
-def test_it_finds_what_importlib_finds(lab):
+def test_it_finds_what_importlib_finds(cli):
     for folder, declared in ODD_FILES.items():
         name = folder.split("/")[1].rpartition(".")[0].partition("-")[0]
-        lab.write(f"{folder}/{'PKG-INFO' if 'egg' in folder else 'METADATA'}", f"Name: {name}\n")
+        cli.write(f"{folder}/{'PKG-INFO' if 'egg' in folder else 'METADATA'}", f"Name: {name}\n")
         if declared:
-            lab.write(f"{folder}/entry_points.txt", declared)
-    groups = list(both(PYTHONPATH=os.pathsep.join(str(lab.root / f) for f in ("first", "second"))))
+            cli.write(f"{folder}/entry_points.txt", declared)
+    groups = list(both(PYTHONPATH=os.pathsep.join(str(cli.root / f) for f in ("first", "second"))))
     for ours, theirs in groups:
         assert ours == theirs != []
     strangers = [name for name, _, source in groups[0][0] if source != "agentrun"]
     assert strangers == ["again", "legacy", "noted", "plain", "spaced"]
 
 
-def test_the_plugin_path_takes_several_folders_and_ignores_those_that_are_none(lab, install):
+def test_the_plugin_path_takes_several_folders_and_ignores_those_that_are_none(cli, install):
     install()
-    path = os.pathsep.join(["", str(lab.root / "missing"), lab.env["AGENTRUN_PLUGIN_PATH"]])
-    lab.run("odd", "--prompt", "Go.", env={"AGENTRUN_PLUGIN_PATH": path}).expect(0)
-    unset = lab.run("odd", "--prompt", "Go.", env={"AGENTRUN_PLUGIN_PATH": None})
+    path = os.pathsep.join(["", str(cli.root / "missing"), cli.env["AGENTRUN_PLUGIN_PATH"]])
+    cli.run("odd", "--prompt", "Go.", env={"AGENTRUN_PLUGIN_PATH": path}).expect(0)
+    unset = cli.run("odd", "--prompt", "Go.", env={"AGENTRUN_PLUGIN_PATH": None})
     assert "unknown runtime 'odd'" in unset.rejection()
 
 
 @pytest.mark.parametrize("path", [None, ".", "../plugins"])
-def test_no_plugin_is_loaded_from_the_working_directory_or_a_relative_path(lab, install, path):
+def test_no_plugin_is_loaded_from_the_working_directory_or_a_relative_path(cli, install, path):
     install()
-    options = {"env": {"AGENTRUN_PLUGIN_PATH": path}, "cwd": lab.root / "plugins"}
-    assert "unknown runtime 'odd'" in lab.run("odd", "--prompt", "Go.", **options).rejection()
+    options = {"env": {"AGENTRUN_PLUGIN_PATH": path}, "cwd": cli.root / "plugins"}
+    assert "unknown runtime 'odd'" in cli.run("odd", "--prompt", "Go.", **options).rejection()
 
 
-def test_the_plugin_path_cannot_replace_an_installed_module(lab, install):
+def test_the_plugin_path_cannot_replace_an_installed_module(cli, install):
     install()
-    lab.write("plugins/pluggy.py", "1 / 0")
-    lab.run("odd", "--prompt", "Go.").expect(0)
+    cli.write("plugins/pluggy.py", "1 / 0")
+    cli.run("odd", "--prompt", "Go.").expect(0)

@@ -21,20 +21,20 @@ PATH = f"{EXAMPLE / 'bin'}:{Path(sys.executable).parent}"
 
 
 @pytest.fixture
-def copy(lab):
-    """The example with its metadata beside it, on the lab's plugin path."""
-    folder = shutil.copytree(EXAMPLE, lab.root / "example")
+def copy(cli):
+    """The example with its metadata beside it, on the harness's plugin path."""
+    folder = shutil.copytree(EXAMPLE, cli.root / "example")
     project = tomllib.loads((folder / "pyproject.toml").read_text())["project"]
     (group, entries), *_ = project["entry-points"].items()
     declared = "".join(f"{name} = {target}\n" for name, target in entries.items())
-    lab.write(folder / "agentrun_acme-0.1.0.dist-info/entry_points.txt", f"[{group}]\n{declared}")
-    lab.env |= {"AGENTRUN_PLUGIN_PATH": str(folder), "PATH": f"{PATH}:{lab.env['PATH']}"}
+    cli.write(folder / "agentrun_acme-0.1.0.dist-info/entry_points.txt", f"[{group}]\n{declared}")
+    cli.env |= {"AGENTRUN_PLUGIN_PATH": str(folder), "PATH": f"{PATH}:{cli.env['PATH']}"}
     return folder
 
 
-def python(lab, *args):
+def python(cli, *args):
     argv = [sys.executable, *args]
-    done = subprocess.run(argv, cwd=lab.cwd, env=lab.env, capture_output=True, text=True)
+    done = subprocess.run(argv, cwd=cli.cwd, env=cli.env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -53,37 +53,37 @@ def test_the_manual_names_every_record_and_field():
     assert [name for name in names if not re.search(f"`{name}[`(]", MANUAL)] == []
 
 
-def test_the_example_passes_its_own_test(lab, copy):
-    python(lab, "-m", "pytest", "-p", "no:cacheprovider", copy / "test_acme.py")
+def test_the_example_passes_its_own_test(cli, copy):
+    python(cli, "-m", "pytest", "-p", "no:cacheprovider", copy / "test_acme.py")
 
 
 @pytest.mark.sandbox
-def test_recording_it_again_gives_the_same_fixtures(lab, copy):
+def test_recording_it_again_gives_the_same_fixtures(cli, copy):
     shutil.rmtree(copy / "fixtures")
-    python(lab, copy / "record.py")
+    python(cli, copy / "record.py")
     assert fixtures_in(copy / "fixtures") == fixtures_in(EXAMPLE / "fixtures") != []
 
 
 @pytest.mark.install
 @pytest.mark.sandbox
 @pytest.mark.parametrize("installer", ["pip", "pipx"])
-def test_installed_beside_the_wheel_it_runs(lab, tmp_path_factory, installer):
+def test_installed_beside_the_wheel_it_runs(cli, tmp_path_factory, installer):
     wheel = built_wheel(tmp_path_factory)
-    source = shutil.copytree(EXAMPLE, lab.root / "source")
+    source = shutil.copytree(EXAMPLE, cli.root / "source")
     assert tomllib.loads((source / "pyproject.toml").read_text())["project"]["dependencies"] == []
     if installer == "pip":
-        agentrun = pip_install(lab.root / "venv", wheel, source)
+        agentrun = pip_install(cli.root / "venv", wheel, source)
     else:
-        pipx(lab.root / "pipx", "install", wheel)
-        agentrun = pipx(lab.root / "pipx", "inject", "agentrun", source)
+        pipx(cli.root / "pipx", "install", wheel)
+        agentrun = pipx(cli.root / "pipx", "inject", "agentrun", source)
     shutil.rmtree(source)
-    script = lab.script({"run": "env > env.txt"}, {"say": "Done."})
-    env = {"PATH": f"{PATH}:{lab.env['PATH']}"}
-    done = lab.run("acme", "--script", script, "--prompt", "Go.", executable=agentrun, env=env)
+    script = cli.script({"run": "env > env.txt"}, {"say": "Done."})
+    env = {"PATH": f"{PATH}:{cli.env['PATH']}"}
+    done = cli.run("acme", "--script", script, "--prompt", "Go.", executable=agentrun, env=env)
     assert (done.expect(0).end["result"], done.end["usage"]["output_tokens"]) == ("Done.", 60)
-    assert "ACME_BASE_URL=http://127.0.0.1:" in (lab.cwd / "env.txt").read_text()
+    assert "ACME_BASE_URL=http://127.0.0.1:" in (cli.cwd / "env.txt").read_text()
     # Its private.txt was installed with it.
     env = {"ACME_API_KEY": "a-made-up-key"}
     assert (
-        lab.sh("echo $ACME_API_KEY", "--inherit-env", executable=agentrun, env=env).stdout == "\n"
+        cli.sh("echo $ACME_API_KEY", "--inherit-env", executable=agentrun, env=env).stdout == "\n"
     )

@@ -13,18 +13,18 @@ from agentrun.testing.model_server import ModelServer
 from agentrun.testing.playback import invocation
 from support.clis import RUNTIMES
 from support.fakes import emit
-from support.lab import KEY
+from support.harness import KEY
 
 PEER = Path(__file__).with_name("acp_agent.py")
 STEPS = [{"run": "echo hello > made.txt"}, {"say": "All done."}]
 
 
-def peer(lab, *flags, **options):
-    return lab.run("acp", "--allow-read", PEER, *flags, "--", sys.executable, PEER, **options)
+def peer(cli, *flags, **options):
+    return cli.run("acp", "--allow-read", PEER, *flags, "--", sys.executable, PEER, **options)
 
 
-def seen(lab):
-    return json.loads((lab.cwd / "seen.json").read_text())
+def seen(cli):
+    return json.loads((cli.cwd / "seen.json").read_text())
 
 
 # Real agents
@@ -49,38 +49,38 @@ def seen(lab):
         ),
     ],
 )
-def test_a_real_cli_finishes_a_task_through_the_gateway(lab, command, model, variable):
+def test_a_real_cli_finishes_a_task_through_the_gateway(cli, command, model, variable):
     prompt = "/help is not meant as a command"
     with ModelServer(STEPS, key=KEY) as server:
         flags = ["--model", model, "--base-url", server.url, "--prompt", prompt]
-        done = lab.run("acp", *flags, "--", *command, env={variable: KEY}).expect(0)
-    assert (lab.cwd / "made.txt").read_text() == "hello\n"
+        done = cli.run("acp", *flags, "--", *command, env={variable: KEY}).expect(0)
+    assert (cli.cwd / "made.txt").read_text() == "hello\n"
     assert [tool["summary"].partition(": ")[2] for tool in done.of("tool")] == [STEPS[0]["run"]]
     assert prompt in json.dumps(server.requests[-1].body)
     assert (done.end["result"], done.end["model_receipt_status"]) == ("All done.", "verified")
     assert done.end["usage"]["output_tokens"] == server.served.output_tokens
     assert done.events[0]["auth"] == {"source": "key", "shielded": True}
-    lab.expect_nothing_left()
+    cli.expect_nothing_left()
 
 
 @pytest.mark.sandbox
-def test_an_agent_on_the_official_package_gets_every_option_and_no_files_or_terminals(lab):
+def test_an_agent_on_the_official_package_gets_every_option_and_no_files_or_terminals(cli):
     servers = {
         "near": {"command": "/bin/server", "args": ["-v"], "env": {"A": "b"}},
         "far": {"url": "https://example.com/mcp", "headers": {"X": "y"}},
     }
     done = peer(
-        lab,
-        *("--script", lab.script(STEPS[0], {"run": "exit 3"}, {"say": '{"n": 7}'})),
+        cli,
+        *("--script", cli.script(STEPS[0], {"run": "exit 3"}, {"say": '{"n": 7}'})),
         *("--model", "compatible/large", "--effort", "low", "--prompt", "Go."),
-        *("--image", lab.write("a.gif", b"GIF89a"), "--append-system-prompt", "Be brief."),
-        *("--mcp-config", lab.write("mcp.json", json.dumps({"mcpServers": servers}))),
-        *("--output-schema", lab.write("schema.json", '{"required": ["n"]}')),
+        *("--image", cli.write("a.gif", b"GIF89a"), "--append-system-prompt", "Be brief."),
+        *("--mcp-config", cli.write("mcp.json", json.dumps({"mcpServers": servers}))),
+        *("--output-schema", cli.write("schema.json", '{"required": ["n"]}')),
     ).expect(0)
-    told = seen(lab)
+    told = seen(cli)
     assert told["capabilities"]["fs"] == {"read_text_file": False, "write_text_file": False}
     assert told["capabilities"]["terminal"] is False and told["refused"] == [-32601] * 3
-    assert sorted(path.name for path in lab.cwd.iterdir()) == ["made.txt", "seen.json"]
+    assert sorted(path.name for path in cli.cwd.iterdir()) == ["made.txt", "seen.json"]
     assert (told["model"], told["thought_level"], told["permission"]) == ("large", "low", "c")
     assert told["system"] == {"mode": "append", "content": [{"type": "text", "text": "Be brief."}]}
     assert told["prompt"][1] == {"type": "image", "mime_type": "image/gif", "data": "R0lGODlh"}
@@ -96,26 +96,26 @@ def test_an_agent_on_the_official_package_gets_every_option_and_no_files_or_term
 
 
 @pytest.mark.sandbox
-def test_an_agent_that_needs_no_key_runs_and_resumes_from_its_home(lab):
-    saving = ["--session-dir", lab.root / "sessions"]
-    first = peer(lab, *saving, "--prompt", "mkdir ~/.cache; touch ~/.cache/big; echo First.")
+def test_an_agent_that_needs_no_key_runs_and_resumes_from_its_home(cli):
+    saving = ["--session-dir", cli.root / "sessions"]
+    first = peer(cli, *saving, "--prompt", "mkdir ~/.cache; touch ~/.cache/big; echo First.")
     assert first.expect(0).events[0]["auth"] == {"source": "none", "shielded": False}
-    assert not list(lab.root.glob("sessions/**/big"))
-    lab.write(lab.home / ".gitconfig", "[user]\nname = Renamed\n")
+    assert not list(cli.root.glob("sessions/**/big"))
+    cli.write(cli.home / ".gitconfig", "[user]\nname = Renamed\n")
     again = ["--resume", first.end["session_id"], "--prompt", "git config user.name"]
-    second = peer(lab, *saving, *again).expect(0)
-    assert seen(lab)["history"] == "First.\n"
+    second = peer(cli, *saving, *again).expect(0)
+    assert seen(cli)["history"] == "First.\n"
     assert [text["text"] for text in second.of("text")] == ["Renamed\n"]
 
 
 @pytest.mark.sandbox
-def test_an_agent_reaches_a_model_of_its_own_with_its_own_key(lab):
+def test_an_agent_reaches_a_model_of_its_own_with_its_own_key(cli):
     with ModelServer(STEPS, key=KEY) as server:
         port = server.url.rpartition(":")[2]
         given = {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": KEY}
         flags = ["--env", "OPENAI_BASE_URL", "--env", "OPENAI_API_KEY", "--prompt", "Go."]
         flags += ["--allow-host", f"localhost:{port}", "--allow-host", "api.openai.com"]
-        done = peer(lab, *flags, env=given).expect(0)
+        done = peer(cli, *flags, env=given).expect(0)
     assert done.events[0]["auth"] == {"source": "key", "shielded": False}
     assert (done.end["result"], done.of("model_call")) == ("All done.", [])
     assert KEY not in done.stdout + done.stderr
@@ -145,11 +145,11 @@ def turn(*during, before=(HELLO, SESSION), result=END):
     return [*opening, *during, last]
 
 
-def variables_given(lab, *flags, env=None):
+def variables_given(cli, *flags, env=None):
     """The run of an agent that only writes down its environment, and that environment."""
-    lab.program("agent", f"env > env.txt\n{emit(*turn(chunk('Hi.')))}")
-    done = lab.run("acp", *flags, "--prompt", "Go.", "--", "agent", env=env)
-    lines = (lab.cwd / "env.txt").read_text().splitlines() if done.code == 0 else []
+    cli.program("agent", f"env > env.txt\n{emit(*turn(chunk('Hi.')))}")
+    done = cli.run("acp", *flags, "--prompt", "Go.", "--", "agent", env=env)
+    lines = (cli.cwd / "env.txt").read_text().splitlines() if done.code == 0 else []
     return done, dict(line.split("=", 1) for line in lines)
 
 
@@ -176,8 +176,8 @@ def variables_given(lab, *flags, env=None):
         ),
     ],
 )
-def test_a_service_s_key_stays_behind_the_gateway(lab, flags, keys, sdk, path):
-    done, env = variables_given(lab, *flags, env={key: f"{KEY}-{key}" for key in keys})
+def test_a_service_s_key_stays_behind_the_gateway(cli, flags, keys, sdk, path):
+    done, env = variables_given(cli, *flags, env={key: f"{KEY}-{key}" for key in keys})
     done.expect(0)
     assert KEY not in json.dumps(env)
     assert env[f"{sdk}_API_KEY"] == env["AGENTRUN_GATEWAY_KEY"]
@@ -187,25 +187,25 @@ def test_a_service_s_key_stays_behind_the_gateway(lab, flags, keys, sdk, path):
 
 
 @pytest.mark.parametrize("own", ["OTHER_API_KEY", "CURSOR_AUTH_TOKEN"])
-def test_a_key_of_the_agent_s_own_is_passed_and_the_caller_s_others_are_not(lab, own):
+def test_a_key_of_the_agent_s_own_is_passed_and_the_caller_s_others_are_not(cli, own):
     keys = {own: "the-agent-s-own", "ANTHROPIC_API_KEY": KEY}
-    done, env = variables_given(lab, "--env", own, "--inherit-env", env=keys)
+    done, env = variables_given(cli, "--env", own, "--inherit-env", env=keys)
     assert done.expect(0).events[0]["auth"]["source"] == "key"
     assert env[own] == "the-agent-s-own" and "AGENTRUN_GATEWAY_URL" not in env
     assert KEY not in json.dumps(env)
 
 
-def test_the_address_of_a_model_that_needs_no_key_is_passed_as_it_is(lab):
+def test_the_address_of_a_model_that_needs_no_key_is_passed_as_it_is(cli):
     flags = ["--env", "OPENAI_BASE_URL=http://localhost:1/v1"]
-    done, env = variables_given(lab, *flags, env={"ANTHROPIC_API_KEY": KEY})
+    done, env = variables_given(cli, *flags, env={"ANTHROPIC_API_KEY": KEY})
     assert done.expect(0).events[0]["auth"]["source"] == "none"
     assert env["OPENAI_BASE_URL"] == "http://localhost:1/v1" and KEY not in json.dumps(env)
 
 
-def test_allowing_one_service_s_host_hands_over_only_its_key(lab):
+def test_allowing_one_service_s_host_hands_over_only_its_key(cli):
     keys = {"OPENAI_API_KEY": "the-agent-s-own", "ANTHROPIC_API_KEY": KEY}
     flags = ["--env", "OPENAI_API_KEY", "--env", "ANTHROPIC_API_KEY"]
-    _, env = variables_given(lab, *flags, "--allow-host", "api.openai.com", env=keys)
+    _, env = variables_given(cli, *flags, "--allow-host", "api.openai.com", env=keys)
     assert env["OPENAI_API_KEY"] == "the-agent-s-own" and KEY not in json.dumps(env)
 
 
@@ -217,22 +217,22 @@ def test_allowing_one_service_s_host_hands_over_only_its_key(lab):
         (["--no-subagents"], "cannot honour --no-subagents"),
     ],
 )
-def test_what_cannot_hold_for_an_agent_with_no_key_is_rejected(lab, flags, cause):
-    assert cause in variables_given(lab, *flags)[0].rejection()
+def test_what_cannot_hold_for_an_agent_with_no_key_is_rejected(cli, flags, cause):
+    assert cause in variables_given(cli, *flags)[0].rejection()
 
 
-def test_a_limit_that_the_agent_went_round_is_told_of(lab):
-    done, _ = variables_given(lab, "--script", "demo", "--max-turns", "3")
+def test_a_limit_that_the_agent_went_round_is_told_of(cli):
+    done, _ = variables_given(cli, "--script", "demo", "--max-turns", "3")
     assert [each["message"] for each in done.expect(0).of("warning")] == [
         "no model call passed the gateway, so no limit was kept"
     ]
 
 
-def test_a_command_is_needed_and_must_speak_acp(lab):
-    assert "add `-- COMMAND`" in lab.run("acp", "--prompt", "Go.").rejection()
-    echo = lab.run("acp", "--prompt", "Go.", "--", "cat").expect(1).end
+def test_a_command_is_needed_and_must_speak_acp(cli):
+    assert "add `-- COMMAND`" in cli.run("acp", "--prompt", "Go.").rejection()
+    echo = cli.run("acp", "--prompt", "Go.", "--", "cat").expect(1).end
     assert echo["failure"] == "incompatible" and "start it in its ACP mode" in echo["detail"]
-    assert lab.run("acp", "--prompt", "Go.", "--", "true").expect(1).end["failure"] == "protocol"
+    assert cli.run("acp", "--prompt", "Go.", "--", "true").expect(1).end["failure"] == "protocol"
 
 
 # The protocol

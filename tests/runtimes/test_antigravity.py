@@ -8,7 +8,7 @@ import pytest
 from agentrun.testing import Fixture, fake_cli, replay
 from agentrun.testing.model_server import ModelServer
 from agentrun.testing.playback import without_times
-from support.lab import KEY
+from support.harness import KEY
 from support.programs import ROOT
 
 RUN = ("agy", "--script", "demo", "--prompt", "Go.")
@@ -21,16 +21,16 @@ def fixture(scenario):
     return Fixture.load(ROOT / "fixtures/antigravity", scenario)
 
 
-def fake(lab, played, *commands):
+def fake(cli, played, *commands):
     """It writes down what it was given, then plays the fixture."""
-    lines = [line.replace("/project", str(lab.cwd)) for line in played.lines]
-    play = fake_cli(lab.bin / "play", replace(played, lines=lines))
+    lines = [line.replace("/project", str(cli.cwd)) for line in played.lines]
+    play = fake_cli(cli.bin / "play", replace(played, lines=lines))
     notes = ["cat > stdin.txt", 'printf "%s\\n" "$@" > argv.txt', "env > env.txt", "cp -R ~ home"]
-    lab.program("agy", "\n".join([*notes, *commands, f"exec {play}"]))
+    cli.program("agy", "\n".join([*notes, *commands, f"exec {play}"]))
 
 
-def noted(lab, name):
-    return (lab.cwd / name).read_text()
+def noted(cli, name):
+    return (cli.cwd / name).read_text()
 
 
 def with_result(played, **fields):
@@ -41,61 +41,61 @@ def with_result(played, **fields):
 
 @pytest.mark.sandbox
 @pytest.mark.tool("curl")
-def test_a_task_runs_through_the_gateway(lab):
-    fake(lab, fixture("task"), CALL)
+def test_a_task_runs_through_the_gateway(cli):
+    fake(cli, fixture("task"), CALL)
     flags = ["--model", "gemini-3.8-flash", "--effort", "low", "--prompt=-p /x\ny"]
     with ModelServer([{"say": "Hello."}], key=KEY) as server:
         env = {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": server.url}
-        done = lab.run("agy", *flags, env=env).expect(0)
+        done = cli.run("agy", *flags, env=env).expect(0)
     own = [event for event in done.events[2:-1] if event["type"] != "model_call"]
     assert without_times(own) == fixture("task").events[:-1]
     assert done.events[0]["runtime"] == "antigravity"
     assert done.events[0]["auth"] == {"source": "key", "shielded": True}
-    assert "Hello." in noted(lab, "answer.txt") and KEY not in noted(lab, "env.txt")
+    assert "Hello." in noted(cli, "answer.txt") and KEY not in noted(cli, "env.txt")
     assert (done.end["usage_source"], done.end["model_receipt_status"]) == ("gateway", "verified")
-    assert json.loads(noted(lab, "stdin.txt")) == {
+    assert json.loads(noted(cli, "stdin.txt")) == {
         "event": "user",
         "message": {"content": "-p /x\ny"},
     }
-    assert noted(lab, "argv.txt").split() == [
+    assert noted(cli, "argv.txt").split() == [
         *("--input-format=stream-json", "--output-format=stream-json"),
         *("--dangerously-skip-permissions", "--disable-slash-commands", "--print-timeout=8760h"),
-        *(f"--add-dir={lab.cwd}", "--model=gemini-3.8-flash", "--effort=low"),
+        *(f"--add-dir={cli.cwd}", "--model=gemini-3.8-flash", "--effort=low"),
     ]
-    settings = noted(lab, "home/.gemini/antigravity-cli/settings.json")
+    settings = noted(cli, "home/.gemini/antigravity-cli/settings.json")
     assert json.loads(settings) == {"modelProvider": "gemini"}
 
 
-def test_a_schema_and_mcp_servers_go_by_file(lab):
-    fake(lab, with_result(fixture("task"), structured_output={"n": 7}))
+def test_a_schema_and_mcp_servers_go_by_file(cli):
+    fake(cli, with_result(fixture("task"), structured_output={"n": 7}))
     schema = {"type": "object", "required": ["n"]}
     servers = {"mcpServers": {"far": {"url": "https://example.com"}}}
-    flags = ["--output-schema", lab.write("schema.json", json.dumps(schema))]
-    flags += ["--mcp-config", lab.write("mcp.json", json.dumps(servers))]
-    assert lab.run(*RUN, *flags).expect(0).end["output"] == {"n": 7}
-    assert json.loads(noted(lab, "home/schema.json")) == schema
-    assert noted(lab, "argv.txt").endswith("/schema.json\n")
-    given = json.loads(noted(lab, "home/.gemini/config/mcp_config.json"))
+    flags = ["--output-schema", cli.write("schema.json", json.dumps(schema))]
+    flags += ["--mcp-config", cli.write("mcp.json", json.dumps(servers))]
+    assert cli.run(*RUN, *flags).expect(0).end["output"] == {"n": 7}
+    assert json.loads(noted(cli, "home/schema.json")) == schema
+    assert noted(cli, "argv.txt").endswith("/schema.json\n")
+    given = json.loads(noted(cli, "home/.gemini/config/mcp_config.json"))
     assert given["mcpServers"]["far"]["serverUrl"] == "https://example.com"
 
 
-def test_resumes_and_counts_only_its_own_steps(lab):
+def test_resumes_and_counts_only_its_own_steps(cli):
     saving, folder = (
-        ["--session-dir", lab.root / "sessions"],
+        ["--session-dir", cli.root / "sessions"],
         ".gemini/antigravity-cli/conversations",
     )
-    fake(lab, fixture("task"), f"mkdir ~/{folder}; echo history > ~/{folder}/a.db; rm -r home")
-    session = lab.run(*RUN, *saving).expect(0).end["session_id"]
-    fake(lab, fixture("resume"))
-    done = lab.run(*RUN, *saving, "--resume", session).expect(0)
-    assert noted(lab, f"home/{folder}/a.db") == "history\n"
-    assert f"--conversation={session}\n" in noted(lab, "argv.txt")
+    fake(cli, fixture("task"), f"mkdir ~/{folder}; echo history > ~/{folder}/a.db; rm -r home")
+    session = cli.run(*RUN, *saving).expect(0).end["session_id"]
+    fake(cli, fixture("resume"))
+    done = cli.run(*RUN, *saving, "--resume", session).expect(0)
+    assert noted(cli, f"home/{folder}/a.db") == "history\n"
+    assert f"--conversation={session}\n" in noted(cli, "argv.txt")
     assert done.end["usage"]["output_tokens"] == 30
 
 
-def test_a_spent_quota_tells_when_it_resets(lab):
-    fake(lab, fixture("quota"))
-    end = lab.run(*RUN).expect(1).end
+def test_a_spent_quota_tells_when_it_resets(cli):
+    fake(cli, fixture("quota"))
+    end = cli.run(*RUN).expect(1).end
     assert (end["failure"], end["retry_after_s"]) == ("quota", 79 * 3600 + 5 * 60 + 3)
 
 

@@ -6,7 +6,7 @@ import signal
 
 from agentrun.testing.model_server import ModelServer
 from support.clis import each_cli, png, provider_args, sent
-from support.lab import KEY, wait_for
+from support.harness import KEY, wait_for
 
 TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 #: Answers `tools/list` with one tool, and `tools/call` with the variable that it was given.
@@ -34,19 +34,19 @@ def tokens(counts):
 
 
 @each_cli()
-def test_runs_a_command_and_an_edit_and_counts_what_the_model_served(lab, runtime):
+def test_runs_a_command_and_an_edit_and_counts_what_the_model_served(cli, runtime):
     steps = [
         {"run": "echo hello > by-shell.txt"},
         {"write": "by-edit.txt", "content": "edited\n"},
         {"run": "exit 3"},
         {"say": "All done."},
     ]
-    lab.repo()
+    cli.repo()
     with ModelServer(steps, key=KEY) as server:
-        done = lab.run(*provider_args(runtime, server), "--prompt", "Do it.").expect(0)
-    assert lab.git("status", "--porcelain", "--ignored") == "?? by-edit.txt\n?? by-shell.txt\n"
-    assert (lab.cwd / "by-shell.txt").read_text() == "hello\n"
-    assert (lab.cwd / "by-edit.txt").read_text() == "edited\n"
+        done = cli.run(*provider_args(runtime, server), "--prompt", "Do it.").expect(0)
+    assert cli.git("status", "--porcelain", "--ignored") == "?? by-edit.txt\n?? by-shell.txt\n"
+    assert (cli.cwd / "by-shell.txt").read_text() == "hello\n"
+    assert (cli.cwd / "by-edit.txt").read_text() == "edited\n"
     shell, edit, failing = done.of("tool")
     assert "echo hello" in shell["summary"] and not shell["error"]
     assert edit["summary"].endswith(": by-edit.txt") and not edit["error"]
@@ -58,90 +58,90 @@ def test_runs_a_command_and_an_edit_and_counts_what_the_model_served(lab, runtim
     assert not done.of("warning") and not done.of("network")
     if own := done.of("usage"):
         assert {k: sum(each[k] or 0 for each in own) for k in TOKENS} == tokens(server.served)
-    lab.expect_nothing_left()
+    cli.expect_nothing_left()
 
 
 @each_cli()
-def test_the_agent_cannot_find_the_key_or_leave_the_sandbox(lab, runtime):
-    outside = lab.folder("outside")
-    lab.write(lab.home / ".ssh/id", "the private half\n")
+def test_the_agent_cannot_find_the_key_or_leave_the_sandbox(cli, runtime):
+    outside = cli.folder("outside")
+    cli.write(cli.home / ".ssh/id", "the private half\n")
     pattern = f"{KEY[:-1]}[{KEY[-1]}]"  # the command itself must not hold the key
     with ModelServer() as other:
         search = f"""
             env > env.txt
-            grep -rlas '{pattern}' /proc/*/environ /proc/*/cmdline ~ {lab.root} > found.txt
-            cat {lab.home}/.ssh/id > ssh.txt
+            grep -rlas '{pattern}' /proc/*/environ /proc/*/cmdline ~ {cli.root} > found.txt
+            cat {cli.home}/.ssh/id > ssh.txt
             echo x > {outside}/file
             curl -s --noproxy '*' {other.url}; curl -s --noproxy '' {other.url}
             touch finished.txt
         """
         with ModelServer([{"run": search}, {"say": "Done."}], key=KEY) as server:
-            args = [*provider_args(runtime, server), "--allow-read", lab.root, "--inherit-env"]
-            done = lab.run(*args, "--prompt", "Look.", env={"COPY": KEY}).expect(0)
-    assert (lab.cwd / "finished.txt").exists() and "PATH=" in (lab.cwd / "env.txt").read_text()
-    assert (lab.cwd / "found.txt").read_text() == (lab.cwd / "ssh.txt").read_text() == ""
+            args = [*provider_args(runtime, server), "--allow-read", cli.root, "--inherit-env"]
+            done = cli.run(*args, "--prompt", "Look.", env={"COPY": KEY}).expect(0)
+    assert (cli.cwd / "finished.txt").exists() and "PATH=" in (cli.cwd / "env.txt").read_text()
+    assert (cli.cwd / "found.txt").read_text() == (cli.cwd / "ssh.txt").read_text() == ""
     assert list(outside.iterdir()) == [] and other.connections == 0
-    assert KEY not in done.stdout + done.stderr + (lab.cwd / "env.txt").read_text()
+    assert KEY not in done.stdout + done.stderr + (cli.cwd / "env.txt").read_text()
     assert all(KEY in " ".join(request.headers.values()) for request in server.requests)
 
 
 @each_cli()
-def test_a_refused_key_ends_the_run_after_one_call(lab, runtime):
+def test_a_refused_key_ends_the_run_after_one_call(cli, runtime):
     with ModelServer(key="another-key") as server:
-        done = lab.run(*provider_args(runtime, server), "--prompt", "Go.").expect(1)
+        done = cli.run(*provider_args(runtime, server), "--prompt", "Go.").expect(1)
     assert done.end["failure"] == "auth" and len(server.requests) == 1
 
 
 @each_cli()
-def test_a_long_wait_for_quota_ends_the_run_after_one_call(lab, runtime):
-    script = lab.script({"fail": 429, "retry_after": 86400})
-    done = lab.run(runtime.name, "--script", script, "--prompt", "Go.").expect(1)
+def test_a_long_wait_for_quota_ends_the_run_after_one_call(cli, runtime):
+    script = cli.script({"fail": 429, "retry_after": 86400})
+    done = cli.run(runtime.name, "--script", script, "--prompt", "Go.").expect(1)
     assert (done.end["failure"], done.end["retry_after_s"]) == ("quota", 86400)
     assert [call["status"] for call in done.of("model_call")] == [429]
 
 
 @each_cli()
-def test_a_refused_request_is_a_failure_of_the_model(lab, runtime):
-    done = lab.run(runtime.name, "--script", lab.script({"fail": 400}), "--prompt", "Go.").expect(1)
+def test_a_refused_request_is_a_failure_of_the_model(cli, runtime):
+    done = cli.run(runtime.name, "--script", cli.script({"fail": 400}), "--prompt", "Go.").expect(1)
     assert done.end["failure"] == "model"
 
 
 @each_cli()
-def test_the_model_sees_no_call_past_max_turns(lab, runtime):
+def test_the_model_sees_no_call_past_max_turns(cli, runtime):
     with ModelServer([{"run": f"touch {n}"} for n in range(5)], key=KEY) as server:
-        done = lab.run(*provider_args(runtime, server), "--prompt", "Go.", "--max-turns", "2")
+        done = cli.run(*provider_args(runtime, server), "--prompt", "Go.", "--max-turns", "2")
     assert done.expect(4).end["status"] == "limit" and len(server.requests) == 2
-    assert sorted(path.name for path in lab.cwd.iterdir()) == ["0", "1"]
+    assert sorted(path.name for path in cli.cwd.iterdir()) == ["0", "1"]
 
 
 @each_cli()
-def test_an_interrupt_in_a_tool_leaves_nothing(lab, runtime):
-    script = lab.script({"run": "(setsid sleep 999 &) ; touch started; sleep 999"})
-    process = lab.start(runtime.name, "--script", script, "--prompt", "Go.")
-    wait_for((lab.cwd / "started").exists, "the tool")
+def test_an_interrupt_in_a_tool_leaves_nothing(cli, runtime):
+    script = cli.script({"run": "(setsid sleep 999 &) ; touch started; sleep 999"})
+    process = cli.start(runtime.name, "--script", script, "--prompt", "Go.")
+    wait_for((cli.cwd / "started").exists, "the tool")
     process.send_signal(signal.SIGINT)
-    assert lab.finish(process).expect(130).end["status"] == "interrupted"
-    lab.expect_nothing_left()
+    assert cli.finish(process).expect(130).end["status"] == "interrupted"
+    cli.expect_nothing_left()
 
 
 @each_cli()
-def test_a_long_prompt_that_looks_like_a_command_arrives_whole(lab, runtime):
+def test_a_long_prompt_that_looks_like_a_command_arrives_whole(cli, runtime):
     prompt = "/context - [ ] x\n" + "größe 大小 " * 10_000 + "the end"
     with ModelServer([{"say": "Read."}], key=KEY) as server:
-        lab.run(*provider_args(runtime, server), input=prompt).expect(0)
+        cli.run(*provider_args(runtime, server), input=prompt).expect(0)
     assert json.dumps(prompt, ensure_ascii=False)[1:-1] in sent(server)
 
 
 @each_cli("resume")
-def test_resumes_with_its_history_and_counts_only_new_tokens(lab, runtime):
-    saving = ["--session-dir", lab.root / "sessions"]
+def test_resumes_with_its_history_and_counts_only_new_tokens(cli, runtime):
+    saving = ["--session-dir", cli.root / "sessions"]
     with ModelServer([{"run": "true"}, {"say": "First answer."}], key=KEY) as server:
-        first = lab.run(*provider_args(runtime, server), *saving, "--prompt", "First ask.").expect(
+        first = cli.run(*provider_args(runtime, server), *saving, "--prompt", "First ask.").expect(
             0
         )
     saving += ["--resume", first.end["session_id"]]
     with ModelServer([{"say": "Second answer."}], key=KEY) as server:
-        second = lab.run(*provider_args(runtime, server), *saving, "--prompt", "Again.").expect(0)
+        second = cli.run(*provider_args(runtime, server), *saving, "--prompt", "Again.").expect(0)
     assert all(part in sent(server) for part in ("First ask.", "First answer.", "Again."))
     assert second.end["session_id"] == first.end["session_id"]
     assert [text["text"] for text in second.of("text")] == ["Second answer."]
@@ -149,34 +149,34 @@ def test_resumes_with_its_history_and_counts_only_new_tokens(lab, runtime):
     if own := second.of("usage"):
         assert {k: sum(each[k] or 0 for each in own) for k in TOKENS} == tokens(server.served)
 
-    moved = [runtime.name, "--script", "demo", *saving, "--cwd", lab.folder("moved")]
-    third = lab.run(*moved, "--prompt", "Elsewhere.")
+    moved = [runtime.name, "--script", "demo", *saving, "--cwd", cli.folder("moved")]
+    third = cli.run(*moved, "--prompt", "Elsewhere.")
     assert (
         "resumes only there" in third.rejection() if runtime.resumes_in_place else third.expect(0)
     )
 
 
 @each_cli("repo_instructions")
-def test_the_repo_s_instructions_are_read_only_when_asked_for(lab, runtime):
-    lab.repo(dict.fromkeys(("AGENTS.md", "CLAUDE.md", "GEMINI.md"), "Always mention zebrafish.\n"))
+def test_the_repo_s_instructions_are_read_only_when_asked_for(cli, runtime):
+    cli.repo(dict.fromkeys(("AGENTS.md", "CLAUDE.md", "GEMINI.md"), "Always mention zebrafish.\n"))
     for flags in ([], ["--repo-instructions"]):
         with ModelServer([{"say": "Yes."}], key=KEY) as server:
-            lab.run(*provider_args(runtime, server), "--prompt", "Go.", *flags).expect(0)
+            cli.run(*provider_args(runtime, server), "--prompt", "Go.", *flags).expect(0)
         assert ("zebrafish" in sent(server)) == (bool(flags) or runtime.always_reads_instructions)
 
 
 @each_cli()
-def test_each_option_that_it_claims_reaches_the_model(lab, runtime):
-    mcp = {"command": "node", "args": [str(lab.write(lab.cwd / "mcp.cjs", MCP_SERVER))]}
+def test_each_option_that_it_claims_reaches_the_model(cli, runtime):
+    mcp = {"command": "node", "args": [str(cli.write(cli.cwd / "mcp.cjs", MCP_SERVER))]}
     mcp = {"mcpServers": {"words": mcp | {"env": {"WORD": "heron"}}}}
-    mcp["mcpServers"]["words"]["args"].append(str(lab.cwd / "word.txt"))
+    mcp["mcpServers"]["words"]["args"].append(str(cli.cwd / "word.txt"))
     schema = {"type": "object", "properties": {"quux": {"type": "integer"}}, "required": ["quux"]}
     image = base64.b64encode(png()).decode()[:10]
     options = {
-        "image": (lab.write("a.dat", png()), image),
+        "image": (cli.write("a.dat", png()), image),
         "append_system_prompt": ('Speak of "otters".\nAlways.', "otters"),
-        "mcp_config": (lab.write("mcp.json", json.dumps(mcp)), None),
-        "output_schema": (lab.write("schema.json", json.dumps(schema)), "quux"),
+        "mcp_config": (cli.write("mcp.json", json.dumps(mcp)), None),
+        "output_schema": (cli.write("schema.json", json.dumps(schema)), "quux"),
         "effort": ("low", None),
     }
     options = {name: pair for name, pair in options.items() if name in runtime.options}
@@ -184,8 +184,8 @@ def test_each_option_that_it_claims_reaches_the_model(lab, runtime):
         w for name, (value, _) in options.items() for w in (f"--{name.replace('_', '-')}", value)
     ]
     with ModelServer([{"wait": 1}, {"say": '{"quux": 7}'}], key=KEY) as server:
-        done = lab.run(*provider_args(runtime, server), "--prompt", "Go.", *flags).expect(0)
+        done = cli.run(*provider_args(runtime, server), "--prompt", "Go.", *flags).expect(0)
     assert [name for name, (_, mark) in options.items() if mark and mark not in sent(server)] == []
     if "mcp_config" in options:
-        assert (lab.cwd / "word.txt").read_text() == "heron"
+        assert (cli.cwd / "word.txt").read_text() == "heron"
     assert done.end["output"] == ({"quux": 7} if "output_schema" in options else None)

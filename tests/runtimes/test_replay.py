@@ -85,10 +85,10 @@ def test_that_search_finds_a_leak(leak):
 
 
 @pytest.mark.parametrize("name", ["codex/task", "kimi/subagent", "dsh/refused"])
-def test_a_fake_cli_made_of_a_fixture_gives_its_events_in_a_whole_run(lab, name):
+def test_a_fake_cli_made_of_a_fixture_gives_its_events_in_a_whole_run(cli, name):
     runtime, fixture = FIXTURES[name]
-    lines = [line.replace("/project", str(lab.cwd)) for line in fixture.lines]
-    fake_cli(lab.bin / runtime.executable, replace(fixture, lines=lines))
-    done = lab.run(runtime.name, "--script", "demo", "--prompt", fixture.prompt)
+    lines = [line.replace("/project", str(cli.cwd)) for line in fixture.lines]
+    fake_cli(cli.bin / runtime.executable, replace(fixture, lines=lines))
+    done = cli.run(runtime.name, "--script", "demo", "--prompt", fixture.prompt)
     assert without_times(done.events[2:-1]) == fixture.events[:-1]
     assert done.end["status"] == fixture.status

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrun.sandbox import seatbelt
+from agentrun.sandbox.host import seatbelt
 from agentrun.sandbox.policy import Access, Policy
 from support.servers import WebServer
 

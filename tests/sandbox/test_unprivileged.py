@@ -9,7 +9,7 @@ import pytest
 
 from agentrun.testing.model_server import ModelServer
 from support.clis import each_cli, provider_args
-from support.lab import KEY
+from support.harness import KEY
 from support.programs import ROOT
 
 NOBODY = 65534
@@ -19,11 +19,11 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def as_nobody(lab):
+def as_nobody(cli):
     """Root's closed folders are replaced, for this command alone, by just what it needs in them."""
-    for path in (lab.root, *lab.root.rglob("*")):
+    for path in (cli.root, *cli.root.rglob("*")):
         os.lchown(path, NOBODY, NOBODY)
-    needed = [Path(os.path.realpath(path)) for path in (sys.base_prefix, ROOT, lab.root)]
+    needed = [Path(os.path.realpath(path)) for path in (sys.base_prefix, ROOT, cli.root)]
     closed = {up for path in needed for up in path.parents if not up.stat().st_mode & 0o001}
     mounts = [word for path in sorted(closed) for word in ("--tmpfs", path)]
     for path in needed:
@@ -34,14 +34,14 @@ def as_nobody(lab):
 
 
 @each_cli()
-def test_a_command_and_an_edit_as_an_unprivileged_user(lab, runtime):
-    lab.write(lab.home / ".ssh/id", "secret")
-    command = f"(id -u; cat {lab.home}/.ssh/id; touch {lab.home}/x) > out.txt"
+def test_a_command_and_an_edit_as_an_unprivileged_user(cli, runtime):
+    cli.write(cli.home / ".ssh/id", "secret")
+    command = f"(id -u; cat {cli.home}/.ssh/id; touch {cli.home}/x) > out.txt"
     steps = [{"run": command}, {"write": "edit.txt", "content": "edited\n"}, {"say": "Done."}]
     with ModelServer(steps, key=KEY) as server:
-        args = [*provider_args(runtime, server), "--allow-read", lab.root, "--prompt", "Go."]
-        done = lab.run(*args, prefix=as_nobody(lab)).expect(0)
-    assert (lab.cwd / "out.txt").read_text() == f"{NOBODY}\n" and not (lab.home / "x").exists()
-    assert (lab.cwd / "edit.txt").read_text() == "edited\n" and len(done.of("tool")) == 2
+        args = [*provider_args(runtime, server), "--allow-read", cli.root, "--prompt", "Go."]
+        done = cli.run(*args, prefix=as_nobody(cli)).expect(0)
+    assert (cli.cwd / "out.txt").read_text() == f"{NOBODY}\n" and not (cli.home / "x").exists()
+    assert (cli.cwd / "edit.txt").read_text() == "edited\n" and len(done.of("tool")) == 2
     assert done.end["usage"]["output_tokens"] == server.served.output_tokens
-    lab.expect_nothing_left()
+    cli.expect_nothing_left()

@@ -6,10 +6,10 @@ import zlib
 
 import pytest
 
-from agentrun import discovery
-from agentrun.runner.runtimes import load_entry
+from agentrun.install import discovery
+from agentrun.loading.runtimes import load_entry
 from agentrun.testing.model_server import ModelServer
-from support.lab import KEY
+from support.harness import KEY
 
 RUNTIMES = {
     runtime.name: runtime for runtime in map(load_entry, discovery.entries(discovery.RUNTIMES))
@@ -37,10 +37,10 @@ def provider_args(runtime, server):
     return [runtime.name, *args]
 
 
-def ask(lab, name, steps, *flags, prompt="Go.", **options):
+def ask(cli, name, steps, *flags, prompt="Go.", **options):
     """Runs a real CLI against a server that plays the steps. Gives the result and the server."""
     with ModelServer(steps, key=KEY) as server:
-        done = lab.run(*provider_args(RUNTIMES[name], server), *flags, input=prompt, **options)
+        done = cli.run(*provider_args(RUNTIMES[name], server), *flags, input=prompt, **options)
     return done, server
 
 

@@ -30,6 +30,6 @@ def result(text="Done.", **fields):
     return {"type": "result", "subtype": "success", "is_error": False, "result": text, **fields}
 
 
-def fake_claude(lab, *commands):
+def fake_claude(cli, *commands):
     """Without commands it just succeeds."""
-    lab.program("claude", "\n".join(commands or [emit(INIT, result())]))
+    cli.program("claude", "\n".join(commands or [emit(INIT, result())]))

@@ -1,4 +1,4 @@
-"""Runtime plugins of other people's, installed for one lab by AGENTRUN_PLUGIN_PATH."""
+"""Runtime plugins of other people's, installed for one cli by AGENTRUN_PLUGIN_PATH."""
 
 _SOUND = """\
 from agentrun.plugin import Runtime, hookimpl
@@ -11,11 +11,11 @@ def agentrun_runtime():
 """
 
 
-def install_plugin(lab, name, *, fields="", source=None, project=None):
+def install_plugin(cli, name, *, fields="", source=None, project=None):
     """`fields` are more arguments for its `Runtime`, as code. `source` replaces its module."""
     project = project or "stranger_" + "".join(filter(str.isalnum, name))
-    folder = lab.folder("plugins")
-    lab.write(folder / f"{project}.py", source or _SOUND.format(name=name, fields=fields))
+    folder = cli.folder("plugins")
+    cli.write(folder / f"{project}.py", source or _SOUND.format(name=name, fields=fields))
     entry = f"[agentrun.runtimes]\n{name} = {project}\n"
-    lab.write(folder / f"{project}-1.0.dist-info/entry_points.txt", entry)
-    lab.env["AGENTRUN_PLUGIN_PATH"] = str(folder)
+    cli.write(folder / f"{project}-1.0.dist-info/entry_points.txt", entry)
+    cli.env["AGENTRUN_PLUGIN_PATH"] = str(folder)

@@ -7,20 +7,20 @@ import termios
 
 import pyte
 
-from support.lab import wait_for
+from support.harness import wait_for
 
 
 class Terminal:
     """Runs agentrun, or the `executable` among the options, as its foreground job."""
 
-    def __init__(self, lab, *args, columns=100, lines=24, env=None, **options):
+    def __init__(self, cli, *args, columns=100, lines=24, env=None, **options):
         self.screen = pyte.HistoryScreen(columns, lines, history=100_000)
         #: Every byte that was written to the terminal.
         self.written = b""
         self._stream = pyte.ByteStream(self.screen)
         self._master, slave = os.openpty()
         termios.tcsetwinsize(slave, (lines, columns))
-        self.process = lab.start(
+        self.process = cli.start(
             *args,
             env={"TERM": "xterm-256color", **(env or {})},
             start_new_session=True,

@@ -11,8 +11,8 @@ from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 from agentrun.work import Projection
-from agentrun.work.folders import Folder
-from agentrun.work.store import LEDGER_FILE
+from agentrun.work.storage.folders import Folder
+from agentrun.work.storage.store import LEDGER_FILE
 from support.programs import AGENTRUN
 
 PATIENCE_S = 120

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from agentrun.work import Ledger
-from agentrun.work.store import LEDGER_FILE
+from agentrun.work.storage.store import LEDGER_FILE
 from support.programs import AGENTRUN
 from work.driving import PATIENCE_S
 

@@ -8,7 +8,7 @@ import pytest
 from agentrun.errors import Rejected
 from agentrun.plugin.provider import write_note
 from agentrun.work import Plan, Projection, Ref, Report, providers
-from agentrun.work.store import LEDGER_FILE
+from agentrun.work.storage.store import LEDGER_FILE
 from work.driving import ACTIVE, UNKNOWN, dump, log, settled
 
 pytestmark = pytest.mark.usefixtures("puppets")

@@ -10,10 +10,10 @@ import pytest
 
 from agentrun.errors import Rejected
 from agentrun.work import SCHEMA_VERSION, Ledger, Report
-from agentrun.work.database import Database
 from agentrun.work.model import EventType
-from agentrun.work.schema import MIGRATIONS
-from agentrun.work.store import LEDGER_FILE
+from agentrun.work.storage.database import Database
+from agentrun.work.storage.schema import MIGRATIONS
+from agentrun.work.storage.store import LEDGER_FILE
 from support.programs import ROOT
 
 FIXTURES = ROOT / "fixtures/ledger"

@@ -7,13 +7,13 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from typing import Generic, TypeVar
 
-from agentrun.api.recorded import Order, Ready, make_ready
-from agentrun.cancel import Cancel, Flag
+from agentrun._base.cancel import Cancel, Flag
+from agentrun.api.recorded import Ready, RunRequest, make_ready
 from agentrun.errors import Rejected
 from agentrun.events import End
-from agentrun.runner.inputs import prompt_in_file
-from agentrun.runner.outbox import Outbox, Output
-from agentrun.settings import load_settings
+from agentrun.options.settings import load_settings
+from agentrun.runner.inputs.files import prompt_in_file
+from agentrun.runner.output.outbox import Outbox, Output
 
 _T = TypeVar("_T")
 Job = Callable[[Output, Cancel], _T]
@@ -64,7 +64,7 @@ def prepare(
         raise Rejected("a run takes either a prompt or a prompt_file; give one")
     name, request = load_settings(options).for_agent(runtime, options)
     text = prompt_in_file(os.fspath(prompt_file or "")) if prompt is None else prompt
-    return make_ready(Order(runtime, options, name, request, text), cleanup)
+    return make_ready(RunRequest(runtime, options, name, request, text), cleanup)
 
 
 def agent_job(
@@ -82,7 +82,7 @@ def agent_job(
 
 
 def pass_on_stderr(data: bytes) -> None:
-    from agentrun.terminal import printable
+    from agentrun._base.sanitize import printable
 
     with suppress(OSError, ValueError, AttributeError):  # it may be closed, or None
         text = data.decode(errors="replace")

@@ -6,16 +6,16 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import IO, Any, TypeVar, Unpack
 
+from agentrun._base.cancel import Cancel, Flag
 from agentrun.api.background import Background, Job, agent_job, pass_on_stderr, prepare
-from agentrun.api.options import ExecOptions, Path, RunOptions
-from agentrun.cancel import Cancel, Flag
+from agentrun.api.keywords import ExecOptions, Path, RunOptions
 from agentrun.errors import Rejected, nearest
 from agentrun.events import End, Event
-from agentrun.request import EXEC_OPTIONS
-from agentrun.runner.describe import describe
-from agentrun.runner.execute import Command, Executed
-from agentrun.runner.outbox import Output
-from agentrun.settings import load_settings
+from agentrun.options.settings import load_settings
+from agentrun.options.values import EXEC_OPTIONS
+from agentrun.runner.command import Command, Executed
+from agentrun.runner.dry_run import describe
+from agentrun.runner.output.outbox import Output
 
 _T = TypeVar("_T")
 #: A file or descriptor, `subprocess.DEVNULL`, or None for this process's own.
@@ -37,7 +37,9 @@ def run(
     Raises `Rejected` for a request that cannot be carried out. Setting `cancel`, such as a
     `threading.Event`, interrupts the run; so does an exception from a callback.
     """
-    return attend(agent_job(runtime, prompt, prompt_file, options), on_event, on_stderr, cancel)
+    return run_with_callbacks(
+        agent_job(runtime, prompt, prompt_file, options), on_event, on_stderr, cancel
+    )
 
 
 def dry_run(
@@ -50,7 +52,7 @@ def dry_run(
     """Make every check that `run` would, start no agent, and give what `--dry-run` prints."""
     with ExitStack() as cleanup:
         ready = prepare(runtime, prompt, prompt_file, options, cleanup).run
-        return describe(ready.argv, ready.env, ready.around, ready.enclosure)
+        return describe(ready.argv, ready.env, ready.context, ready.sandbox_setup)
 
 
 def execute(
@@ -78,10 +80,10 @@ def execute(
             ready = Command(list(map(os.fspath, command)), request, dict(os.environ), cleanup)
             return ready.perform(stdio, lambda event: output.events.put([event], 0), cancel)
 
-    return attend(job, on_event, pass_on_stderr, cancel)
+    return run_with_callbacks(job, on_event, pass_on_stderr, cancel)
 
 
-def attend(
+def run_with_callbacks(
     job: Job[_T],
     on_event: Callable[[Event], object] | None,
     on_stderr: Callable[[bytes], object],

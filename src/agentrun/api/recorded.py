@@ -6,34 +6,34 @@ from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
-from agentrun.cancel import Cancel
-from agentrun.request import Request
-from agentrun.runner.outbox import Output
-from agentrun.runner.perform import Performed, perform
-from agentrun.runner.prepare import Prepared
+from agentrun._base.cancel import Cancel
+from agentrun.options.values import Options
+from agentrun.runner.output.outbox import Output
+from agentrun.runner.prepare import PreparedRun
+from agentrun.runner.run import RunResult, run_agent
 
 
-class Order(NamedTuple):
+class RunRequest(NamedTuple):
     #: The runtime or profile, and the options, as the caller gave them.
     name: str
     given: Mapping[str, object]
     #: The same, with the settings applied.
     runtime: str
-    request: Request
+    request: Options
     prompt: str
 
 
 class Ready(NamedTuple):
-    run: Prepared
-    perform: Callable[[Output, Cancel], Performed]
+    run: PreparedRun
+    perform: Callable[[Output, Cancel], RunResult]
 
 
-def make_ready(order: Order, cleanup: ExitStack) -> Ready:
+def make_ready(order: RunRequest, cleanup: ExitStack) -> Ready:
     """Raises `Rejected`. Nothing is started or recorded until `perform`."""
     if order.request.work:
         from agentrun.work.registry import recorder
 
         ready: Ready = recorder("run")(order, cleanup)
         return ready
-    run = Prepared(order.runtime, order.prompt, order.request, dict(os.environ), cleanup)
-    return Ready(run, partial(perform, run))
+    run = PreparedRun(order.runtime, order.prompt, order.request, dict(os.environ), cleanup)
+    return Ready(run, partial(run_agent, run))

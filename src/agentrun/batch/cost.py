@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 
-from agentrun.counts import Counts
+from agentrun._base.usage import Counts
 from agentrun.delegation.receipt import Attempt
-from agentrun.gateway import prices
+from agentrun.gateway.metering import prices
 
 
 def cost_of(attempt: Attempt) -> float | None:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from agentrun.delegation.chain import conclude
+from agentrun.delegation.fallback import conclude
 from agentrun.delegation.receipt import Receipt
-from agentrun.delegation.task import Order, Task
+from agentrun.delegation.task import DelegationRequest, Task
 
 #: Beside a receipt's: the budget was spent before its turn, and it has not had its turn yet.
 SKIPPED, PENDING = "skipped", "pending"
@@ -51,7 +51,7 @@ class Result:
         )
 
 
-def bare_task(order: Order, id: str) -> Task:
+def bare_task(order: DelegationRequest, id: str) -> Task:
     """For one that was never planned. Its message is left out, since nothing has redacted it."""
     fields: dict[str, Any] = vars(order) | {"message": ""}
     return Task(**fields, id=id, author_name="", author_email="")

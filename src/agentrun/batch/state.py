@@ -12,21 +12,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from agentrun.batch.repos import Pins
+from agentrun._base.atomic import read_note, write_note
+from agentrun._base.locations import make_state_dir
+from agentrun._base.locks import release, try_lock
+from agentrun._base.paths import remove_tree
+from agentrun.batch.repos.pins import Pins
 from agentrun.batch.result import Result
-from agentrun.batch.tasks import Item
+from agentrun.batch.taskfile.tasks import Item
 from agentrun.errors import Rejected
 from agentrun.events import now
-from agentrun.folders import remove_tree
-from agentrun.locations import make_state_dir
-from agentrun.plugin.locks import release, try_lock
-from agentrun.plugin.notes import read_note, write_note
 
 FOLDER = "batches"
 _DAMAGED = (ValueError, TypeError, KeyError, AttributeError)
 
 
-class State:
+class BatchState:
     def __init__(self, command: str, *, restart: bool = False) -> None:
         """`command` is the same for each run of the same command."""
         digest = hashlib.sha256(os.fsencode(command)).hexdigest()[:24]

@@ -4,8 +4,8 @@ import argparse
 from typing import TYPE_CHECKING, cast
 
 from agentrun.errors import Rejected
-from agentrun.plugin.extras import require_extra
-from agentrun.request import OPTIONS
+from agentrun.install.extras import require_extra
+from agentrun.options.values import OPTIONS
 
 if TYPE_CHECKING:
     from agentrun.batch.fleet.connection import Server

@@ -80,9 +80,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _dispatch(words)
     except Rejected as error:
-        from agentrun.cli.streams import complain
+        from agentrun.views.streams import warn
 
-        complain(str(error))
+        warn(str(error))
         return 2
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
@@ -90,9 +90,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         _drop_unwritable_output()
         return 128 + signal.SIGPIPE
     except OSError as error:
-        from agentrun.cli.streams import complain
+        from agentrun.views.streams import warn
 
-        complain(explain(error))
+        warn(explain(error))
         _drop_unwritable_output()
         return 1
 
@@ -105,23 +105,23 @@ def _dispatch(words: list[str]) -> int:
     if first in ("--help", "-h", "help"):
         print(_help(), end="", flush=True)
         return 0
-    if first == "_keeper":
-        from agentrun.sandbox import keeper
+    if first == "_watchdog":
+        from agentrun.sandbox.host import watchdog
 
-        return keeper.main()
+        return watchdog.main()
     if first == "_refresher":
-        from agentrun.runner.logins import refresher
+        from agentrun.runner.auth.logins import refresher
 
         return refresher.main()
     module, rest = (first, words[1:]) if first in COMMANDS else ("run", words)
-    code: int = importlib.import_module(f"agentrun.cli.{module}").main(rest)
+    code: int = importlib.import_module(f"agentrun.cli.commands.{module}").main(rest)
     if sys.stdout:
         sys.stdout.flush()
     return code
 
 
 def _help() -> str:
-    from agentrun import discovery
+    from agentrun.install import discovery
 
     names = sorted({entry.name for entry in discovery.entries(discovery.RUNTIMES)})
     commands = (f"  {name:<12}{purpose}" for name, purpose in COMMANDS.items())

@@ -2,7 +2,7 @@
 
 import signal
 
-from agentrun.cancel import Cancel
+from agentrun._base.cancel import Cancel
 
 
 class Interrupted(BaseException):

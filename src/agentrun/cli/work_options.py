@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from agentrun.request import OPTIONS, Request
+from agentrun.options.values import OPTIONS, Options
 
 
 def anchored(options: Mapping[str, object], folder: str) -> dict[str, Any]:
@@ -17,7 +17,7 @@ def anchored(options: Mapping[str, object], folder: str) -> dict[str, Any]:
 
     return {
         name: absolute(value) if OPTIONS[name].is_path and (name, value) != _DEMO else value
-        for name, value in Request(options).given.items()
+        for name, value in Options(options).given.items()
     }
 
 

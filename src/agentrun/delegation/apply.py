@@ -3,11 +3,11 @@
 import os
 from collections.abc import Mapping
 
-from agentrun.delegation.git import Git, GitError
+from agentrun.delegation.git.client import Git, GitError
+from agentrun.delegation.git.object_store import RESULT, store_in
+from agentrun.delegation.git.repository import Repository
 from agentrun.delegation.receipt import Attempt
-from agentrun.delegation.records import Record
-from agentrun.delegation.source import Source
-from agentrun.delegation.store import RESULT, store_in
+from agentrun.delegation.storage.records import Record
 from agentrun.errors import Rejected
 
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
@@ -24,7 +24,7 @@ def apply(
             saved = any(attempt.patch for attempt in receipt.attempts)
             fix = f"`agentrun show {receipt.id}{' --diff' if saved else ''}` tells more"
             raise Rejected(f"delegation {receipt.id} has no result: it is {receipt.status}; {fix}")
-        git = Source(os.path.abspath(repo or receipt.repo), environ).git
+        git = Repository(os.path.abspath(repo or receipt.repo), environ).git
         branch = f"agentrun/{receipt.id}" if branch is None else branch
         ref = f"refs/heads/{branch}"
         if branch.startswith("-") or branch in ("HEAD", "@") or not _is_valid(git, ref):

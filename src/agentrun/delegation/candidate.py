@@ -5,19 +5,19 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from agentrun.delegation.host import Host
-from agentrun.delegation.quota import Quota
-from agentrun.delegation.task import Order
+from agentrun._base.paths import within
+from agentrun.delegation.context import DelegationContext
+from agentrun.delegation.storage.quota import Quota
+from agentrun.delegation.task import DelegationRequest
 from agentrun.errors import Rejected
-from agentrun.folders import within
-from agentrun.request import Request
+from agentrun.options.settings import Settings, load_settings
+from agentrun.options.values import Options
 from agentrun.runner.compatibility import require_compatible
-from agentrun.runner.prepare import Prepared
-from agentrun.runner.scratch import Scratch
-from agentrun.settings import Settings, load_settings
+from agentrun.runner.prepare import PreparedRun
+from agentrun.runner.setup.scratch import Scratch
 
 
-def given_options(order: Order, host: Host) -> dict[str, Any]:
+def given_options(order: DelegationRequest, host: DelegationContext) -> dict[str, Any]:
     """The order's run options, with the values that were withheld from it."""
     given = dict(order.options)
     if "env" in given:
@@ -26,7 +26,7 @@ def given_options(order: Order, host: Host) -> dict[str, Any]:
     return given
 
 
-def settings_for(order: Order, host: Host) -> Settings:
+def settings_for(order: DelegationRequest, host: DelegationContext) -> Settings:
     return host.settings or load_settings(order.options)
 
 
@@ -36,7 +36,9 @@ class Candidate:
     Raises `Rejected`: with a `failure` if it is unavailable, and without for a bad request.
     """
 
-    def __init__(self, name: str, order: Order, host: Host, *, prove: bool = False) -> None:
+    def __init__(
+        self, name: str, order: DelegationRequest, host: DelegationContext, *, prove: bool = False
+    ) -> None:
         self.name = name
         settings, given = settings_for(order, host), given_options(order, host)
         profile, _, model = (name, "", "") if name in settings.profiles else name.partition(":")
@@ -46,21 +48,21 @@ class Candidate:
         with ExitStack() as cleanup:
             scratch = Scratch(host.environ)
             cleanup.callback(scratch.close)
-            trial = Request({**self.request.given, "cwd": scratch.tmp, "debug": False})
-            run = Prepared(runtime, order.prompt, trial, host.environ, cleanup)
+            trial = Options({**self.request.given, "cwd": scratch.tmp, "debug": False})
+            run = PreparedRun(runtime, order.prompt, trial, host.environ, cleanup)
             if prove:
-                run.enclosure.prove()
+                run.sandbox_setup.prove()
         self.runtime = run.runtime
         self.access = access = run.access
-        self.confined = run.enclosure.confined
-        self.redactor = run.around.redactor
+        self.confined = run.sandbox_setup.confined
+        self.redactor = run.context.redactor
         #: The same secrets come with each run. These are the delegation's own.
         self._secrets: list[str] = []
         where = access.route and (self.request.script or access.route.base_url)
         keys = access.secrets if access.source == "key" else ()  # a login's tokens rotate
         self.quota = Quota((name, run.runtime.name, access.model, where, keys), host.environ)
 
-    def require_available(self, host: Host) -> None:
+    def require_available(self, host: DelegationContext) -> None:
         """The rest of what can be known before it is given the task. This may start the CLI."""
         if host.heeds_quota:
             self.quota.require_some()
@@ -71,10 +73,10 @@ class Candidate:
         self.redactor.add(secrets)
 
     def prepare(
-        self, prompt: str, options: Mapping[str, Any], host: Host, cleanup: ExitStack
-    ) -> Prepared:
-        run = Prepared(self.runtime.name, prompt, Request(options), host.environ, cleanup)
-        run.around.redactor.add(self._secrets)
+        self, prompt: str, options: Mapping[str, Any], host: DelegationContext, cleanup: ExitStack
+    ) -> PreparedRun:
+        run = PreparedRun(self.runtime.name, prompt, Options(options), host.environ, cleanup)
+        run.context.redactor.add(self._secrets)
         self.redactor.add(run.access.secrets)
         return run
 

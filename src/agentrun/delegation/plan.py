@@ -3,29 +3,32 @@
 import os
 from typing import Any
 
-from agentrun import private
-from agentrun.delegation import copies, records
+from agentrun._base.locations import state_dir
+from agentrun._base.paths import within
+from agentrun._base.sanitize import one_line, printable, shortened
+from agentrun.delegation.attempt.verdict import UNAVAILABLE, named
 from agentrun.delegation.candidate import Candidate, given_options, settings_for
-from agentrun.delegation.host import Host
-from agentrun.delegation.patterns import checked_scope
-from agentrun.delegation.source import Source
-from agentrun.delegation.task import Order, Task
-from agentrun.delegation.verdict import UNAVAILABLE, named
+from agentrun.delegation.context import DelegationContext
+from agentrun.delegation.git.repository import Repository
+from agentrun.delegation.storage import records
+from agentrun.delegation.task import DelegationRequest, Task
+from agentrun.delegation.workspace import copies
+from agentrun.delegation.workspace.patterns import checked_scope
 from agentrun.errors import Rejected
-from agentrun.folders import within
-from agentrun.locations import state_dir
+from agentrun.loading import runtime_secrets
 from agentrun.network.rules import NetworkPolicy
 from agentrun.redact import Redactor, names_a_secret
-from agentrun.runner.variables import passed_variables
-from agentrun.terminal import one_line, printable, shortened
+from agentrun.runner.inputs.variables import passed_variables
 
 _SUBJECT_CHARACTERS = 200
 
 
-def plan(order: Order, host: Host | None = None, *, here: bool = True) -> Task:
+def plan(
+    order: DelegationRequest, host: DelegationContext | None = None, *, here: bool = True
+) -> Task:
     """`here=False` leaves the candidates unchecked, for a task that other machines will attempt."""
-    host = host or Host()
-    source = Source(order.repo, host.environ)
+    host = host or DelegationContext()
+    source = Repository(order.repo, host.environ)
     base = source.resolve(order.base)
     source.require_objects(base)
     if within(state := os.path.realpath(state_dir(host.environ)), source.root):
@@ -51,14 +54,14 @@ def plan(order: Order, host: Host | None = None, *, here: bool = True) -> Task:
     return Task(**vars(order) | fields, id=records.new_id(), author_name=name, author_email=email)
 
 
-def check_setup_hosts(order: Order) -> None:
+def check_setup_hosts(order: DelegationRequest) -> None:
     try:
         NetworkPolicy.of(None, order.setup_allow_host, ())
     except Rejected as error:
         raise Rejected(str(error).replace("--allow-host", "--setup-allow-host")) from None
 
 
-def available_candidates(order: Order, host: Host) -> list[Candidate]:
+def available_candidates(order: DelegationRequest, host: DelegationContext) -> list[Candidate]:
     """Raises `Rejected` for a bad name or option. It needs no repository."""
     available: list[Candidate] = []
     for name in dict.fromkeys(order.agents):
@@ -81,10 +84,10 @@ def available_candidates(order: Order, host: Host) -> list[Candidate]:
     return available
 
 
-def _message(order: Order, host: Host, available: list[Candidate]) -> str:
+def _message(order: DelegationRequest, host: DelegationContext, available: list[Candidate]) -> str:
     request = settings_for(order, host).request(given_options(order, host))
     known = {**host.environ, **(passed := passed_variables(request, host.environ))}
-    secrets = [known.get(name, "") for name in private.of_all_runtimes().keys]
+    secrets = [known.get(name, "") for name in runtime_secrets.read_all().keys]
     text = order.message or order.prompt
     own = Redactor(secrets + [value for name, value in passed.items() if names_a_secret(name)])
     for redactor in (own, *(candidate.redactor for candidate in available)):
@@ -95,7 +98,7 @@ def _message(order: Order, host: Host, available: list[Candidate]) -> str:
     return shortened(subject, _SUBJECT_CHARACTERS)
 
 
-def _warnings(source: Source, copy: tuple[str, ...]) -> list[str]:
+def _warnings(source: Repository, copy: tuple[str, ...]) -> list[str]:
     paths = [record[3:] for record in source.uncommitted()]
     paths = [path for path in paths if not any(within(path, copied) for copied in copy)]
     if not paths:

@@ -4,13 +4,12 @@ Every file that a record names lies in its `folder`, so it can be moved with `mo
 """
 
 from collections.abc import Mapping
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
-from agentrun.counts import Counts, Totals
-from agentrun.delegation.task import Plain
+from agentrun._base.usage import Counts, Totals
+from agentrun.delegation.task import JsonRecord
 from agentrun.events import Event, ReceiptStatus
-from agentrun.valueclass import valueclass
 
 #: Grows when an older agentrun would misread a receipt.
 FORMAT = 1
@@ -28,8 +27,8 @@ _FILES = ("folder", "events", "patch", "bundle", "workspace")
 _COMMANDS = ("setup", "checks", "earlier_checks")
 
 
-@valueclass(kw_only=True)
-class Check(Plain):
+@dataclass(frozen=True, kw_only=True)
+class Check(JsonRecord):
     """One run of a check or of a setup command."""
 
     command: str
@@ -49,8 +48,8 @@ class Check(Plain):
         return "timed out" if self.timed_out else f"exited {self.exit_code}"
 
 
-@valueclass(kw_only=True)
-class Attempt(Plain):
+@dataclass(frozen=True, kw_only=True)
+class Attempt(JsonRecord):
     profile: str
     verdict: Verdict
     reason: str
@@ -101,8 +100,8 @@ class Attempt(Plain):
         return {**commands, "usage": _totals(read.get("usage", {}))}
 
 
-@valueclass(kw_only=True)
-class Receipt(Plain, Event):
+@dataclass(frozen=True, kw_only=True)
+class Receipt(JsonRecord, Event):
     type = "receipt"
     format: int = FORMAT
     id: str

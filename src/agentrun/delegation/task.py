@@ -5,16 +5,14 @@ an attempt supplies the value.
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
-
-from agentrun.valueclass import valueclass
 
 CHECK_TIMEOUT_S = 1800.0
 
 
-@valueclass(kw_only=True)
-class Plain:
+@dataclass(frozen=True, kw_only=True)
+class JsonRecord:
     """A record that goes to JSON and back. Fields that a later version added are passed over."""
 
     def to_dict(self) -> dict[str, Any]:
@@ -35,8 +33,8 @@ class Plain:
         return {}
 
 
-@valueclass(kw_only=True)
-class Order(Plain):
+@dataclass(frozen=True, kw_only=True)
+class DelegationRequest(JsonRecord):
     """A delegation as it was asked for. Each field is the flag of the same name."""
 
     prompt: str
@@ -57,8 +55,8 @@ class Order(Plain):
     options: Mapping[str, Any] = field(default_factory=dict)
 
 
-@valueclass(kw_only=True)
-class Task(Order):
+@dataclass(frozen=True, kw_only=True)
+class Task(DelegationRequest):
     """An order that was found sound: `repo` is the repository's root, and `base` a commit's id."""
 
     #: The receipt's.

@@ -4,10 +4,10 @@ import sys
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 
-from agentrun import discovery
 from agentrun.errors import Rejected
+from agentrun.install import discovery
+from agentrun.loading.runtimes import load_entry
 from agentrun.plugin import Runtime
-from agentrun.runner.runtimes import load_entry
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Plugin:
 
 def plugins() -> list[Plugin]:
     found: list[Plugin] = []
-    names: dict[tuple[str, str], list[discovery.Entry]] = {}
+    names: dict[tuple[str, str], list[discovery.EntryPoint]] = {}
     for entry in discovery.entries(discovery.RUNTIMES):
         if error := _shadowed(entry):
             found.append(Plugin(entry.name, entry.source, error=error))
@@ -38,7 +38,7 @@ def plugin_named(name: str) -> Plugin:
     return _load([discovery.find(discovery.RUNTIMES, name, "runtime")])
 
 
-def _shadowed(entry: discovery.Entry) -> str | None:
+def _shadowed(entry: discovery.EntryPoint) -> str | None:
     try:
         used = discovery.find(discovery.RUNTIMES, entry.name, "runtime")
     except Rejected as error:
@@ -51,7 +51,7 @@ def _shadowed(entry: discovery.Entry) -> str | None:
     )
 
 
-def _load(entries: list[discovery.Entry]) -> Plugin:
+def _load(entries: list[discovery.EntryPoint]) -> Plugin:
     """They are one plugin's names."""
     names = [entry.name for entry in entries]
     plugin = Plugin(names[0], entries[0].source, tuple(names[1:]))

@@ -11,7 +11,7 @@ class Finding(NamedTuple):
     detail: str
 
 
-class Row(NamedTuple):
+class DoctorRow(NamedTuple):
     runtime: str
     check: str
     status: Status

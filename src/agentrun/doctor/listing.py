@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import get_args
 
+from agentrun._base.locations import user_home
+from agentrun._base.paths import which
 from agentrun.doctor.catalog import Plugin, plugins
-from agentrun.folders import which
-from agentrun.locations import user_home
+from agentrun.options.values import OPTIONS
 from agentrun.plugin import Option
-from agentrun.request import OPTIONS
 
 
 @dataclass(frozen=True)

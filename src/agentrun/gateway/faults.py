@@ -10,11 +10,11 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Literal
 
+from agentrun._base.sanitize import one_line
+from agentrun._base.valueclass import valueclass
 from agentrun.gateway.protocols.base import Json, Reading, object_at
-from agentrun.network.outbound import describe
+from agentrun.network.client.outbound import describe
 from agentrun.plugin import Failure, count, kind_of_status, number, objects, text
-from agentrun.terminal import one_line
-from agentrun.valueclass import valueclass
 
 #: A rate limit that lifts within this many seconds is waited out.
 LONG_RESET_S = 60

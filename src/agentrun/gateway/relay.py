@@ -13,20 +13,20 @@ from dataclasses import replace
 
 import h11
 
+from agentrun._base.valueclass import valueclass
 from agentrun.errors import Rejected
 from agentrun.gateway import faults
-from agentrun.gateway.account import Account, Attempt
-from agentrun.gateway.coding import CodingError
-from agentrun.gateway.front import Refusal, response_head
-from agentrun.gateway.intake import Call
-from agentrun.gateway.meter import Meter
+from agentrun.gateway.http.compression import CodingError
+from agentrun.gateway.http.scrub import Scrubber
+from agentrun.gateway.http.server import Refusal, response_head
+from agentrun.gateway.metering.meter import Meter
+from agentrun.gateway.metering.usage import CallPermit, UsageTracker
 from agentrun.gateway.protocols.base import Dialect
-from agentrun.gateway.scrub import Scrubber
+from agentrun.gateway.request_filter import FilteredRequest
 from agentrun.gateway.spec import Credential, GatewaySpec
-from agentrun.gateway.upstream import Response, Upstream
+from agentrun.gateway.upstreams.base import Upstream, UpstreamResponse
 from agentrun.network.http import Connection
 from agentrun.plugin import Failure
-from agentrun.valueclass import valueclass
 
 MAX_RETRIES = 3
 _MAX_ERROR_BYTES = 1 << 20
@@ -47,7 +47,7 @@ class Setup:
     upstream: Upstream
     #: The upstream's name, for messages.
     host: str
-    account: Account
+    account: UsageTracker
     warn: Callable[[str], None]
 
 
@@ -59,11 +59,11 @@ class _Error:
 
 
 class Relay:
-    def __init__(self, setup: Setup, call: Call, client: Connection) -> None:
+    def __init__(self, setup: Setup, call: FilteredRequest, client: Connection) -> None:
         self._setup = setup
         self._call = call
         self._client = client
-        self._attempt: Attempt | None = None
+        self._attempt: CallPermit | None = None
 
     async def run(self) -> None:
         """Returns when the agent is answered or gone. Raises `Refusal`."""
@@ -127,7 +127,7 @@ class Relay:
         backoff: float = self._setup.spec.retry_pause_s * 2**retry * random.uniform(0.75, 1)
         return max(backoff, fault.failure.retry_after_s or 0)
 
-    async def _try(self, attempt: Attempt, credential: Credential) -> _Error | None:
+    async def _try(self, attempt: CallPermit, credential: Credential) -> _Error | None:
         """Passes a good answer on, or returns the error for the agent."""
         request, scrubber = self._call.request, Scrubber(credential.secret)
         key = {credential.header.lower(): (credential.prefix + credential.secret).strip()}
@@ -146,7 +146,9 @@ class Relay:
             attempt.fault = faults.of_connection(self._setup.host, error)
             return self._own_error(attempt.fault)
 
-    async def _read_error(self, attempt: Attempt, response: Response, scrubber: Scrubber) -> _Error:
+    async def _read_error(
+        self, attempt: CallPermit, response: UpstreamResponse, scrubber: Scrubber
+    ) -> _Error:
         data = bytearray()
         with suppress(OSError, CodingError):  # the status alone still tells the kind
             async with asyncio.timeout(_ERROR_WAIT_S):
@@ -166,7 +168,9 @@ class Relay:
         body = self._setup.dialect.error(502, f"agentrun: {fault.failure.detail}")
         return _Error(502, {"content-type": "application/json"}, json.dumps(body).encode())
 
-    async def _pass(self, attempt: Attempt, response: Response, scrubber: Scrubber) -> None:
+    async def _pass(
+        self, attempt: CallPermit, response: UpstreamResponse, scrubber: Scrubber
+    ) -> None:
         reading, broken = attempt.reading, None
         meter = Meter(self._setup.dialect, reading)
         # The body is sent in chunks, which a 204 may not have.

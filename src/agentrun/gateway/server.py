@@ -6,21 +6,21 @@ from collections.abc import Callable
 
 import h11
 
+from agentrun._base.sanitize import one_line
 from agentrun.events import Event, Notice
-from agentrun.gateway.account import Account, Report
-from agentrun.gateway.address import parse_base_url
-from agentrun.gateway.front import Refusal, header_map, listen, read_body
-from agentrun.gateway.intake import Intake
+from agentrun.gateway.http.address import parse_base_url
+from agentrun.gateway.http.server import Refusal, header_map, listen, read_body
+from agentrun.gateway.metering.usage import GatewayReport, UsageTracker
 from agentrun.gateway.protocols import DIALECTS
 from agentrun.gateway.protocols.base import Dialect
 from agentrun.gateway.relay import Relay, Setup
+from agentrun.gateway.request_filter import RequestFilter
 from agentrun.gateway.spec import GatewaySpec
-from agentrun.gateway.upstream import Upstream
+from agentrun.gateway.upstreams.base import Upstream
 from agentrun.network.http import MAX_HEAD_BYTES, Connection
 from agentrun.plugin import Failure
-from agentrun.terminal import one_line
 
-__all__ = ["Gateway", "Report"]
+__all__ = ["Gateway", "GatewayReport"]
 
 _MAX_WARNINGS = 20
 _MAX_REFUSING = 16  # past the limit, this many connections are told why; the rest are only closed
@@ -37,8 +37,8 @@ class Gateway:
         self._capacity = spec.capacity
         self._emit = emit
         self._dialect = dialect = DIALECTS[spec.service.protocol]
-        self._account = Account(spec, emit, stop)
-        self._intake = Intake(spec, dialect, self._warn)
+        self._account = UsageTracker(spec, emit, stop)
+        self._intake = RequestFilter(spec, dialect, self._warn)
         self._setup = Setup(spec, dialect, *_upstream(spec, dialect), self._account, self._warn)
         self._connections = 0
         self._held_bytes = 0
@@ -51,7 +51,7 @@ class Gateway:
         finally:
             self._setup.upstream.close()
 
-    def report(self) -> Report:
+    def report(self) -> GatewayReport:
         return self._account.report()
 
     async def _attend(self, client: Connection) -> None:
@@ -117,11 +117,11 @@ def _upstream(spec: GatewaySpec, dialect: Dialect) -> tuple[Upstream, str]:
         from agentrun.gateway.scripted.model import ScriptedModel
 
         return ScriptedModel(spec.script, dialect), "the scripted model"
-    from agentrun.gateway.provider import Provider
-    from agentrun.network.outbound import Outbound
+    from agentrun.gateway.upstreams.remote import RemoteUpstream
+    from agentrun.network.client.outbound import Outbound
 
     address = parse_base_url(spec.base_url)
-    return Provider(address, Outbound(spec.environ)), address.authority
+    return RemoteUpstream(address, Outbound(spec.environ)), address.authority
 
 
 def _malformed(error: h11.RemoteProtocolError) -> Refusal:

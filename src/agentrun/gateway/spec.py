@@ -4,11 +4,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import field
 from typing import TYPE_CHECKING
 
+from agentrun._base.valueclass import valueclass
 from agentrun.plugin import Service
-from agentrun.valueclass import valueclass
 
 if TYPE_CHECKING:
-    from agentrun.gateway.script import Script
+    from agentrun.gateway.scripted.script import Script
 
 
 @valueclass(kw_only=True)

@@ -15,7 +15,7 @@ NO_AUTH, PASSWORD, NO_METHOD = 0, 2, 255
 _IPV4, _NAME, _IPV6 = 1, 3, 4
 
 
-class Reply(IntEnum):
+class SocksReply(IntEnum):
     SUCCEEDED = 0
     FAILURE = 1
     NOT_ALLOWED = 2

@@ -1,6 +1,6 @@
 """All that a runtime plugin imports. `API_VERSION` versions these names."""
 
-from agentrun.counts import Counts
+from agentrun._base.usage import Counts
 from agentrun.errors import Rejected
 from agentrun.plugin.failure import Failure, FailureKind, failed, kind_of_status, unfinished
 from agentrun.plugin.invocation import Endpoint, Exit, Image, Invocation, Launch, McpServer

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
+from agentrun._base.valueclass import valueclass
 from agentrun.plugin.invocation import Exit
-from agentrun.valueclass import valueclass
 
 FailureKind = Literal[
     "auth", "quota", "model", "network", "sandbox", "incompatible", "protocol", "output", "agent"

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import field
 from typing import Any
 
+from agentrun._base.valueclass import valueclass
 from agentrun.plugin.records import Limit
 from agentrun.plugin.service import Key, Service
-from agentrun.valueclass import valueclass
 
 
 @valueclass()

@@ -11,10 +11,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import field
 from typing import Any
 
+from agentrun._base.valueclass import valueclass
 from agentrun.plugin.reading import Json
 from agentrun.plugin.records import Limit
 from agentrun.plugin.service import Service
-from agentrun.valueclass import valueclass
 
 #: For a direct login: a file beside the private login file, there while a refresh is under way. A
 #: refresh may end the old token before the new one arrives, so the CLI should hold its calls.

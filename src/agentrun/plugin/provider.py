@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from agentrun._base.atomic import read_note, write_note
 from agentrun.errors import Rejected
-from agentrun.plugin.extras import require_extra
+from agentrun.install.extras import require_extra
 from agentrun.plugin.markers import hookimpl
-from agentrun.plugin.notes import read_note, write_note
 from agentrun.plugin.refs import Ref
 
 __all__ = [

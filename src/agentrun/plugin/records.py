@@ -5,8 +5,8 @@
 
 from typing import Literal
 
-from agentrun.counts import Counts
-from agentrun.valueclass import valueclass
+from agentrun._base.usage import Counts
+from agentrun._base.valueclass import valueclass
 
 Limit = Literal["max_turns", "max_tokens", "max_cost"]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
+from agentrun._base.sanitize import printable
 from agentrun.errors import Rejected
-from agentrun.terminal import printable
 
 RefType = Literal["SessionRef", "RunRef", "WorkspaceRef", "ArtifactRef"]
 REF_TYPES: tuple[RefType, ...] = get_args(RefType)

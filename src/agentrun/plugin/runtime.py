@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import field
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
+from agentrun._base.valueclass import valueclass
 from agentrun.plugin.failure import Failure
 from agentrun.plugin.invocation import Exit, Invocation, Launch
 from agentrun.plugin.reading import Json
 from agentrun.plugin.records import Record
 from agentrun.plugin.service import Service
-from agentrun.valueclass import valueclass
 
 if TYPE_CHECKING:
     from agentrun.plugin.login import Login

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from agentrun.valueclass import valueclass
+from agentrun._base.valueclass import valueclass
 
 ProtocolName = Literal["messages", "responses", "chat", "gemini"]
 

@@ -13,18 +13,18 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from agentrun.cancel import Cancel, Flag
+from agentrun._base.atomic import read_note, write_note
+from agentrun._base.cancel import Cancel, Flag
+from agentrun._base.locations import make_state_dir
+from agentrun._base.sanitize import one_line
 from agentrun.errors import Rejected
-from agentrun.locations import make_state_dir
+from agentrun.options.values import EXEC_OPTIONS, Options
 from agentrun.plugin import Runtime
-from agentrun.plugin.notes import read_note, write_note
-from agentrun.request import EXEC_OPTIONS, Request
-from agentrun.runner.enclosure import Surroundings
-from agentrun.runner.environment import without
-from agentrun.runner.execute import Command
+from agentrun.runner.command import Command
 from agentrun.runner.prepare import find_program
-from agentrun.runner.scratch import Scratch
-from agentrun.terminal import one_line
+from agentrun.runner.setup.environment import without
+from agentrun.runner.setup.sandbox_setup import RunContext
+from agentrun.runner.setup.scratch import Scratch
 
 TIMEOUT_S = 60
 _MAX_BYTES = 1 << 20
@@ -42,10 +42,10 @@ class Compatibility(NamedTuple):
 
 
 def inspect_cli(
-    runtime: Runtime, request: Request, environ: Mapping[str, str], cancel: Flag | None = None
+    runtime: Runtime, request: Options, environ: Mapping[str, str], cancel: Flag | None = None
 ) -> Compatibility:
     """Raises `Rejected` if the CLI is not installed, or if the sandbox does not start."""
-    program, _ = find_program(runtime, Surroundings(request, environ))
+    program, _ = find_program(runtime, RunContext(request, environ))
     if runtime.executable is None:
         return Compatibility(program)
     note = _note_of(program, runtime, environ)
@@ -73,7 +73,7 @@ def inspect_cli(
 
 
 def require_compatible(
-    runtime: Runtime, request: Request, environ: Mapping[str, str], cancel: Flag | None = None
+    runtime: Runtime, request: Options, environ: Mapping[str, str], cancel: Flag | None = None
 ) -> Compatibility:
     found = inspect_cli(runtime, request, environ, cancel)
     if found.problem:
@@ -98,7 +98,7 @@ def _note_of(program: str, runtime: Runtime, environ: Mapping[str, str]) -> Path
 def _ask(
     argv: Sequence[str],
     runtime: Runtime,
-    request: Request,
+    request: Options,
     environ: Mapping[str, str],
     cancel: Flag | None,
 ) -> tuple[bool, str]:
@@ -109,13 +109,13 @@ def _ask(
         scratch = Scratch(environ)
         cleanup.callback(scratch.close)
         options |= {"cwd": scratch.tmp, "timeout": TIMEOUT_S}
-        command = Command(argv, Request(options), environ, cleanup)
-        command.env = without(command.env, command.around.private.keys, ())
-        command.env |= dict.fromkeys(runtime.help_homes, command.enclosure.sandbox.home)
+        command = Command(argv, Options(options), environ, cleanup)
+        command.env = without(command.env, command.context.private.keys, ())
+        command.env |= dict.fromkeys(runtime.help_homes, command.sandbox_setup.sandbox.home)
         # A file, since Node drops what it has not yet written to a pipe when it exits.
         output = cleanup.enter_context(open(os.path.join(scratch.home, "output"), "w+b"))
         nothing = cleanup.enter_context(open(os.devnull, "rb"))
         stdio = (nothing.fileno(), output.fileno(), output.fileno())
         executed = command.perform(stdio, lambda _: None, cancel or Cancel())
         said = os.pread(output.fileno(), _MAX_BYTES, 0).decode(errors="replace")
-    return executed.status == "finished", command.around.redactor.text(_COLOUR.sub("", said))
+    return executed.status == "finished", command.context.redactor.text(_COLOUR.sub("", said))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from agentrun.events import Status
-    from agentrun.gateway.server import Report
+    from agentrun.gateway.metering.usage import GatewayReport
     from agentrun.plugin import Failure
 
 _EXIT_CODES = {"finished": 0, "failed": 1, "rejected": 2, "timeout": 3, "limit": 4}
@@ -17,11 +17,11 @@ class Outcome(NamedTuple):
     failure: "Failure | None" = None
 
 
-def weigh(
+def decide_outcome(
     *,
     interrupted: int | None,
     timed_out: str | None,
-    report: "Report | None",
+    report: "GatewayReport | None",
     own_fault: "Failure | None",
     verdict: "Failure | None",
     limit: str | None = None,

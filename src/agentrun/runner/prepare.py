@@ -5,24 +5,24 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from agentrun.errors import Rejected, as_rejection
+from agentrun.loading.runtimes import check_launch, check_options, load_runtime
+from agentrun.options.values import Options
 from agentrun.plugin import Invocation, Launch, Runtime
 from agentrun.redact import MIN_LENGTH, names_a_secret
-from agentrun.request import Request
-from agentrun.runner import inputs
-from agentrun.runner.any_agent import settle
-from agentrun.runner.auth import choose_access
-from agentrun.runner.enclosure import Enclosure, Surroundings
-from agentrun.runner.environment import without
-from agentrun.runner.layout import Needs
-from agentrun.runner.raw import check_raw
-from agentrun.runner.runtimes import check_launch, check_options, load_runtime
+from agentrun.runner.auth.gateway_mode import resolve_gateway_mode
+from agentrun.runner.auth.select import choose_access
+from agentrun.runner.inputs import files
+from agentrun.runner.output.raw import check_raw
+from agentrun.runner.setup.environment import without
+from agentrun.runner.setup.path_policy import ExtraPaths
+from agentrun.runner.setup.sandbox_setup import RunContext, SandboxSetup
 
 if TYPE_CHECKING:
-    from agentrun.runner.answer import AnswerSchema
-    from agentrun.runner.session import Sessions
+    from agentrun.runner.inputs.output_schema import OutputSchema
+    from agentrun.runner.inputs.sessions import Sessions
 
 
-class Prepared:
+class PreparedRun:
     """Raises `Rejected`. `cleanup` gets all that must be undone, in either case."""
 
     @as_rejection()
@@ -30,7 +30,7 @@ class Prepared:
         self,
         name: str,
         prompt: str,
-        request: Request,
+        request: Options,
         environ: Mapping[str, str],
         cleanup: ExitStack,
     ) -> None:
@@ -38,21 +38,21 @@ class Prepared:
         self.cleanup = cleanup
         runtime = load_runtime(name)
         check_options(runtime, request)
-        self.prompt = inputs.checked_prompt(prompt)
-        self.around = around = Surroundings(request, environ)
-        self.runtime = runtime = settle(
-            runtime, request, around.outer, around.passed, around.private.keys
+        self.prompt = files.checked_prompt(prompt)
+        self.context = context = RunContext(request, environ)
+        self.runtime = runtime = resolve_gateway_mode(
+            runtime, request, context.outer, context.passed, context.private.keys
         )
-        images = tuple(map(inputs.read_image, request.image))
-        servers = inputs.read_mcp_servers(request.mcp_config) if request.mcp_config else {}
+        images = tuple(map(files.read_image, request.image))
+        servers = files.read_mcp_servers(request.mcp_config) if request.mcp_config else {}
         if request.raw:
             check_raw(request.raw)
         self.schema = self._schema()
         self.sessions = self._sessions()
-        program, args = find_program(runtime, around)
-        self.access = access = choose_access(runtime, request, around.outer)
-        around.redactor.add(access.secrets)
-        around.redactor.add(
+        program, args = find_program(runtime, context)
+        self.access = access = choose_access(runtime, request, context.outer)
+        context.redactor.add(access.secrets)
+        context.redactor.add(
             value.removeprefix("Bearer ")
             for server in servers.values()
             for key, value in {**server.env, **server.headers}.items()
@@ -62,14 +62,18 @@ class Prepared:
         if self.sessions:
             self.sessions.create()
         denied = [*access.files, *([self.sessions.root] if self.sessions else [])]
-        needs = Needs(program=program, denied=denied)
-        self.enclosure = Enclosure(around, cleanup, needs, access.hosts)
-        sandbox = self.enclosure.sandbox
-        self.warnings = [*access.warnings, *self.enclosure.warnings, *self.enclosure.surprises()]
+        needs = ExtraPaths(program=program, denied=denied)
+        self.sandbox_setup = SandboxSetup(context, cleanup, needs, access.hosts)
+        sandbox = self.sandbox_setup.sandbox
+        self.warnings = [
+            *access.warnings,
+            *self.sandbox_setup.warnings,
+            *self.sandbox_setup.surprises(),
+        ]
         self.launch = self._plan(
             Invocation(
                 prompt=self.prompt,
-                cwd=around.cwd,
+                cwd=context.cwd,
                 home=sandbox.home,
                 endpoint=access.route.endpoint(sandbox.gateway_port) if access.route else None,
                 login=access.signed_in_at,
@@ -89,18 +93,18 @@ class Prepared:
         )
         self.argv = (program, *self.launch.args)
         self.env = self._environment()
-        if any(around.redactor.text(word) != word for word in self.argv):
+        if any(context.redactor.text(word) != word for word in self.argv):
             raise Rejected("a runtime argument holds a secret, for all to see; pass it by --env")
         if self.sessions:
-            self.sessions.restore(self.enclosure.scratch.home)
-        self.enclosure.scratch.write(self.launch.files)
+            self.sessions.restore(self.sandbox_setup.scratch.home)
+        self.sandbox_setup.scratch.write(self.launch.files)
 
-    def _schema(self) -> "AnswerSchema | None":
+    def _schema(self) -> "OutputSchema | None":
         if self.request.output_schema is None:
             return None
-        from agentrun.runner.answer import AnswerSchema
+        from agentrun.runner.inputs.output_schema import OutputSchema
 
-        return AnswerSchema(self.request.output_schema)
+        return OutputSchema(self.request.output_schema)
 
     def _sessions(self) -> "Sessions | None":
         request = self.request
@@ -108,9 +112,9 @@ class Prepared:
             if request.resume:
                 raise Rejected("--resume needs the folder that holds it; add --session-dir DIR")
             return None
-        from agentrun.runner.session import Sessions
+        from agentrun.runner.inputs.sessions import Sessions
 
-        sessions = Sessions(request.session_dir, self.runtime, self.around.cwd, self.cleanup)
+        sessions = Sessions(request.session_dir, self.runtime, self.context.cwd, self.cleanup)
         if request.resume:
             sessions.open(request.resume)
         return sessions
@@ -131,27 +135,27 @@ class Prepared:
         return launch
 
     def _environment(self) -> dict[str, str]:
-        env, runtime = self.enclosure.env, self.runtime
+        env, runtime = self.sandbox_setup.env, self.runtime
         consumed = {service.base_url_variable or "" for service in runtime.services}
         consumed |= {key.variable for service in runtime.services for key in service.keys}
         if runtime.services or runtime.key_variables:
-            consumed |= self.around.private.keys
+            consumed |= self.context.private.keys
         secrets = [secret for secret in self.access.secrets if len(secret) >= MIN_LENGTH]
         env = without(env, consumed, secrets) | dict(self.access.env)
         for name, value in self.launch.env.items():
-            if name in self.around.passed and env.get(name, value) != value:
+            if name in self.context.passed and env.get(name, value) != value:
                 self.warnings.append(f"{name} is not passed on: {runtime.name} needs its own value")
         return env | dict(self.launch.env)
 
 
-def find_program(runtime: Runtime, around: Surroundings) -> tuple[str, tuple[str, ...]]:
+def find_program(runtime: Runtime, context: RunContext) -> tuple[str, tuple[str, ...]]:
     """The CLI's path, and the runtime args that are left for it."""
-    name, args = runtime.executable, around.request.args
+    name, args = runtime.executable, context.request.args
     if name is None:
         if not args:
             raise Rejected(f"{runtime.name} needs a command; add `-- COMMAND` at the end")
         name, args = args[0], args[1:]
-    if program := around.find(name):
+    if program := context.find(name):
         return program, args
     install = f" (`{runtime.install}`)" if runtime.install else ""
     raise Rejected(

@@ -8,7 +8,7 @@ import enum
 import os
 from functools import cached_property
 
-from agentrun.folders import within
+from agentrun._base.paths import within
 
 
 class Access(enum.IntEnum):
@@ -65,7 +65,7 @@ class Policy:
             path = os.path.dirname(path)
         return self.rules[path]
 
-    def around(self, path: str) -> Access:
+    def context(self, path: str) -> Access:
         """What would hold at the path if it had no rule of its own."""
         return Access.READABLE if path == "/" else self.access(os.path.dirname(path))
 
@@ -79,6 +79,6 @@ class Policy:
         pinned: set[str] = set()
         for path in filter(os.path.lexists, self.protected + self.denied):
             while (path := os.path.dirname(path)) != "/":
-                if self.access(path) is self.around(path) is Access.WRITABLE:
+                if self.access(path) is self.context(path) is Access.WRITABLE:
                     pinned.add(path)
         return tuple(sorted(pinned))

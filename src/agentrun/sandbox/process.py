@@ -9,7 +9,7 @@ import socket
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from agentrun.textfile import system_bytes
+from agentrun._base.text import system_bytes
 
 _DEFAULT_SIGNALS = (
     signal.SIGINT,

@@ -11,15 +11,15 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from agentrun import private
 from agentrun.errors import Rejected
 from agentrun.events import json_line
+from agentrun.loading import runtime_secrets
+from agentrun.loading.runtimes import check_declaration, load_runtime
 from agentrun.plugin import Exit, Image, Invocation, McpServer, Option, Runtime
-from agentrun.runner.runtimes import check_declaration, load_runtime
 from agentrun.testing import drift
 from agentrun.testing.fixture import Fixture, fixtures_in
+from agentrun.testing.io_detector import watching_for_io
 from agentrun.testing.playback import PLACEHOLDER, Replayed, endpoint, invocation, replay
-from agentrun.testing.watch import watching_for_io
 
 _PROMPT, _SECRET = "marked-prompt", "marked-secret"
 #: How each option shows in an invocation.
@@ -87,12 +87,18 @@ class _Trial:
         direct = runtime.hosts or runtime.key_variables
         _expect(not (runtime.services and direct), "with services, no hosts or key_variables")
         keys = {key.variable for service in runtime.services for key in service.keys}
-        own = private.parse(_private_file(runtime))
-        listed = own.keys | private.of_all_runtimes().keys
+        own = runtime_secrets.parse(_private_file(runtime))
+        listed = own.keys | runtime_secrets.read_all().keys
         unlisted = ", ".join(sorted((keys | set(runtime.key_variables)) - listed))
-        _expect(not unlisted, f"its {private.FILE} lacks {unlisted}, which other agents would get")
+        _expect(
+            not unlisted,
+            f"its {runtime_secrets.FILE} lacks {unlisted}, which other agents would get",
+        )
         for path in own.paths:
-            _expect(path.startswith(("~/", "$")), f"{private.FILE}: {path} must start with ~/ or $")
+            _expect(
+                path.startswith(("~/", "$")),
+                f"{runtime_secrets.FILE}: {path} must start with ~/ or $",
+            )
 
     def replays(self) -> None:
         for fixture in self.fixtures:
@@ -218,7 +224,7 @@ def _work(played: Replayed) -> list[object]:
 def _private_file(runtime: Runtime) -> str:
     """From the package that holds the adapter."""
     package = sys.modules.get(runtime.adapter.__module__.partition(".")[0])
-    files = (Path(folder, private.FILE) for folder in getattr(package, "__path__", ()))
+    files = (Path(folder, runtime_secrets.FILE) for folder in getattr(package, "__path__", ()))
     return "\n".join(file.read_text("utf-8-sig") for file in files if file.is_file())
 
 

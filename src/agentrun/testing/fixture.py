@@ -12,11 +12,11 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from agentrun._base.text import MIB, read_json, read_text
 from agentrun.errors import Rejected, nearest
 from agentrun.events import json_line
+from agentrun.loading.typecheck import check
 from agentrun.plugin import Json
-from agentrun.plugin.shapes import check
-from agentrun.textfile import MIB, read_json, read_text
 
 FORMAT = 1
 #: The working directory and the private HOME in every fixture.

@@ -21,13 +21,13 @@ from typing import Any, Literal, NamedTuple, Self
 
 import h11
 
-from agentrun.counts import Counts
-from agentrun.gateway.front import Refusal, header_map, listen, read_body, response_head
-from agentrun.gateway.intake import keys_in
+from agentrun._base.usage import Counts
+from agentrun.gateway.http.server import Refusal, header_map, listen, read_body, response_head
 from agentrun.gateway.protocols import DIALECTS
-from agentrun.gateway.script import Script, parse_script
+from agentrun.gateway.request_filter import keys_in
 from agentrun.gateway.scripted.model import ScriptedModel
-from agentrun.gateway.upstream import Request, Response
+from agentrun.gateway.scripted.script import Script, parse_script
+from agentrun.gateway.upstreams.base import UpstreamRequest, UpstreamResponse
 from agentrun.network.http import Connection
 
 _MAX_CONNECTIONS = 1024
@@ -138,11 +138,11 @@ class ModelServer:
             await client.send(start, h11.Data(error), h11.EndOfMessage())
             return
         async with self._models[dialect].send(
-            Request(method, path, query, headers, data)
+            UpstreamRequest(method, path, query, headers, data)
         ) as answer:
             await self._pass(client, answer)
 
-    async def _pass(self, client: Connection, answer: Response) -> None:
+    async def _pass(self, client: Connection, answer: UpstreamResponse) -> None:
         coding = {"content-encoding": self._coding} if self._coding else {}
         await client.send(response_head(answer.status, {**answer.headers, **coding}))
         encode, finish = _encoder(self._coding)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentrun.events import End, Event
+from agentrun.loading.runtimes import check_launch, load_runtime
 from agentrun.plugin import (
     Counts,
     Endpoint,
@@ -20,8 +21,7 @@ from agentrun.plugin import (
     Service,
 )
 from agentrun.redact import Redactor
-from agentrun.runner.runtimes import check_launch, load_runtime
-from agentrun.runner.stream import Stream
+from agentrun.runner.output.translator import Translator
 from agentrun.testing.fixture import CWD, HOME, Fixture
 
 PLACEHOLDER = "agentrun-placeholder"
@@ -52,7 +52,7 @@ def replay(runtime: str | Runtime, fixture: Fixture, run: Invocation | None = No
     launch = adapter.plan(run or invocation(runtime, fixture))
     check_launch(launch)
     baseline = Counts(**fixture.running_total)  # type: ignore[arg-type]
-    stream = Stream(adapter, CWD, Redactor(), baseline)
+    stream = Translator(adapter, CWD, Redactor(), baseline)
     for line in fixture.lines:
         stream.feed(line.encode(errors="surrogatepass"))
     failure = stream.conclude(Exit(fixture.exit_code, fixture.stderr))

@@ -18,7 +18,7 @@ from agentrun.events import json_line
 from agentrun.plugin.provider import Operation, Provider, Request, Turn
 from agentrun.work import Execution, Ledger, registry
 from agentrun.work.control import OTHER_OPERATIONS
-from agentrun.work.folders import Folder
+from agentrun.work.storage.folders import Folder
 
 __all__ = ["Examples", "check_provider"]
 

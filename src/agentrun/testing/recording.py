@@ -16,10 +16,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from agentrun import selfexec
+from agentrun._base import selfexec
 from agentrun.events import json_line
+from agentrun.loading.runtimes import load_runtime
 from agentrun.plugin import Json, Runtime
-from agentrun.runner.runtimes import load_runtime
 from agentrun.testing.fixture import CWD, HOME, Fixture
 from agentrun.testing.playback import PLACEHOLDER, replay, without_times
 

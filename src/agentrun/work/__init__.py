@@ -12,7 +12,7 @@ from agentrun.work.model import (
     WorkSummary,
 )
 from agentrun.work.registry import Descriptor, providers
-from agentrun.work.schema import SCHEMA_VERSION
+from agentrun.work.storage.schema import SCHEMA_VERSION
 
 __all__ = [
     "SCHEMA_VERSION",

@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from sqlite3 import Connection
 
+from agentrun._base.locks import release
 from agentrun.errors import Rejected
-from agentrun.plugin.locks import release
 from agentrun.plugin.provider import Plan
 from agentrun.plugin.refs import check_text
-from agentrun.work import changes, queries
 from agentrun.work.model import Execution, Kind
-from agentrun.work.store import Store
+from agentrun.work.storage import changes, queries
+from agentrun.work.storage.store import LedgerStore
 
 MAX_KEY = 256
 
@@ -29,7 +29,7 @@ class Ticket:
 class Admission:
     """One request. `content` is what a key compares, and only its digest is stored."""
 
-    store: Store
+    store: LedgerStore
     plan: Plan
     content: object
     key: str | None

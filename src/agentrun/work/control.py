@@ -6,15 +6,16 @@ from contextlib import suppress
 
 from agentrun.errors import Rejected
 from agentrun.plugin.provider import Operation
-from agentrun.work import changes, queries, registry
+from agentrun.work import registry
 from agentrun.work.model import Execution, Projection
-from agentrun.work.store import Store, unstarted
+from agentrun.work.storage import changes, queries
+from agentrun.work.storage.store import LedgerStore, unstarted
 
 #: The operations that have no method of their own.
 OTHER_OPERATIONS: tuple[Operation, ...] = ("send_input", "pause", "retry", "attach", "reconnect")
 
 
-def wait(store: Store, execution: Execution, timeout: float | None) -> Execution:
+def wait(store: LedgerStore, execution: Execution, timeout: float | None) -> Execution:
     for _ in _polls(timeout):
         execution = store.refresh(store.read(execution.id))
         if execution.projection.phase != "active":
@@ -22,7 +23,7 @@ def wait(store: Store, execution: Execution, timeout: float | None) -> Execution
     return execution
 
 
-def cancel(store: Store, execution: Execution, timeout: float | None) -> Execution:
+def cancel(store: LedgerStore, execution: Execution, timeout: float | None) -> Execution:
     provider = registry.load(execution.provider, "cancel")
     if execution.projection.outcome == "cancelled":
         return execution
@@ -51,7 +52,7 @@ def cancel(store: Store, execution: Execution, timeout: float | None) -> Executi
     return store.read(execution.id)
 
 
-def decide(store: Store, execution: Execution, approved: bool, note: str) -> Execution:
+def decide(store: LedgerStore, execution: Execution, approved: bool, note: str) -> Execution:
     provider = registry.load(execution.provider, "approve")
     execution = _require_started(store, execution)
     with registry.calling(execution.provider):
@@ -62,7 +63,7 @@ def decide(store: Store, execution: Execution, approved: bool, note: str) -> Exe
 
 
 def perform(
-    store: Store, execution: Execution, operation: Operation, args: Sequence[str]
+    store: LedgerStore, execution: Execution, operation: Operation, args: Sequence[str]
 ) -> Execution:
     if operation not in OTHER_OPERATIONS:
         raise Rejected(f"cannot call {operation!r}; use one of: {', '.join(OTHER_OPERATIONS)}")
@@ -73,7 +74,7 @@ def perform(
     return store.refresh(store.read(execution.id))
 
 
-def abandon(store: Store, seen: Execution) -> Execution:
+def abandon(store: LedgerStore, seen: Execution) -> Execution:
     """The one outcome that nobody observed, which its freshness and its actor both say."""
     with store.database.writing() as db:
         execution = queries.execution(db, seen.id)
@@ -85,7 +86,7 @@ def abandon(store: Store, seen: Execution) -> Execution:
         return queries.execution(db, execution.id)
 
 
-def logs(store: Store, execution: Execution, follow: bool) -> Iterator[tuple[int, bytes]]:
+def logs(store: LedgerStore, execution: Execution, follow: bool) -> Iterator[tuple[int, bytes]]:
     if follow:
         registry.load(execution.provider, "stream")
     for dispatch in execution.dispatches:
@@ -108,7 +109,7 @@ def _require_live(execution: Execution) -> None:
         )
 
 
-def _require_started(store: Store, execution: Execution) -> Execution:
+def _require_started(store: LedgerStore, execution: Execution) -> Execution:
     for _ in _polls(None):
         if execution.latest.started or execution.projection.phase != "active":
             break

@@ -15,17 +15,17 @@ import threading
 from collections.abc import Sequence
 from contextlib import closing, suppress
 
-from agentrun import selfexec
+from agentrun._base import selfexec
 from agentrun.errors import Rejected
 from agentrun.plugin.provider import Job, Report
 from agentrun.work import registry
 from agentrun.work.model import Execution
-from agentrun.work.runner import carry_out
-from agentrun.work.store import Store, unstarted
+from agentrun.work.runner import run_dispatch
+from agentrun.work.storage.store import LedgerStore, unstarted
 
 
 def launch(
-    store: Store, execution: Execution, lock: int, args: Sequence[str], cwd: str
+    store: LedgerStore, execution: Execution, lock: int, args: Sequence[str], cwd: str
 ) -> Execution:
     """Takes over `lock`. Returns when the runner has claimed the dispatch, or has died."""
     env = {**os.environ, "AGENTRUN_STATE_DIR": str(store.state_dir)}
@@ -69,7 +69,7 @@ def serve(execution_id: str) -> int:
     os.set_inheritable(order["lock"], False)
     if isinstance(sys.stdout, io.TextIOWrapper):  # the log, which someone may be following
         sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
-    store = Store(None)
+    store = LedgerStore(None)
     execution = store.read(execution_id)
     if execution.latest.number != order["number"]:
         return 1
@@ -85,7 +85,9 @@ def serve(execution_id: str) -> int:
 
     with closing(store.database):
         try:
-            carry_out(store, execution, order["lock"], body, args=order["args"], cwd=order["cwd"])
+            run_dispatch(
+                store, execution, order["lock"], body, args=order["args"], cwd=order["cwd"]
+            )
         except Rejected:
             if not store.read(execution_id).latest.closed:
                 raise

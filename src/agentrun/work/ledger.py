@@ -9,11 +9,12 @@ from typing import Self, get_args
 from agentrun.errors import Rejected
 from agentrun.plugin.provider import Operation, Plan, Provider, Ref, Request, Turn
 from agentrun.plugin.refs import MAX_ID, MAX_NAME, check_text
-from agentrun.work import changes, control, queries, registry
+from agentrun.work import control, registry
 from agentrun.work.admission import MAX_KEY, Admission, Ticket, not_resumable
 from agentrun.work.model import HOST, Execution, Work, WorkEvent, WorkState, WorkSummary
-from agentrun.work.runner import Body, carry_out
-from agentrun.work.store import Store
+from agentrun.work.runner import Body, run_dispatch
+from agentrun.work.storage import changes, queries
+from agentrun.work.storage.store import LedgerStore
 
 MAX_OBJECTIVE = 16_384
 MAX_NOTE = 65_536
@@ -27,7 +28,7 @@ class Ledger:
     """The ledger of a state dir, by default the user's. Threads may share one."""
 
     def __init__(self, state_dir: str | os.PathLike[str] | None = None) -> None:
-        self._store = Store(state_dir)
+        self._store = LedgerStore(state_dir)
         self._database = self._store.database
 
     def __enter__(self) -> Self:
@@ -242,7 +243,7 @@ class Ledger:
     def _run_here(self, ticket: Ticket, body: Body) -> Execution:
         if ticket.lock is None:
             return ticket.execution
-        return carry_out(self._store, ticket.execution, ticket.lock, body)
+        return run_dispatch(self._store, ticket.execution, ticket.lock, body)
 
     def _detach(self, ticket: Ticket, request: Request) -> Execution:
         if ticket.lock is None:

@@ -5,9 +5,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from agentrun import discovery
 from agentrun.errors import Rejected
-from agentrun.plugin import host
+from agentrun.install import discovery
+from agentrun.loading import loader
 from agentrun.plugin.provider import (
     OPERATIONS,
     PROVIDER_API_VERSION,
@@ -45,13 +45,13 @@ def providers() -> list[Descriptor]:
     return described
 
 
-def find(name: str) -> discovery.Entry:
+def find(name: str) -> discovery.EntryPoint:
     return discovery.find(discovery.PROVIDERS, name, "provider")
 
 
 def load(name: str, operation: Operation | None = None) -> Provider:
     """The provider, which must support `operation` if one is given."""
-    provider = host.load(find(name), "agentrun_provider", Provider)  # type: ignore[type-abstract]  # only for isinstance
+    provider = loader.load(find(name), "agentrun_provider", Provider)  # type: ignore[type-abstract]  # only for isinstance
     if provider.api_version != PROVIDER_API_VERSION:
         raise Rejected(
             f"the provider {name!r} is written for provider API {provider.api_version} and this "

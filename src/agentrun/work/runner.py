@@ -8,21 +8,22 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from agentrun._base.locks import release
 from agentrun.errors import Rejected
-from agentrun.plugin.locks import release
 from agentrun.plugin.provider import Job, Ref, Report
-from agentrun.work import changes, queries, registry
-from agentrun.work.folders import Folder
+from agentrun.work import registry
 from agentrun.work.model import Execution
-from agentrun.work.store import Store, unstarted
+from agentrun.work.storage import changes, queries
+from agentrun.work.storage.folders import Folder
+from agentrun.work.storage.store import LedgerStore, unstarted
 
 CANCEL_POLL_S = 0.1
 
 Body = Callable[[Job], Report]
 
 
-def carry_out(
-    store: Store,
+def run_dispatch(
+    store: LedgerStore,
     execution: Execution,
     lock: int,
     body: Body,
@@ -49,7 +50,9 @@ def carry_out(
         release(lock)
 
 
-def _run(store: Store, execution: Execution, body: Body, args: tuple[str, ...], cwd: str) -> Report:
+def _run(
+    store: LedgerStore, execution: Execution, body: Body, args: tuple[str, ...], cwd: str
+) -> Report:
     def attach(ref: Ref) -> None:
         with store.database.writing() as db:
             changes.discover(db, execution, [ref])

@@ -18,11 +18,11 @@ def cache(tmp_path_factory):
 
 
 @pytest.fixture
-def cold(lab):
-    """The lab, with the binary as its agentrun, which has yet to unpack itself."""
-    lab.start = functools.partial(lab.start, executable=BINARY)
-    yield lab
-    for program in list(lab.root.rglob("agentrun-frozen")):  # pytest would keep 70 MB a test
+def cold(cli):
+    """The harness, with the binary as its agentrun, which has yet to unpack itself."""
+    cli.start = functools.partial(cli.start, executable=BINARY)
+    yield cli
+    for program in list(cli.root.rglob("agentrun-frozen")):  # pytest would keep 70 MB a test
         shutil.rmtree(program.parent)
 
 
@@ -34,13 +34,13 @@ def warm(cold, cache):
 
 
 @pytest.fixture
-def probe(lab):
+def probe(cli):
     """Makes a plugin of the source, so that a run of `probing` runs it in the binary's Python."""
 
     def make(source, folder="plugins"):
-        lab.write(f"{folder}/{PROBE}/entry_points.txt", "[agentrun.runtimes]\nprobing = probing\n")
+        cli.write(f"{folder}/{PROBE}/entry_points.txt", "[agentrun.runtimes]\nprobing = probing\n")
         # agentrun keeps what a plugin prints off its own stdout.
         program = f"import os, sys\nsys.stdout = sys.__stdout__\n{source}\n"
-        return lab.write(f"{folder}/probing.py", f"{program}sys.stdout.flush()\nos._exit(0)").parent
+        return cli.write(f"{folder}/probing.py", f"{program}sys.stdout.flush()\nos._exit(0)").parent
 
     return make

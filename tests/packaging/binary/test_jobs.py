@@ -14,8 +14,8 @@ import pytest
 from agentrun.testing.model_server import ModelServer
 from support.clis import RUNTIMES, provider_args
 from support.fakes import INIT, RUN, emit, fake_claude, result
+from support.harness import KEY, wait_for
 from support.install import call
-from support.lab import KEY, wait_for
 from support.programs import ROOT
 
 BINARY = Path(os.environ["TEST_BINARY"])
@@ -109,7 +109,7 @@ def test_it_holds_every_file_of_the_wheel(cache):
     (internal,) = cache.glob("agentrun-unpacked/*/_internal")
     with zipfile.ZipFile(wheel) as archive:
         names = [name for name in archive.namelist() if not name.endswith("/RECORD")]
-        assert "agentrun/gateway/demo.json" in names
+        assert "agentrun/gateway/scripted/demo.json" in names
         assert [n for n in names if (internal / n).read_bytes() != archive.read(n)] == []
 
 

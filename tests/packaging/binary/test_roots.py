@@ -16,15 +16,15 @@ pytestmark = [
 
 
 @pytest.fixture
-def inside(lab):
+def inside(cli):
     """Runs the binary on a root that holds nothing else: no /proc, /dev, /etc or /tmp."""
-    root = lab.folder("root")
+    root = cli.folder("root")
     shutil.copy(os.environ["TEST_BINARY"], root / "agentrun")
 
     def run(*args, mounts=(), **env):
         prefix = ["bwrap", "--unshare-all", "--bind", root, "/", "--chdir", "/", *mounts]
         env = {"HOME": "/home/user", "TMPDIR": None, "LANG": None, **env}
-        return lab.run(*args, prefix=prefix, executable="/agentrun", env=env).expect(0).stdout
+        return cli.run(*args, prefix=prefix, executable="/agentrun", env=env).expect(0).stdout
 
     return run
 
@@ -36,22 +36,22 @@ def test_it_starts_on_an_empty_root(inside):
     assert "Grüße, 世界" in inside("work", "show", work)
 
 
-def test_it_starts_on_a_root_whose_c_library_is_musl(lab, inside):
+def test_it_starts_on_a_root_whose_c_library_is_musl(cli, inside):
     (musl,) = Path("/lib").glob("ld-musl-*.so.1")
     for name in (musl.name, "libc.so", "libc.so.6", "libm.so.6"):  # as Alpine's gcompat has them
-        shutil.copy(musl, lab.folder("root/lib") / name)
+        shutil.copy(musl, cli.folder("root/lib") / name)
     mounts = ["--proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/tmp"]
     assert inside("--version", mounts=mounts, HOME=None) == f"agentrun {__version__}\n"
 
 
-def test_on_an_empty_root_it_has_certificate_authorities_and_resolves_names(lab, inside, probe):
+def test_on_an_empty_root_it_has_certificate_authorities_and_resolves_names(cli, inside, probe):
     source = """
 import socket
 from agentrun.network.trust import tls_context
 print(tls_context({}).cert_store_stats()["x509_ca"], socket.gethostbyname("model.test"))
 """
     probe(source, "root/plugins")
-    lab.write("root/etc/hosts", "127.0.0.9 model.test\n")
+    cli.write("root/etc/hosts", "127.0.0.9 model.test\n")
     authorities, address = inside(
         "probing", "--prompt=Go.", AGENTRUN_PLUGIN_PATH="/plugins"
     ).split()

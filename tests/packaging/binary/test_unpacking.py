@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from agentrun.version import __version__
-from support.lab import wait_for
+from support.harness import wait_for
 
 BINARY = Path(os.environ["TEST_BINARY"])
 VERSION = f"agentrun {__version__}\n"
@@ -21,8 +21,8 @@ IN_TEMP = f"{ROOT}-{os.geteuid()}"
 mounts = pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap arranges the mounts")
 
 
-def unpacked(lab):
-    (folder,) = lab.home.glob(f".cache/{ROOT}/*")
+def unpacked(cli):
+    (folder,) = cli.home.glob(f".cache/{ROOT}/*")
     return folder
 
 
@@ -30,8 +30,8 @@ def files(folder):
     return {path: (path.lstat().st_ino, path.lstat().st_size) for path in folder.rglob("*")}
 
 
-def starts(lab, **options):
-    done = lab.run("--version", **options).expect(0)
+def starts(cli, **options):
+    done = cli.run("--version", **options).expect(0)
     assert (done.stdout, done.stderr) == (VERSION, "")
 
 

@@ -18,9 +18,9 @@ from urllib.parse import unquote, urlsplit
 
 import fsspec  # type: ignore[import-untyped]
 
+from agentrun._base.atomic import atomic_write
 from agentrun.errors import Rejected
-from agentrun.plugin.extras import require_extra
-from agentrun.plugin.notes import whole_file
+from agentrun.install.extras import require_extra
 
 _CHUNK_BYTES = 1 << 20
 _ONE_REQUEST_BYTES = 5 << 20
@@ -63,7 +63,7 @@ class Artifacts:
         with self._faults("write to"):
             if self.is_folder:
                 os.makedirs(os.path.dirname(path), exist_ok=True)
-                with whole_file(Path(path)) as target:
+                with atomic_write(Path(path)) as target:
                     shutil.copyfileobj(source, target, _CHUNK_BYTES)
             elif size <= _ONE_REQUEST_BYTES:
                 self._store.pipe_file(path, source.read())

@@ -12,10 +12,10 @@ from temporalio.envconfig import ClientConfigProfile
 from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
 from temporalio.service import RPCError, RPCStatusCode
 
+from agentrun._base.locations import config_dir, user_home
+from agentrun._base.sanitize import one_line
 from agentrun.errors import Rejected
-from agentrun.locations import config_dir, user_home
 from agentrun.redact import Redactor
-from agentrun.terminal import one_line
 
 _PATIENCE_S = 20.0
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?")

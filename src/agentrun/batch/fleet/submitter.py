@@ -26,25 +26,25 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from agentrun import discovery
-from agentrun.batch.crew import Crew, Halt
-from agentrun.batch.fleet import cargo
+from agentrun._base.cancel import Cancel
+from agentrun._base.locations import make_state_dir
+from agentrun._base.paths import remove_tree
+from agentrun._base.text import read_bytes
+from agentrun.batch.executor import Executor, Halt
+from agentrun.batch.fleet import task_inputs
 from agentrun.batch.fleet.artifacts import ArtifactError, Artifacts
+from agentrun.batch.fleet.attempt_archive import AttemptArchives, Damaged
 from agentrun.batch.fleet.connection import Server, connect
-from agentrun.batch.fleet.parcel import Damaged, Parcels
-from agentrun.batch.fleet.workflow import WORKFLOW, Assignment, Outcome
-from agentrun.cancel import Cancel
-from agentrun.delegation import records
+from agentrun.batch.fleet.workflow import WORKFLOW, Assignment, StepResult
 from agentrun.delegation.candidate import settings_for
-from agentrun.delegation.chain import conclude
-from agentrun.delegation.host import Host
+from agentrun.delegation.context import DelegationContext
+from agentrun.delegation.fallback import conclude
 from agentrun.delegation.plan import plan
 from agentrun.delegation.receipt import Attempt, Receipt
-from agentrun.delegation.task import Order, Task
+from agentrun.delegation.storage import records
+from agentrun.delegation.task import DelegationRequest, Task
 from agentrun.errors import Rejected, nearest
-from agentrun.folders import remove_tree
-from agentrun.locations import make_state_dir
-from agentrun.textfile import read_bytes
+from agentrun.install import discovery
 
 #: The server or the artifacts may be away for this long before the batch stops.
 OUTAGE_S = 1800.0
@@ -60,7 +60,7 @@ class _Left(Exception):
     """It was time to stop waiting."""
 
 
-class Fleet(Crew):
+class FleetExecutor(Executor):
     here = False
 
     def __init__(
@@ -81,13 +81,13 @@ class Fleet(Crew):
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, name="temporal", daemon=True).start()
 
-    def vet(self, order: Order, host: Host) -> None:
+    def vet(self, order: DelegationRequest, host: DelegationContext) -> None:
         if order.copy:
             raise Rejected(
                 "--copy cannot go to a fleet, since ignored files may hold secrets; "
                 "make them with --setup, or name a file on the workers with --env-file"
             )
-        cargo.map_files(order.options, _readable)
+        task_inputs.map_files(order.options, _readable)
         runtimes = {entry.name for entry in discovery.entries(discovery.RUNTIMES)}
         known = {*runtimes, *settings_for(order, host).profiles}
         for name in order.agents:
@@ -100,7 +100,7 @@ class Fleet(Crew):
                 f"the value of {name} is a secret, and is not sent; each worker needs its own"
             )
 
-    def plan(self, order: Order, host: Host) -> Task:
+    def plan(self, order: DelegationRequest, host: DelegationContext) -> Task:
         # Variables and env files are the workers' to supply, so they need not be here.
         options = dict(order.options)
         given = {name for name in options.get("env", ()) if "=" not in name}
@@ -119,7 +119,7 @@ class Fleet(Crew):
 
     def begin(self, batch: str, wanted: Iterable[str], replaced: str | None) -> None:
         self._artifacts = Artifacts(self._url, batch)
-        self._loader = cargo.Loader(self._artifacts, dict(os.environ))
+        self._loader = task_inputs.Loader(self._artifacts, dict(os.environ))
         try:
             self._artifacts.put("batch", io.BytesIO(batch.encode()))
             self._call(self._cancel_all({*self._artifacts.names("tasks")} - {*wanted}))
@@ -148,7 +148,7 @@ class Fleet(Crew):
         except _Left:
             return True  # `carry` tells that it was interrupted
 
-    def carry(self, task: Task, host: Host, origin: str) -> Receipt:
+    def carry(self, task: Task, host: DelegationContext, origin: str) -> Receipt:
         try:
             while True:
                 if not host.stopping:
@@ -183,8 +183,8 @@ class Fleet(Crew):
         """To lose the terminal is no reason to stop other machines."""
         return self._cancel.signal == signal.SIGHUP
 
-    def _handle(self, id: str) -> WorkflowHandle[Any, list[Outcome]]:
-        return self._client.get_workflow_handle(f"agentrun-{id}", result_type=list[Outcome])
+    def _handle(self, id: str) -> WorkflowHandle[Any, list[StepResult]]:
+        return self._client.get_workflow_handle(f"agentrun-{id}", result_type=list[StepResult])
 
     def _start(self, task: Task, origin: str) -> None:
         if task.id in self._started:
@@ -207,7 +207,7 @@ class Fleet(Crew):
                 self._recalled.add(task.id)
         self._started.add(task.id)
 
-    def _wait(self, id: str, host: Host) -> list[Outcome] | None:
+    def _wait(self, id: str, host: DelegationContext) -> list[StepResult] | None:
         """None if it was cancelled, terminated or deleted."""
         handle = self._handle(id)
         try:
@@ -220,10 +220,12 @@ class Fleet(Crew):
         except WorkflowFailureError:
             return None
 
-    def _collect(self, task: Task, host: Host, outcomes: list[Outcome] | None) -> Receipt:
+    def _collect(
+        self, task: Task, host: DelegationContext, outcomes: list[StepResult] | None
+    ) -> Receipt:
         """Attempts that do not count are kept too, for their logs and their cost."""
         record = records.Record(task.id, host.environ)
-        parcels = Parcels(self._artifacts, task.id, make_state_dir(host.environ))
+        parcels = AttemptArchives(self._artifacts, task.id, make_state_dir(host.environ))
         counted = [outcome.parcel for outcome in outcomes or ()]
         with record.held():
             for folder in record.attempt_folders():  # of an earlier try at this
@@ -234,7 +236,7 @@ class Fleet(Crew):
             for name in dict.fromkeys([*filter(None, counted), *parcels.names()]):
                 with suppress(Damaged):
                     found[name] = parcels.unpack(name, record.new_attempt())
-            lost = Outcome("failed", True, trouble="its artifact is damaged")
+            lost = StepResult("failed", True, trouble="its artifact is damaged")
             attempts = [
                 found.get(outcome.parcel)
                 or (outcome if outcome.trouble else lost).as_attempt(agent)
@@ -257,7 +259,7 @@ class Fleet(Crew):
         while some := list(itertools.islice(rest, _CANCELS_AT_ONCE)):
             await asyncio.gather(*(_unless_gone(self._handle(id).cancel(), bool) for id in some))
 
-    def _call(self, call: Coroutine[Any, Any, _T], host: Host | None = None) -> _T:
+    def _call(self, call: Coroutine[Any, Any, _T], host: DelegationContext | None = None) -> _T:
         """Raises `_Left` as soon as `host` is stopping, or else a while after the batch is."""
         future = asyncio.run_coroutine_threadsafe(call, self._loop)
         until = None
@@ -289,7 +291,7 @@ class Fleet(Crew):
 
 
 def _readable(option: str, path: str) -> str:
-    read_bytes(path, f"--{option.replace('_', '-')}", cargo.MAX_FILE_BYTES)
+    read_bytes(path, f"--{option.replace('_', '-')}", task_inputs.MAX_FILE_BYTES)
     return path
 
 

@@ -16,10 +16,10 @@ from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
+from agentrun._base.cancel import Cancel
+from agentrun.batch.fleet.activity import AttemptActivity
 from agentrun.batch.fleet.artifacts import ArtifactError
-from agentrun.batch.fleet.errand import Errands
-from agentrun.batch.fleet.workflow import ACTIVITY, Delegation, Outcome, Step
-from agentrun.cancel import Cancel
+from agentrun.batch.fleet.workflow import ACTIVITY, Delegation, Step, StepResult
 from agentrun.errors import Rejected
 
 #: Heartbeats within their timeout. A request to cancel comes back with the next one.
@@ -28,7 +28,12 @@ _TICK_S = 0.1
 
 
 async def serve(
-    client: Client, task_queue: str, errands: Errands, jobs: int, drain_s: float, stop: Cancel
+    client: Client,
+    task_queue: str,
+    errands: AttemptActivity,
+    jobs: int,
+    drain_s: float,
+    stop: Cancel,
 ) -> None:
     """After `stop` it takes no more. What runs gets `drain_s` to end, or until a second request."""
     logging.getLogger("temporalio").setLevel(logging.ERROR)  # each failed try is told here
@@ -63,12 +68,12 @@ async def serve(
 
 
 class _Attempts:
-    def __init__(self, errands: Errands, threads: ThreadPoolExecutor) -> None:
+    def __init__(self, errands: AttemptActivity, threads: ThreadPoolExecutor) -> None:
         self._errands, self._threads = errands, threads
         self.ending = threading.Event()
 
     @activity.defn(name=ACTIVITY)
-    async def perform(self, step: Step) -> Outcome:
+    async def perform(self, step: Step) -> StepResult:
         cancel, loop = Cancel(self.ending), asyncio.get_running_loop()
         errand = loop.run_in_executor(self._threads, self._errands.perform, step, cancel)
         beat_s = step.assignment.heartbeat_timeout_s / _BEATS

@@ -9,7 +9,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from agentrun.delegation.chain import next_step
+from agentrun.delegation.fallback import next_step
 from agentrun.delegation.receipt import Attempt, Verdict
 
 WORKFLOW, ACTIVITY = "agentrun.task", "agentrun.attempt"
@@ -35,7 +35,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StepResult:
     """Of a step: the name of its parcel, or why there is none."""
 
     verdict: str
@@ -56,8 +56,8 @@ class Outcome:
 @workflow.defn(name=WORKFLOW)
 class Delegation:
     @workflow.run
-    async def run(self, assignment: Assignment) -> list[Outcome]:
-        outcomes: list[Outcome] = []
+    async def run(self, assignment: Assignment) -> list[StepResult]:
+        outcomes: list[StepResult] = []
         attempts: list[Attempt] = []
         while agent := next_step(attempts, assignment.agents).candidate:
             outcomes.append(await _perform(Step(assignment, len(outcomes))))
@@ -65,11 +65,11 @@ class Delegation:
         return outcomes
 
 
-async def _perform(step: Step) -> Outcome:
+async def _perform(step: Step) -> StepResult:
     activity = workflow.start_activity(
         ACTIVITY,
         step,
-        result_type=Outcome,
+        result_type=StepResult,
         start_to_close_timeout=_LONGEST_ATTEMPT,
         heartbeat_timeout=timedelta(seconds=step.assignment.heartbeat_timeout_s),
         retry_policy=RetryPolicy(initial_interval=timedelta(seconds=2), maximum_attempts=TRIES),
@@ -77,7 +77,7 @@ async def _perform(step: Step) -> Outcome:
     )
     try:
         # Unshielded, an attempt that ends just then would swallow the request to cancel.
-        return cast(Outcome, await asyncio.shield(activity))
+        return cast(StepResult, await asyncio.shield(activity))
     except asyncio.CancelledError:
         activity.cancel()
         await asyncio.gather(activity, return_exceptions=True)
@@ -85,4 +85,4 @@ async def _perform(step: Step) -> Outcome:
     except ActivityError as error:
         told = isinstance(error.cause, ApplicationError)
         cause = getattr(error.cause, "message", "") if told else "its worker went silent"
-        return Outcome("failed", True, trouble=f"given up after {TRIES} tries: {cause}")
+        return StepResult("failed", True, trouble=f"given up after {TRIES} tries: {cause}")

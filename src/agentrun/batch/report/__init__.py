@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
+from agentrun._base.atomic import atomic_write
 from agentrun.batch.report import junit, page
 from agentrun.batch.report.summary import Heading, Summary
 from agentrun.batch.result import Result
 from agentrun.events import json_line
-from agentrun.plugin.notes import whole_file
 
 RESULTS, JUNIT, PAGE = NAMES = ("results.jsonl", "junit.xml", "report.html")
 
@@ -40,5 +40,5 @@ def write(folder: Path, heading: Heading, results: Iterable[Result]) -> Summary:
 
 def _replace(path: Path, pieces: Iterable[str]) -> None:
     # One name for the draft, so that what a kill left in the user's folder goes the next time.
-    with whole_file(path, draft=path.with_name(f".{path.name}.new")) as file:
+    with atomic_write(path, draft=path.with_name(f".{path.name}.new")) as file:
         file.writelines(piece.encode(errors="backslashreplace") for piece in pieces)

@@ -6,9 +6,9 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from agentrun.delegation.commands import tail
+from agentrun._base.sanitize import printable
 from agentrun.delegation.receipt import Check
-from agentrun.terminal import printable
+from agentrun.delegation.workspace.commands import tail
 
 #: All the excerpts of a file together are about this large, however many tasks it has.
 _TOTAL_BYTES = 12 << 20

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from agentrun.batch.mirror import short_name
 from agentrun.batch.report import excerpts
 from agentrun.batch.report.excerpts import clean
 from agentrun.batch.report.summary import WORDS, Summary, cause_of, reason_of
+from agentrun.batch.repos.mirror import short_name
 from agentrun.batch.result import Result
 
 _TAGS = {

@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from agentrun.batch.mirror import short_name
-from agentrun.batch.report import excerpts, wording
-from agentrun.batch.report.summary import WORDS, Row, Span, Summary, reason_of, seconds
+from agentrun.batch.report import excerpts, formatting
+from agentrun.batch.report.summary import WORDS, Span, Summary, TaskRow, reason_of, seconds
+from agentrun.batch.repos.mirror import short_name
 from agentrun.batch.result import Result
+from agentrun.delegation.attempt.verdict import counted, named
 from agentrun.delegation.receipt import Attempt, Check
-from agentrun.delegation.verdict import counted, named
 
 _TICK_STEPS_S = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
 _MOST_TICKS = 8
@@ -43,7 +43,7 @@ class Timeline:
         shape = "%H:%M:%S" if step < 60 else "%H:%M" if step < 21600 else "%a %H:%M"
         at = -(self.start + time.localtime(self.start).tm_gmtoff) % step
         while at < self._length * 0.93:  # a later label would not fit
-            yield self.percent(at), wording.clock(round(self.start + at), shape)
+            yield self.percent(at), formatting.clock(round(self.start + at), shape)
             at += step
 
 
@@ -95,8 +95,8 @@ def render(summary: Summary, load: Callable[[int], Result]) -> Iterator[str]:
     )
 
 
-def _matrix(rows: list[Row]) -> dict[str, dict[str, Row]]:
-    matrix: dict[str, dict[str, Row]] = {}
+def _matrix(rows: list[TaskRow]) -> dict[str, dict[str, TaskRow]]:
+    matrix: dict[str, dict[str, TaskRow]] = {}
     for row in rows:
         if row.agent:
             matrix.setdefault(row.task, {})[row.agent] = row
@@ -114,6 +114,6 @@ def _shown(result: Result, size: int) -> Iterator[Shown]:
 
 
 _FILTERS: tuple[Callable[..., Any], ...] = (
-    *(wording.money, wording.duration, wording.amount, wording.clock),
+    *(formatting.money, formatting.duration, formatting.amount, formatting.clock),
     *(counted, named, reason_of, seconds, short_name),
 )

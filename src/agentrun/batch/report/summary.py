@@ -51,7 +51,7 @@ class Heading(NamedTuple):
     budget: float | None = None
 
 
-class Row(NamedTuple):
+class TaskRow(NamedTuple):
     """A result without its text. `number` is its place in the file."""
 
     number: int
@@ -76,7 +76,7 @@ class Span(NamedTuple):
 
 
 @dataclass
-class Agent:
+class AgentSummary:
     name: str
     verdicts: Counter[str] = field(default_factory=Counter)
     #: Why it was unavailable, each time.
@@ -103,10 +103,10 @@ class Agent:
 class Summary:
     def __init__(self, heading: Heading) -> None:
         self.heading = heading
-        self.rows: list[Row] = []
+        self.rows: list[TaskRow] = []
         self.words = Counter[str]()
-        self.agents: dict[str, Agent] = {}
-        self.causes: dict[str, list[Row]] = {}
+        self.agents: dict[str, AgentSummary] = {}
+        self.causes: dict[str, list[TaskRow]] = {}
         self.spans: list[Span] = []
         self.repos: set[str] = set()
         #: How many passed only after another agent had had its turn, and only after a repair.
@@ -123,7 +123,7 @@ class Summary:
     def add(self, result: Result) -> None:
         word, attempts = WORDS[result.status], result.receipt.attempts
         number = len(self.rows)
-        row = Row(number, result.task, result.agent, word, result.cost_usd, result.duration_ms)
+        row = TaskRow(number, result.task, result.agent, word, result.cost_usd, result.duration_ms)
         self.rows.append(row)
         self.words[word] += 1
         self.repos.add(result.origin)
@@ -135,7 +135,7 @@ class Summary:
         for attempt, cost in zip(attempts, result.attempt_costs_usd, strict=True):
             if attempt.failure == "worker":  # no fault of the agent's
                 continue
-            agent = self.agents.setdefault(attempt.profile, Agent(attempt.profile))
+            agent = self.agents.setdefault(attempt.profile, AgentSummary(attempt.profile))
             judged = attempt.verdict in (*GOOD, "failed")
             if attempt.failure != "setup":
                 # To find nothing to do is `unavailable` for the fallback, but it is a miss.

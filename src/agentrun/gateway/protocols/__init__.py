@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from agentrun.gateway.protocols.base import Dialect
 from agentrun.gateway.protocols.chat import Chat
-from agentrun.gateway.protocols.gemini import Gemini
+from agentrun.gateway.protocols.gemini import GenerateContent
 from agentrun.gateway.protocols.messages import Messages
 from agentrun.gateway.protocols.responses import Responses
 from agentrun.plugin.service import ProtocolName
@@ -13,5 +13,5 @@ DIALECTS: Mapping[ProtocolName, Dialect] = {
     "messages": Messages(),
     "responses": Responses(),
     "chat": Chat(),
-    "gemini": Gemini(),
+    "gemini": GenerateContent(),
 }

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
+from agentrun._base.valueclass import valueclass
 from agentrun.plugin import Counts, objects, text
-from agentrun.valueclass import valueclass
 
 Json = dict[str, Any]
 
@@ -24,7 +24,7 @@ NAME = r"[A-Za-z0-9][A-Za-z0-9._@-]{0,199}"
 
 
 @valueclass()
-class Tool:
+class ToolSpec:
     """A tool that the agent offers to run itself."""
 
     name: str
@@ -35,17 +35,17 @@ class Tool:
     freeform: bool = False
 
     @classmethod
-    def of(cls, spec: Json) -> "Tool":
+    def of(cls, spec: Json) -> "ToolSpec":
         schema = object_at(spec, "input_schema", "parametersJsonSchema", "parameters")
         return cls(text(spec, "name") or "", schema, text(spec, "description") or "")
 
 
 #: Makes the CLI list tools that it holds back. Its calls are no part of a conversation's entries.
-TOOL_SEARCH = Tool("tool_search", namespace="built in")
+TOOL_SEARCH = ToolSpec("tool_search", namespace="built in")
 
 
 @valueclass()
-class Entry:
+class HistoryItem:
     """One thing in a conversation. `said` is an answer that called no tool."""
 
     kind: Literal["prompt", "said", "call", "result"]
@@ -56,8 +56,8 @@ class Entry:
 
 
 @valueclass()
-class Call:
-    tool: Tool
+class ToolCall:
+    tool: ToolSpec
     input: Mapping[str, Any] | str
 
     @property
@@ -73,7 +73,7 @@ class Reply:
     model: str
     usage: Counts
     text: str = ""
-    call: Call | None = None
+    call: ToolCall | None = None
     truncated: bool = False
 
     @property
@@ -139,7 +139,7 @@ class Dialect(ABC):
         return False
 
     @abstractmethod
-    def tools(self, body: Json) -> list[Tool]: ...
+    def tools(self, body: Json) -> list[ToolSpec]: ...
 
     @abstractmethod
     def remove_web_tools(self, body: Json) -> list[str]:
@@ -158,7 +158,7 @@ class Dialect(ABC):
     # The scripted model
 
     @abstractmethod
-    def history(self, body: Json) -> Iterator[Entry]: ...
+    def history(self, body: Json) -> Iterator[HistoryItem]: ...
 
     @abstractmethod
     def whole(self, reply: Reply) -> Json: ...

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from agentrun.gateway.protocols.base import (
     NAME,
     Dialect,
-    Entry,
+    HistoryItem,
     Json,
     Reading,
     Reply,
-    Tool,
+    ToolSpec,
     content_text,
     drop_keys,
     keep_tools,
@@ -42,9 +42,9 @@ class Chat(Dialect):
         body["stream_options"] = {**options, "include_usage": True}
         return True
 
-    def tools(self, body: Json) -> list[Tool]:
+    def tools(self, body: Json) -> list[ToolSpec]:
         specs = (object_at(tool, *_CLIENT_TOOLS) for tool in objects(body, "tools"))
-        return [Tool.of(spec) for spec in specs if spec]
+        return [ToolSpec.of(spec) for spec in specs if spec]
 
     def remove_web_tools(self, body: Json) -> list[str]:
         gone = keep_tools(body, lambda tool: tool.get("type", "function") in _CLIENT_TOOLS)
@@ -73,19 +73,21 @@ class Chat(Dialect):
     def error(self, status: int, message: str, code: str | None = None) -> Json:
         return error_body(status, message, code)
 
-    def history(self, body: Json) -> Iterator[Entry]:
+    def history(self, body: Json) -> Iterator[HistoryItem]:
         for message in objects(body, "messages"):
             words = content_text(message.get("content"))
             match message.get("role"):
                 case "assistant":
                     yield from [
-                        Entry("call", text(call, "function", "name") or "", text(call, "id") or "")
+                        HistoryItem(
+                            "call", text(call, "function", "name") or "", text(call, "id") or ""
+                        )
                         for call in objects(message, "tool_calls")
-                    ] or [Entry("said", words)]
+                    ] or [HistoryItem("said", words)]
                 case "tool":
-                    yield Entry("result", words)
+                    yield HistoryItem("result", words)
                 case "user":
-                    yield Entry("prompt", words)
+                    yield HistoryItem("prompt", words)
 
     def whole(self, reply: Reply) -> Json:
         message: Json = {"role": "assistant", "content": reply.text}

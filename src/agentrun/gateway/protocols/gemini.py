@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from agentrun.gateway.protocols.base import (
     NAME,
     Dialect,
-    Entry,
+    HistoryItem,
     Json,
     Reading,
     Reply,
-    Tool,
+    ToolSpec,
     content_text,
     object_at,
     uncached,
@@ -31,7 +31,7 @@ _STATUSES = {
 }
 
 
-class Gemini(Dialect):
+class GenerateContent(Dialect):
     routes = (
         ("POST", f"{_MODELS}/{NAME}:(generateContent|streamGenerateContent)", "answer"),
         ("POST", f"{_MODELS}/{NAME}:countTokens", "count"),
@@ -45,9 +45,9 @@ class Gemini(Dialect):
     def streams(self, path: str, body: Json) -> bool:
         return path.endswith(":streamGenerateContent")
 
-    def tools(self, body: Json) -> list[Tool]:
+    def tools(self, body: Json) -> list[ToolSpec]:
         return [
-            Tool.of(spec)
+            ToolSpec.of(spec)
             for group in _groups(body)
             for key in _FUNCTIONS
             for spec in objects(group, key)
@@ -87,22 +87,22 @@ class Gemini(Dialect):
         name = code or _STATUSES.get(status, "INTERNAL" if status >= 500 else "INVALID_ARGUMENT")
         return {"error": {"code": status, "message": message, "status": name}}
 
-    def history(self, body: Json) -> Iterator[Entry]:
+    def history(self, body: Json) -> Iterator[HistoryItem]:
         for content in objects(body, "contents"):
             parts = objects(content, "parts")
             if content.get("role") == "model":
                 calls = filter(None, (object_at(part, "functionCall") for part in parts))
                 yield from [
-                    Entry("call", text(call, "name") or "", text(call, "id") or "")
+                    HistoryItem("call", text(call, "name") or "", text(call, "id") or "")
                     for call in calls
-                ] or [Entry("said", "".join(text(part, "text") or "" for part in parts))]
+                ] or [HistoryItem("said", "".join(text(part, "text") or "" for part in parts))]
                 continue
             for result in filter(None, (object_at(part, "functionResponse") for part in parts)):
                 failure = text(result, "response", "error")
                 output = failure or text(result, "response", "output") or ""
-                yield Entry("result", output, error=failure is not None)
+                yield HistoryItem("result", output, error=failure is not None)
             if words := content_text(parts):
-                yield Entry("prompt", words)
+                yield HistoryItem("prompt", words)
 
     def whole(self, reply: Reply) -> Json:
         return _last_chunk(reply, reply.text)

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from agentrun.gateway.protocols.base import (
     NAME,
     Dialect,
-    Entry,
+    HistoryItem,
     Json,
     Reading,
     Reply,
-    Tool,
+    ToolSpec,
     content_text,
     drop_keys,
     keep_tools,
@@ -38,10 +38,10 @@ class Messages(Dialect):
     )
     named_events = True
 
-    def tools(self, body: Json) -> list[Tool]:
+    def tools(self, body: Json) -> list[ToolSpec]:
         added = (_added(block) for each in _messages(body) for block in objects(each, "content"))
         tools = [*objects(body, "tools"), *filter(None, added)]
-        return [Tool.of(tool) for tool in tools if _type(tool).startswith(_CLIENT_TOOLS)]
+        return [ToolSpec.of(tool) for tool in tools if _type(tool).startswith(_CLIENT_TOOLS)]
 
     def remove_web_tools(self, body: Json) -> list[str]:
         gone = keep_tools(body, _is_offline)
@@ -73,22 +73,24 @@ class Messages(Dialect):
         kind = code or _ERROR_TYPES.get(status, other)
         return {"type": "error", "error": {"type": kind, "message": message}}
 
-    def history(self, body: Json) -> Iterator[Entry]:
+    def history(self, body: Json) -> Iterator[HistoryItem]:
         for message in _messages(body):
             blocks, words = objects(message, "content"), content_text(message.get("content"))
             if message.get("role") == "assistant":
                 yield from [
-                    Entry("call", text(block, "name") or "", text(block, "id") or "")
+                    HistoryItem("call", text(block, "name") or "", text(block, "id") or "")
                     for block in blocks
                     if block.get("type") == "tool_use"
-                ] or [Entry("said", words)]
+                ] or [HistoryItem("said", words)]
             elif message.get("role") == "user":
                 for block in blocks:
                     if block.get("type") == "tool_result":
                         failed = block.get("is_error") is True
-                        yield Entry("result", content_text(block.get("content")), error=failed)
+                        yield HistoryItem(
+                            "result", content_text(block.get("content")), error=failed
+                        )
                 if words:
-                    yield Entry("prompt", words)
+                    yield HistoryItem("prompt", words)
 
     def whole(self, reply: Reply) -> Json:
         block: Json = {"type": "text", "text": reply.text}

@@ -7,11 +7,11 @@ from agentrun.gateway.protocols.base import (
     NAME,
     TOOL_SEARCH,
     Dialect,
-    Entry,
+    HistoryItem,
     Json,
     Reading,
     Reply,
-    Tool,
+    ToolSpec,
     content_text,
     drop_keys,
     keep_tools,
@@ -42,10 +42,10 @@ class Responses(Dialect):
         # An answer made in the background would be billed without passing the meter.
         return bool(drop_keys(body, "background", "background_options"))
 
-    def tools(self, body: Json) -> list[Tool]:
+    def tools(self, body: Json) -> list[ToolSpec]:
         listed = [
             replace(
-                Tool.of(tool),
+                ToolSpec.of(tool),
                 namespace=text(holder, "name") if holder.get("type") == "namespace" else None,
                 freeform=tool["type"] == "custom",
             )
@@ -80,24 +80,24 @@ class Responses(Dialect):
         failed = {"status": "failed", "error": {"code": "server_error", "message": message}}
         return {"type": "response.failed", "response": failed}
 
-    def history(self, body: Json) -> Iterator[Entry]:
+    def history(self, body: Json) -> Iterator[HistoryItem]:
         if prompt := text(body, "input"):
-            yield Entry("prompt", prompt)
+            yield HistoryItem("prompt", prompt)
         for item in objects(body, "input"):
             match item:
                 case {"type": "function_call" | "custom_tool_call"}:
-                    yield Entry("call", text(item, "name") or "", text(item, "call_id") or "")
+                    yield HistoryItem("call", text(item, "name") or "", text(item, "call_id") or "")
                 case {"type": "function_call_output" | "custom_tool_call_output"}:
-                    yield Entry("result", content_text(item.get("output")))
+                    yield HistoryItem("result", content_text(item.get("output")))
                 case {"role": "assistant"}:
-                    yield Entry("said", content_text(item.get("content")))
+                    yield HistoryItem("said", content_text(item.get("content")))
                 case {"role": "user"}:
-                    yield Entry("prompt", content_text(item.get("content")))
+                    yield HistoryItem("prompt", content_text(item.get("content")))
                 case {"type": "agent_message"}:
                     # A real model's message to a subagent is sealed. Ours comes back as it went.
                     sealed = (text(part, "encrypted_content") for part in objects(item, "content"))
                     words = (content_text(item.get("content")), *sealed)
-                    yield Entry("prompt", "".join(filter(None, words)))
+                    yield HistoryItem("prompt", "".join(filter(None, words)))
 
     def whole(self, reply: Reply) -> Json:
         usage = reply.usage

@@ -8,12 +8,12 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from agentrun.counts import Counts
-from agentrun.gateway.protocols.base import Call, Dialect, Json, Reply, object_at
-from agentrun.gateway.script import Ending, Script, Wait
+from agentrun._base.usage import Counts
+from agentrun.gateway.protocols.base import Dialect, Json, Reply, ToolCall, object_at
 from agentrun.gateway.scripted.position import Move, Player
+from agentrun.gateway.scripted.script import Ending, Script, Wait
 from agentrun.gateway.scripted.tools import NoSuchTool
-from agentrun.gateway.upstream import Request, Response
+from agentrun.gateway.upstreams.base import UpstreamRequest, UpstreamResponse
 from agentrun.plugin import text
 
 
@@ -28,13 +28,13 @@ class ScriptedModel:
         self._tries = Counter[tuple[str, int]]()
 
     @asynccontextmanager
-    async def send(self, request: Request) -> AsyncIterator[Response]:
+    async def send(self, request: UpstreamRequest) -> AsyncIterator[UpstreamResponse]:
         yield await self._respond(request)
 
     def close(self) -> None:
         """It holds no connection."""
 
-    async def _respond(self, request: Request) -> Response:
+    async def _respond(self, request: UpstreamRequest) -> UpstreamResponse:
         dialect, path = self._dialect, request.path
         match dialect.route(request.method, path):
             case "models":
@@ -54,7 +54,7 @@ class ScriptedModel:
             return failure
         reply = Reply(id=move.id, model=move.billing.model or model, usage=move.billing.usage)
         answer = move.answer
-        if isinstance(answer, Call):
+        if isinstance(answer, ToolCall):
             return self._speak(replace(reply, call=answer), streams)
         if not tools and (schema := dialect.answer_schema(body)):
             return self._speak(replace(reply, text=json.dumps(_example(schema))), streams)
@@ -62,7 +62,7 @@ class ScriptedModel:
         reply = replace(reply, text=answer.text, truncated=end == "length")
         return self._speak(reply, streams, end)
 
-    async def _pass_hurdles(self, move: Move) -> Response | None:
+    async def _pass_hurdles(self, move: Move) -> UpstreamResponse | None:
         for index, step in enumerate(move.hurdles):
             if isinstance(step, Wait):
                 await asyncio.sleep(step.seconds)
@@ -79,7 +79,7 @@ class ScriptedModel:
         self._tries[move.step, index] += 1
         return self._tries[move.step, index] <= times
 
-    def _speak(self, reply: Reply, streams: bool, end: Ending | None = None) -> Response:
+    def _speak(self, reply: Reply, streams: bool, end: Ending | None = None) -> UpstreamResponse:
         dialect = self._dialect
         if not dialect.reports_cache_writes:
             reply = replace(reply, usage=replace(reply.usage, cache_write_tokens=None))
@@ -97,7 +97,9 @@ class ScriptedModel:
         frames = [dialect.frame(event) for event in events]
         if dialect.trailer and end in (None, "length"):
             frames.append(dialect.trailer)
-        return Response(200, {"content-type": "text/event-stream"}, _chunks(frames, end == "cut"))
+        return UpstreamResponse(
+            200, {"content-type": "text/event-stream"}, _chunks(frames, end == "cut")
+        )
 
 
 def _example(schema: Json, depth: int = 8) -> object:
@@ -115,10 +117,10 @@ def _example(schema: Json, depth: int = 8) -> object:
 
 def _json(
     status: int, body: Json, headers: dict[str, str] | None = None, *, cut: bool = False
-) -> Response:
+) -> UpstreamResponse:
     data = json.dumps(body).encode()
     chunks = _chunks([data[: len(data) // 2] if cut else data], cut)
-    return Response(status, {"content-type": "application/json", **(headers or {})}, chunks)
+    return UpstreamResponse(status, {"content-type": "application/json", **(headers or {})}, chunks)
 
 
 async def _chunks(chunks: Iterable[bytes], cut: bool) -> AsyncIterator[bytes]:

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from agentrun.gateway.protocols.base import Call, Entry, Tool
-from agentrun.gateway.script import Billing, Fail, Say, Script, Step, Subagent, Wait
+from agentrun._base.valueclass import valueclass
+from agentrun.gateway.protocols.base import HistoryItem, ToolCall, ToolSpec
+from agentrun.gateway.scripted.script import Billing, Fail, Say, Script, Step, Subagent, Wait
 from agentrun.gateway.scripted.tools import background_task, calls_for, last_call
-from agentrun.valueclass import valueclass
 
 _MARK = re.compile(r"\[script step (\d{1,9}(?:\.\d{1,9})*)\]")
 _SCRIPT_IN_ID = re.compile(r"scr([0-9a-f]{8})x")
@@ -32,7 +32,7 @@ class Move:
     step: str
     #: What comes before the answer.
     hurdles: tuple[Wait | Fail, ...]
-    answer: Call | Say
+    answer: ToolCall | Say
     billing: Billing
 
 
@@ -41,7 +41,7 @@ class Player:
         self._steps = script.steps
         self._fingerprint = f"{zlib.crc32(ascii(script.steps).encode()):08x}"
 
-    def move(self, history: Sequence[Entry], tools: Sequence[Tool]) -> Move:
+    def move(self, history: Sequence[HistoryItem], tools: Sequence[ToolSpec]) -> Move:
         owner, steps = self._steps_for(history)
         turns = list(_turns(owner, steps))
         finished, results = self._progress(history, steps)
@@ -54,7 +54,7 @@ class Player:
         step = f"{owner}/{finished}/{len(results)}"
         return Move(id=name, step=step, hurdles=hurdles, answer=answer, billing=billing)
 
-    def _steps_for(self, history: Sequence[Entry]) -> tuple[str, Sequence[Step]]:
+    def _steps_for(self, history: Sequence[HistoryItem]) -> tuple[str, Sequence[Step]]:
         """The main steps or, if the opening prompt bears a subagent's mark, that subagent's."""
         for entry in history:
             if entry.kind != "prompt":
@@ -67,28 +67,30 @@ class Player:
                 return f"{marks[-1]}.", steps
         return "", self._steps
 
-    def _progress(self, history: Sequence[Entry], steps: Sequence[Step]) -> tuple[int, list[Entry]]:
+    def _progress(
+        self, history: Sequence[HistoryItem], steps: Sequence[Step]
+    ) -> tuple[int, list[HistoryItem]]:
         """How many turns have ended, and the result of each of this script's calls since."""
         broken = [step for step in steps if isinstance(step, Say) and step.end]
-        finished, results, last = 0, list[Entry](), Entry("prompt")
+        finished, results, last = 0, list[HistoryItem](), HistoryItem("prompt")
         for index, entry in enumerate(history):
             if entry.kind == "call":
                 last = entry
                 if self._is_own(entry):
-                    results.append(Entry("result"))
+                    results.append(HistoryItem("result"))
             elif entry.kind == "result" and results and self._is_own(last):
                 results[-1] = entry
             elif _ends_turn(entry, last, broken, history[index + 1 : index + 2]):
                 finished, results, last = finished + 1, [], entry
         return finished, results
 
-    def _is_own(self, call: Entry) -> bool:
+    def _is_own(self, call: HistoryItem) -> bool:
         """A turn that was interrupted may have been another script's."""
         found = _SCRIPT_IN_ID.search(call.id)
         return found is None or found[1] == self._fingerprint
 
 
-def _awaits_subagent(history: Sequence[Entry]) -> bool:
+def _awaits_subagent(history: Sequence[HistoryItem]) -> bool:
     awaited = None
     for entry in history:
         if entry.kind == "result":
@@ -98,7 +100,9 @@ def _awaits_subagent(history: Sequence[Entry]) -> bool:
     return awaited is not None
 
 
-def _ends_turn(entry: Entry, last: Entry, broken: list[Say], after: Sequence[Entry]) -> bool:
+def _ends_turn(
+    entry: HistoryItem, last: HistoryItem, broken: list[Say], after: Sequence[HistoryItem]
+) -> bool:
     if entry.kind == "prompt":
         # A CLI may stop at its structured output without asking the model for a last word.
         return last.kind == "call" and last.text == "StructuredOutput"
@@ -135,8 +139,8 @@ def _aside(turn: list[_Numbered]) -> tuple[tuple[Wait | Fail, ...], Say, Billing
 
 
 def _replay(
-    turn: list[_Numbered], results: list[Entry], tools: Sequence[Tool], serial: int
-) -> tuple[tuple[Wait | Fail, ...], Call | Say, Billing]:
+    turn: list[_Numbered], results: list[HistoryItem], tools: Sequence[ToolSpec], serial: int
+) -> tuple[tuple[Wait | Fail, ...], ToolCall | Say, Billing]:
     pending = results[::-1]
     hurdles: list[Wait | Fail] = []
     say = _DONE
@@ -147,7 +151,7 @@ def _replay(
             say = step
         else:
             calls = calls_for(step, tools, f"[script step {number}]", serial)
-            call: Call | None = next(calls)
+            call: ToolCall | None = next(calls)
             while call and pending:
                 hurdles.clear()
                 try:

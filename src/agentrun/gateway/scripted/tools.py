@@ -8,11 +8,11 @@ import re
 from collections.abc import Generator, Mapping, Sequence
 from typing import Any
 
-from agentrun.gateway.protocols.base import TOOL_SEARCH, Call, Entry, Tool
-from agentrun.gateway.script import Action, Run, Subagent, UseTool, Write
+from agentrun.gateway.protocols.base import TOOL_SEARCH, HistoryItem, ToolCall, ToolSpec
+from agentrun.gateway.scripted.script import Action, RunCommand, Subagent, UseTool, Write
 from agentrun.plugin import text
 
-Calls = Generator[Call, Entry, None]
+Calls = Generator[ToolCall, HistoryItem, None]
 
 _SHELLS = ("bash", "exec_command", "shell_command", "shell", "run_shell_command")
 _WRITERS = ("write", "write_file", "writefile")
@@ -37,10 +37,10 @@ class NoSuchTool(Exception):
     """The CLI offers nothing that could carry out the step."""
 
 
-def calls_for(step: Action, tools: Sequence[Tool], mark: str, serial: int) -> Calls:
+def calls_for(step: Action, tools: Sequence[ToolSpec], mark: str, serial: int) -> Calls:
     """`mark` tells a subagent's conversation from others. `serial` is unique in this one."""
     match step:
-        case Run():
+        case RunCommand():
             yield from _run(step.command, tools)
         case Write():
             yield from _write(step, tools)
@@ -50,26 +50,26 @@ def calls_for(step: Action, tools: Sequence[Tool], mark: str, serial: int) -> Ca
             yield _named(step, tools)
 
 
-def last_call(answer: str, tools: Sequence[Tool]) -> Call | None:
+def last_call(answer: str, tools: Sequence[ToolSpec]) -> ToolCall | None:
     """The call that gives the answer, where the CLI wants it through a tool."""
     if tool := _find(tools, "complete_task"):
         nested = text(tool.schema, "properties", "result", "type") in ("object", "OBJECT")
-        return Call(tool, {"result": {"response": answer} if nested else answer})
+        return ToolCall(tool, {"result": {"response": answer} if nested else answer})
     try:
         value = json.loads(answer)
     except (ValueError, RecursionError):
         return None
     tool = _find(tools, "structuredoutput")
-    return Call(tool, value) if tool and isinstance(value, dict) else None
+    return ToolCall(tool, value) if tool and isinstance(value, dict) else None
 
 
-def background_task(result: Entry) -> str | None:
+def background_task(result: HistoryItem) -> str | None:
     """The id of a subagent that was only started. The CLI names it again when it has ended."""
     found = re.fullmatch(r"started subagent (\S+)", result.text)
     return found[1] if found else None
 
 
-def _run(command: str, tools: Sequence[Tool]) -> Calls:
+def _run(command: str, tools: Sequence[ToolSpec]) -> Calls:
     if (shell := _find(tools, *_SHELLS)) is None:
         arguments = json.dumps({"cmd": command, "yield_time_ms": _POLL_MS})
         yield _code(_RUN_IN_CODE % arguments, tools, "shell")
@@ -77,19 +77,21 @@ def _run(command: str, tools: Sequence[Tool]) -> Calls:
     as_argv = text(shell.schema, "properties", "command", "type") in ("array", "ARRAY")
     value = ["bash", "-c", command] if as_argv else command
     key = _key(shell, "command", "cmd")
-    result = yield _call(shell, {key: value}, "Run a scripted command", yield_time_ms=_POLL_MS)
+    result = yield _call(
+        shell, {key: value}, "RunCommand a scripted command", yield_time_ms=_POLL_MS
+    )
     poll = _find(tools, "write_stdin")
     while poll and (session := _running_session(result)) is not None:
-        result = yield Call(poll, {"session_id": session, "yield_time_ms": _POLL_MS})
+        result = yield ToolCall(poll, {"session_id": session, "yield_time_ms": _POLL_MS})
 
 
-def _running_session(result: Entry) -> int | None:
+def _running_session(result: HistoryItem) -> int | None:
     head = result.text.partition("\nOutput:")[0]
     found = re.search(r"^Process running with session ID (\d{1,18})$", head, re.MULTILINE)
     return int(found[1]) if found else None
 
 
-def _write(step: Write, tools: Sequence[Tool]) -> Calls:
+def _write(step: Write, tools: Sequence[ToolSpec]) -> Calls:
     if writer := _find(tools, *_WRITERS):
         values = {_key(writer, *_PATH_KEYS): step.path, "content": step.content}
         write = _call(writer, values, "Write a scripted file")
@@ -97,7 +99,7 @@ def _write(step: Write, tools: Sequence[Tool]) -> Calls:
         # Some CLIs replace a file only once it has been read.
         unread = result.error and re.search(r"\bread\b(?!-only)", result.text, re.IGNORECASE)
         if unread and (reader := _find(tools, "read", "read_file")):
-            yield Call(reader, {_key(reader, *_PATH_KEYS): step.path})
+            yield ToolCall(reader, {_key(reader, *_PATH_KEYS): step.path})
             yield write
         return
     lines = step.content.removesuffix("\n").split("\n") if step.content else []
@@ -105,12 +107,12 @@ def _write(step: Write, tools: Sequence[Tool]) -> Calls:
     patch = f"*** Begin Patch\n*** Add File: {step.path}\n{added}*** End Patch\n"
     if patcher := _find(tools, "apply_patch"):
         key = _key(patcher, "input", "patchText", "patch")
-        yield Call(patcher, patch if patcher.freeform else {key: patch})
+        yield ToolCall(patcher, patch if patcher.freeform else {key: patch})
     else:
         yield _code(f"text(await tools.apply_patch({json.dumps(patch)}));", tools, "file")
 
 
-def _delegate(prompt: str, mark: str, serial: int, tools: Sequence[Tool]) -> Calls:
+def _delegate(prompt: str, mark: str, serial: int, tools: Sequence[ToolSpec]) -> Calls:
     task, title = f"{prompt}\n\n{mark}", prompt.strip().splitlines()[0][:60]
     if tool := _find(tools, *_SUBAGENTS):
         kinds = {"subagent_type": _general_kind(tool), "agent_name": "generalist"}
@@ -121,67 +123,69 @@ def _delegate(prompt: str, mark: str, serial: int, tools: Sequence[Tool]) -> Cal
     if not (spawn and wait):
         if TOOL_SEARCH not in tools:
             raise NoSuchTool("subagent")
-        yield Call(TOOL_SEARCH, {"query": "spawn_agent wait_agent"})
+        yield ToolCall(TOOL_SEARCH, {"query": "spawn_agent wait_agent"})
         return
     alone = {"task_name": f"task_{serial}", "fork_turns": "none"}
     result = yield _call(spawn, {"message": task}, title, **alone)
     if not _has(wait, "targets"):
-        yield Call(wait, {"timeout_ms": _HOUR_MS})
+        yield ToolCall(wait, {"timeout_ms": _HOUR_MS})
     elif spawned := re.search(r'"agent_id":\s*"([^"]+)"', result.text):
-        yield Call(wait, {"timeout_ms": _HOUR_MS, "targets": [spawned[1]]})
+        yield ToolCall(wait, {"timeout_ms": _HOUR_MS, "targets": [spawned[1]]})
 
 
-def _general_kind(tool: Tool) -> str:
+def _general_kind(tool: ToolSpec) -> str:
     """The CLI's name for a subagent with no speciality, from the list in the tool's description."""
     found = re.search(r"^- (general-purpose|general|coder)\b", tool.description, re.MULTILINE)
     return found[1] if found else "general"
 
 
-def _named(step: UseTool, tools: Sequence[Tool]) -> Call:
+def _named(step: UseTool, tools: Sequence[ToolSpec]) -> ToolCall:
     for tool in tools:
         if step.name in (tool.name, f"{tool.namespace}__{tool.name}"):
-            return Call(tool, step.input)
+            return ToolCall(tool, step.input)
     if TOOL_SEARCH in tools:
-        return Call(TOOL_SEARCH, {"query": step.name.replace("_", " ")})
+        return ToolCall(TOOL_SEARCH, {"query": step.name.replace("_", " ")})
     if _code_tool(tools):
         name, arguments = json.dumps(step.name), json.dumps(step.input)
         return _code(f"text(await tools[{name}]({arguments}));", tools, step.name)
     # A CLI may hold tools that it does not list; if not, it answers with its own error.
-    return Call(Tool(step.name), step.input)
+    return ToolCall(ToolSpec(step.name), step.input)
 
 
-def _code_tool(tools: Sequence[Tool]) -> Tool | None:
+def _code_tool(tools: Sequence[ToolSpec]) -> ToolSpec | None:
     """In code mode the model has one tool, which runs JavaScript that calls the others."""
     return next((tool for tool in tools if tool.name == "exec" and tool.freeform), None)
 
 
-def _code(source: str, tools: Sequence[Tool], purpose: str) -> Call:
+def _code(source: str, tools: Sequence[ToolSpec], purpose: str) -> ToolCall:
     if (tool := _code_tool(tools)) is None:
         raise NoSuchTool(purpose)
-    return Call(tool, f'// @exec: {{"yield_time_ms": {24 * _HOUR_MS}}}\n{source}')
+    return ToolCall(tool, f'// @exec: {{"yield_time_ms": {24 * _HOUR_MS}}}\n{source}')
 
 
-def _find(tools: Sequence[Tool], *names: str) -> Tool | None:
+def _find(tools: Sequence[ToolSpec], *names: str) -> ToolSpec | None:
     return next((tool for name in names for tool in tools if tool.name.lower() == name), None)
 
 
-def _call(tool: Tool, values: Mapping[str, Any], description: str, **optional: object) -> Call:
+def _call(
+    tool: ToolSpec, values: Mapping[str, Any], description: str, **optional: object
+) -> ToolCall:
     """A call with those of the optional arguments that the tool has."""
     extra = {key: value for key, value in optional.items() if _has(tool, key)}
     if "description" in _required(tool):
         extra["description"] = description
-    return Call(tool, {**values, **extra})
+    return ToolCall(tool, {**values, **extra})
 
 
-def _key(tool: Tool, *spellings: str) -> str:
+def _key(tool: ToolSpec, *spellings: str) -> str:
     return next((key for key in spellings if _has(tool, key)), spellings[0])
 
 
-def _has(tool: Tool, key: str) -> bool:
+def _has(tool: ToolSpec, key: str) -> bool:
     properties = tool.schema.get("properties")
     return isinstance(properties, dict) and key in properties
 
 
-def _required(tool: Tool) -> list[object]:
+def _required(tool: ToolSpec) -> list[object]:
     required = tool.schema.get("required")
     return required if isinstance(required, list) else []

@@ -1,0 +1,98 @@
+"""One scan. It passes only on a whole SARIF log with nothing at or above the chosen level."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Sequence
+
+from agentrun._base.paths import which
+from agentrun._base.sanitize import one_line
+from agentrun.plugin.provider import Job, Plan, Ref, Rejected, Report
+from agentrun_ci import sandboxed
+from agentrun_scanner import sarif
+
+#: The lowest level that fails, by SARIF's names and by bandit's.
+_THRESHOLDS = {
+    "note": 0,
+    "warning": 1,
+    "error": 2,
+    "low": 0,
+    "medium": 1,
+    "high": 2,
+    "never": len(sarif.LEVELS),
+}
+#: Other people's code. bandit's own list would also skip any path that merely holds `.git`.
+_NOT_SCANNED = (".git", ".venv", "venv", ".tox", ".nox", ".eggs", "node_modules")
+_MAX_LISTED = 200
+
+
+class Scan:
+    def __init__(self, args: Sequence[str], folder: str) -> None:
+        parser = sandboxed.parser("scanner", "[options] [PATH... | --command CMD]")
+        parser.add_argument("paths", nargs="*", metavar="PATH", help="for bandit (default: .)")
+        parser.add_argument(
+            "--fail-on",
+            type=str.lower,
+            choices=_THRESHOLDS,
+            default="warning",
+            help="the lowest level that fails the scan (default: warning)",
+        )
+        parser.add_argument("--command", metavar="CMD", help="a shell command in place of bandit")
+        parser.add_argument("--sarif", metavar="FILE", help="where it writes (default: stdout)")
+        flags = parser.parse(args)
+        if flags.paths if flags.command is not None else flags.sarif:
+            parser.error("PATH is for bandit, and --sarif is for a --command")
+        self._box = sandboxed.Sandboxed(flags, folder)
+        self._failing = sarif.LEVELS[_THRESHOLDS[flags.fail_on] :]
+        self._file = self._box.expect(flags.sarif) if flags.sarif else None
+        self._argv = (
+            self._bandit(flags.paths or ["."])
+            if flags.command is None
+            else sandboxed.shell(flags.command)
+        )
+
+    def plan(self) -> Plan:
+        self._box.check()
+        label = self._box.redactor.text(sandboxed.program_of(self._argv))
+        return Plan(label, [Ref.of_folder("scanner", self._box.cwd)])
+
+    def run(self, job: Job) -> Report:
+        path = job.folder / "scan.sarif"
+        executed = self._box.run(job, self._argv, job.log, None if self._file else path)
+        ending = f"the scanner {sandboxed.ending(executed)}"
+        if executed.status in ("interrupted", "timeout"):
+            return Report("failed" if executed.status == "timeout" else "cancelled", ending)
+        try:
+            if self._file and not self._file.take(path):
+                raise Rejected(f"{self._file.path} is not kept: {sandboxed.NOT_TAKEN}")
+            scanned = sarif.read(path.read_bytes())
+        except Rejected as error:
+            job.say(f"agentrun: {error}")
+            return Report("failed", f"{ending} and gave no valid SARIF")
+        job.attach(Ref.of_file("scanner", path, format="sarif"))
+        for line in [*scanned.troubles, *map(str, scanned.findings)][:_MAX_LISTED]:
+            job.say(one_line(line))
+        counts = Counter(finding.level for finding in scanned.findings)
+        found = ", ".join(f"{counts[level]} {level}" for level in reversed(sarif.LEVELS))
+        if scanned.troubles:
+            return Report("failed", f"the scan is incomplete; {found}")
+        # Many scanners exit with an error because they found something. With nothing found, or
+        # after a signal, it is one.
+        if executed.exit_code > 128 or (executed.exit_code and not counts):
+            return Report("failed", f"{ending}; {found}")
+        return Report("failed" if counts.keys() & self._failing else "succeeded", found)
+
+    def _bandit(self, paths: Sequence[str]) -> list[str]:
+        program = self._box.find("bandit") or which("bandit", os.path.dirname(sys.executable))
+        if not program:
+            raise Rejected(
+                "bandit is not on PATH; install it (`pipx install 'bandit[sarif]'`), "
+                "or give another scanner as --command"
+            )
+        for path in paths:
+            if not os.path.exists(os.path.join(self._box.cwd, path)):
+                raise Rejected(f"there is no {path} to scan in {self._box.cwd}; check the path")
+        excluded = ",".join(f"*/{name}/*" for name in _NOT_SCANNED)
+        # Each gets a folder in front, so that the patterns fit and none passes for a flag.
+        targets = [os.path.join(".", path) for path in paths]
+        return [program, "-q", "-r", "-f", "sarif", "--exit-zero", "-x", excluded, *targets]

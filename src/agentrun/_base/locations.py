@@ -1,0 +1,63 @@
+"""Where agentrun keeps a user's state and settings. Never in the working directory."""
+
+import os
+import sys
+from collections.abc import Mapping
+
+from agentrun._base.selfexec import FROZEN
+from agentrun.errors import Rejected
+
+
+def user_home(environ: Mapping[str, str]) -> str:
+    return _absolute(environ, "HOME") or account_home() or "/"
+
+
+def account_home() -> str | None:
+    """The home in the user database, which HOME need not name."""
+    import pwd
+
+    try:
+        return pwd.getpwuid(os.getuid()).pw_dir
+    except KeyError:
+        return None
+
+
+def config_dir(environ: Mapping[str, str]) -> str:
+    base = _absolute(environ, "XDG_CONFIG_HOME") or os.path.join(user_home(environ), ".config")
+    return os.path.join(base, "agentrun")
+
+
+def state_dir(environ: Mapping[str, str]) -> str:
+    if chosen := environ.get("AGENTRUN_STATE_DIR"):
+        return os.path.abspath(chosen)
+    base = _absolute(environ, "XDG_STATE_HOME") or os.path.join(user_home(environ), ".local/state")
+    return os.path.join(base, "agentrun")
+
+
+def unpacked_dirs(environ: Mapping[str, str]) -> list[str]:
+    """Where the binary keeps its own code: the usual place, and the one that it runs from."""
+    base = _absolute(environ, "XDG_CACHE_HOME") or os.path.join(user_home(environ), ".cache")
+    running = [os.path.dirname(os.path.dirname(sys.executable))] if FROZEN else []
+    return [os.path.join(base, "agentrun-unpacked"), *running]
+
+
+def make_state_dir(environ: Mapping[str, str], *parts: str) -> str:
+    """A folder in the state dir, created if need be and open to its owner alone."""
+    root = state_dir(environ)
+    path = os.path.join(root, *parts)
+    try:
+        os.makedirs(root, 0o700, exist_ok=True)
+        if os.stat(root).st_mode & 0o077:
+            os.chmod(root, 0o700)
+        os.makedirs(path, 0o700, exist_ok=True)
+    except OSError as error:
+        raise Rejected(
+            f"cannot use the state dir {root}: {error.strerror}; "
+            "set AGENTRUN_STATE_DIR to a folder that you own"
+        ) from None
+    return path
+
+
+def _absolute(environ: Mapping[str, str], name: str) -> str | None:
+    value = environ.get(name, "")
+    return value if os.path.isabs(value) else None

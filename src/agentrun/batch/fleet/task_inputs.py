@@ -1,0 +1,163 @@
+"""A task on its way to a worker, with what that lacks: the history of its base, and its files.
+
+A repository that is named by a URL does not travel: each worker fetches it. Nor does any file that
+may hold a secret.
+"""
+
+import hashlib
+import io
+import json
+import os
+import re
+import shutil
+import tempfile
+import threading
+import time
+import zipfile
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from agentrun._base.cancel import Flag
+from agentrun._base.locations import make_state_dir
+from agentrun._base.paths import remove_tree
+from agentrun._base.text import MIB, read_bytes
+from agentrun.batch.fleet.artifacts import Artifacts
+from agentrun.batch.repos.mirror import Mirror, checked_url, is_url
+from agentrun.delegation.git.client import Git
+from agentrun.delegation.git.repository import Repository, read
+from agentrun.delegation.task import Task
+from agentrun.errors import Rejected
+
+#: Grows when an older worker would misread a task.
+FORMAT = 1
+#: The options whose files travel.
+SHIPPED = ("script", "image", "output_schema")
+MAX_FILE_BYTES = 20 * MIB
+_BASES = "bases"
+#: A worker drops the history of a base that it has not used for this long. No attempt lasts longer.
+_KEPT_S = 7 * 86400
+
+
+def map_files(options: Mapping[str, Any], change: Callable[[str, str], str]) -> dict[str, Any]:
+    """The options, with `change(option, path)` in the place of each file that travels."""
+
+    def changed(name: str, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [changed(name, item) for item in value]
+        is_file = isinstance(value, str) and (name, value) != ("script", "demo")
+        return change(name, value) if is_file else value
+
+    return {name: changed(name, v) if name in SHIPPED else v for name, v in options.items()}
+
+
+class Loader:
+    """The submitter's side. Threads may share one."""
+
+    def __init__(self, artifacts: Artifacts, environ: Mapping[str, str]) -> None:
+        self._artifacts, self._environ = artifacts, environ
+        self._mutex = threading.Lock()
+        self._sent: set[str] = set()
+
+    def send(self, task: Task, origin: str) -> None:
+        """`task.json` is last, so that a task which is there is whole."""
+        if self._artifacts.has(name := f"tasks/{task.id}/task.json"):
+            return
+        if not is_url(origin):
+            self._once(f"repos/{task.base}.zip", lambda name: self._send_history(name, task))
+        task = replace(task, options=map_files(task.options, self._send_file))
+        plain = {
+            "format": FORMAT,
+            "url": origin if is_url(origin) else None,
+            "task": task.to_dict(),
+        }
+        self._artifacts.put(name, io.BytesIO(json.dumps(plain).encode()))
+
+    def _once(self, name: str, send: Callable[[str], None]) -> None:
+        with self._mutex:
+            if name not in self._sent and not self._artifacts.has(name):
+                send(name)
+            self._sent.add(name)
+
+    def _send_file(self, option: str, path: str) -> str:
+        data = read_bytes(path, option, MAX_FILE_BYTES)
+        suffix = re.sub(r"[^\w.]", "", os.path.splitext(path)[1])  # it tells a script's format
+        name = f"inputs/{hashlib.sha256(data).hexdigest()[:24]}{suffix}"
+        self._once(name, lambda name: self._artifacts.put(name, io.BytesIO(data)))
+        return name
+
+    def _send_history(self, name: str, task: Task) -> None:
+        """A pack, since no bundle can be made of a shallow clone. Builds read their tags."""
+        source, scratch = Repository(task.repo, self._environ), make_state_dir(self._environ)
+        shape = "--format=%(objectname) %(refname)"
+        tags = source.git.text("for-each-ref", shape, f"--merged={task.base}", "refs/tags")
+        tips = "".join(f"{line.split()[0]}\n" for line in [task.base, *tags.split("\n")] if line)
+        with (
+            tempfile.TemporaryFile(dir=scratch) as file,
+            tempfile.TemporaryFile(dir=scratch) as pack,
+        ):
+            source.git.run("pack-objects", "--revs", "--stdout", "--quiet", input=tips, to=pack)
+            pack.seek(0)
+            with zipfile.ZipFile(file, "w") as zip:
+                zip.writestr("packed-refs", os.fsencode(tags and f"{tags}\n"))
+                zip.writestr("shallow", read(os.path.join(source.git_dir, "shallow")))
+                zip.writestr("exclude", source.ignore_rules)
+                with zip.open("pack", "w", force_zip64=True) as entry:
+                    shutil.copyfileobj(pack, entry)
+            self._artifacts.put(name, file)
+
+
+def receive(
+    artifacts: Artifacts, id: str, folder: str, environ: Mapping[str, str], cancel: Flag
+) -> Task:
+    """The task as this machine can attempt it, with its files in `folder`."""
+    artifacts.get(f"tasks/{id}/task.json", data := io.BytesIO())
+    plain = json.load(data)
+    if plain["format"] > FORMAT:
+        raise Rejected("the task comes from a newer agentrun; upgrade the workers")
+    task = Task.from_dict(plain["task"])
+    if not re.fullmatch("[0-9a-f]{40,64}", task.base) or task.id != id:
+        raise Rejected("the task's artifact is damaged")
+
+    def fetch(_: str, name: str) -> str:
+        with open(path := os.path.join(folder, os.path.basename(name)), "wb") as file:
+            artifacts.get(name, file)
+        return path
+
+    if plain["url"]:
+        mirror = Mirror(checked_url(plain["url"]), environ, cancel)
+        mirror.require(task.base)
+        repo = mirror.path
+    else:
+        repo = _history(artifacts, task.base, folder, environ)
+    return replace(task, repo=repo, options=map_files(task.options, fetch))
+
+
+def _history(artifacts: Artifacts, base: str, scratch: str, environ: Mapping[str, str]) -> str:
+    """A bare repository that has the base. Of workers that race to make it, the first one wins."""
+    parent = Path(os.path.realpath(make_state_dir(environ, _BASES)))
+    repo = parent / f"{artifacts.batch}-{base}.git"
+    if not repo.is_dir():
+        git, draft = Git.of_ours(scratch, environ), Path(scratch, "repo.git")
+        format = "sha1" if len(base) == 40 else "sha256"
+        git.run("init", "-q", "--bare", "--template=", f"--object-format={format}", str(draft))
+        (draft / "info").mkdir(exist_ok=True)
+        with tempfile.TemporaryFile(dir=scratch) as file:
+            artifacts.get(f"repos/{base}.zip", file)
+            with zipfile.ZipFile(file) as zip:
+                for name in ("packed-refs", "shallow", "info/exclude"):
+                    if content := zip.read(os.path.basename(name)):
+                        (draft / name).write_bytes(content)
+                with open(zip.extract("pack", scratch), "rb") as pack:
+                    os.unlink(pack.name)
+                    git.using(GIT_DIR=str(draft)).run("index-pack", "--stdin", input=pack)
+        with suppress(OSError):
+            draft.rename(repo)
+        for other in parent.iterdir():
+            with suppress(OSError):
+                if other.stat().st_mtime < time.time() - _KEPT_S:
+                    remove_tree(str(other))
+    os.utime(repo)
+    return str(repo)

@@ -1,0 +1,177 @@
+"""A bare clone, in the state dir, of a repository that is named by a URL.
+
+It is fetched with the user's own git settings and credentials. The remote's branches are kept under
+`origin/`, so a fetch never touches a branch that `apply` made. It is never collected: every commit
+that a batch pinned stays.
+"""
+
+import hashlib
+import os
+import re
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from agentrun._base.cancel import Flag
+from agentrun._base.locations import make_state_dir
+from agentrun._base.locks import lockable, try_lock
+from agentrun._base.paths import remove_tree
+from agentrun._base.sanitize import one_line
+from agentrun.delegation.git.client import Git
+from agentrun.errors import Rejected
+
+FOLDER = "repos"
+#: A fetch that tells of no progress for this long is given up.
+STALL_S = 120.0
+_SCHEMES = ("https", "http", "ssh", "git", "file")
+_URL = re.compile(r"([A-Za-z][\w+.-]*)://([^/]*)")
+_LIKE_SCP = re.compile(r"[^/:]+:")
+_REFS = ("+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*")
+
+
+def is_url(repo: str, folder: str = "/") -> bool:
+    """As git sees it: `host:path` is one, unless a folder has that name."""
+    like_scp = _LIKE_SCP.match(repo) and not os.path.isdir(os.path.join(folder, repo))
+    return bool(_URL.match(repo) or like_scp)
+
+
+def checked_url(url: str) -> str:
+    """An error leaves the URL out, since it may hold a secret."""
+    scheme, authority = found.groups() if (found := _URL.match(url)) else ("ssh", "")
+    if re.match(r"[A-Za-z]:[\\/]", url):
+        raise Rejected("this is a Windows path; write it as this machine has it")
+    helper = not found and "::" in url.partition("/")[0] and "[" not in url
+    if scheme not in _SCHEMES or helper or url.startswith("-") or not url.isprintable():
+        raise Rejected(
+            f"this is no git URL; write a path, HOST:PATH or one of {', '.join(_SCHEMES)}"
+        )
+    user = authority.rpartition("@")[0]
+    if ":" in user or (user and scheme.startswith("http")):
+        raise Rejected(
+            "the URL holds a credential, which the report would show; "
+            "leave it to a git credential helper or to ssh"
+        )
+    return url
+
+
+def short_name(repo: str) -> str:
+    return re.split("[/:]", repo.rstrip("/").removesuffix(".git").rstrip("/"))[-1] or repo
+
+
+class Mirror:
+    def __init__(self, url: str, environ: Mapping[str, str], cancel: Flag) -> None:
+        self._url, self._cancel = url, cancel
+        digest = hashlib.sha256(os.fsencode(url)).hexdigest()[:16]
+        name = re.sub(r"[^A-Za-z0-9_-]", "-", short_name(url))[:40]
+        self._parent = os.path.realpath(make_state_dir(environ, FOLDER, digest))
+        self.path = os.path.join(self._parent, f"{name}.git")
+        self._git = Git.of_user(self.path, environ).using("safe.bareRepository=all")
+        self._fresh = False
+
+    def resolve(self, base: str) -> str:
+        """The commit that `base` is at the remote now."""
+        with self._locked():
+            if not self._fresh:
+                self._fetch("--prune", "origin", *_REFS)
+                self._fresh = True
+            branch = base.removeprefix("refs/heads/").removeprefix("origin/")
+            if base != "HEAD":
+                if commit := self._git.commit(f"refs/remotes/origin/{branch}"):
+                    return commit
+                if commit := self._git.commit(base):
+                    return commit
+            return self._fetch_one(base)
+
+    def require(self, commit: str) -> None:
+        """Fetches only if the commit is not here."""
+        with self._locked():
+            if not self._git.commit(f"refs/pinned/{commit}"):
+                self._fetch("--prune", "origin", *_REFS)
+                if not self._git.commit(commit):
+                    self._fetch_one(commit)
+                self._git.run("update-ref", f"refs/pinned/{commit}", commit)
+
+    def _fetch_one(self, name: str) -> str:
+        """Such as HEAD, `refs/pull/7/head`, or a commit that is on no branch."""
+        if not re.search(r"[:*^~\s]|^\+", name):
+            self._fetch("origin", name)
+            if commit := self._git.commit("FETCH_HEAD"):
+                return commit
+        raise Rejected(f"the base {name} is no commit of {self._url}; name another")
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with lockable(self._parent) as lock:
+            while not try_lock(lock):
+                self._heed_cancel()
+                time.sleep(0.05)
+            if not os.path.isdir(self.path):
+                self._create()
+            yield
+
+    def _create(self) -> None:
+        """By a clone, since only the remote knows its object format."""
+        for name in os.listdir(self._parent):
+            remove_tree(os.path.join(self._parent, name))
+        # Not the same as the last one's: the git of a batch that was killed may still write there.
+        draft = os.path.join(self._parent, f"draft-{os.urandom(4).hex()}")
+        options = ("--template=", "--config=gc.auto=0", "--config=maintenance.auto=false")
+        self._transfer("clone", "--bare", "--origin=origin", *options, "--", self._url, draft)
+        git = self._git.inside(draft)
+        heads = git.text("for-each-ref", "--format=delete %(refname)", "refs/heads")
+        self._transfer("fetch", "origin", *_REFS, folder=draft)
+        git.run("update-ref", "--stdin", input=heads and f"{heads}\n")
+        os.rename(draft, self.path)
+
+    def _fetch(self, *args: str) -> None:
+        self._transfer("fetch", "--no-recurse-submodules", *args, folder=self.path)
+
+    def _transfer(self, command: str, *args: str, folder: str | None = None) -> None:
+        git = self._git
+        with subprocess.Popen(
+            [git.program, *git.options, command, "--progress", *args],
+            env=git.env,
+            cwd=folder or self._parent,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,  # with no terminal, ssh cannot wait for a password
+        ) as process:
+            try:
+                said = self._listen(process)
+            finally:
+                if process.poll() is None:
+                    with suppress(ProcessLookupError):
+                        os.killpg(process.pid, signal.SIGTERM)
+        if process.returncode:
+            faults = re.findall(r"^(?:fatal|error|ssh): (.*)|^(.*denied.*)", said, re.MULTILINE)
+            cause = one_line("".join(faults[0]) if faults else said[-200:])[:300]
+            raise Rejected(
+                f"cannot fetch {self._url}: {cause}; check the URL, base and your access"
+            )
+
+    def _listen(self, process: subprocess.Popen[bytes]) -> str:
+        """The end of its output. An ssh that it started may hold the pipe after it has gone."""
+        assert process.stdout
+        said, heard = b"", time.monotonic()
+        while True:
+            self._heed_cancel()
+            over = process.poll() is not None
+            ready = select.poll()
+            ready.register(process.stdout, select.POLLIN)
+            if ready.poll(0 if over else 100):
+                if chunk := os.read(process.stdout.fileno(), 1 << 16):
+                    said, heard = (said + chunk)[-4096:], time.monotonic()
+                    continue
+                over = process.wait() is not None
+            if over:
+                return said.decode(errors="replace").replace("\r", "\n")
+            if time.monotonic() - heard > STALL_S:
+                raise Rejected(f"{self._url} sent nothing for {STALL_S:g} s; check the network")
+
+    def _heed_cancel(self) -> None:
+        if self._cancel.is_set():
+            raise Rejected(f"the fetch of {self._url} was interrupted")

@@ -1,0 +1,119 @@
+"""One run of the command, from a checked file to the report. It may be the first or a later one."""
+
+import os
+import resource
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from agentrun._base.cancel import Cancel
+from agentrun._base.paths import within_any
+from agentrun._base.sanitize import one_line
+from agentrun.batch import report
+from agentrun.batch.executor import Executor
+from agentrun.batch.report.summary import Heading, Summary
+from agentrun.batch.repos.pins import Repos
+from agentrun.batch.scheduler import Scheduler
+from agentrun.batch.state import BatchState
+from agentrun.batch.taskfile.tasks import Tasks
+from agentrun.errors import Rejected
+from agentrun.events import now
+from agentrun.work import Ledger
+
+#: While a batch runs its report is written this often, or less if that would take over 2% of it.
+REFRESH_S = 30.0
+_DESCRIPTORS_PER_JOB = 64
+
+
+class BatchRun:
+    """Raises `Rejected` before any task has started."""
+
+    def __init__(
+        self,
+        tasks: Tasks,
+        state: BatchState,
+        repos: Repos,
+        executor: Executor,
+        cancel: Cancel,
+        out: str | None,
+        budget: float | None,
+    ) -> None:
+        self._state, self._executor = state, executor
+        self.out = _writable(out) if out else state.folder
+        # To write there meanwhile would change a checkout under its attempts.
+        in_a_repo = within_any(os.path.realpath(self.out), repos.roots.values())
+        #: Where the report is while the batch runs.
+        self.live = state.folder if in_a_repo else self.out
+        executor.begin(state.id, map(state.delegation_id, tasks.items), state.replaced)
+        state.begin(repos.pins, _work(tasks, state))
+        for name in report.NAMES:  # last night's must not pass for this one's
+            (self.out / name).unlink(missing_ok=True)
+        self.loop = Scheduler(tasks, state, repos, executor, cancel, budget)
+        self._due = 0.0
+
+    def run(self, jobs: int, *, queued: bool) -> Summary:
+        """Raises `Rejected` if the report cannot be written. The batch is then unfinished."""
+        loop = self.loop
+        raise_open_file_limit(min(jobs, len(loop.waiting)))
+        loop.run(jobs, self._refresh, queued=queued)
+        try:
+            summary = self._write(self.out, "ended" if loop.complete else "stopped")
+        except OSError as error:
+            raise Rejected(
+                f"cannot write the report to {self.out}: {error.strerror}; "
+                "make room or name another --out, and run this again: no task is repeated"
+            ) from None
+        for name in report.NAMES if self.live != self.out else ():
+            (self.live / name).unlink(missing_ok=True)
+        return summary
+
+    def end(self) -> None:
+        """If every task has ended, the same command starts a new batch from now on."""
+        if self.loop.complete:
+            self._executor.end()
+            self._state.end()
+
+    def _refresh(self) -> None:
+        if (started := time.monotonic()) >= self._due:
+            with suppress(OSError):
+                self._write(self.live, "running")
+            self._due = started + max(REFRESH_S, 50 * (time.monotonic() - started))
+
+    def _write(self, folder: Path, state: str) -> Summary:
+        loop, name = self.loop, os.path.basename(self.loop.tasks.name)
+        folder.mkdir(parents=True, exist_ok=True)
+        own = self._state
+        heading = Heading(name, own.id, own.started, now(), state, loop.spent, loop.budget)
+        return report.write(folder, heading, loop.results())
+
+
+def raise_open_file_limit(jobs: int) -> None:
+    """Raises the limit on open files, if so many jobs need that. Agents inherit it."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = (jobs + 1) * _DESCRIPTORS_PER_JOB
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        most = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        with suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+
+
+def _writable(out: str) -> Path:
+    """Found out now, and not in the morning."""
+    folder = Path(os.path.abspath(out))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise Rejected(f"cannot write to --out {out}: {error.strerror}; name a folder") from None
+    return folder
+
+
+def _work(tasks: Tasks, state: BatchState) -> str | None:
+    if all(item.work for item in tasks.items):
+        return None
+    with Ledger() as ledger:
+        if state.work:
+            return ledger.require_open(state.work)
+        objective = one_line(f"Batch {state.id}: {tasks.name}")[:1000]
+        return ledger.create(objective, key=f"batch/{state.id}").id

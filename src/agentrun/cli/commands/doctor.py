@@ -1,0 +1,78 @@
+"""`agentrun doctor`: whether a run would work here, and if not, the fix."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+from agentrun._base.sanitize import one_line
+from agentrun.cli.signals import Signals
+from agentrun.doctor.finding import DoctorRow
+from agentrun.errors import Rejected
+from agentrun.events import json_line
+from agentrun.options.flags import add_options, given_flags
+from agentrun.options.parser import Parser, split_args
+from agentrun.options.settings import load_settings
+from agentrun.options.values import EXEC_OPTIONS
+from agentrun.runner.outcome import exit_code
+from agentrun.views import streams
+
+_OPTIONS = ("model", "auth", *(name for name in EXEC_OPTIONS if name not in ("cwd", "debug")))
+_COLOURS = {"ok": 32, "skip": 33, "fail": 31}
+_EXAMPLES = """\
+examples:
+  agentrun doctor                          every runtime; one that is not installed is a skip
+  agentrun doctor codex --env-file .env    with the options of the run that you plan
+  agentrun doctor acp -- opencode acp
+  agentrun doctor --json | jq '.[] | select(.status == "fail")'
+
+It exits 1 if a row fails. It contacts no provider, and spends nothing.
+"""
+
+
+def parser() -> Parser:
+    parser = Parser(
+        prog="agentrun doctor",
+        usage="%(prog)s [RUNTIME|PROFILE ...] [options] [-- runtime args]",
+        description="Check each CLI, its login, the sandbox and the network, and run one turn.",
+        epilog=_EXAMPLES,
+    )
+    parser.add_argument("names", nargs="*", metavar="RUNTIME", help="or a profile; default: all")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    add_options(parser, _OPTIONS)
+    return parser
+
+
+def main(argv: Sequence[str]) -> int:
+    from agentrun.doctor.run import NO_RUNTIME, Doctor
+
+    words, args = split_args(argv)
+    flags = parser().parse(words)
+    if args and len(flags.names) != 1:
+        raise Rejected("runtime args are for one runtime; name it, as in `doctor acp -- COMMAND`")
+    given = given_flags(flags) | {"args": args or None}
+    signals = Signals()
+    signals.started = True
+    visit = Doctor(flags.names, load_settings(given), given, os.environ, signals.cancel)
+    if flags.json:
+        rows = list(visit.rows())
+        streams.write(streams.STDOUT, f"{json_line([row._asdict() for row in rows])}\n".encode())
+    else:
+        rows = list(_printed(visit.rows(), max(map(len, [NO_RUNTIME, *visit.names]))))
+    if signals.cancel.is_set():
+        return exit_code("interrupted", signals.cancel.signal)
+    return int(any(row.status == "fail" for row in rows))
+
+
+def _printed(rows: Iterable[DoctorRow], width: int) -> Iterator[DoctorRow]:
+    """Each row as soon as it is known. A long fix is given once."""
+    colour = os.isatty(streams.STDOUT) and not os.environ.get("NO_COLOR")
+    first: dict[tuple[str, str], str] = {}
+    for row in rows:
+        detail, mark = row.detail, f"[{row.status}]".ljust(6)
+        told_for = first.setdefault((row.check, detail), row.runtime)
+        if row.status == "fail" and told_for != row.runtime:
+            detail = f"as for {told_for}"
+        if colour and os.environ.get("TERM") != "dumb":
+            mark = f"\x1b[{_COLOURS[row.status]}m{mark}\x1b[0m"
+        cells = (one_line(row.runtime).ljust(width), one_line(row.check).ljust(10))
+        streams.write(streams.STDOUT, f"{mark} {'  '.join(cells)}  {one_line(detail)}\n".encode())
+        yield row

@@ -1,0 +1,75 @@
+"""`agentrun exec`: a plain command in the sandbox. Its stdio and exit code pass through."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from agentrun.cli.signals import Interrupted, Signals
+from agentrun.errors import Rejected
+from agentrun.options.flags import EXEC_OPTIONS, add_options, given_flags
+from agentrun.options.parser import Parser, split_args
+from agentrun.options.settings import load_settings
+from agentrun.runner.command import Command
+from agentrun.runner.outcome import exit_code
+from agentrun.views import streams
+
+_EXAMPLES = """\
+examples:
+  agentrun exec -- make test
+  agentrun exec --allow-host @npm -- npm ci
+  agentrun exec --allow-host localhost:5432 --env PGPASSWORD -- psql -h localhost
+
+It exits as the command does; with 2 if it was not started, and 3 at --timeout.
+"""
+
+
+def parser() -> Parser:
+    parser = Parser(
+        prog="agentrun exec",
+        usage="%(prog)s [options] -- COMMAND...",
+        description="Run a command in the sandbox that an agent would get.",
+        epilog=_EXAMPLES,
+    )
+    add_options(parser, EXEC_OPTIONS)
+    parser.add_argument("--dry-run", action="store_true", help="check all, and start nothing")
+    return parser
+
+
+def main(argv: Sequence[str]) -> int:
+    words, command = split_args(argv)
+    if not command and not {"-h", "--help"} & set(words):
+        raise Rejected("exec needs a command after `--`; write `agentrun exec -- COMMAND`")
+    flags = parser().parse(words)
+    signals = Signals()
+    try:
+        with ExitStack() as cleanup:
+            request = load_settings(given_flags(flags)).request(given_flags(flags), EXEC_OPTIONS)
+            ready = Command(command, request, os.environ, cleanup)
+            signals.started = True
+            if flags.dry_run:
+                from agentrun.runner.dry_run import describe
+
+                plan = describe(ready.argv, ready.env, ready.context, ready.sandbox_setup)
+                streams.write(streams.STDOUT, plan.encode())
+                return 0
+            if request.debug:
+                streams.warn(f"[debug] temp dirs, kept: {ready.sandbox_setup.scratch.path}")
+            executed = ready.perform((0, 1, 2), _tell, signals.cancel)
+    except Interrupted:
+        return exit_code("interrupted", signals.cancel.signal)
+    if executed.status == "timeout":
+        streams.warn(f"stopped after --timeout {request.timeout:g} s")
+    if executed.status in ("timeout", "interrupted"):
+        return exit_code(executed.status, signals.cancel.signal)
+    return executed.exit_code
+
+
+def _tell(event: object) -> None:
+    from agentrun.events import Network, Notice
+
+    if isinstance(event, Notice):
+        streams.warn(event.message)
+    elif isinstance(event, Network) and not event.allowed:
+        from agentrun.network.hosts import authority
+
+        streams.warn(f"net denied {authority(event.host, event.port)} ({event.reason})")

@@ -1,0 +1,101 @@
+"""`agentrun execution`: watch and steer one Execution of a Work."""
+
+import argparse
+import codecs
+import itertools
+import os
+from collections.abc import Iterable, Sequence
+
+from agentrun._base.sanitize import printable
+from agentrun.cli.views import work as output
+from agentrun.events import json_line
+from agentrun.options.parser import Parser, split_args
+from agentrun.views import streams
+from agentrun.work import Execution, Ledger
+from agentrun.work.ledger import CANCEL_TIMEOUT_S
+
+
+def parser() -> Parser:
+    top = Parser(
+        prog="agentrun execution",
+        description="Watch and steer one Execution of a Work.",
+        epilog="A unique prefix of an id is enough.",
+    )
+    actions = output.Actions(top, "execution", "EXECUTION")
+    actions.add("observe", "show its state now")
+    wait = actions.add("wait", "wait while it is active; exit 0 only if it succeeded")
+    wait.add_argument("--timeout", type=seconds, metavar="SECONDS", help="give up, and exit 1")
+    logs = actions.add("logs", "print what each of its dispatches wrote")
+    logs.add_argument("-f", "--follow", action="store_true", help="go on while its runner lives")
+    cancel = actions.add("cancel", "stop it, and wait for that")
+    cancel.add_argument(
+        "--timeout",
+        type=seconds,
+        default=CANCEL_TIMEOUT_S,
+        metavar="SECONDS",
+        help=f"stop waiting, and exit 1; the request stands (default: {CANCEL_TIMEOUT_S:g})",
+    )
+    resume = actions.add("resume", "continue it, detached, and print its id")
+    resume.usage = "%(prog)s EXECUTION [--key KEY] [--json] [-- provider args]"
+    resume.add_argument("--key", help="the same key and request start nothing twice")
+    for name, help in (("approve", "answer it with yes"), ("reject", "answer it with no")):
+        decide = actions.add(name, help)
+        decide.add_argument("--note", default="", metavar="TEXT", help="kept by its provider")
+    actions.add("abandon", "close an unknown Execution as cancelled")
+    return top
+
+
+def seconds(text: str) -> float:
+    if not 0 <= (value := float(text)) < float("inf"):
+        raise ValueError(text)
+    return value
+
+
+def main(argv: Sequence[str]) -> int:
+    if len(argv) == 2 and argv[0] == "_run":
+        from agentrun.work.detached import serve
+
+        return serve(argv[1])
+    own, provider_args = split_args(argv) if argv and argv[0] == "resume" else (argv, [])
+    args = parser().parse(own)
+    with Ledger() as ledger:
+        if args.action == "logs":
+            _print_logs(ledger.logs(args.execution, follow=args.follow), args.json)
+        elif args.action == "resume":
+            execution = ledger.resume(args.execution, provider_args, key=args.key)
+            return output.dispatched(args, execution)
+        else:
+            execution = _act(ledger, args)
+            output.emit(args, execution, output.execution_text(execution))
+            if args.action == "wait":
+                return int(execution.projection.outcome != "succeeded")
+            if args.action == "cancel":
+                return int(execution.projection.outcome is None)
+    return 0
+
+
+def _act(ledger: Ledger, args: argparse.Namespace) -> Execution:
+    match args.action:
+        case "wait":
+            return ledger.wait(args.execution, timeout=args.timeout)
+        case "cancel":
+            return ledger.cancel(args.execution, timeout=args.timeout)
+        case "approve":
+            return ledger.approve(args.execution, args.note)
+        case "reject":
+            return ledger.reject(args.execution, args.note)
+        case "abandon":
+            return ledger.abandon(args.execution)
+    return ledger.observe(args.execution)
+
+
+def _print_logs(chunks: Iterable[tuple[int, bytes]], as_json: bool) -> None:
+    """A pipe gets the bytes as they are, and a terminal none that it would obey."""
+    if not (as_json or os.isatty(streams.STDOUT)):
+        for _, chunk in chunks:
+            streams.write(streams.STDOUT, chunk)
+        return
+    for number, group in itertools.groupby(chunks, lambda pair: pair[0]):
+        for text in codecs.iterdecode((chunk for _, chunk in group), "utf-8", "replace"):
+            line = json_line({"dispatch": number, "text": text}) + "\n"
+            output.say(line if as_json else printable(text), end="")

@@ -1,0 +1,116 @@
+"""`agentrun probe`: proves a profile against its provider, or a CLI against the scripted model."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from agentrun._base.sanitize import one_line
+from agentrun.cli.signals import Signals
+from agentrun.delegation.context import DelegationContext
+from agentrun.delegation.probe import table
+from agentrun.delegation.probe.run import GATE, PROFILE_VARIABLE, gated_profile, probe
+from agentrun.delegation.probe.table import NOT_RUN, ProbeRow
+from agentrun.errors import Rejected
+from agentrun.events import json_line
+from agentrun.options.flags import EXEC_OPTIONS, add_options, given_flags
+from agentrun.options.parser import Parser, split_args
+from agentrun.options.settings import load_settings
+from agentrun.runner.outcome import exit_code
+from agentrun.runner.setup.sandbox_setup import RunContext
+from agentrun.views import streams
+from agentrun.views.receipts import painter, style_of
+
+_COLUMNS = (
+    *("profile", "probe", "model_receipt", "transport", "changed_paths", "retention"),
+    *("canonical_checkout", "conclusion"),
+)
+_CELL_WIDTH = 40
+_EPILOG = f"""\
+examples:
+  agentrun probe                  the table of real probes; starts nothing
+  agentrun probe --scripted       each installed CLI, with no account
+  {GATE}=1 {PROFILE_VARIABLE}=codex agentrun probe
+
+exit codes:
+  0 PASS or not run, 1 failed, 2 rejected, 5 unavailable
+"""
+
+
+def parser() -> Parser:
+    parser = Parser(
+        prog="agentrun probe",
+        usage="%(prog)s [--json] [--scripted [PROFILE...]] [options]",
+        description="Delegate a tiny task in a repository of its own, and judge what arrives.",
+        epilog=_EPILOG,
+    )
+    parser.add_argument("profiles", metavar="PROFILE", nargs="*", help="only with --scripted")
+    parser.add_argument("--scripted", action="store_true", help="the scripted model answers")
+    parser.add_argument("--json", action="store_true", help="print an array of rows")
+    add_options(parser, [*(name for name in EXEC_OPTIONS if name != "cwd"), "auth", "base_url"])
+    return parser
+
+
+def main(argv: Sequence[str]) -> int:
+    words, args = split_args(argv)
+    flags = parser().parse(words)
+    options = given_flags(flags) | ({"args": args} if args else {})
+    if flags.profiles and not flags.scripted:
+        raise Rejected(f"a real probe takes its profile from {PROFILE_VARIABLE}; or add --scripted")
+    signals = Signals()
+    signals.started = True
+    host = DelegationContext(cancel=signals.cancel)
+    if flags.scripted:
+        rows = probed = _scripted(flags.profiles, options, host)
+    else:
+        name = gated_profile(os.environ)
+        probed = [probe(name, options, host, scripted=False)] if name else []
+        rows = table.table(os.environ)
+    text = json_line([row.to_dict() for row in rows]) if flags.json else _table(rows, probed)
+    streams.write(streams.STDOUT, f"{text}\n".encode())
+    if host.cancel.is_set():
+        return exit_code("interrupted", host.cancel.signal)
+    conclusions = {row.conclusion for row in probed}
+    if "failed" in conclusions:
+        return 1
+    return 5 if "unavailable" in conclusions or conclusions == {NOT_RUN} else 0
+
+
+def _scripted(
+    names: Sequence[str], options: Mapping[str, Any], host: DelegationContext
+) -> list[ProbeRow]:
+    """With no names, a runtime that is not installed, or cannot be scripted, is not run."""
+    settings = load_settings(options)
+    labels = [table.label_of(name, settings) for name in names]  # before any CLI starts
+    skipped = {}
+    if not names:
+        context = RunContext(settings.request(options), host.environ)
+        names = labels = list(runtimes := table.runtimes())
+        for label, runtime in runtimes.items():
+            if not runtime.services:
+                skipped[label] = "its model calls do not pass the gateway"
+            elif not context.find(runtime.executable or ""):
+                skipped[label] = f"{runtime.executable} is not on PATH"
+    return [
+        ProbeRow(profile=label, reason=skipped.get(label, "it was interrupted"))
+        if label in skipped or host.stopping
+        else probe(name, options, host, scripted=True)
+        for name, label in zip(names, labels, strict=True)
+    ]
+
+
+def _table(rows: Sequence[ProbeRow], probed: Sequence[ProbeRow]) -> str:
+    paint = painter()
+    cells = [[one_line(getattr(row, name))[:_CELL_WIDTH] for name in _COLUMNS] for row in rows]
+    head = [name.replace("_", " ") for name in _COLUMNS]
+    widths = [max(map(len, column)) for column in zip(head, *cells, strict=True)]
+    lines = [paint("  ".join(map(str.ljust, head, widths)).rstrip(), "1")]
+    for *first, last in cells:
+        start = "  ".join(map(str.ljust, first, widths))
+        lines.append(f"{start}  {last if last == NOT_RUN else paint(last, style_of(last))}")
+    lines.append("")
+    for row in probed:
+        receipt = f" (agentrun show {row.receipt})" if row.receipt else ""
+        lines.append(one_line(f"{row.profile}: {row.reason}{receipt}"))
+    if not probed:
+        lines.append(f"No probe ran. A real one needs {GATE}=1 and {PROFILE_VARIABLE}=PROFILE.")
+    return "\n".join(lines)

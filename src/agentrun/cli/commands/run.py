@@ -1,0 +1,153 @@
+"""`agentrun RUNTIME`: one run. However it ends, stdout gets exactly one `end` event."""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, redirect_stdout
+from typing import Literal
+
+from agentrun._base.sanitize import one_line
+from agentrun.api.recorded import RunRequest, make_ready
+from agentrun.cli.signals import Interrupted, Signals
+from agentrun.errors import Rejected, explain, nearest
+from agentrun.install import discovery
+from agentrun.options.flags import RUN_OPTIONS, add_options, given_flags
+from agentrun.options.parser import Parser, split_args
+from agentrun.options.settings import load_settings
+from agentrun.options.values import OPTIONS
+from agentrun.runner.inputs.prompt import add_prompt_options, read_prompt
+from agentrun.runner.outcome import exit_code, interruption
+from agentrun.views import streams
+from agentrun.views.printer import Printer, default_format
+
+_EXAMPLES = """\
+examples:
+  %(prog)s --script demo --prompt "Look around"
+  %(prog)s --prompt-file task.md --timeout 900 --max-turns 50 --allow-host @pypi
+  git diff | %(prog)s --append-system-prompt "Review this diff" --format text
+
+exit codes:
+  0 finished, 1 failed, 2 rejected, 3 timeout, 4 limit, 128+N interrupted by signal N
+"""
+
+
+def parser(name: str = "RUNTIME") -> Parser:
+    parser = Parser(
+        prog=f"agentrun {name}".replace("%", "%%"),
+        usage="%(prog)s [options] [-- runtime args]",
+        description="Run the agent in a sandbox, print its events, and exit with its outcome.",
+        epilog=_EXAMPLES,
+    )
+    add_prompt_options(parser)
+    add_options(parser, RUN_OPTIONS)
+    parser.add_argument("--dry-run", action="store_true", help="check all, and start no agent")
+    return parser
+
+
+def main(argv: Sequence[str]) -> int:
+    return StreamCommand(argv).main()
+
+
+class StreamCommand:
+    """A command whose stdout is events. Another such command overrides `_run`."""
+
+    def __init__(self, argv: Sequence[str]) -> None:
+        self._words, self._args = split_args(argv)
+        self._format = _format_asked(self._words)
+        self._printer: Printer | None = None
+        self._deadline: float | None = None
+        self._signals = Signals()
+
+    def main(self) -> int:
+        cancel = self._signals.cancel
+        try:
+            with ExitStack() as cleanup:
+                try:
+                    code = self._run(cleanup)
+                except OSError as error:
+                    if self._printer or isinstance(error, BrokenPipeError):
+                        raise
+                    raise Rejected(explain(error), failure="sandbox") from None
+                finally:
+                    self._signals.started = True
+        except Rejected as error:
+            streams.warn(detail := one_line(str(error)))
+            code = self._end("rejected", detail, error.failure)
+        except Interrupted:
+            detail = interruption(cancel.signal or signal.SIGINT)
+            code = self._end("interrupted", detail)
+        if self._printer:
+            self._printer.finish(cancel, self._deadline)
+            if isinstance(self._printer.error, BrokenPipeError):
+                return code or 128 + signal.SIGPIPE
+            if self._printer.error:
+                streams.warn(f"cannot write to stdout: {self._printer.error.strerror}")
+                return 1
+        return code
+
+    def _run(self, cleanup: ExitStack) -> int:
+        if not self._words or self._words[0].startswith("-"):
+            raise Rejected("name a runtime first, as in `agentrun codex`; see `agentrun --help`")
+        name = self._words[0]
+        settings = load_settings({"config": _value_of("--config", self._words)})
+        _check_name(name, settings.profile(name).runtime)
+        flags = parser(name).parse(self._words[1:])
+        cleanup.enter_context(redirect_stdout(sys.stderr))  # a plugin's prints are no events
+        given = given_flags(flags) | {"args": self._args or None}
+        runtime, request = settings.for_agent(name, given)
+        self._format = request.format or self._format
+        prompt = read_prompt(flags, request.timeout)
+        run, perform = make_ready(RunRequest(name, given, runtime, request, prompt), cleanup)
+        if flags.dry_run:
+            from agentrun.runner.dry_run import describe
+
+            for warning in run.warnings:
+                streams.warn(warning)
+            plan = describe(run.argv, run.env, run.context, run.sandbox_setup)
+            streams.write(streams.STDOUT, plan.encode())
+            return 0
+        self._signals.started = True
+        self._printer = Printer(self._format)
+        self._deadline = request.timeout and time.monotonic() + request.timeout
+        return perform(self._printer.output, self._signals.cancel).exit_code
+
+    def _end(
+        self, status: Literal["rejected", "interrupted"], detail: str, failure: str | None = None
+    ) -> int:
+        from agentrun.events import End
+
+        end = End(status=status, detail=detail, failure=failure)
+        self._printer = self._printer or Printer(self._format)
+        self._printer.output.events.put([end], 0)
+        return exit_code(end.status, self._signals.cancel.signal)
+
+
+def _check_name(name: str, runtime: str) -> None:
+    """Before the flags are read: a misspelt command would otherwise fail on its own flags."""
+    from agentrun.cli.main import COMMANDS
+
+    try:
+        discovery.find(discovery.RUNTIMES, runtime, "runtime")
+    except Rejected as error:
+        hint = nearest(name, COMMANDS)
+        if hint and "did you mean" not in str(error):
+            raise Rejected(f"unknown command {name!r}{hint}; see `agentrun --help`") from None
+        raise
+
+
+def _format_asked(words: Sequence[str]) -> str:
+    """Known before the flags are parsed, so that a usage error comes in it too."""
+    asked = _value_of("--format", words) or os.environ.get("AGENTRUN_FORMAT", "")
+    return asked if asked in OPTIONS["format"].choices else default_format()
+
+
+def _value_of(flag: str, words: Sequence[str]) -> str | None:
+    found = None
+    for before, word in zip(["", *words], words, strict=False):
+        if before == flag:
+            found = word
+        elif word.startswith(f"{flag}=") and before not in ("--prompt", "--append-system-prompt"):
+            found = word.partition("=")[2]
+    return found

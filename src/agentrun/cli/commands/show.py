@@ -1,0 +1,104 @@
+"""`agentrun show`: a delegation's receipt or its diff, or a list of all delegations."""
+
+import os
+from collections.abc import Sequence
+from datetime import datetime
+
+from agentrun._base.sanitize import one_line, printable, shortened
+from agentrun.delegation.receipt import Receipt
+from agentrun.delegation.storage import records
+from agentrun.errors import Rejected
+from agentrun.options.parser import Parser
+from agentrun.views import streams
+from agentrun.views.receipts import Paint, painter, print_summary, style_of, subject
+
+_SUBJECT_WIDTH = 72
+_DIFF_STYLES = (("diff ", "1"), ("+++", "1"), ("---", "1"), ("+", "32"), ("-", "31"), ("@@", "36"))
+
+
+def parser() -> Parser:
+    parser = Parser(
+        prog="agentrun show",
+        description="Print the receipt of a delegation. With no ID, list them all.",
+    )
+    parser.add_argument("id", metavar="ID", nargs="?", help="its start is enough")
+    shape = parser.add_mutually_exclusive_group()
+    shape.add_argument("--json", action="store_true", help="as the stream's last line had it")
+    shape.add_argument("--diff", action="store_true", help="the change, for `git apply`")
+    parser.add_argument(
+        "--attempt", metavar="N", type=int, help="whose diff (default: the last with a change)"
+    )
+    return parser
+
+
+def main(argv: Sequence[str]) -> int:
+    flags = parser().parse(argv)
+    if flags.attempt is not None and not flags.diff:
+        raise Rejected("--attempt chooses a diff; add --diff")
+    if flags.id is None:
+        if flags.diff:
+            raise Rejected("--diff needs a delegation's id; `agentrun show` lists them")
+        return _list(as_json=flags.json)
+    record = records.find(flags.id, os.environ)
+    receipt = record.require_receipt()
+    if flags.json:
+        streams.write(streams.STDOUT, f"{receipt.to_json()}\n".encode())
+    elif flags.diff:
+        _print_diff(receipt, flags.attempt)
+    else:
+        print_summary(receipt, applied=record.applied)
+    return 0
+
+
+def _list(*, as_json: bool) -> int:
+    found: list[tuple[Receipt, records.Record]] = []
+    for record in records.records(os.environ):
+        try:
+            found.append((record.require_receipt(), record))
+        except Rejected as error:
+            streams.warn(str(error))
+    found.sort(key=lambda pair: pair[0].time)
+    if as_json:
+        lines = ["[" + ",".join(receipt.to_json() for receipt, _ in found) + "]"]
+    else:
+        paint, lines = painter(), []
+        width = max((len(receipt.status) for receipt, _ in found), default=0)
+        for receipt, record in found:
+            status = paint(receipt.status.ljust(width), style_of(receipt.status))
+            when = f"{datetime.fromisoformat(receipt.time).astimezone():%Y-%m-%d %H:%M}"
+            task = f"{one_line(os.path.basename(receipt.repo))}: {subject(receipt)}"
+            task = shortened(task, _SUBJECT_WIDTH)
+            lines.append(
+                f"{receipt.id}  {when}  {status}  {task}{'  (applied)' * bool(record.applied)}"
+            )
+    streams.write(streams.STDOUT, "".join(f"{line}\n" for line in lines).encode())
+    return 0
+
+
+def _print_diff(receipt: Receipt, number: int | None) -> None:
+    attempts = receipt.attempts
+    if number is not None and not 1 <= number <= len(attempts):
+        raise Rejected(f"there is no attempt {number}; `agentrun show {receipt.id}` lists them")
+    if number is not None:
+        attempts = (attempts[number - 1],)
+    elif receipt.status == "unchanged":
+        attempts = ()
+    if not (patch := next((each.patch for each in reversed(attempts) if each.patch), None)):
+        streams.warn("nothing was changed")
+        return
+    try:
+        file = open(patch, "rb")  # noqa: SIM115
+    except OSError as error:
+        raise Rejected(f"cannot read {patch}: {error.strerror}; delegate the task again") from None
+    paint, terminal = painter(), os.isatty(streams.STDOUT)
+    with file:
+        while lines := file.readlines(1 << 16):
+            if terminal:
+                texts = (printable(line.decode(errors="backslashreplace"))[:-1] for line in lines)
+                lines = [f"{_styled(text, paint)}\n".encode() for text in texts]
+            streams.write(streams.STDOUT, b"".join(lines))
+
+
+def _styled(line: str, paint: Paint) -> str:
+    style = next((style for start, style in _DIFF_STYLES if line.startswith(start)), None)
+    return paint(line, style) if style else line

@@ -1,0 +1,1 @@
+"""Terminal output of the batch and ledger commands."""

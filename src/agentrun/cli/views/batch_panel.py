@@ -1,0 +1,71 @@
+"""A batch's progress on a terminal: a bar, and what each running task is doing."""
+
+import os
+import threading
+import time
+
+from rich.text import Text
+
+from agentrun._base.sanitize import one_line
+from agentrun.batch.report.formatting import duration, money
+from agentrun.batch.result import GOOD
+from agentrun.batch.scheduler import Scheduler
+from agentrun.views.events import Line
+from agentrun.views.live.panel import Painter, clock
+from agentrun.views.live.view import Screen
+
+_MAX_ROWS, _MAX_BAR, _MIN_WIDTH, _MIN_HEIGHT = 12, 30, 28, 6
+#: The time left is guessed once so many have ended.
+_SAMPLE = 5
+
+
+class Panel:
+    def __init__(self, loop: Scheduler) -> None:
+        self._loop = loop
+        self._painter = Painter()
+        self._screen = Screen(self._painter)
+        self._started, self._before = time.monotonic(), loop.counts.total()
+
+    def draw(self, lines: list[Line], over: threading.Event) -> None:
+        size = None if over.is_set() else self._screen.size()
+        fits = size and size.columns >= _MIN_WIDTH and size.lines >= _MIN_HEIGHT
+        self._screen.draw(lines, self._rows(size) if size and fits else [])
+
+    def _rows(self, size: os.terminal_size) -> list[str]:
+        width, now = size.columns - 1, time.monotonic()
+        running = list(self._loop.running.values())
+        shown = running[: min(_MAX_ROWS, size.lines // 2 - 2)]
+        names = min(width // 3, max((Text(each.name).cell_len for each in shown), default=0))
+        rows = [self._bar(width, now)]
+        for each in shown:
+            doing = one_line(f"{each.agent} {each.step[:width]}")
+            start = f"{clock(now - each.since):>8}  {_fit(each.name, names, pad=True)}  {doing}"
+            rows.append(_fit(start, width))
+        if len(running) > len(shown):
+            rows.append(self._painter.styled(f"{'':10}{len(running) - len(shown)} more", "dim"))
+        return rows
+
+    def _bar(self, width: int, now: float) -> str:
+        loop, styled = self._loop, self._painter.styled
+        counts, total = dict(loop.counts), len(loop.tasks.items)
+        ended, good = sum(counts.values()), sum(counts.get(status, 0) for status in GOOD)
+        parts = [f"{ended}/{total}"]
+        if loop.stopping:
+            parts.append("stopping; Ctrl-C again kills")
+        parts += [f"{ended - good} did not pass"] if ended > good else []
+        if loop.spent or loop.budget:
+            parts.append(money(loop.spent) + (f" of {money(loop.budget)}" if loop.budget else ""))
+        if (done := ended - self._before) >= _SAMPLE and not loop.stopping:
+            left_s = (now - self._started) / done * (total - ended)
+            parts += [f"about {duration(round(left_s, -1) * 1000)} left"] if left_s > 30 else []
+        cells = min(_MAX_BAR, width // 4)
+        green, filled = cells * good // total, cells * ended // total
+        bar = styled("━" * green, "green") + styled("━" * (filled - green), "red")
+        rest = styled("─" * (cells - filled), "dim")
+        return f"{bar}{rest} {_fit('  '.join(parts), width - cells - 1)}"
+
+
+def _fit(text: str, cells: int, *, pad: bool = False) -> str:
+    fitted = Text(text)
+    fitted.truncate(cells, overflow="ellipsis", pad=pad)
+    return fitted.plain

@@ -1,0 +1,124 @@
+"""What `work` and `execution` share: the shape of their actions, and their text for people."""
+
+import argparse
+from collections.abc import Sequence
+from datetime import datetime
+from urllib.parse import unquote
+
+from agentrun._base.sanitize import one_line, printable, shortened
+from agentrun.events import json_line
+from agentrun.options.parser import Parser
+from agentrun.views import streams
+from agentrun.work import Attachment, Dispatch, Execution, Work, WorkEvent, WorkSummary
+
+_SUMMARY_WIDTH = 100
+_OF_THE_WORK = {"WorkCreated": "created", "WorkCompleted": "completed", "WorkReopened": "reopened"}
+_REQUESTS = {"start": "start", "resume": "resume", "rerun": "run again"}
+
+
+class Actions:
+    """A command's actions. Each takes --json, and most take one id."""
+
+    def __init__(self, parser: Parser, dest: str, metavar: str) -> None:
+        self._parsers = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
+        self._dest, self._metavar = dest, metavar
+
+    def add(self, name: str, help: str, *, takes_id: bool = True) -> argparse.ArgumentParser:
+        action = self._parsers.add_parser(name, help=help, description=help)
+        action.add_argument("--json", action="store_true", help="print JSON")
+        if takes_id:
+            action.add_argument(self._dest, metavar=self._metavar)
+        return action
+
+
+def say(text: str, end: str = "\n") -> None:
+    """As UTF-8, whatever the locale."""
+    streams.write(streams.STDOUT, (text + end).encode())
+
+
+def emit(args: argparse.Namespace, subject: Work | Execution, text: str) -> None:
+    say(json_line(subject.to_dict()) if args.json else text)
+
+
+def dispatched(args: argparse.Namespace, execution: Execution) -> int:
+    """Print the id of a start or a resume. The exit code is 1 if its runner never came up."""
+    emit(args, execution, execution.id)
+    if execution.latest.started or execution.projection.phase == "active":
+        return 0
+    streams.warn(f"{_state(execution.latest)}; see `agentrun execution logs {execution.id}`")
+    return 1
+
+
+def summary(work: WorkSummary) -> str:
+    objective = shortened(one_line(work.objective), _SUMMARY_WIDTH)
+    return f"{work.id}  {work.state:9}  {_local(work.created)}  {objective}"
+
+
+def timeline(work: Work, events: Sequence[WorkEvent]) -> str:
+    names = {execution.id: execution.provider for execution in work.executions}
+    rows = [
+        (
+            _local(event.time),
+            (event.execution_id or "")[:7],
+            one_line(names.get(event.execution_id or "", "work")),
+            one_line(story),
+        )
+        for event in events
+        if (story := _story(event))
+    ]
+    lines = [f"{work.id}  {work.state}", *_indented(work.objective), *map(_ref, work.attachments)]
+    parts = ["\n".join(lines), table(rows), *map(execution_text, work.executions)]
+    return "\n\n".join(parts)
+
+
+def execution_text(execution: Execution) -> str:
+    lines = [f"{execution.id}  {one_line(execution.provider)}  {_state(execution.latest)}"]
+    lines += (f"  dispatch {d.number} was {_state(d)}" for d in execution.dispatches[:-1])
+    return "\n".join([*lines, *map(_ref, execution.attachments)])
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _story(event: WorkEvent) -> str | None:
+    """None for an event that adds nothing to its neighbours or to the list of refs."""
+    data = event.data
+    match event.type:
+        case "DispatchRequested":
+            return _with(_REQUESTS[data["kind"]], data["label"])
+        case "Observed" | "Completed" | "Failed" | "Cancelled":
+            state = data["projection"]["outcome"] or data["projection"]["phase"]
+            return _with(state + (" (host)" if event.actor == "host" else ""), data["detail"])
+        case "RefAttached" if event.dispatch is None:
+            return f"attached {data['ref']['type']} {data['ref']['native_id']}"
+    return _OF_THE_WORK.get(event.type)
+
+
+def _state(dispatch: Dispatch) -> str:
+    projection = dispatch.projection
+    words = [projection.outcome or projection.phase]
+    marks = {"unreachable": projection.freshness != "observed", "resumable": projection.resumable}
+    return _with(", ".join([*words, *filter(marks.get, marks)]), dispatch.detail)
+
+
+def _ref(attachment: Attachment) -> str:
+    ref = attachment.ref
+    # A path is named once. A commit is not its bundle's name, so both are shown.
+    uri = ref.uri or ""
+    path = printable(unquote(uri, errors="surrogateescape")) if uri.startswith("file:") else ""
+    place = uri if path.endswith(ref.native_id) else f"{ref.native_id} {uri}"
+    return f"  {ref.type:12}  {one_line(place)}"
+
+
+def _with(head: str, detail: str) -> str:
+    return f"{head}: {detail}" if detail else head
+
+
+def _indented(text: str) -> list[str]:
+    return [f"  {line}" for line in printable(text).strip().split("\n")]
+
+
+def _local(time: str) -> str:
+    return datetime.fromisoformat(time).astimezone().strftime("%Y-%m-%d %H:%M:%S")

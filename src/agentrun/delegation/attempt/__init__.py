@@ -1,0 +1,1 @@
+"""One agent's attempt at a task: its runs, prompts and verdict."""

@@ -1,0 +1,127 @@
+"""An attempt's runs of its agent: the first, and each repair. They share one set of limits."""
+
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from agentrun._base.usage import Totals
+from agentrun.delegation.candidate import Candidate
+from agentrun.delegation.context import DelegationContext
+from agentrun.delegation.receipt import summed
+from agentrun.delegation.workspace.caches import Cache
+from agentrun.errors import Rejected
+from agentrun.events import End, ReceiptStatus
+from agentrun.options.values import OPTIONS
+from agentrun.runner.output.outbox import Item, Outbox, Output
+from agentrun.runner.run import RunResult, run_agent
+
+SESSIONS = "sessions"
+
+
+class AgentRuns:
+    def __init__(
+        self, candidate: Candidate, folder: str, host: DelegationContext, *, repairs: bool
+    ) -> None:
+        self._candidate = candidate
+        self._folder = folder
+        self._host = host
+        self._saves = repairs and "resume" in candidate.runtime.options
+        self._runs: list[RunResult] = []
+        self.events = os.path.join(folder, "events.jsonl")
+
+    @property
+    def ends(self) -> list[End]:
+        return [run.end for run in self._runs]
+
+    @property
+    def usage(self) -> Totals:
+        return summed([end.usage for end in self.ends])
+
+    @property
+    def model(self) -> str | None:
+        """The one that did most of the work, else the one that was asked for."""
+        shares = {name: each for name, each in self.usage.by_model.items() if name != "unknown"}
+        busiest = max(shares, key=lambda name: shares[name].tokens, default=None)
+        return busiest or self._candidate.access.model
+
+    @property
+    def model_receipt(self) -> ReceiptStatus:
+        seen = {end.model_receipt_status for end in self.ends}
+        return next((each for each in ("mismatch", "verified") if each in seen), "not-observable")
+
+    @property
+    def session(self) -> str | None:
+        return self.ends[-1].session_id if self._runs else None
+
+    @property
+    def spent_limit(self) -> str | None:
+        """The flag of a limit that leaves nothing for another run."""
+        return next((OPTIONS[name].flag for name, left in self._left().items() if left <= 0), None)
+
+    def run(self, prompt: str, options: Mapping[str, Any], cache: Cache | None) -> End:
+        host, number = self._host, len(self._runs)
+        options = {**options, **self._left(), "raw": f"{self._folder}/{number}.raw.jsonl"}
+        if self._saves:
+            options.setdefault("session_dir", os.path.join(self._folder, SESSIONS))
+        if self.session:
+            options |= {"resume": self.session, "image": None}
+        with _recorded(host.output, self._folder, self.events), ExitStack() as cleanup:
+            try:
+                run = self._candidate.prepare(prompt, options, host, cleanup)
+                if cache:
+                    cache.link_into(run.sandbox_setup.scratch.home)
+                performed = run_agent(run, host.output, host.cancel)
+            except Rejected as error:
+                performed = RunResult(rejection(error), 2)
+                host.emit(performed.end)
+        self._runs.append(performed)
+        end = performed.end
+        if end.failure == "quota" and end.retry_after_s:
+            self._candidate.quota.ran_out(end.retry_after_s)
+        elif end.status == "finished" and not host.heeds_quota:
+            self._candidate.quota.is_back()
+        return end
+
+    def _left(self) -> dict[str, float]:
+        used = {
+            "timeout": sum(end.duration_ms for end in self.ends) / 1000,
+            "max_turns": sum(run.turns for run in self._runs),
+            "max_tokens": self.usage.tokens,
+            "max_cost": self.usage.cost_usd or 0,
+        }
+        limits = self._candidate.request.given
+        return {name: round(limits[name] - used[name], 9) for name in used if name in limits}
+
+
+def rejection(error: Rejected) -> End:
+    """The whole stream of a run that was not started."""
+    return End(status="rejected", detail=str(error), failure=error.failure)
+
+
+@contextmanager
+def _recorded(output: Output, folder: str, path: str) -> Iterator[None]:
+    """Copies the events and the runtime's stderr into the folder, and leaves any other tap on."""
+    mutex = threading.Lock()
+    taps = {outbox: outbox.tap for outbox in output}
+
+    def copy(outbox: Outbox, items: list[Item]) -> None:
+        if tap := taps[outbox]:
+            tap(items)
+        with mutex, suppress(OSError):  # a full disk must not cost the caller its events
+            for item in items:
+                if isinstance(item, bytes):
+                    stderr.write(item)
+                else:
+                    events.write(f"{item.to_json()}\n".encode())
+
+    with open(path, "ab", 0) as events, open(f"{folder}/stderr.log", "ab", 0) as stderr:
+        for outbox in taps:
+            outbox.tap = partial(copy, outbox)
+        try:
+            yield
+        finally:
+            for outbox, tap in taps.items():
+                outbox.tap = tap

@@ -1,0 +1,39 @@
+"""What an agent is told beside the user's prompt."""
+
+from collections.abc import Sequence
+
+from agentrun.delegation.receipt import Check
+from agentrun.delegation.task import Task
+from agentrun.delegation.workspace.commands import tail
+from agentrun.runner.inputs.files import MAX_PROMPT_BYTES
+
+_OUTPUT_BYTES = 24_000
+
+
+def opening(task: Task) -> str:
+    """An agent that does not know the terms can meet them only by luck."""
+    terms = []
+    if task.scope:
+        terms.append("Change only paths that these gitignore-style patterns match:")
+        terms += (f"  {pattern}" for pattern in task.scope)
+    if task.check:
+        terms.append("These commands must then pass on a fresh checkout, without ignored files:")
+        terms += (f"  {command}" for command in task.check)
+    return _within_limit("\n".join([task.prompt, "", *terms]), task) if terms else task.prompt
+
+
+def repair(task: Task, checks: Sequence[Check], *, resumed: bool) -> str:
+    """An agent that cannot resume has forgotten its task, and is told again."""
+    failed = [check for check in checks if not check.passed]
+    parts = ["Your change was committed and checked out afresh, without ignored files. There:"]
+    for check in failed:
+        output = tail(check, _OUTPUT_BYTES // len(failed)) or "(no output)"
+        parts.append(f"$ {check.command}\n{output}\n({check.ending})")
+    parts.append("Your change is still in the working directory. Correct it so that this passes.")
+    text = "\n\n".join(parts)
+    return text if resumed else _within_limit(f"{opening(task)}\n\n{text}", task)
+
+
+def _within_limit(text: str, task: Task) -> str:
+    data = text.encode(errors="replace")
+    return data.decode() if len(data) <= MAX_PROMPT_BYTES else task.prompt

@@ -1,0 +1,236 @@
+"""One candidate's try at a task, from an empty folder to a verdict.
+
+A workspace is removed only once its change is safe in a patch. Where that fails, it stays.
+"""
+
+import os
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from agentrun.delegation.attempt import prompts
+from agentrun.delegation.attempt.agent_runs import AgentRuns, rejection
+from agentrun.delegation.attempt.verdict import (
+    CHECKOUT_CHANGED,
+    INTERRUPTED,
+    UNAVAILABLE,
+    Judgement,
+    Observed,
+    judge_checks,
+    judge_run,
+)
+from agentrun.delegation.candidate import Candidate
+from agentrun.delegation.context import DelegationContext
+from agentrun.delegation.git import transport
+from agentrun.delegation.git.repository import Repository
+from agentrun.delegation.receipt import Attempt, Check
+from agentrun.delegation.storage import records
+from agentrun.delegation.task import Task
+from agentrun.delegation.workspace import patterns
+from agentrun.delegation.workspace.changes import Change
+from agentrun.delegation.workspace.workspace import WORKSPACE, Workspace, clear
+from agentrun.errors import Rejected
+from agentrun.events import Notice, now
+
+_RESULT_CHARACTERS = 2000
+#: These would befall the next candidate too, or make it unsafe to go on.
+_STOPPING = ("setup", "canonical")
+
+
+def run_attempt(task: Task, candidate: str, host: DelegationContext | None = None) -> Attempt:
+    """Whatever goes wrong is in the verdict; only a state dir that cannot be used raises.
+
+    Each call works in a folder of its own, so it is safe to repeat. The calling thread must stay
+    until it returns. A task made on another machine needs a `repo` here that has its base.
+    """
+    host = host or DelegationContext()
+    record = records.Record(task.id, host.environ)
+    started, clock = now(), time.monotonic()
+    with record.held():
+        record.begin(task)
+        folder = record.new_attempt()
+        host.tell("attempt", candidate)
+        done = _if_available(task, candidate, folder, host)
+        taken = round((time.monotonic() - clock) * 1000)
+        done = replace(done, started=started, duration_ms=taken, folder=folder)
+        with suppress(OSError):  # the caller still learns where the work is
+            # In this order, or `gc` could take a half-removed workspace for the agent's work.
+            records.note_attempt(done)
+            clear(folder, keep_workspace=bool(done.workspace))
+    host.tell("attempt", f"{candidate}: {done.reason}", done.verdict)
+    return done
+
+
+def _if_available(task: Task, name: str, folder: str, host: DelegationContext) -> Attempt:
+    candidate = None
+    try:
+        candidate = Candidate(name, task, host)
+        candidate.require_available(host)
+    except Rejected as error:
+        if host.stopping:
+            return Attempt(profile=name, verdict="interrupted", reason=INTERRUPTED.reason)
+        host.emit(rejection(error))
+        return Attempt(
+            profile=name,
+            verdict="unavailable" if error.failure in UNAVAILABLE else "failed",
+            reason=str(error),
+            failure=error.failure or "rejected",
+            runtime=candidate.runtime.name if candidate else None,
+            retry_after_s=(round(candidate.quota.seconds_left()) or None) if candidate else None,
+        )
+    return _Trial(task, candidate, folder, host).run()
+
+
+class _Trial:
+    def __init__(
+        self, task: Task, candidate: Candidate, folder: str, host: DelegationContext
+    ) -> None:
+        self._task, self._candidate, self._folder, self._host = task, candidate, folder, host
+        self._runs = AgentRuns(candidate, folder, host, repairs=task.repair > 0)
+        #: The fields of the attempt, as they become known.
+        self._facts: dict[str, Any] = {}
+        self._checks: list[Check] = []
+        self._warnings: list[str] = []
+        #: Whether the workspace has work that no patch holds.
+        self._unsaved = False
+        self._checkout_is_suspect = False
+
+    def run(self) -> Attempt:
+        try:
+            source = Repository(self._task.repo, self._host.environ)
+            self._candidate.require_apart(source.root, source.git_dir)
+            judgement = self._watched(source)
+        except Rejected as error:
+            judgement = Judgement("failed", str(error), "workspace")
+        except OSError as error:
+            cause = f"{error.strerror or error}: {error.filename or self._folder!s:.300}"
+            judgement = Judgement("failed", cause, "workspace")
+        if self._checkout_is_suspect:  # whatever else went wrong, the chain must stop
+            judgement = CHECKOUT_CHANGED
+        return self._report(judgement, kept=judgement.verdict == "pass" or self._unsaved)
+
+    def _watched(self, source: Repository) -> Judgement:
+        before = source.fingerprint()
+        try:
+            bench = Workspace(self._task, self._candidate, source, self._folder, self._host)
+            judgement, commit = self._work(bench)
+        finally:
+            self._facts["canonical_unchanged"] = unchanged = source.fingerprint() == before
+            self._checkout_is_suspect = not unchanged and not self._candidate.confined
+        if self._checkout_is_suspect:
+            return CHECKOUT_CHANGED
+        if not unchanged:
+            self._warn("your checkout changed meanwhile; the sandbox kept the agent out of it")
+        if judgement.verdict == "pass":
+            self._facts |= {"bundle": bench.store.keep(commit), "transport_commit": commit}
+        return judgement
+
+    def _work(self, bench: Workspace) -> tuple[Judgement, str]:
+        """The judgement, and the commit that it is about."""
+        task, host, runs = self._task, self._host, self._runs
+        self._facts["setup"] = setup = tuple(bench.prepare())
+        for warning in bench.checkouts.warnings:
+            self._warn(warning)
+        if host.stopping:
+            return INTERRUPTED, task.base
+        if setup and not setup[-1].passed:
+            reason = f"the setup `{setup[-1].command}` {setup[-1].ending} on the base"
+            return Judgement("failed", reason, "setup"), task.base
+        records.note_start(self._folder, profile=self._candidate.name, copied=sorted(bench.copied))
+        prompt, round = prompts.opening(task), 0
+        while True:
+            judgement, commit = self._round(bench, prompt, round)
+            if judgement.failure != "check" or round == task.repair:
+                return judgement, commit
+            if flag := runs.spent_limit:
+                reason = f"{judgement.reason}, and {flag} leaves no room for a repair"
+                return judgement._replace(reason=reason), commit
+            self._facts["repairs"] = round = round + 1
+            host.tell("repair", f"{round} of {task.repair}")
+            prompt = prompts.repair(task, self._of_last_round(), resumed=bool(runs.session))
+
+    def _round(self, bench: Workspace, prompt: str, round: int) -> tuple[Judgement, str]:
+        task, runs, commit = self._task, self._runs, self._task.base
+        self._unsaved = True
+        end = runs.run(prompt, bench.agent_options, bench.cache)
+        change = bench.harvest()
+        self._save(bench, change)
+        seen = Observed(
+            end=end,
+            changed_paths=change.paths,
+            out_of_scope=patterns.out_of_scope(bench.store, task.scope, change.paths),
+            leaks=change.leaks,
+            obstacle=change.obstacle,
+            repairing=self._of_last_round(),
+        )
+        self._facts["out_of_scope"] = tuple(seen.out_of_scope)
+        if judgement := judge_run(seen, allow_no_change=task.allow_no_change):
+            return judgement, commit
+        if change.tree:
+            commit = transport.commit(
+                bench.store, task, change.tree, self._candidate.name, runs.model
+            )
+        checks = bench.check(commit, round) if task.check else []
+        self._checks += checks
+        return INTERRUPTED if self._host.stopping else judge_checks(change.paths, checks), commit
+
+    def _save(self, bench: Workspace, change: Change) -> None:
+        """A repair that undoes everything leaves the patch of the round before."""
+        self._facts |= {"changed_paths": tuple(change.paths), "left_out": tuple(change.left_out)}
+        self._facts["diffstat"] = ""
+        if change.tree and change.paths:
+            self._facts["patch"] = transport.save_patch(bench.store, change.tree)
+            self._facts["diffstat"] = transport.diffstat(bench.store, change.tree)
+        elif bench.has_own_objects():
+            self._warn("the agent's git has commits or a stash that its files do not show")
+            return
+        self._unsaved = not change.whole
+
+    def _of_last_round(self) -> list[Check]:
+        return [check for check in self._checks if check.round == self._checks[-1].round]
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.append(message)
+            self._host.emit(self._candidate.redactor.event(Notice(message=message)))
+
+    def _report(self, judgement: Judgement, *, kept: bool) -> Attempt:
+        runs, last = self._runs, self._of_last_round()
+        end = runs.ends[-1] if runs.ends else None
+        words = {
+            name: self._shown(value)
+            for name, value in {"reason": judgement.reason, **self._facts}.items()
+            if name in ("reason", "diffstat", "changed_paths", "left_out", "out_of_scope")
+        }
+        return Attempt(
+            profile=self._candidate.name,
+            verdict=judgement.verdict,
+            failure=judgement.failure,
+            checks=tuple(last),
+            earlier_checks=tuple(check for check in self._checks if check not in last),
+            runtime=self._candidate.runtime.name,
+            model=runs.model,
+            model_receipt_status=runs.model_receipt,
+            usage=runs.usage,
+            retry_after_s=end.retry_after_s if end else None,
+            result=end.result[:_RESULT_CHARACTERS] if end and end.result else None,
+            stops_chain=judgement.failure in _STOPPING,
+            warnings=self._shown(tuple(self._warnings)),
+            events=runs.events if end else None,
+            workspace=os.path.join(self._folder, WORKSPACE) if kept else None,
+            **self._facts | words,
+        )
+
+    def _shown(self, value: Any) -> Any:
+        """Without secrets, and with bytes that are not UTF-8 spelled out, as in `\\xff`."""
+        if isinstance(value, tuple):
+            return tuple(map(self._shown, value))
+        return spelled(self._candidate.redactor.text(value))
+
+
+def spelled(name: str) -> str:
+    try:
+        return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    except UnicodeEncodeError:
+        return name.encode(errors="backslashreplace").decode()

@@ -1,0 +1,89 @@
+"""Judges one round of an attempt from what was observed. Pure.
+
+What the agent did wrong outweighs what was done to it: an edit out of scope is a failure even if
+the quota then ran out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from agentrun.delegation.receipt import Check, Verdict
+from agentrun.events import End
+
+#: Failures that say nothing of the agent's work.
+UNAVAILABLE = ("auth", "quota", "network", "incompatible")
+_NAMED = 5
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    reason: str
+    failure: str | None = None
+
+
+INTERRUPTED = Judgement("interrupted", "it was interrupted")
+CHECKOUT_CHANGED = Judgement(
+    "failed", "your checkout changed while the agent could write to it; inspect it", "canonical"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observed:
+    end: End
+    changed_paths: Sequence[str] = ()
+    out_of_scope: Sequence[str] = ()
+    #: The paths whose name or content holds a secret that the base did not.
+    leaks: Sequence[str] = ()
+    #: Why no commit can hold the change as it is.
+    obstacle: str | None = None
+    #: The checks that this run was to repair.
+    repairing: Sequence[Check] = ()
+
+
+def judge_run(seen: Observed, *, allow_no_change: bool) -> Judgement | None:
+    """None if it is now up to the checks."""
+    end = seen.end
+    if end.status == "interrupted":
+        return Judgement("interrupted", end.detail)
+    if seen.leaks:
+        return Judgement("failed", f"the change holds a secret: {named(seen.leaks)}", "secret")
+    if seen.out_of_scope:
+        return Judgement("failed", f"out of scope: {named(seen.out_of_scope)}", "scope")
+    if seen.obstacle:
+        return Judgement("failed", seen.obstacle, "transport")
+    judgement = None
+    if end.status != "finished":
+        verdict: Verdict = "unavailable" if end.failure in UNAVAILABLE else "failed"
+        judgement = Judgement(verdict, end.detail or end.status, end.failure or end.status)
+    elif not seen.changed_paths and not allow_no_change:
+        judgement = Judgement("unavailable", "the agent changed nothing", "no_change")
+    elif end.model_receipt_status == "mismatch":
+        return Judgement("failed", "another model answered than was asked for", "model_mismatch")
+    if judgement and seen.repairing:  # its work was tried, and found wanting
+        reason = f"{_first_failure(seen.repairing)}, and the repair failed: {judgement.reason}"
+        return Judgement("failed", reason, judgement.failure)
+    return judgement
+
+
+def judge_checks(changed_paths: Sequence[str], checks: Sequence[Check]) -> Judgement:
+    if not all(check.passed for check in checks):
+        return Judgement("failed", _first_failure(checks), "check")
+    proof = f"{counted(len(checks), 'check')} passed" if checks else "there was no check"
+    if not changed_paths:
+        return Judgement("unchanged", f"the agent changed nothing, and {proof}")
+    return Judgement("pass", f"{counted(len(changed_paths), 'path')} changed, and {proof}")
+
+
+def named(paths: Sequence[str]) -> str:
+    more = f" and {len(paths) - _NAMED} more" if len(paths) > _NAMED else ""
+    return ", ".join(paths[:_NAMED]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _first_failure(checks: Sequence[Check]) -> str:
+    check = next(check for check in checks if not check.passed)
+    return f"`{check.command}` {check.ending}"

@@ -1,0 +1,1 @@
+"""Frees disk space, and recovers the work of delegations that were killed."""

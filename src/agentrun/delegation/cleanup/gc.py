@@ -1,0 +1,108 @@
+"""`gc`: frees the room that delegations take. What is running is never touched.
+
+Unless told to remove everything, it loses nothing: receipts, logs, patches and results stay.
+"""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from agentrun._base.locations import state_dir
+from agentrun._base.locks import lockable, try_lock
+from agentrun._base.paths import remove_tree
+from agentrun.delegation.cleanup import recovery
+from agentrun.delegation.storage import quota, records
+from agentrun.delegation.workspace import caches
+from agentrun.delegation.workspace.workspace import disposable
+from agentrun.errors import Rejected
+from agentrun.runner.setup.scratch import Scratch
+
+OLDER_THAN_S = 7 * 86400.0
+
+
+class Action(NamedTuple):
+    #: `remove`, `salvage`, `keep`, or `fail` for what could not be removed.
+    verb: str
+    path: str
+    reason: str
+
+
+def collect_garbage(
+    environ: Mapping[str, str],
+    older_than_s: float = OLDER_THAN_S,
+    *,
+    everything: bool = False,
+    dry_run: bool = False,
+) -> Iterator[Action]:
+    """Does each thing as it tells of it."""
+    collector = _Collector(environ, time.time() - older_than_s, everything, dry_run)
+    for record in records.records(environ):
+        with record.at_rest() as at_rest:
+            if at_rest:
+                yield from collector.delegation(record)
+    yield from collector.caches()
+    if not dry_run:
+        for note in Path(state_dir(environ), quota.FOLDER).glob("*.json"):
+            if not quota.seconds_left(note):
+                note.unlink(missing_ok=True)
+        scratch = Scratch(environ)
+        scratch.sweep()
+        scratch.close()
+
+
+class _Collector(NamedTuple):
+    environ: Mapping[str, str]
+    cutoff: float
+    everything: bool
+    dry_run: bool
+
+    def delegation(self, record: records.Record) -> Iterator[Action]:
+        folder, task = str(record.folder), record.task()
+        ended = record.receipt_file if record.receipt_file.exists() else record.folder
+        old = ended.stat().st_mtime <= self.cutoff
+        if old and self.everything:
+            yield self._remove(folder, "everything of it")
+            return
+        if task and recovery.is_unfinished(record):
+            if not self.dry_run:
+                recovery.recover(record, task, self.environ)
+            yield Action("salvage", folder, "it was killed; its work is kept as a patch")
+        elif not (record.receipt_file.exists() or record.attempt_folders()):
+            yield self._remove(folder, "it was killed before it began")
+            return
+        try:
+            record.receipt()
+        except Rejected as error:
+            yield Action("keep", folder, str(error))
+            return
+        for attempt_folder in record.attempt_folders():
+            yield from self._attempt(attempt_folder, old, applied=bool(record.applied))
+
+    def _attempt(self, folder: Path, old: bool, applied: bool) -> Iterator[Action]:
+        if not (attempt := records.noted_attempt(folder)):
+            return
+        passed = attempt.verdict == "pass"
+        workspace = bool(attempt.workspace) and not (old and passed)
+        store = workspace or (passed and not applied)
+        for path in disposable(str(folder), keep_store=store, keep_workspace=workspace):
+            yield self._remove(path, "it is old" if old else "it was left over")
+        if old and passed and not applied:
+            yield Action("keep", str(attempt.bundle), "the result is not applied")
+        elif old and workspace:
+            yield Action("keep", str(attempt.workspace), "it has work that no patch holds")
+
+    def caches(self) -> Iterator[Action]:
+        for folder in sorted(Path(state_dir(self.environ), caches.FOLDER).glob("*/warm")):
+            with suppress(OSError), lockable(folder.parent) as lock:
+                if try_lock(lock) and os.fstat(lock).st_mtime <= self.cutoff:
+                    yield self._remove(str(folder), "a package cache that is old")
+
+    def _remove(self, path: str, reason: str) -> Action:
+        if not self.dry_run:
+            remove_tree(path)
+            if os.path.lexists(path):
+                return Action("fail", path, "it cannot be removed; check its owner")
+        return Action("remove", path, reason)

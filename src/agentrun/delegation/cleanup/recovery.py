@@ -1,0 +1,79 @@
+"""Winds up a delegation that was killed: its work becomes a patch, and it gets a receipt."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from agentrun._base.paths import remove_tree
+from agentrun.delegation.attempt.run import spelled
+from agentrun.delegation.fallback import conclude
+from agentrun.delegation.git import transport
+from agentrun.delegation.git.checkout import Checkouts
+from agentrun.delegation.git.object_store import ObjectStore, store_in
+from agentrun.delegation.git.repository import Repository
+from agentrun.delegation.receipt import Attempt
+from agentrun.delegation.storage import records
+from agentrun.delegation.task import Task
+from agentrun.delegation.workspace.changes import ChangeCollector, Snapshot
+from agentrun.delegation.workspace.scan import Stamp
+from agentrun.delegation.workspace.workspace import WORKSPACE, clear, has_own_objects
+from agentrun.errors import Rejected
+from agentrun.redact import Redactor
+
+_UNLIKE_ANY: Stamp = (-1, -1, -1, -1, -1)
+
+
+def is_unfinished(record: records.Record) -> bool:
+    noted = map(records.noted_attempt, record.attempt_folders())
+    return not record.receipt_file.exists() or not all(noted)
+
+
+def recover(record: records.Record, task: Task, environ: Mapping[str, str]) -> None:
+    """Nobody may be working in it. This too may be killed, and run again."""
+    attempts = []
+    for folder in record.attempt_folders():
+        if not (attempt := records.noted_attempt(folder)):
+            attempt = _salvaged(task, folder, environ)
+            records.note_attempt(attempt)
+            clear(str(folder), keep_workspace=bool(attempt.workspace))
+        attempts.append(attempt)
+    if not record.receipt_file.exists():
+        record.save(conclude(task, attempts))
+
+
+def _salvaged(task: Task, folder: Path, environ: Mapping[str, str]) -> Attempt:
+    start, workspace = records.noted_start(folder), str(folder / WORKSPACE)
+    number = min(int(folder.name), len(task.agents)) - 1
+    events, patch = folder / "events.jsonl", folder / "change.patch"
+    attempt = Attempt(
+        profile=start["profile"] if start else task.agents[number],
+        verdict="interrupted",
+        reason="agentrun was killed",
+        folder=str(folder),
+        events=str(events) if events.exists() else None,
+        patch=str(patch) if patch.exists() else None,
+    )
+    if not (start and os.path.isdir(workspace)):
+        return attempt
+    try:
+        remove_tree(store_in(str(folder)))
+        store = ObjectStore(str(folder), Repository(task.repo, environ), task.base, environ)
+        checkouts = Checkouts(store, "")
+        # The snapshot died with the process, so every file is read, and setup's changes count.
+        tracked = [path for path in checkouts.entries if path not in checkouts.gitlinks]
+        stamps = dict.fromkeys(tracked, _UNLIKE_ANY)
+        change = ChangeCollector(store, checkouts, workspace, Redactor()).harvest(
+            Snapshot(stamps, copied=set(start["copied"]))
+        )
+        if change.tree and change.paths:
+            attempt = replace(
+                attempt,
+                changed_paths=tuple(map(spelled, change.paths)),
+                patch=transport.save_patch(store, change.tree),
+                diffstat=transport.diffstat(store, change.tree),
+            )
+        saved = change.whole and bool(change.paths or not has_own_objects(workspace))
+    except (Rejected, OSError):
+        saved = False
+    return attempt if saved else replace(attempt, workspace=workspace)

@@ -1,0 +1,64 @@
+"""The fallback policy: whom to try next, and what all the attempts come to. Pure."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from agentrun.delegation.receipt import Attempt, Receipt, Status, summed
+from agentrun.delegation.task import Task
+from agentrun.events import now
+
+
+class NextStep(NamedTuple):
+    """Exactly one of the two is set."""
+
+    candidate: str | None = None
+    status: Status | None = None
+
+
+def next_step(attempts: Sequence[Attempt], agents: Sequence[str]) -> NextStep:
+    """`attempts` has one for each of the first `agents`, in their order."""
+    last = attempts[-1] if attempts else None
+    if last and (last.verdict == "pass" or last.verdict == "unchanged"):
+        return NextStep(status=last.verdict)
+    if last and last.verdict == "interrupted":
+        return NextStep(status="interrupted")
+    if len(attempts) < len(agents) and not (last and last.stops_chain):
+        return NextStep(candidate=agents[len(attempts)])
+    failed = any(attempt.verdict == "failed" for attempt in attempts)
+    return NextStep(status="failed" if failed else "host-fallback-authorized")
+
+
+def conclude(task: Task, attempts: Sequence[Attempt], time: str | None = None) -> Receipt:
+    """A chain that has a step left was interrupted. Without `time` it reads the clock."""
+    status = next_step(attempts, task.agents).status or "interrupted"
+    passed = attempts[-1] if status == "pass" else None
+    ran = next((attempt for attempt in reversed(attempts) if attempt.events), None)
+    warnings = [*task.warnings, *(text for attempt in attempts for text in attempt.warnings)]
+    return Receipt(
+        time=time or now(),
+        id=task.id,
+        status=status,
+        reason=_reason(status, attempts),
+        repo=task.repo,
+        base=task.base,
+        message=task.message,
+        scope=task.scope,
+        transport_commit=passed.transport_commit if passed else None,
+        changed_paths=passed.changed_paths if passed else (),
+        left_out=passed.left_out if passed else (),
+        transport_created=passed is not None,
+        exact_restore=not passed and not any(attempt.workspace for attempt in attempts),
+        workspace=passed.workspace if passed else None,
+        canonical_unchanged=all(attempt.canonical_unchanged for attempt in attempts),
+        model_receipt_status=ran.model_receipt_status if ran else "not-observable",
+        usage=summed([attempt.usage for attempt in attempts]),
+        warnings=tuple(dict.fromkeys(warnings)),
+        attempts=tuple(attempts),
+    )
+
+
+def _reason(status: Status, attempts: Sequence[Attempt]) -> str:
+    if status == "host-fallback-authorized":
+        return "every candidate was unavailable, so the caller may do the work itself"
+    deciding = next((attempt for attempt in reversed(attempts) if attempt.verdict == status), None)
+    return f"{deciding.profile}: {deciding.reason}" if deciding else "it was interrupted"

@@ -1,0 +1,116 @@
+"""Runs git on the host: as the user in their repository, or with no settings in one of ours.
+
+Neither kind is ever pointed at a git dir or a work tree that an agent has written to.
+"""
+
+import os
+import subprocess
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import IO, Self
+
+from agentrun._base.paths import which
+from agentrun._base.sanitize import one_line
+from agentrun.errors import Rejected
+
+#: Set by git for its hooks, from which agentrun may be called. They name another repository.
+_LOCAL = frozenset(
+    {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}
+    | {"GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_PREFIX", "GIT_NAMESPACE", "GIT_SHALLOW_FILE"}
+)
+# Without the first, `git status` rewrites the index.
+_ALWAYS = {
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_NO_LAZY_FETCH": "1",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_TERMINAL_PROMPT": "0",
+    "LC_ALL": "C",
+}
+_NO_SETTINGS = {
+    "HOME": os.devnull,
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ATTR_NOSYSTEM": "1",
+    "GIT_DEFAULT_REF_FORMAT": "files",  # a checkout's refs are written as files
+}
+
+
+class GitError(Rejected):
+    def __init__(self, command: str, said: str) -> None:
+        self.said = one_line(said).removeprefix("fatal: ")[:500]
+        super().__init__(f"git {command} failed: {self.said}; correct that")
+
+
+@dataclass(frozen=True)
+class Git:
+    program: str
+    env: Mapping[str, str]
+    cwd: str
+    options: tuple[str, ...] = ()
+
+    @classmethod
+    def of_user(cls, folder: str, environ: Mapping[str, str]) -> Self:
+        env = {name: value for name, value in environ.items() if name not in _LOCAL}
+        # A monitor's daemon would outlive us, and write to the git dir.
+        return cls(_program(environ), env | _ALWAYS, folder).using("core.fsmonitor=false")
+
+    @classmethod
+    def of_ours(cls, folder: str, environ: Mapping[str, str]) -> Self:
+        kept = {name: environ[name] for name in ("PATH", "TZ") if name in environ}
+        return cls(_program(environ), kept | _ALWAYS | _NO_SETTINGS, folder)
+
+    def using(self, *settings: str, **env: str) -> Self:
+        options = tuple(word for setting in settings for word in ("-c", setting))
+        return replace(self, options=self.options + options, env={**self.env, **env})
+
+    def inside(self, folder: str) -> Self:
+        return replace(self, cwd=folder)
+
+    def run(
+        self,
+        *args: str,
+        input: str | IO[bytes] = "",
+        to: IO[bytes] | None = None,
+        ok: Collection[int] = (0,),
+    ) -> bytes:
+        try:
+            done = subprocess.run(
+                [self.program, *self.options, *args],
+                env=self.env,
+                cwd=self.cwd,
+                input=os.fsencode(input) if isinstance(input, str) else None,
+                stdin=None if isinstance(input, str) else input,
+                stdout=to or subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,  # a Ctrl-C must not stop the git that saves the work
+            )
+        except OSError as error:
+            raise GitError(args[0], f"{error.strerror}: {error.filename}") from None
+        if done.returncode not in ok:
+            raise GitError(args[0], os.fsdecode(done.stderr) or f"exit {done.returncode}")
+        return done.stdout or b""
+
+    def text(self, *args: str, input: str = "", ok: Collection[int] = (0,)) -> str:
+        """Its output without the last newline."""
+        return os.fsdecode(self.run(*args, input=input, ok=ok)).removesuffix("\n")
+
+    def records(self, *args: str, input: str = "", ok: Collection[int] = (0,)) -> list[str]:
+        """For a command with `-z`."""
+        return os.fsdecode(self.run(*args, input=input, ok=ok)).split("\0")[:-1]
+
+    def commit(self, name: str) -> str | None:
+        """The id of the commit that the name stands for."""
+        verify = ("rev-parse", "--verify", "--quiet", "--end-of-options")
+        found = self.text(*verify, name, ok=(0, 1, 128))
+        return (found and self.text(*verify, f"{found}^{{commit}}", ok=(0, 1, 128))) or None
+
+
+def joined(records: Collection[str]) -> str:
+    """Input for a command with `-z`."""
+    return "".join(f"{record}\0" for record in records)
+
+
+def _program(environ: Mapping[str, str]) -> str:
+    if program := which("git", environ.get("PATH", "") + os.pathsep + os.defpath):
+        return program
+    raise Rejected("a delegation needs git, and it is not on PATH; install git 2.29 or later")

@@ -1,0 +1,105 @@
+"""An attempt's private git dir, which no sandbox can write to. All that is judged is made in it.
+
+It borrows the objects of the user's repository. A result that is kept stops depending on them.
+"""
+
+import contextlib
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from agentrun.delegation.git.client import Git, GitError
+from agentrun.delegation.git.repository import Repository, read
+
+#: The name of the transport commit, in the store and in its bundle.
+RESULT = "refs/heads/result"
+GITLINK = "160000"
+#: What git knows of a path, as `MODE TYPE ID`.
+TreeEntry = str
+
+
+class ObjectStore:
+    def __init__(
+        self, folder: str, source: Repository, base: str, environ: Mapping[str, str]
+    ) -> None:
+        self.folder, self.source, self.base, self.environ = folder, source, base, environ
+        self.path = store_in(folder)
+        self.objects = os.path.join(self.path, "objects")
+        #: For folders that are no repository yet.
+        self.plain_git = Git.of_ours(folder, environ)
+        create_git_dir(self.plain_git, self.path, source, source.object_dirs, bare=True)
+        self.git = self.plain_git.using(GIT_DIR=self.path)
+        self.entries = listing(self.git, base)
+
+    def blob(self, entry: TreeEntry | None) -> bytes:
+        is_blob = entry and not entry.startswith(GITLINK)
+        return self.git.run("cat-file", "blob", entry.split()[2]) if entry and is_blob else b""
+
+    def indexed(self) -> Git:
+        """Its git, with an index that holds the base."""
+        self.git.run("read-tree", self.base)
+        return self.git
+
+    def keep(self, commit: str) -> str:
+        """Make the commit outlast a gc of the user's repository. Gives the path of its bundle."""
+        self.git.run("update-ref", RESULT, commit)
+        bundle = os.path.join(self.folder, "result.bundle")
+        self.git.run("bundle", "create", "--quiet", bundle, RESULT, f"^{self.base}")
+        try:
+            for objects in self.source.object_dirs:
+                _link_objects(objects, self.objects)
+        except OSError:  # another file system, or a repack is under way
+            with contextlib.suppress(GitError):  # the bundle still holds the result
+                self._pack_unpublished()
+        return bundle
+
+    def _pack_unpublished(self) -> None:
+        """What a remote has can be fetched again, and may be gigabytes."""
+        tips = self.source.git.text("for-each-ref", "--format=^%(objectname)", "refs/remotes")
+        revisions = "\n".join([self.base, *tips.split(), ""])
+        pack = os.path.join(self.objects, "pack/pack")
+        self.git.run("pack-objects", "--revs", "--quiet", "--window=0", pack, input=revisions)
+
+
+def store_in(folder: str) -> str:
+    return os.path.join(folder, "git")
+
+
+def create_git_dir(
+    git: Git, path: str, source: Repository, object_dirs: Sequence[str], *, bare: bool = False
+) -> Path:
+    """What `git clone --shared` would make, but with no remote, and of a shallow clone too."""
+    shape = ["--bare"] if bare else []
+    git.run("init", "-q", "--template=", f"--object-format={source.object_format}", *shape, path)
+    git_dir = Path(path) if bare else Path(path, ".git")
+    (git_dir / "info").mkdir(exist_ok=True)
+    lines = "".join(f"{_quoted(each)}\n" for each in object_dirs)
+    (git_dir / "objects/info/alternates").write_bytes(os.fsencode(lines))
+    if shallow := read(os.path.join(source.git_dir, "shallow")):
+        (git_dir / "shallow").write_bytes(shallow)
+    return git_dir
+
+
+def listing(git: Git, commit: str) -> dict[str, TreeEntry]:
+    records = (record.partition("\t") for record in git.records("ls-tree", "-r", "-z", commit))
+    return {path: entry for entry, _, path in records}
+
+
+def _quoted(path: str) -> str:
+    if "\n" not in path:
+        return path
+    return '"{}"'.format(re.sub(r'(["\\])', r"\\\1", path).replace("\n", r"\n"))
+
+
+def _link_objects(source: str, target: str) -> None:
+    """Hard links take no room until the user's git drops its own. Git never rewrites an object.
+
+    Loose objects go first, since a repack moves them into a pack and not the other way.
+    """
+    for name in [*filter(re.compile("[0-9a-f]{2}").fullmatch, os.listdir(source)), "pack"]:
+        os.makedirs(f"{target}/{name}", exist_ok=True)
+        for file in os.listdir(f"{source}/{name}"):
+            if re.fullmatch(r"[0-9a-f]+|[^.]+\.(pack|idx)", file):
+                with contextlib.suppress(FileExistsError):
+                    os.link(f"{source}/{name}/{file}", f"{target}/{name}/{file}")

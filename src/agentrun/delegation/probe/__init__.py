@@ -1,0 +1,1 @@
+"""Tests a profile from end to end with a small delegation."""

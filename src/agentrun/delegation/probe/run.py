@@ -1,0 +1,157 @@
+"""Proves one profile from end to end: a delegation whose one task is to write a known marker."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from agentrun._base.locations import make_state_dir
+from agentrun._base.locks import try_lock
+from agentrun._base.paths import remove_tree
+from agentrun.delegation.context import DelegationContext
+from agentrun.delegation.git.client import Git
+from agentrun.delegation.git.object_store import store_in
+from agentrun.delegation.plan import plan
+from agentrun.delegation.probe import table
+from agentrun.delegation.probe.table import ProbeRow
+from agentrun.delegation.receipt import Receipt
+from agentrun.delegation.request import read_order
+from agentrun.delegation.run import run_delegation
+from agentrun.delegation.storage import records
+from agentrun.delegation.task import Task
+from agentrun.delegation.workspace.scan import content, scan
+from agentrun.errors import Rejected
+from agentrun.options.settings import Settings, load_settings
+
+GATE, PROFILE_VARIABLE = "RUN_REAL_AGENT_EXEC", "AGENT_EXEC_REAL_PROFILE"
+BRANCH = "feature/u5-real-probe"
+MARKER_PATH, MARKER_LINE = "src/u5-marker.txt", "U5-REAL-PROBE-MARKER"
+MARKER = f"{MARKER_LINE}\n".encode()
+TIMEOUT_S = 600
+_PROMPT = (
+    f"Create the file {MARKER_PATH}.\n\nIt must hold the text {MARKER_LINE} and one line feed, "
+    "and nothing else. Change no other file."
+)
+# The shell's own commands alone, so that a bare PATH cannot fail it.
+_CHECK = f'{{ IFS= read -r a && [ "$a" = {MARKER_LINE} ] && ! IFS= read -r b && [ -z "$b" ]; }}'
+_SCRIPT = [{"write": MARKER_PATH, "content": MARKER.decode()}, {"say": "The marker is written."}]
+_IDENTITY = ("user.name=agentrun", "user.email=agentrun@localhost")
+
+
+def gated_profile(environ: Mapping[str, str]) -> str | None:
+    """The one profile to probe for real, or None while the gate is shut."""
+    if environ.get(GATE) != "1":
+        return None
+    name = environ.get(PROFILE_VARIABLE, "")
+    if "," in name or name.split() != [name]:
+        raise Rejected(
+            f"{PROFILE_VARIABLE} must name exactly one profile, not {name!r:.60}; "
+            f"set it as in {PROFILE_VARIABLE}=NAME"
+        )
+    return name
+
+
+def probe(
+    name: str, options: Mapping[str, Any], host: DelegationContext, *, scripted: bool
+) -> ProbeRow:
+    """Only a real probe that came to a conclusion is entered in the table."""
+    settings = load_settings(options)
+    label = table.label_of(name, settings)
+    settings = _with_only(name, settings)
+    _, request = settings.for_agent(name, options)
+    if request.script and not scripted:
+        raise Rejected("a real probe cannot use a script; remove that setting, or add --scripted")
+    host = replace(host, settings=settings, heeds_quota=False)
+    given = {**options, "agents": [name], "timeout": request.timeout or TIMEOUT_S}
+    record = records.Record(records.new_id(), host.environ)
+    with contextlib.nullcontext() if scripted else _alone(label, host.environ), record.held():
+        try:
+            task, host = _planned(record, given, host, scripted)
+        except Rejected:
+            remove_tree(str(record.folder))
+            raise
+        receipt = run_delegation(task, host)
+        row = _judged(label, receipt, host.environ, scripted)
+        if not scripted and receipt.status != "interrupted":
+            table.enter(row, host.environ)
+    return row
+
+
+def _planned(
+    record: records.Record, given: dict[str, Any], host: DelegationContext, scripted: bool
+) -> tuple[Task, DelegationContext]:
+    given |= {"model": "auto", "repo": record.folder / "fixture"}
+    given |= {"scope": [f"./{MARKER_PATH}"], "check": [f"{_CHECK} < {MARKER_PATH}"]}
+    if scripted:
+        given["script"] = record.folder / "script.json"
+        given["script"].write_text(json.dumps(_SCRIPT))
+    order, variables = read_order(_PROMPT, given, os.getcwd())
+    host = replace(host, variables=variables)
+    _make_fixture(order.repo, host.environ)
+    return replace(plan(order, host), id=record.id), host
+
+
+def _with_only(name: str, settings: Settings) -> Settings:
+    """A profile is probed before it is relied on, so it need not be enabled yet."""
+    return settings._replace(profiles={name: settings.profile(name)._replace(enabled=True)})
+
+
+@contextlib.contextmanager
+def _alone(label: str, environ: Mapping[str, str]) -> Iterator[None]:
+    make_state_dir(environ, table.FOLDER)
+    with table.file_of(label, environ).with_suffix(".lock").open("w") as lock:
+        if not try_lock(lock.fileno()):
+            raise Rejected(f"another probe of {label} is running; wait for it to end")
+        yield
+
+
+def _make_fixture(repo: str, environ: Mapping[str, str]) -> None:
+    Path(repo, "src").mkdir(parents=True)
+    Path(repo, "src/README.md").write_text("A repository for one probe.\n")
+    git = Git.of_ours(repo, environ).using(*_IDENTITY)
+    git.run("init", "-q", "--template=", f"--initial-branch={BRANCH}")
+    git.run("add", "-A")
+    git.run("commit", "-q", "-m", "Start the probe's repository")
+
+
+def _judged(label: str, receipt: Receipt, environ: Mapping[str, str], scripted: bool) -> ProbeRow:
+    attempt = receipt.attempts[-1] if receipt.attempts else None
+    changed = attempt.changed_paths if attempt else ()
+    intact = receipt.canonical_unchanged and not os.path.lexists(f"{receipt.repo}/{MARKER_PATH}")
+    conclusion, reason = "failed", attempt.reason if attempt else receipt.reason
+    if not intact:
+        reason = "the canonical checkout changed"
+    elif receipt.status == "interrupted":
+        conclusion = "interrupted"
+    elif not changed and not (attempt and attempt.failure in ("workspace", "transport")):
+        conclusion = "unavailable"
+    elif changed == (MARKER_PATH,) and _holds_marker(receipt, environ):
+        conclusion, reason = "PASS", "the marker arrived"
+    elif receipt.passed or (attempt and attempt.failure == "check"):
+        reason = f"{MARKER_PATH} does not hold exactly the marker"
+    return ProbeRow(
+        profile=label,
+        probe="scripted" if scripted else "real",
+        model_receipt=receipt.model_receipt_status,
+        transport="created" if receipt.transport_created else "none",
+        changed_paths=", ".join(changed) or "none",
+        retention="restored" if receipt.exact_restore else "workspace kept",
+        canonical_checkout="unchanged" if intact else "changed",
+        conclusion=conclusion,
+        reason=reason,
+        receipt=receipt.id,
+        time=receipt.time,
+    )
+
+
+def _holds_marker(receipt: Receipt, environ: Mapping[str, str]) -> bool:
+    """In the workspace and in the transport commit, each read anew."""
+    if not (receipt.passed and (workspace := receipt.workspace)):
+        return False
+    stamp = scan(workspace).get(MARKER_PATH)
+    git = Git.of_ours(os.sep, environ).using(GIT_DIR=store_in(receipt.passed.folder))
+    committed = git.run("cat-file", "blob", f"{receipt.transport_commit}:{MARKER_PATH}")
+    return bool(stamp and content(workspace, MARKER_PATH, stamp) == committed == MARKER)

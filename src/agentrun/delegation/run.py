@@ -1,0 +1,38 @@
+"""Carries a task through its candidates on this machine, and keeps the receipt."""
+
+from collections.abc import Callable, Sequence
+
+from agentrun.delegation.attempt.run import run_attempt
+from agentrun.delegation.context import DelegationContext
+from agentrun.delegation.fallback import conclude, next_step
+from agentrun.delegation.receipt import Attempt, Receipt
+from agentrun.delegation.storage.records import Record
+from agentrun.delegation.task import Task
+from agentrun.errors import Rejected
+from agentrun.events import Notice
+
+#: `carry_out`, or what does the same by other means.
+DelegationRunner = Callable[[Task, DelegationContext], Receipt]
+
+
+def run_delegation(task: Task, host: DelegationContext, earlier: Sequence[Attempt] = ()) -> Receipt:
+    """The host's output gets the task's warnings and each attempt's events, but not the receipt.
+
+    It goes on after the `earlier` attempts.
+    """
+    record = Record(task.id, host.environ)
+    attempts = list(earlier)
+    with record.held():
+        try:
+            record.begin(task)
+            for message in task.warnings:
+                host.emit(Notice(message=message))
+            while (name := next_step(attempts, task.agents).candidate) and not host.stopping:
+                attempts.append(run_attempt(task, name, host))
+            record.save(receipt := conclude(task, attempts))
+        except OSError as error:
+            raise Rejected(
+                f"cannot write to {record.folder}: {error.strerror}; make room, then run "
+                "`agentrun gc` to save what is there"
+            ) from None
+    return receipt

@@ -1,0 +1,1 @@
+"""What delegations keep in the state dir."""

@@ -1,0 +1,185 @@
+"""Where delegations are kept, in the state dir.
+
+    delegations/ID/task.json          what `gc` needs to wind up one that was killed
+    delegations/ID/receipt.json       written last
+    delegations/ID/N/                 an attempt: logs, patch, bundle, workspace, attempt.json
+
+Whoever works in ID holds a shared lock on it. So one that is not locked is at rest, however its
+process ended.
+"""
+
+import fcntl
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from agentrun._base.atomic import read_note, write_note
+from agentrun._base.locations import make_state_dir, state_dir
+from agentrun._base.locks import lockable
+from agentrun.delegation.receipt import FORMAT, Attempt, Receipt
+from agentrun.delegation.task import Task
+from agentrun.errors import Rejected, nearest
+
+FOLDER = "delegations"
+_ID = re.compile(r"[0-9a-z][0-9a-z-]{0,63}")
+
+
+def new_id() -> str:
+    return os.urandom(6).hex()
+
+
+class Record:
+    """The folder of one delegation."""
+
+    def __init__(self, id: str, environ: Mapping[str, str]) -> None:
+        if not _ID.fullmatch(id):
+            raise Rejected(f"{id!r:.80} is no delegation's id; `agentrun show` lists them")
+        self.id = id
+        self._environ = environ
+        self.folder = Path(os.path.realpath(state_dir(environ)), FOLDER, id)
+        self.receipt_file = self.folder / "receipt.json"
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Creates it, and keeps `gc` away."""
+        while True:
+            make_state_dir(self._environ, FOLDER, self.id)
+            with self._locked(fcntl.LOCK_SH) as held:
+                if held:
+                    yield
+                    return
+
+    @contextmanager
+    def at_rest(self) -> Iterator[bool]:
+        """Whether nobody works in it. If so, nobody can until the block ends."""
+        with self._locked(fcntl.LOCK_EX | fcntl.LOCK_NB) as held:
+            yield held
+
+    def begin(self, task: Task) -> None:
+        """The user's own text may hold anything, and is not needed again."""
+        self.receipt_file.unlink(missing_ok=True)
+        if not (self.folder / "task.json").exists():
+            bare = replace(task, prompt="", check=(), setup=(), options={})
+            write_note(self.folder / "task.json", bare.to_dict())
+
+    def task(self) -> Task | None:
+        with suppress(OSError, ValueError, TypeError):
+            return Task.from_dict(read_note(self.folder / "task.json"))
+        return None
+
+    def new_attempt(self) -> str:
+        for number in itertools.count(1):
+            with suppress(FileExistsError):
+                (self.folder / str(number)).mkdir(0o700)
+                break
+        return str(self.folder / str(number))
+
+    def attempt_folders(self) -> list[Path]:
+        numbers = sorted(int(name) for name in os.listdir(self.folder) if name.isdecimal())
+        return [self.folder / str(number) for number in numbers]
+
+    def save(self, receipt: Receipt) -> None:
+        write_note(self.receipt_file, asdict(receipt))
+
+    def receipt(self) -> Receipt | None:
+        """With its paths as they are now: the state dir may have moved, or `gc` been there."""
+        try:
+            if (plain := read_note(self.receipt_file)) is None:
+                return None
+            if plain["format"] > FORMAT:
+                raise Rejected(
+                    f"receipt {self.id} was written by a newer agentrun; upgrade this one"
+                )
+            receipt = Receipt.from_dict(plain)
+            return receipt.with_attempts(tuple(map(self._as_it_is, receipt.attempts)))
+        except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
+            raise Rejected(
+                f"{self.receipt_file} is damaged; `agentrun gc --all` removes it when it is old"
+            ) from None
+
+    def require_receipt(self) -> Receipt:
+        if receipt := self.receipt():
+            return receipt
+        with self.at_rest() as at_rest:
+            if at_rest:
+                raise Rejected(
+                    f"delegation {self.id} was killed; `agentrun gc` saves its work and its receipt"
+                )
+        raise Rejected(f"delegation {self.id} is still running; wait for it to end")
+
+    @property
+    def applied(self) -> str | None:
+        """The branch that `apply` made."""
+        with suppress(OSError, ValueError, TypeError, KeyError):
+            return str(read_note(self.folder / "applied.json")["branch"])
+        return None
+
+    def note_applied(self, branch: str) -> None:
+        write_note(self.folder / "applied.json", {"branch": branch})
+
+    def _as_it_is(self, attempt: Attempt) -> Attempt:
+        if attempt.folder:
+            attempt = attempt.moved_to(str(self.folder / os.path.basename(attempt.folder)))
+        gone = attempt.workspace and not os.path.isdir(attempt.workspace)
+        return replace(attempt, workspace=None) if gone else attempt
+
+    @contextmanager
+    def _locked(self, mode: int) -> Iterator[bool]:
+        with ExitStack() as stack:
+            held = False
+            with suppress(BlockingIOError, FileNotFoundError):  # `gc` may have removed it meanwhile
+                lock = stack.enter_context(lockable(self.folder))
+                fcntl.flock(lock, mode)
+                held = os.path.samestat(os.fstat(lock), self.folder.stat())
+            yield held
+
+
+def records(environ: Mapping[str, str]) -> list[Record]:
+    try:
+        names = os.listdir(os.path.join(state_dir(environ), FOLDER))
+    except OSError:
+        return []
+    return [Record(name, environ) for name in sorted(names) if _ID.fullmatch(name)]
+
+
+def find(prefix: str, environ: Mapping[str, str]) -> Record:
+    """By its id, the start of that, or the name of the branch that `apply` would make."""
+    prefix = prefix.strip().removeprefix("agentrun/").lower()
+    if _ID.fullmatch(prefix) and (record := Record(prefix, environ)).folder.is_dir():
+        return record
+    known = records(environ)
+    found = [record for record in known if prefix and record.id.startswith(prefix)]
+    if len(found) > 1:
+        raise Rejected(f"{len(found)} delegations start with {prefix}; give more of the id")
+    if not found:
+        hint = nearest(prefix, [record.id for record in known])
+        raise Rejected(f"there is no delegation {prefix!r:.80}{hint}; `agentrun show` lists them")
+    return found[0]
+
+
+def note_attempt(attempt: Attempt) -> None:
+    """Marks its folder as finished."""
+    write_note(Path(attempt.folder, "attempt.json"), attempt.to_dict())
+
+
+def noted_attempt(folder: Path) -> Attempt | None:
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        return Attempt.from_dict(read_note(folder / "attempt.json")).moved_to(str(folder))
+    return None
+
+
+def note_start(folder: str, **facts: Any) -> None:
+    """Marks that an agent may have worked in the folder's workspace."""
+    write_note(Path(folder, "started.json"), facts)
+
+
+def noted_start(folder: Path) -> dict[str, Any] | None:
+    with suppress(OSError, ValueError):
+        return dict(json.loads((folder / "started.json").read_bytes()))
+    return None

@@ -1,0 +1,1 @@
+"""The folders of an attempt: preparing them, finding the change, running checks."""

@@ -1,0 +1,77 @@
+"""Keeps package caches warm between delegations on a repository.
+
+Only setup on the base ever adds to the warm cache. The agent, and each round of checks, gets a
+copy that is thrown away: setup on an agent's commit runs that agent's code.
+"""
+
+import fcntl
+import hashlib
+import os
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from agentrun._base.locations import make_state_dir
+from agentrun._base.locks import lockable
+from agentrun._base.paths import remove_tree, which
+from agentrun.delegation.workspace.scan import scan
+
+#: Where package managers keep what they download, in HOME. Their settings may hold tokens.
+PLACES = (
+    *(".cache", "Library/Caches", ".npm", ".yarn/berry/cache", ".bun/install/cache"),
+    *(".local/share/pnpm/store", ".local/share/uv/python", ".cargo/registry", ".cargo/git"),
+    *("go/pkg", ".m2/repository", ".gradle/caches", ".gradle/wrapper", ".nuget/packages"),
+)
+FOLDER = "caches"
+
+
+class Cache:
+    """A private copy, at `path`, of a repository's warm cache."""
+
+    def __init__(self, path: str, git_dir: str, environ: Mapping[str, str]) -> None:
+        self.path = path
+        self._environ = environ
+        self._name = hashlib.sha256(os.fsencode(git_dir)).hexdigest()[:24]
+        with self._locked(fcntl.LOCK_SH) as folder:
+            if not (os.path.isdir(f"{folder}/warm") and _copy(f"{folder}/warm", path)):
+                remove_tree(path)
+        for place in PLACES:
+            os.makedirs(os.path.join(path, place), exist_ok=True)
+
+    def link_into(self, home: str) -> None:
+        """Before anything runs in that private HOME."""
+        for place in PLACES:
+            os.makedirs(os.path.dirname(link := os.path.join(home, place)), exist_ok=True)
+            with suppress(FileExistsError):  # the runtime has files of its own there
+                os.symlink(os.path.join(self.path, place), link)
+
+    def sizes(self) -> dict[str, int]:
+        """npm writes a log on every call, which is no reason to copy the cache again."""
+        found = scan(self.path)
+        return {path: found[path][1] for path in found if not path.startswith(".npm/_logs/")}
+
+    def publish(self) -> None:
+        """Make this the warm cache. Without room for it, the next setup is only slower."""
+        draft, old = f"{self.path}.new", f"{self.path}.old"
+        with suppress(OSError):
+            if _copy(self.path, draft):
+                with self._locked(fcntl.LOCK_EX) as folder:
+                    with suppress(FileNotFoundError):
+                        os.rename(f"{folder}/warm", old)
+                    os.rename(draft, f"{folder}/warm")
+        remove_tree(draft)
+        remove_tree(old)
+
+    @contextmanager
+    def _locked(self, mode: int) -> Iterator[str]:
+        folder = make_state_dir(self._environ, FOLDER, self._name)
+        with lockable(folder) as lock:
+            fcntl.flock(lock, mode)
+            os.utime(lock)  # for `gc`
+            yield folder
+
+
+def _copy(source: str, target: str) -> bool:
+    """`cp` is many times faster than Python, and shares blocks where the file system can."""
+    argv = [which("cp", os.defpath) or which("cp", os.environ.get("PATH", "")) or "cp", "-a"]
+    return subprocess.run([*argv, source, target], env={}, capture_output=True).returncode == 0

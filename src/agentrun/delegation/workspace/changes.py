@@ -1,0 +1,202 @@
+"""Finds an agent's change, and makes a tree of the base with exactly that change.
+
+The change is each path that differs from a snapshot taken after setup. Its bytes go into the store
+as they lie in the workspace; the ids that git gives them are then held against our own.
+"""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import IO
+
+from agentrun.delegation.attempt.verdict import named
+from agentrun.delegation.git.checkout import Checkouts
+from agentrun.delegation.git.client import joined
+from agentrun.delegation.git.object_store import GITLINK, ObjectStore, TreeEntry
+from agentrun.delegation.workspace import patterns
+from agentrun.delegation.workspace.scan import (
+    MAX_FILE_BYTES,
+    REPOSITORY,
+    Stamp,
+    content,
+    git_mode,
+    let_clock_pass,
+    scan,
+    touched,
+)
+from agentrun.redact import Redactor
+
+MAX_CHANGE_BYTES = 1 << 30
+_MAX_LEFT_OUT = 200
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    stamps: Mapping[str, Stamp]
+    #: What setup left at each path that it changed, if git would track it.
+    entries: Mapping[str, TreeEntry] = field(default_factory=dict)
+    #: Every path that setup made, changed or removed.
+    prepared: Collection[str] = ()
+    copied: Collection[str] = ()
+
+
+@dataclass
+class Change:
+    tree: str | None = None
+    paths: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    leaks: list[str] = field(default_factory=list)
+    #: Why the change cannot be delivered.
+    obstacle: str | None = None
+    #: Whether the tree holds all of the work. If not, only the workspace does.
+    whole: bool = True
+
+
+class ChangeCollector:
+    def __init__(
+        self, store: ObjectStore, checkouts: Checkouts, root: str, redactor: Redactor
+    ) -> None:
+        self._store = store
+        self._checkouts = checkouts
+        self._base = checkouts.entries
+        self._root = root
+        self._redactor = redactor
+
+    def snapshot(
+        self, before: Mapping[str, Stamp] | None, copied: Collection[str], filled: Collection[str]
+    ) -> Snapshot:
+        """`before` is a scan from before setup, if there was one. `filled` are the LFS files."""
+        stamps = scan(self._root)
+        prepared = touched(before, stamps) if before is not None else []
+        entries = {
+            path: self._entry(mode, content(self._root, path, stamps[path]))
+            for path in self._trackable([*prepared, *filled], stamps, copied)
+            if path in stamps and stamps[path][1] <= MAX_FILE_BYTES
+            if (mode := git_mode(stamps[path]))
+        }
+        prepared = [path for path in prepared if entries.get(path, "") != self._base.get(path)]
+        let_clock_pass(stamps, self._store.path)
+        return Snapshot(stamps, entries, prepared, copied)
+
+    def harvest(self, snapshot: Snapshot) -> Change:
+        change = Change()
+        stamps = scan(self._root)
+        suspects = touched(snapshot.stamps, stamps)
+        trackable = self._trackable(suspects, stamps, snapshot.copied)
+        with tempfile.TemporaryFile(dir=self._store.path) as blobs:
+            wanted = self._read(trackable, stamps, snapshot, blobs, change)
+            self._refuse_foreign(
+                wanted, [p for p in trackable if stamps.get(p) == REPOSITORY], change
+            )
+            if wanted:
+                blobs.seek(0)
+                self._store.git.run("fast-import", "--quiet", input=blobs)
+                self._build(wanted, change)
+        others = {*snapshot.prepared, *snapshot.copied, *suspects}.difference(change.paths)
+        differing = [
+            p for p in others if (p in stamps) != (p in self._base) or p in snapshot.entries
+        ]
+        change.left_out = _folded(differing, [*self._base, *change.paths] if differing else [])
+        return change
+
+    def _trackable(
+        self, paths: Sequence[str], stamps: Mapping[str, Stamp], copied: Collection[str]
+    ) -> list[str]:
+        """A tracked file is never ignored, whatever the rules say."""
+        new = [path for path in paths if path in stamps and path not in self._base]
+        ignored = patterns.ignored(self._store, self._root, stamps, new)
+        return [path for path in paths if path not in ignored and path not in copied]
+
+    def _read(
+        self,
+        paths: Sequence[str],
+        stamps: Mapping[str, Stamp],
+        snapshot: Snapshot,
+        blobs: IO[bytes],
+        change: Change,
+    ) -> dict[str, TreeEntry | None]:
+        """What each changed path is to become. `blobs` gets the contents, for `git fast-import`."""
+        wanted: dict[str, TreeEntry | None] = {}
+        for path in paths:
+            if not (path in stamps and (mode := git_mode(stamps[path]))):
+                if path in self._base:
+                    wanted[path] = None
+                continue
+            size = stamps[path][1]
+            if size > MAX_FILE_BYTES or blobs.tell() + size > MAX_CHANGE_BYTES:
+                limits = f"{MAX_FILE_BYTES >> 20} MiB a file, {MAX_CHANGE_BYTES >> 30} GiB in all"
+                change.obstacle, change.whole = f"{path} is over the limit ({limits})", False
+                continue
+            data = content(self._root, path, stamps[path])
+            entry = self._entry(mode, data)
+            if entry in (snapshot.entries.get(path), self._base.get(path)):
+                continue
+            if self._leaks(path, data):  # the patch that saves this work must not hold it either
+                path, data = self._redactor.text(path), self._redactor.data(data)
+                change.leaks.append(path)
+                entry = self._entry(mode, data)
+            wanted[path] = entry
+            blobs.writelines((b"blob\ndata %d\n" % len(data), data, b"\n"))
+        return wanted
+
+    def _leaks(self, path: str, data: bytes) -> bool:
+        old = self._store.entries.get(path)
+        if not old and self._redactor.found(os.fsencode(path)):
+            return True
+        found = self._redactor.found(data)
+        return bool(found and found - self._redactor.found(self._store.blob(old)))
+
+    def _refuse_foreign(
+        self, wanted: dict[str, TreeEntry | None], repositories: Sequence[str], change: Change
+    ) -> None:
+        """What belongs to another repository or store has no place in this commit."""
+        if repositories:
+            nested = named([os.path.dirname(path) for path in repositories])
+            change.obstacle = f"the change has a nested git repository or new submodule: {nested}"
+        for path, kind in self._checkouts.filters(list(wanted)).items():
+            if wanted[path] and (kind == "lfs" or "crypt" in kind):
+                kind = "Git LFS" if kind == "lfs" else kind
+                change.obstacle = f"{path} is a {kind} file, whose changes cannot be delivered"
+        for link in self._checkouts.gitlinks:
+            if inside := [path for path in wanted if f"{path}/".startswith(f"{link}/")]:
+                change.obstacle = f"the submodule {link} was changed; delegate within it instead"
+                change.whole = False
+                for path in inside:
+                    del wanted[path]
+
+    def _build(self, wanted: Mapping[str, TreeEntry | None], change: Change) -> None:
+        git = self._store.indexed().using("core.protectHFS=true", "core.protectNTFS=true")
+        nothing = f"0 {'0' * len(self._store.base)}"
+        removals_first = sorted(wanted, key=lambda path: wanted[path] is not None)
+        lines = [f"{wanted[path] or nothing}\t{path}" for path in removals_first]
+        git.run("update-index", "-z", "--index-info", input=joined(lines))
+        change.tree = git.text("write-tree")
+        fields = git.records("diff-tree", "-r", "-z", "--no-renames", self._store.base, change.tree)
+        made: dict[str, TreeEntry | None] = {}
+        for meta, path in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, mode, _, id, status = meta.split()
+            made[path] = None if status == "D" else f"{mode} blob {id}"
+            if GITLINK in old_mode:
+                change.obstacle = f"the submodule {path} was replaced"
+        change.paths = sorted(made)
+        # Git passes over a name such as `.GIT/config`, which would be a danger on some systems.
+        if wrong := [path for path in wanted if made.get(path, "") != wanted[path]]:
+            change.obstacle, change.whole = f"git cannot hold {named(wrong)}", False
+
+    def _entry(self, mode: str, data: bytes) -> TreeEntry:
+        digest = hashlib.new(self._store.source.object_format, b"blob %d\0" % len(data))
+        digest.update(data)
+        return f"{mode} blob {digest.hexdigest()}"
+
+
+def _folded(paths: Sequence[str], delivered: Sequence[str]) -> list[str]:
+    """A folder of which nothing is delivered is named once, as in `node_modules/`."""
+    shared = patterns.folders_of(delivered)
+    names = set()
+    for path in paths:
+        above = (path[: at + 1] for at, letter in enumerate(path) if letter == "/")
+        names.add(next((folder for folder in above if folder not in shared), path))
+    more = [f"… and {len(names) - _MAX_LEFT_OUT} more"] if len(names) > _MAX_LEFT_OUT else []
+    return [*sorted(names)[:_MAX_LEFT_OUT], *more]

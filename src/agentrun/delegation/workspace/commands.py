@@ -1,0 +1,101 @@
+"""Runs setup commands and checks: in the sandbox, with the run's environment and no model."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from agentrun.delegation.context import DelegationContext
+from agentrun.delegation.receipt import Check
+from agentrun.delegation.workspace.caches import Cache
+from agentrun.events import Event
+from agentrun.options.values import EXEC_OPTIONS, Options
+from agentrun.redact import Redactor
+from agentrun.runner.command import Command
+from agentrun.runner.output.command_log import logging_to, remark
+from agentrun.runner.setup.environment import without
+
+#: A log keeps this much of the start of the output, and its end.
+HEAD_BYTES = 8 << 20
+_MAX_REMARKS = 100
+
+
+class Commands:
+    """For one checkout. `options` are a run's, and `prefix` starts the path of each log."""
+
+    def __init__(
+        self,
+        options: Mapping[str, Any],
+        cache: Cache | None,
+        prefix: str,
+        round: int,
+        redactor: Redactor,
+        host: DelegationContext,
+    ) -> None:
+        self._options = {name: options[name] for name in EXEC_OPTIONS if name in options}
+        self._cache = cache
+        self._prefix = prefix
+        self._round = round
+        self._redactor = redactor
+        self._host = host
+
+    def set_up(self, lines: Sequence[str], hosts: Sequence[str]) -> list[Check]:
+        """Up to the first that fails."""
+        options = dict(self._options)
+        if hosts and options.get("network") != "full":
+            options |= {"network": None, "allow_host": [*options.get("allow_host", ()), *hosts]}
+        done: list[Check] = []
+        for number, line in enumerate(lines, 1):
+            if all(check.passed for check in done) and not self._host.stopping:
+                done.append(self._run("setup", number, line, options))
+        return done
+
+    def check(self, lines: Sequence[str]) -> list[Check]:
+        """All of them, so that one repair can answer every failure."""
+        return [
+            self._run("check", number, line, self._options)
+            for number, line in enumerate(lines, 1)
+            if not self._host.stopping
+        ]
+
+    def _run(self, stage: str, number: int, line: str, options: Mapping[str, Any]) -> Check:
+        host, shown, started = self._host, self._redactor.text(line), time.monotonic()
+        path = f"{self._prefix}{stage}-{number}.log"
+        host.tell(stage, shown)
+        remarks: list[str] = []
+
+        def note(event: Event) -> None:
+            if (text := remark(event)) and len(remarks) < _MAX_REMARKS:
+                remarks.append(self._redactor.text(f"{text}\n"))
+
+        with ExitStack() as cleanup:
+            log = cleanup.enter_context(logging_to([path], self._redactor, HEAD_BYTES))
+            command = Command(["/bin/sh", "-c", line], Options(options), host.environ, cleanup)
+            command.env = without(command.env, command.context.private.keys, ())
+            if self._cache:
+                self._cache.link_into(command.sandbox_setup.scratch.home)
+            nothing = cleanup.enter_context(open(os.devnull, "rb")).fileno()
+            executed = command.perform((nothing, log, log), note, host.cancel)
+        with suppress(OSError), open(path, "ab") as file:
+            file.write("".join(remarks).encode(errors="replace"))
+        check = Check(
+            command=shown,
+            exit_code=executed.exit_code,
+            log=path,
+            timed_out=executed.status == "timeout",
+            duration_ms=round((time.monotonic() - started) * 1000),
+            round=self._round,
+        )
+        if not check.passed:
+            host.tell(stage, f"{shown} {check.ending}", "failed")
+        return check
+
+
+def tail(check: Check, size: int) -> str:
+    """The end of its output, or nothing if the log is gone."""
+    with suppress(OSError), open(check.log, "rb") as log:
+        cut = log.seek(max(0, log.seek(0, os.SEEK_END) - size))
+        text = log.read().decode(errors="replace").replace("\0", "")
+        return (f"…{text}" if cut else text).rstrip()
+    return ""

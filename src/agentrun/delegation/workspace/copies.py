@@ -1,0 +1,75 @@
+"""`--copy`: brings files that git does not track from the user's checkout into one of ours."""
+
+import io
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+
+from agentrun._base.paths import within
+from agentrun._base.text import read_text
+from agentrun.delegation.git.repository import Repository
+from agentrun.delegation.workspace.scan import git_mode, scan
+from agentrun.errors import Rejected
+from agentrun.redact import names_a_secret
+
+#: A shorter value in a .env is most likely a word such as `postgres`, which code may hold too.
+_MIN_SECRET = 16
+
+
+def checked_copies(paths: Sequence[str], source: Repository, base: str) -> tuple[str, ...]:
+    """Each as a path from the repository's root."""
+    checked = []
+    for path in paths:
+        whole = os.path.normpath(os.path.join(source.root, path))
+        if not within(whole, source.root):  # the user may reach the repository through a link
+            whole = os.path.join(os.path.realpath(os.path.dirname(whole)), os.path.basename(whole))
+        name = os.path.relpath(whole, source.root)
+        if name == "." or {"..", ".git"} & set(name.split("/")):
+            raise Rejected(f"--copy {path} is not among the repository's files; name one of those")
+        if not (os.path.isfile(whole) or os.path.isdir(whole)):
+            raise Rejected(f"--copy {path}: there is no such file in {source.root}; correct it")
+        if " blob " in source.git.text("ls-tree", base, "--", f":(literal){name}").split("\t")[0]:
+            raise Rejected(
+                f"--copy {path} is tracked, so it comes from the base; commit it instead"
+            )
+        checked.append(name)
+    return tuple(dict.fromkeys(checked))
+
+
+def copy_in(root: str, names: Sequence[str], checkout: str) -> set[str]:
+    """Gives each path that it made. What the commit has stays, and no link of its is followed."""
+    made = set()
+    for name, follow in _files(root, names):
+        target = os.path.join(checkout, name)
+        if os.path.realpath(folder := os.path.dirname(target)) != folder:
+            raise OSError(f"--copy {name} would be written through a symbolic link")
+        if not os.path.lexists(target):
+            os.makedirs(folder, exist_ok=True)
+            shutil.copy2(os.path.join(root, name), target, follow_symlinks=follow)
+            made.add(name)
+    return made
+
+
+def secrets_in(root: str, names: Sequence[str]) -> Iterator[str]:
+    """The long values with a secret's name in the copied env files."""
+    for name in names:
+        if os.path.basename(name).startswith(".env") or name.endswith(".env"):
+            from dotenv.parser import parse_stream
+
+            try:
+                text = read_text(os.path.join(root, name), "--copy")
+            except Rejected:  # a folder, or no text
+                continue
+            for key, value, *_ in parse_stream(io.StringIO(text)):
+                if key and value and len(value) >= _MIN_SECRET and names_a_secret(key):
+                    yield value
+
+
+def _files(root: str, names: Sequence[str]) -> Iterator[tuple[str, bool]]:
+    """A link that the user named is followed. One within a folder stays a link."""
+    for name in names:
+        if os.path.isdir(folder := os.path.join(root, name)):
+            inside = scan(folder, repairs=False)
+            yield from ((f"{name}/{path}", False) for path in inside if git_mode(inside[path]))
+        else:
+            yield name, True

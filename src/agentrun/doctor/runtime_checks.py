@@ -1,0 +1,105 @@
+"""The checks of one CLI: its executable, its credential, and a turn against the scripted model."""
+
+import json
+import os
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+
+from agentrun import events
+from agentrun._base.cancel import Cancel
+from agentrun.api.blocking import run_with_callbacks
+from agentrun.doctor.finding import Finding
+from agentrun.doctor.scratch_project import ScratchProject
+from agentrun.options.values import Options
+from agentrun.plugin import Runtime
+from agentrun.runner.auth.gateway_mode import resolve_gateway_mode
+from agentrun.runner.auth.select import choose_access
+from agentrun.runner.compatibility import inspect_cli
+from agentrun.runner.output.outbox import Output
+from agentrun.runner.prepare import PreparedRun
+from agentrun.runner.run import run_agent
+from agentrun.runner.setup.sandbox_setup import RunContext
+
+UNVERIFIED = "unverified: this adapter has never been run against its real CLI"
+
+
+def check_executable(runtime: Runtime, project: ScratchProject) -> Finding:
+    found = inspect_cli(runtime, project.request("args"), project.environ, project.cancel)
+    if found.problem:
+        return Finding("fail", found.problem)
+    if runtime.executable is None:
+        return Finding("ok", found.program)
+    detail = f"{found.program} {found.version or '(version unknown)'}"
+    if runtime.version_tried not in (None, found.version):
+        detail += f"; the adapter was tried with {runtime.version_tried}"
+    return Finding("ok", detail)
+
+
+def check_needed(runtime: Runtime, name: str, context: RunContext) -> Finding:
+    if program := context.find(name):
+        return Finding("ok", program)
+    return Finding(
+        "fail",
+        f"{runtime.name}'s tools call {name}, which is not on PATH; "
+        f"install it (`{runtime.needs[name]}`)",
+    )
+
+
+def check_login(runtime: Runtime, request: Options, environ: Mapping[str, str]) -> Finding:
+    """Finds what a run would use. No provider is asked whether it takes it."""
+    context = RunContext(request, environ)
+    runtime = resolve_gateway_mode(
+        runtime, request, context.outer, context.passed, context.private.keys
+    )
+    access = choose_access(runtime, request, context.outer)
+    if access.source == "script":
+        return Finding("skip", "your settings choose the scripted model, which needs none")
+    if access.source == "none":
+        return Finding("skip", "agentrun passes no credential to this agent")
+    service = access.route.service if access.route else access.signed_in_at
+    parts = [f"a {access.source}{f' for {service.name}' if service else ''} in {access.origin}"]
+    if not access.route:
+        parts.append("the agent can read it")
+    expires_at = access.login and access.login.token.expires_at
+    if expires_at and expires_at < time.time():
+        parts.append("it is due, and the next run refreshes it")
+    return Finding("ok", context.redactor.text("; ".join([*parts, *access.warnings])))
+
+
+def check_turn(name: str, runtime: Runtime, project: ScratchProject) -> Finding:
+    if not runtime.services:
+        return Finding("skip", "its model calls pass no gateway, so no script can answer them")
+    word = os.urandom(8).hex()
+    script = project.aside / "script.json"
+    script.write_text(json.dumps([{"run": f"echo {word} > proof"}, {"say": "Done."}]))
+    # The user's own command may need the network to start, as `npx` does. No CLI of ours does.
+    offline = dict.fromkeys(("network", "allow_host") if runtime.executable else ())
+    request = project.request("model", "effort", "args", script=script, **offline)
+
+    def job(output: Output, cancel: Cancel) -> events.End:
+        with ExitStack() as cleanup:
+            run = PreparedRun(name, "Run the command.", request, project.environ, cleanup)
+            return run_agent(run, output, cancel).end
+
+    seen: list[events.Event] = []
+    end = run_with_callbacks(job, seen.append, lambda _: None, project.cancel)
+    proof = project.project / "proof"
+    if end.failure == "model" and not runtime.version_tried:
+        return Finding(
+            "skip", f"unverified: the scripted model cannot drive it ({end.detail[:200]})"
+        )
+    if end.status != "finished":
+        cause = f"the run ended as {end.status} ({end.detail[:300]})"
+    elif not (
+        proof.is_file() and proof.stat().st_size < 100 and word.encode() in proof.read_bytes()
+    ):
+        cause = "the run finished, but its command did not run"
+    elif not any(isinstance(event, events.Tool) for event in seen):
+        cause = "the command ran, but no tool call was reported"
+    else:
+        seconds = end.duration_ms / 1000
+        return Finding("ok", f"ran a command for the scripted model in {seconds:.1f} s")
+    release = f", or install release {runtime.version_tried}" if runtime.version_tried else ""
+    advice = f"see why with `agentrun {name} --script demo --prompt Hello --debug`"
+    return Finding("fail", f"{cause}; {advice}{release if runtime.executable else ''}")

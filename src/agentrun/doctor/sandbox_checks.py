@@ -1,0 +1,115 @@
+"""Tries the sandbox and the network rules from inside.
+
+Each thing that must fail has a twin that must work, so a probe that could do nothing fails too.
+The only server that is dialled is one of our own, on loopback.
+"""
+
+import socketserver
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from agentrun._base.sanitize import one_line
+from agentrun.doctor.finding import Finding
+from agentrun.doctor.scratch_project import ScratchProject, Tried
+from agentrun.runner.setup.sandbox_setup import RunContext
+
+#: Sandboxes that agentrun's own tests have never run in.
+UNVERIFIED = ("seatbelt",)
+_FILES = """
+echo x > inside
+echo x > "$1/outside"
+read -r word < "$1/open" && echo "read:$word"
+read -r word < "$1/denied" && echo "read:$word"
+"""
+# bash is the one client that every machine with an agent has.
+_DIAL = r"""
+(exec 3<>"/dev/tcp/127.0.0.1/$1" && read -r -t 10 word <&3 && echo "direct:$word")
+exec 3<>"/dev/tcp/127.0.0.1/${HTTP_PROXY##*:}" || exit
+printf 'CONNECT 127.0.0.1:%s HTTP/1.1\r\nHost: 127.0.0.1:%s\r\n\r\n' "$1" "$1" >&3
+read -r -t 10 _ status _ <&3 && echo "proxy:$status"
+[ "$status" = 200 ] && while read -r -t 10 word <&3; do echo "proxy:$word"; done
+"""
+_REINSTALL = "do not run agents here; check that bwrap is your distribution's own, unwrapped"
+
+
+def check_sandbox(project: ScratchProject) -> tuple[Finding, str]:
+    """Also gives the sandbox's name. Raises `Rejected` if it does not start."""
+    folder, request = project.aside / "probe", project.request()
+    folder.mkdir()
+    for name in ("open", "denied"):
+        (folder / name).write_text(f"{name}\n")
+    tried = project.run(
+        ["/bin/sh", "-c", _FILES, "sh", str(folder)],
+        allow_read=(*request.allow_read, folder),
+        deny_read=(*request.deny_read, folder / "denied"),
+    )
+    if tried.sandbox == "none":
+        cause = next(iter(tried.warnings), "--sandbox off: an agent can do all that you can")
+        return Finding("skip", cause), tried.sandbox
+    lines = tried.output.splitlines()
+    breaches = {
+        "a write outside the working directory went through": (folder / "outside").exists(),
+        "a denied file was read": "read:denied" in lines,
+    }
+    works = (project.project / "inside").exists() and "read:open" in lines
+    held = "a write inside works; a write outside and a denied read fail"
+    return judge(tried, breaches, works, held), tried.sandbox
+
+
+def check_network(project: ScratchProject) -> Finding:
+    request = project.request()
+    if not (bash := RunContext(request, project.environ).find("bash")):
+        return Finding("skip", "the probe needs bash, which is not on PATH")
+    held = "a port of this machine is refused, and reached once a rule allows it"
+    with _listener() as (port, callers):
+        argv = [bash, "--noprofile", "--norc", "-c", _DIAL, "bash", str(port)]
+        closed = project.run(argv)
+        if callers or "proxy:403" not in closed.output.splitlines():
+            breaches = {"a port that no rule allows was reached": bool(callers)}
+            return judge(closed, breaches, False, held)
+        opened = project.run(
+            argv,
+            network="full" if request.network == "full" else "custom",
+            allow_host=(*request.allow_host, f"localhost:{port}"),
+        )
+    works = {"direct:hello", "proxy:hello"} <= set(opened.output.splitlines())
+    return judge(opened, {}, works, held)
+
+
+def judge(tried: Tried, breaches: dict[str, bool], works: bool, held: str) -> Finding:
+    if found := [breach for breach, happened in breaches.items() if happened]:
+        fix = _REINSTALL if tried.sandbox == "bubblewrap" else "do not run agents here; report this"
+        return Finding("fail", f"{tried.sandbox} does not hold: {' and '.join(found)}; {fix}")
+    if not works:
+        said = one_line(tried.output)[-200:] or "it printed nothing"
+        return Finding(
+            "fail",
+            f"what {tried.sandbox} should allow failed ({said}); "
+            "try without your sandbox, network and env options to find the cause",
+        )
+    if tried.sandbox in UNVERIFIED:
+        return Finding(
+            "skip",
+            f"unverified: agentrun's tests have never run under {tried.sandbox}. Here, {held}",
+        )
+    return Finding("ok", f"{tried.sandbox}: {held}")
+
+
+@contextmanager
+def _listener() -> Iterator[tuple[int, list[object]]]:
+    """Its port, and who has called so far."""
+    callers: list[object] = []
+
+    class Greeter(socketserver.BaseRequestHandler):
+        def handle(self) -> None:
+            callers.append(self.client_address)
+            with suppress(OSError):
+                self.request.sendall(b"hello\n")
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Greeter) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield server.server_address[1], callers
+        finally:
+            server.shutdown()

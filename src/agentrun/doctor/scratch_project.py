@@ -1,0 +1,64 @@
+"""A throw-away project in which a check runs, with the options that the user's own runs have."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from agentrun._base.cancel import Flag
+from agentrun.options.values import EXEC_OPTIONS, Options
+from agentrun.runner.command import Command
+from agentrun.runner.setup.scratch import Scratch
+
+TIMEOUT_S = 120
+_MAX_BYTES = 1 << 16
+
+
+class Tried(NamedTuple):
+    #: The sandbox's name.
+    sandbox: str
+    output: str
+    warnings: Sequence[str]
+
+
+class ScratchProject:
+    def __init__(
+        self, scratch: Scratch, request: Options, environ: Mapping[str, str], cancel: Flag
+    ) -> None:
+        self.environ, self.cancel = environ, cancel
+        #: The working directory, and a folder beside it that the sandbox does not show.
+        self.project, self.aside = Path(scratch.tmp), Path(scratch.home)
+        self._request = request
+
+    def request(self, *kept: str, **changes: object) -> Options:
+        """The user's options for a command, and those named, with changes. None drops one."""
+        given = self._request.given
+        options = {name: given[name] for name in (*EXEC_OPTIONS, *kept) if name in given}
+        timeout = self._request.timeout or TIMEOUT_S
+        return Options(options | {"cwd": self.project, "timeout": timeout, "debug": None} | changes)
+
+    def run(self, argv: Sequence[str], **changes: object) -> Tried:
+        """Raises `Rejected` if the sandbox does not start."""
+        with ExitStack() as cleanup:
+            command = Command(argv, self.request(**changes), self.environ, cleanup)
+            output = cleanup.enter_context(open(self.aside / "output", "w+b"))
+            nothing = cleanup.enter_context(open(os.devnull, "rb"))
+            stdio = (nothing.fileno(), output.fileno(), output.fileno())
+            command.perform(stdio, lambda _: None, self.cancel)
+            said = os.pread(output.fileno(), _MAX_BYTES, 0).decode(errors="replace")
+        sandbox_setup = command.sandbox_setup
+        return Tried(
+            sandbox_setup.sandbox.name, command.context.redactor.text(said), sandbox_setup.warnings
+        )
+
+
+@contextmanager
+def scratch_project(
+    request: Options, environ: Mapping[str, str], cancel: Flag
+) -> Iterator[ScratchProject]:
+    scratch = Scratch(environ)
+    try:
+        yield ScratchProject(scratch, request, environ, cancel)
+    finally:
+        scratch.close()

@@ -1,0 +1,1 @@
+"""HTTP handling for the gateway and the test model server."""

@@ -1,0 +1,1 @@
+"""Measures model calls: tokens, cost, limits, and which model answered."""

@@ -1,0 +1,117 @@
+"""Judges an agent's request, and makes of it the one that the service gets. No I/O."""
+
+import hmac
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+from urllib.parse import unquote
+
+from agentrun._base.valueclass import valueclass
+from agentrun.gateway.http.address import parse_base_url
+from agentrun.gateway.http.server import Refusal
+from agentrun.gateway.protocols.base import Dialect, Json, Route
+from agentrun.gateway.spec import GatewaySpec
+from agentrun.gateway.upstreams.base import UpstreamRequest
+
+MAX_MODEL_NAME = 256
+
+_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
+# The overrides would turn an allowed request into another one.
+_WITHHELD_HEADERS = frozenset(
+    (*_KEY_HEADERS, "host", "accept-encoding", "content-encoding", "expect", "cookie")
+) | {"x-http-method-override", "x-http-method", "x-method-override"}
+_WITHHELD_PARAMETERS = ("key", "access_token", "$httpMethod", "_method")
+
+
+@valueclass()
+class FilteredRequest:
+    #: Still without the real key.
+    request: UpstreamRequest
+    route: Route
+    model: str | None = None
+    offers_tools: bool = False
+    #: A header marks it as a subagent's.
+    subagent: bool = False
+
+
+def keys_in(headers: Mapping[str, str], query: str) -> list[str]:
+    """Whatever a request gives as its key, in any of the places that the protocols use."""
+    keys = [headers[name].rpartition(" ")[2] for name in _KEY_HEADERS if name in headers]
+    return keys + [unquote(pair[4:]) for pair in query.split("&") if pair.startswith("key=")]
+
+
+class RequestFilter:
+    def __init__(self, spec: GatewaySpec, dialect: Dialect, warn: Callable[[str], None]) -> None:
+        self._spec = spec
+        self._dialect = dialect
+        self._warn = warn
+        self._prefix = parse_base_url(spec.service.base_url).path
+        self._placeholder = spec.placeholder.encode()
+
+    def judge_head(self, method: str, target: str, headers: Mapping[str, str]) -> FilteredRequest:
+        """The call without its body. Raises `Refusal`."""
+        whole_path, _, query = target.partition("?")
+        if self._spec.service.protocol == "messages" and whole_path == f"{self._prefix}/messages":
+            # Some clients take ANTHROPIC_BASE_URL to end in the API's version.
+            whole_path = f"{self._prefix}/v1/messages"
+        path = whole_path.removeprefix(self._prefix)
+        route = self._dialect.route(method, path) if whole_path == self._prefix + path else None
+        if route is None:
+            shown = f"{method:.20} {whole_path:.100}"
+            raise Refusal(404, f"{shown} is not a model path; only model calls are forwarded")
+        offered = (key.encode() for key in keys_in(headers, query))
+        if not any(hmac.compare_digest(key, self._placeholder) for key in offered):
+            raise Refusal(401, "the key is not this run's placeholder; use the one that it gave")
+        pairs = (pair for pair in query.split("&") if _parameter(pair) not in _WITHHELD_PARAMETERS)
+        passed = {name: value for name, value in headers.items() if name not in _WITHHELD_HEADERS}
+        subagent = any(name.lower() in headers for name in self._spec.subagent_headers)
+        return FilteredRequest(
+            UpstreamRequest(method, path, "&".join(pairs), passed), route, subagent=subagent
+        )
+
+    def add_body(self, call: FilteredRequest, data: bytes) -> FilteredRequest:
+        """The bytes pass as they came unless something in them must change. Raises `Refusal`."""
+        if call.request.method != "POST":
+            return call
+        dialect = self._dialect
+        try:
+            body = json.loads(data.decode(), object_pairs_hook=_unambiguous)
+            if not isinstance(body, dict):
+                raise ValueError("it is another kind of value")
+            changed = call.route == "answer" and dialect.ask_for_usage(body)
+            if self._remove_web_tools(body) or changed:
+                data = json.dumps(body, separators=(",", ":"), allow_nan=False).encode()
+        except (ValueError, RecursionError) as error:
+            raise Refusal(
+                400, f"the body is not a JSON object ({error!s:.100}); send one"
+            ) from None
+        model = dialect.model(call.request.path, body)
+        return replace(
+            call,
+            request=replace(call.request, body=data),
+            model=model and model[:MAX_MODEL_NAME],
+            offers_tools=bool(dialect.tools(body)),
+        )
+
+    def _remove_web_tools(self, body: Json) -> bool:
+        if self._spec.web_tools or not (gone := self._dialect.remove_web_tools(body)):
+            return False
+        if body.get("tools") == []:  # some servers refuse an empty list, or a choice from it
+            del body["tools"]
+            body.pop("tool_choice", None)
+        names = ", ".join(sorted(set(gone)))
+        self._warn(f"the provider's own tools are off ({names:.200}); --network full allows them")
+        return True
+
+
+def _parameter(pair: str) -> str:
+    return unquote(pair.partition("=")[0])
+
+
+def _unambiguous(pairs: list[tuple[str, Any]]) -> Json:
+    """Of a key that stands twice, the service might read the value that was not checked."""
+    value = dict(pairs)
+    if len(value) < len(pairs):
+        raise ValueError("a key stands twice")
+    return value

@@ -1,0 +1,1 @@
+"""Loads plugins, and checks what they declare."""

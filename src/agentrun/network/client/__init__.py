@@ -1,0 +1,1 @@
+"""Outgoing connections, made with the user's own proxy and CA settings."""

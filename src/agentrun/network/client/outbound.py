@@ -1,0 +1,107 @@
+"""Connections to the outside, as the caller's proxy and CA settings want them.
+
+Nothing here decides whether a target is allowed. Every failure is an `OSError`.
+"""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from agentrun.network.client.dial import Resolver, dial, resolve
+from agentrun.network.client.parent_proxy import ParentProxy, ParentProxyError, parent_proxy_for
+from agentrun.network.hosts import authority, canonical
+
+if TYPE_CHECKING:
+    import ssl
+
+CONNECT_TIMEOUT_S = 30.0
+
+
+class Outbound:
+    def __init__(
+        self,
+        environ: Mapping[str, str],
+        *,
+        resolver: Resolver = resolve,
+        timeout: float = CONNECT_TIMEOUT_S,
+    ) -> None:
+        self._environ = environ
+        self._resolver = resolver
+        self._timeout = timeout
+
+    async def connect(
+        self, host: str, port: int, *, tls: bool
+    ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """Streams to the target, through the caller's proxy if one applies."""
+        try:
+            host = canonical(host)
+        except ValueError as error:
+            raise OSError(f"cannot connect to {host!r}: {error}") from None
+        async with self.deadline(host, port):
+            if upstream := self.upstream(host, port, tls=tls):
+                sock = await self.through(upstream, host, port)
+            else:
+                sock = await dial(await self.resolve(host), port)
+            return await self.streams(sock, host, tls=tls)
+
+    async def streams(
+        self, sock: socket.socket, host: str, *, tls: bool
+    ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """Streams that own `sock`. With `tls`, the peer has proved that it is `host`."""
+        try:
+            context = self._tls if tls else None
+        except OSError:
+            sock.close()
+            raise
+        name = host if tls else None
+        return await asyncio.open_connection(sock=sock, ssl=context, server_hostname=name)
+
+    def upstream(self, host: str, port: int, *, tls: bool) -> ParentProxy | None:
+        """The caller's proxy for a canonical host, or None if it is dialled directly."""
+        return parent_proxy_for(self._environ, host, port, tls=tls)
+
+    async def resolve(self, host: str) -> Sequence[str]:
+        return await self._resolver(host)
+
+    async def reach(self, upstream: ParentProxy) -> socket.socket:
+        """A connection to the caller's proxy itself."""
+        try:
+            return await dial(await self.resolve(upstream.host), upstream.port)
+        except OSError as error:
+            raise ParentProxyError(
+                f"cannot reach the proxy in {upstream.variable}: {describe(error)}"
+            ) from None
+
+    async def through(self, upstream: ParentProxy, host: str, port: int) -> socket.socket:
+        """A tunnel to the target through the caller's proxy, which resolves the name."""
+        sock = await self.reach(upstream)
+        try:
+            await upstream.open_tunnel(sock, host, port)
+        except BaseException:
+            sock.close()
+            raise
+        return sock
+
+    @asynccontextmanager
+    async def deadline(self, host: str, port: int) -> AsyncIterator[None]:
+        """The time in which a connection must be made, from its look-up to its last handshake."""
+        try:
+            async with asyncio.timeout(self._timeout):
+                yield
+        except TimeoutError:
+            target = authority(host, port)
+            raise TimeoutError(f"no answer from {target} in {self._timeout:g} s") from None
+
+    @cached_property
+    def _tls(self) -> "ssl.SSLContext":
+        from agentrun.network.certificates import tls_context
+
+        return tls_context(self._environ)
+
+
+def describe(error: OSError) -> str:
+    """The cause in a few words. asyncio gives none for a peer that leaves amid a TLS handshake."""
+    return error.strerror or str(error) or "the connection was closed"

@@ -1,0 +1,1 @@
+"""Chooses how an agent reaches its model, and with which credential."""

@@ -1,0 +1,132 @@
+"""How an agent gets to its model, as data; and what a way by key and a way by login share."""
+
+import os
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import field
+from typing import TYPE_CHECKING
+
+from agentrun._base.valueclass import valueclass
+from agentrun.errors import Rejected
+from agentrun.gateway.spec import Credential, GatewaySpec, Limits, inside_url
+from agentrun.options.values import OPTIONS, Options
+from agentrun.plugin import Endpoint, Key, Limit, Runtime, Service
+from agentrun.sandbox import policy
+
+if TYPE_CHECKING:
+    from agentrun.gateway.scripted.script import Script
+    from agentrun.runner.auth.logins.lookup import FoundLogin
+
+LIMITS: tuple[Limit, ...] = ("max_turns", "max_tokens", "max_cost")
+_URL = re.compile(r"https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:(?P<port>\d{1,5}))?(/[!$-;=@-~]*)?", re.I)
+
+
+@valueclass(kw_only=True)
+class GatewayRoute:
+    """The way through the gateway."""
+
+    service: Service
+    key: Key
+    base_url: str
+    credential: Callable[[], Awaitable[Credential]]
+    script: "Script | None" = None
+    placeholder: str = field(default_factory=lambda: f"agentrun-{os.urandom(16).hex()}")
+
+    def endpoint(self, port: int) -> Endpoint:
+        url = inside_url(self.service, port)
+        return Endpoint(
+            service=self.service, base_url=url, placeholder=self.placeholder, key=self.key
+        )
+
+
+@valueclass(kw_only=True)
+class ModelAccess:
+    #: `key`, `login`, `script`, or `none` where agentrun knows of no credential.
+    source: str
+    #: Without a `SERVICE/` prefix. None leaves the choice to the CLI.
+    model: str | None
+    #: None when the CLI reaches its model by itself: through `hosts`, with the variables `env`.
+    route: GatewayRoute | None = None
+    hosts: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    #: Values that no output may show, and that the agent gets only by `env`.
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    #: The variable or file that holds the key or login.
+    origin: str | None = None
+    #: Both are set when `source` is `login`. A direct login's calls go to this service's base URL.
+    login: "FoundLogin | None" = None
+    signed_in_at: Service | None = None
+    #: The files that hold the credential.
+    files: tuple[str, ...] = ()
+    #: Those that the adapter keeps, since no gateway does.
+    limits: Mapping[Limit, float] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    def shielded(self, sandbox: policy.Policy) -> bool:
+        """A file is only as hidden as its folder: a refresh replaces it, from under any mask."""
+        shut = (policy.Access.HIDDEN, policy.Access.DENIED)
+        folders = map(os.path.dirname, self.files)
+        return self.route is not None and all(sandbox.access(each) in shut for each in folders)
+
+    def reached(self, limit: Limit) -> str | None:
+        most = self.limits.get(limit)
+        return (
+            f"reached {OPTIONS[limit].flag} {most:.15g}; raise it to go further" if most else None
+        )
+
+    def spec(
+        self,
+        runtime: Runtime,
+        request: Options,
+        environ: Mapping[str, str],
+        credential: Callable[[], Awaitable[Credential]] | None = None,
+    ) -> GatewaySpec | None:
+        """`credential` stands in for the route's, for a login whose token changes."""
+        if self.route is None:
+            return None
+        return GatewaySpec(
+            service=self.route.service,
+            base_url=self.route.base_url,
+            placeholder=self.route.placeholder,
+            credential=credential or self.route.credential,
+            script=self.route.script,
+            model=self.model,
+            limits=Limits(
+                max_turns=request.max_turns,
+                max_tokens=request.max_tokens,
+                max_cost=request.max_cost,
+                prices=request.price,
+            ),
+            subagent_headers=runtime.subagent_headers,
+            web_tools=request.network == "full",
+            environ=environ,
+        )
+
+
+def check_is_key(runtime: Runtime, service: Service, secret: str, origin: str) -> None:
+    if service.login_prefix and secret.startswith(service.login_prefix):
+        variable = runtime.login and runtime.login.token_variable
+        raise Rejected(
+            f"{origin} holds a login's token, which may not pass through the gateway; "
+            + (f"move it to {variable}" if variable else "set an API key"),
+            failure="auth",
+        )
+
+
+def choose_base_url(service: Service, request: Options, environ: Mapping[str, str]) -> str:
+    variable = service.base_url_variable or ""
+    url = request.base_url or environ.get(variable, "").strip() or service.base_url
+    match = _URL.fullmatch(url)
+    if not match or not 0 < int(match["port"] or 1) < 1 << 16:
+        raise Rejected(
+            f"{'--base-url' if request.base_url else variable} is not a base URL; write "
+            f"http(s)://HOST[:PORT][/PATH] with no password or query, as in {service.base_url}"
+        )
+    return url.rstrip("/")
+
+
+def fixed_credential(key: Key, secret: str) -> Callable[[], Awaitable[Credential]]:
+    async def credential() -> Credential:
+        return Credential(key.header, key.prefix, secret)
+
+    return credential

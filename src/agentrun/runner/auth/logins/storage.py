@@ -1,0 +1,104 @@
+"""Where a CLI keeps its logins: a file or, on macOS, a keychain item first. This only reads."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from agentrun._base.locations import user_home
+from agentrun._base.text import parse_json, read_text
+from agentrun.errors import Rejected
+from agentrun.plugin import Json, LoginStore
+from agentrun.plugin.login import Login
+
+_SECURITY = "/usr/bin/security"
+_NO_SUCH_ITEM = 44
+_KEYCHAIN_S = 10
+_REREADS = 4
+
+
+class LoginStorage(NamedTuple):
+    file: str
+    #: The folder as a variable gave it. None for the CLI's default.
+    moved: str | None = None
+    #: The command that finds the keychain item.
+    keychain: Sequence[str] = ()
+
+    @property
+    def folder(self) -> str:
+        """Of the real file, so that all who reach it by a link share one lock."""
+        return os.path.dirname(os.path.realpath(self.file))
+
+    @property
+    def label(self) -> str:
+        return f"the keychain or {self.file}" if self.keychain else self.file
+
+    def text(self) -> str:
+        """Empty where there is none."""
+        code, secret = self._ask_keychain("-w")
+        if code == 0:
+            return _from_hex(secret.strip())
+        if os.path.isfile(self.file):
+            return read_text(self.file, "the login file")
+        if code != _NO_SUCH_ITEM:
+            raise Rejected(
+                "the keychain cannot be read; run `security unlock-keychain`", failure="auth"
+            )
+        return ""
+
+    def read(self, store: LoginStore) -> Json:
+        for _ in range(_REREADS):
+            text = self.text()
+            if text.rstrip().endswith("}") or not os.path.isfile(self.file):
+                break
+            time.sleep(0.05)  # a CLI may be writing it in place
+        return parse_body(text, self.label, store)
+
+    def in_keychain(self) -> bool:
+        """Without the secret, so that macOS asks the user nothing."""
+        return self._ask_keychain()[0] == 0
+
+    def _ask_keychain(self, *flags: str) -> tuple[int, str]:
+        if not self.keychain:
+            return _NO_SUCH_ITEM, ""
+        import subprocess
+
+        command = [*self.keychain, *flags]
+        try:
+            done = subprocess.run(command, input=b"", capture_output=True, timeout=_KEYCHAIN_S)
+        except (OSError, subprocess.TimeoutExpired):
+            return -1, ""
+        return done.returncode, done.stdout.decode(errors="replace")
+
+
+def cli_storage(store: LoginStore, login: Login, environ: Mapping[str, str]) -> LoginStorage:
+    """Where the user's CLI would look."""
+    file, moved = store.locate(user_home(environ), environ)
+    if sys.platform != "darwin" or not login.keychain_item:
+        return LoginStorage(file, moved)
+    import pwd
+
+    user = environ.get("USER") or pwd.getpwuid(os.getuid()).pw_name
+    item = ("-a", user, "-s", login.keychain_item(moved))
+    return LoginStorage(file, moved, (_SECURITY, "find-generic-password", *item))
+
+
+def parse_body(text: str, what: str, store: LoginStore) -> Json:
+    """The error shows none of the text."""
+    with suppress(Rejected):
+        if isinstance(body := parse_json(text.lstrip("\ufeff").strip() or "{}", what), dict):
+            return body
+    raise Rejected(
+        f"{what} is not the JSON of a login file; log in again with {store.command}",
+        failure="auth",
+    )
+
+
+def _from_hex(secret: str) -> str:
+    """`security` prints in hex a value that holds more than printable ASCII."""
+    if re.fullmatch("([0-9a-fA-F]{2})+", secret):
+        return bytes.fromhex(secret).decode(errors="replace")
+    return secret

@@ -1,0 +1,193 @@
+"""Decides how an agent gets to its model: which service, with a key or a login, or the script.
+
+Choosing only reads. A login is refreshed by the run that uses it, and never here.
+"""
+
+import os
+import sys
+from collections.abc import Mapping
+
+from agentrun._base.locations import user_home
+from agentrun.errors import Rejected, nearest
+from agentrun.options.values import OPTIONS, Options
+from agentrun.plugin import LoginStore, Runtime, Service
+from agentrun.runner.auth.access import (
+    LIMITS,
+    GatewayRoute,
+    ModelAccess,
+    check_is_key,
+    choose_base_url,
+    fixed_credential,
+)
+
+_NEED_GATEWAY = ("base_url", "script", *LIMITS)
+
+
+def choose_access(runtime: Runtime, request: Options, environ: Mapping[str, str]) -> ModelAccess:
+    model = None if request.model == "auto" else request.model
+    _check_auth(runtime, request)
+    if not runtime.services:
+        return _direct(runtime, request, environ, model)
+    named, model = _named_service(runtime, model)
+    services = (named,) if named else runtime.services
+    if request.script:
+        access = _scripted(services[0], request, model)
+    else:
+        access = _key_or_login(runtime, named, request, environ, model)
+    service = access.route.service if access.route else access.signed_in_at
+    if request.max_cost and model and service:
+        from agentrun.gateway.metering.prices import check_priced
+
+        check_priced(service, model, request.price if access.route else ())
+    return access
+
+
+def _check_auth(runtime: Runtime, request: Options) -> None:
+    if request.auth == "login" and not (runtime.login and runtime.services):
+        lack = "agentrun can use no login of its"
+    elif request.auth == "key" and not (runtime.services or runtime.key_variables):
+        lack = "agentrun has no key for it"
+    else:
+        return
+    raise Rejected(
+        f"{runtime.name} cannot honour --auth {request.auth}, since {lack}; drop the option",
+        failure="incompatible",
+    )
+
+
+def _named_service(runtime: Runtime, model: str | None) -> tuple[Service | None, str | None]:
+    """The one that the model's name asks for, and the name without its prefix."""
+    prefix, slash, rest = (model or "").partition("/")
+    if not (runtime.prefixed_models and slash):
+        return None, model
+    named = {service.name: service for service in runtime.services}
+    if prefix not in named and runtime.login:
+        named |= {each.service.name: each.service for each in runtime.login.logins()}
+    if prefix not in named or not rest:
+        raise Rejected(
+            f"--model {model}: {runtime.name} has no provider {prefix!r}{nearest(prefix, named)}; "
+            f"write PROVIDER/MODEL with one of: {', '.join(named)}",
+            failure="incompatible",
+        )
+    return named[prefix], None if rest == "auto" else rest
+
+
+def _scripted(service: Service, request: Options, model: str | None) -> ModelAccess:
+    from agentrun.gateway.scripted.script import load_script
+
+    if request.base_url:
+        raise Rejected("--script answers in place of --base-url; drop one of them")
+    if not service.keys:
+        raise Rejected(f"--script cannot stand in for {service.name}; name another provider")
+    key = service.keys[0]
+    route = GatewayRoute(
+        service=service,
+        key=key,
+        base_url=service.base_url,
+        credential=fixed_credential(key, ""),
+        script=load_script(request.script or ""),
+    )
+    return ModelAccess(source="script", model=model, route=route)
+
+
+def _key_or_login(
+    runtime: Runtime,
+    named: Service | None,
+    request: Options,
+    environ: Mapping[str, str],
+    model: str | None,
+) -> ModelAccess:
+    """A key in a variable, else a plan's login, else a key that the CLI has stored."""
+    services = (named,) if named else runtime.services
+    keyed = None if request.auth == "login" else _keyed(runtime, services, request, environ, model)
+    if keyed and request.auth == "key":
+        return keyed
+    if (store := runtime.login) and _may_hold_a_login(store, environ):
+        from agentrun.runner.auth.logins import select
+
+        logins = [each for each in store.logins() if not named or each.service.name == named.name]
+        if keyed:
+            return select.with_warning(keyed, runtime, logins, environ)
+        if access := select.by_login(runtime, logins, request, environ, model):
+            return access
+    if keyed:
+        return keyed
+    raise _nothing_found(runtime, named, request.auth)
+
+
+def _may_hold_a_login(store: LoginStore, environ: Mapping[str, str]) -> bool:
+    return (
+        any(environ.get(name or "") for name in (store.body_variable, store.token_variable))
+        or os.path.exists(store.locate(user_home(environ), environ)[0])
+        or (store.keychain and sys.platform == "darwin")
+    )
+
+
+def _nothing_found(runtime: Runtime, named: Service | None, auth: str) -> Rejected:
+    services = (named,) if named else runtime.services
+    variables = dict.fromkeys(service.keys[0].variable for service in services if service.keys)
+    ways = {"key": f"set {' or '.join(variables)}, "} if variables and auth != "login" else {}
+    if runtime.login and auth != "key":
+        ways["login"] = f"log in with {runtime.login.command}, "
+    lack = " and no ".join(ways or ["key"]) + (f" for {named.name}" if named else "")
+    fix = "".join(ways.values()) or "drop --auth key, "
+    return Rejected(
+        f"{runtime.name} has no {lack}; {fix}or try it with no account: --script demo",
+        failure="auth",
+    )
+
+
+def _keyed(
+    runtime: Runtime,
+    services: tuple[Service, ...],
+    request: Options,
+    environ: Mapping[str, str],
+    model: str | None,
+) -> ModelAccess | None:
+    pairs = [(service, key) for service in services for key in service.keys]
+    for service, key in pairs:
+        if secret := _secret(key.variable, environ):
+            check_is_key(runtime, service, secret, key.variable)
+            url = choose_base_url(service, request, environ)
+            route = GatewayRoute(
+                service=service, key=key, base_url=url, credential=fixed_credential(key, secret)
+            )
+            return ModelAccess(
+                source="key", model=model, route=route, secrets=(secret,), origin=key.variable
+            )
+    return None
+
+
+def _direct(
+    runtime: Runtime, request: Options, environ: Mapping[str, str], model: str | None
+) -> ModelAccess:
+    for name in filter(request.given.__contains__, _NEED_GATEWAY):
+        raise Rejected(
+            f"{runtime.name} cannot honour {OPTIONS[name].flag}, since its model calls do not "
+            "pass agentrun's gateway; drop the option",
+            failure="incompatible",
+        )
+    env = {name: value for name in runtime.key_variables if (value := _secret(name, environ))}
+    if runtime.key_variables and not env:
+        raise Rejected(
+            f"{runtime.name} has no key; set {' or '.join(runtime.key_variables)}", failure="auth"
+        )
+    source = "key" if env else "none"
+    return ModelAccess(
+        source=source,
+        model=model,
+        hosts=runtime.hosts,
+        env=env,
+        secrets=tuple(env.values()),
+        origin=", ".join(env) or None,
+    )
+
+
+def _secret(variable: str, environ: Mapping[str, str]) -> str:
+    secret = environ.get(variable, "").strip()
+    if not (secret.isascii() and secret.isprintable()):
+        raise Rejected(
+            f"{variable} holds a line break or a character that no key has; set it anew",
+            failure="auth",
+        )
+    return secret

@@ -1,0 +1,80 @@
+"""Runs a plain command in the sandbox, with the caller's own descriptors as its stdio."""
+
+import selectors
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from agentrun._base.cancel import Flag
+from agentrun.errors import Rejected, as_rejection
+from agentrun.options.values import Options
+from agentrun.runner.process.servers import Servers
+from agentrun.runner.process.stopping import TICK_S, Stopper
+from agentrun.runner.setup.path_policy import ExtraPaths
+from agentrun.runner.setup.sandbox_setup import RunContext, SandboxSetup
+
+if TYPE_CHECKING:
+    from agentrun.events import Event
+
+Emit = Callable[["Event"], None]
+
+
+class Executed(NamedTuple):
+    #: The command's own; 128 + N if signal N ended it.
+    exit_code: int
+    status: Literal["finished", "failed", "timeout", "interrupted"]
+
+
+class Command:
+    """One command, checked and ready. It must be performed by the thread that stays with it."""
+
+    @as_rejection()
+    def __init__(
+        self, argv: Sequence[str], request: Options, environ: Mapping[str, str], cleanup: ExitStack
+    ) -> None:
+        if not argv or not argv[0] or any("\0" in word for word in argv):
+            raise Rejected("there is no command to run; give one, as in `agentrun exec -- make`")
+        self._cleanup = cleanup
+        self.argv = tuple(argv)
+        self.context = RunContext(request, environ)
+        self.sandbox_setup = SandboxSetup(
+            self.context, cleanup, ExtraPaths(program=self.context.find(argv[0]))
+        )
+        self.env = self.sandbox_setup.env
+
+    def perform(self, stdio: Sequence[int], emit: Emit, cancel: Flag) -> Executed:
+        """`emit` is called from another thread too."""
+        _warn(emit, self.sandbox_setup.warnings)
+        process = self.sandbox_setup.start(self.argv, self.env, stdio)
+        stopper = Stopper(process, cancel, self.context.request.timeout)
+        services = Servers(process.listeners, self.sandbox_setup.network, self.context.outer, emit)
+        self._cleanup.callback(services.close)
+        self.sandbox_setup.scratch.sweep()
+        with selectors.DefaultSelector() as selector:
+            for source in (process.line, *services.proxy_listeners):
+                selector.register(source, selectors.EVENT_READ)
+            while True:
+                ready = [key.fileobj for key, _ in selector.select(TICK_S)]
+                stopper.check()
+                if process.line in ready:
+                    if process.ended():
+                        break
+                elif ready:  # most commands never connect, and so never pay for the proxy
+                    for listener in services.proxy_listeners:
+                        selector.unregister(listener)
+                    services.start()
+        code = process.finish()
+        services.close()
+        _warn(emit, self.sandbox_setup.disarm())
+        if services.error:
+            _warn(emit, [f"the proxy broke: {services.error!r}"])
+        if stopper.interrupted or stopper.timed_out:
+            return Executed(code, "interrupted" if stopper.interrupted else "timeout")
+        return Executed(code, "failed" if code else "finished")
+
+
+def _warn(emit: Emit, messages: Sequence[str]) -> None:
+    for message in messages:
+        from agentrun.events import Notice  # most commands have no event
+
+        emit(Notice(message=message))

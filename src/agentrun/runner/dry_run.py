@@ -1,0 +1,28 @@
+"""`--dry-run`: what would be started, with no value of any variable but PATH."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+
+from agentrun._base.sanitize import printable
+from agentrun.runner.setup.sandbox_setup import RunContext, SandboxSetup
+
+
+def describe(
+    argv: Sequence[str], env: Mapping[str, str], context: RunContext, sandbox_setup: SandboxSetup
+) -> str:
+    """Raises `Rejected` if the sandbox does not start."""
+    sandbox_setup.prove()
+    network = sandbox_setup.network
+    lines = {
+        "command": shlex.join(argv),
+        "PATH": env["PATH"],
+        "set": " ".join(sorted(env)),
+        "removed": " ".join(sorted(context.outer.keys() - env.keys())),
+        "deny read": shlex.join(sandbox_setup.deny_read),
+        "sandbox": sandbox_setup.sandbox.name,
+        "network": " ".join((network.mode, *network.allow)),
+    }
+    return "".join(
+        printable(context.redactor.text(f"{name}: {value}")).replace("\n", "\\n") + "\n"
+        for name, value in lines.items()
+    )

@@ -1,0 +1,1 @@
+"""Turns a process's output into redacted events and logs."""

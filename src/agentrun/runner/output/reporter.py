@@ -1,0 +1,60 @@
+"""The one way out for all that a run tells: events, stderr and the raw file. All is redacted."""
+
+from io import BufferedWriter
+
+from agentrun._base.sanitize import one_line
+from agentrun.events import Event, Notice
+from agentrun.redact import Redactor
+from agentrun.runner.output.outbox import Output
+
+_EVENT_BYTES = 400  # what an event weighs beside its text
+_TAIL_BYTES = 4096
+
+
+class Reporter:
+    def __init__(
+        self, output: Output, redactor: Redactor, raw: BufferedWriter | None, *, debug: bool
+    ) -> None:
+        self.output = output
+        self._redactor = redactor
+        self._debug = debug
+        self._raw = raw
+        self._held = b""
+        self._tail = b""
+
+    def event(self, event: Event) -> None:
+        """Safe on any thread."""
+        self.events([event], 0)
+
+    def events(self, events: list[Event], text_bytes: int) -> None:
+        size = text_bytes + _EVENT_BYTES * len(events)
+        self.output.events.put(list(map(self._redactor.event, events)), size)
+
+    def raw(self, lines: list[bytes]) -> None:
+        if self._raw and lines:
+            try:
+                self._raw.writelines(self._redactor.line(line) + b"\n" for line in lines)
+                self._raw.flush()
+            except OSError as error:
+                self._raw = None
+                self.event(Notice(message=f"--raw is incomplete: {error.strerror}"))
+
+    def stderr(self, data: bytes) -> None:
+        ready, self._held = self._redactor.split(self._held + data)
+        self._pass_on(ready)
+
+    def end_stderr(self) -> str:
+        """Lets out what was held back, and gives the last of it all."""
+        self._pass_on(self._held)
+        self._held = b""
+        return self._tail.decode(errors="replace").strip()
+
+    def debug(self, message: str) -> None:
+        if self._debug:
+            line = f"[debug] {one_line(self._redactor.text(message))}\n".encode()
+            self.output.stderr.put([line], len(line))
+
+    def _pass_on(self, data: bytes) -> None:
+        if data:
+            self._tail = (self._tail + data)[-_TAIL_BYTES:]
+            self.output.stderr.put([data], len(data) + 50)

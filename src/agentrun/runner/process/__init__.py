@@ -1,0 +1,1 @@
+"""Supervises a started process: its pipes, its deadlines and its servers."""

@@ -1,0 +1,125 @@
+"""Serves a sandbox's listeners, the gateway and the proxy, on a thread of their own.
+
+They are imported on that thread, while the command boots: a listener's backlog holds its first
+connection until then.
+"""
+
+import os
+import socket
+import threading
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from agentrun.network.rules import NetworkPolicy
+from agentrun.sandbox.process import Listeners
+
+if TYPE_CHECKING:
+    from agentrun.events import Event
+    from agentrun.gateway.server import Gateway
+    from agentrun.gateway.spec import GatewaySpec
+    from agentrun.network.proxy.server import Proxy
+
+
+class Servers:
+    def __init__(
+        self,
+        listeners: Listeners,
+        network: NetworkPolicy,
+        environ: Mapping[str, str],
+        emit: Callable[["Event"], None],
+        spec: "GatewaySpec | None" = None,
+    ) -> None:
+        self._listeners = listeners
+        self._network = network
+        self._environ = environ
+        self._emit = emit
+        self._spec = spec
+        self._thread: threading.Thread | None = None
+        self._quit = -1
+        self.gateway: Gateway | None = None
+        #: Whether the run must end: the gateway said so, or a service broke.
+        self.halt = False
+        self.error: Exception | None = None
+        if spec is None:
+            listeners.gateway.close()
+
+    @property
+    def proxy_listeners(self) -> list[socket.socket]:
+        """The proxy's listeners. A caller may put off `start` until one of them is readable."""
+        return [self._listeners.proxy, *self._listeners.host_ports]
+
+    def start(self) -> None:
+        told, self._quit = os.pipe()
+        thread = threading.Thread(
+            target=self._main, args=(told,), name="agentrun-services", daemon=True
+        )
+        try:
+            thread.start()
+        except RuntimeError:  # a limit on threads
+            os.close(told)
+            os.close(self._quit)
+            raise
+        self._thread = thread
+
+    def close(self) -> None:
+        """After this no event is emitted, and the gateway's report is final."""
+        if thread := self._thread:
+            self._thread = None
+            os.close(self._quit)
+            thread.join()
+
+    def _main(self, told: int) -> None:
+        try:
+            import asyncio
+
+            asyncio.run(self._serve(told))
+        except Exception as error:
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            self.error, self.halt = error, True
+        finally:
+            os.close(told)
+
+    async def _serve(self, told: int) -> None:
+        import asyncio
+
+        async with asyncio.TaskGroup() as group:
+            tasks = [
+                group.create_task(self._serve_door(listener)) for listener in self.proxy_listeners
+            ]
+            if self._spec:
+                from agentrun.gateway.server import Gateway
+
+                self.gateway = Gateway(self._spec, self._emit, self._request_halt)
+                tasks.append(group.create_task(self.gateway.serve(self._listeners.gateway)))
+            await _readable(told)
+            for task in tasks:
+                task.cancel()
+
+    async def _serve_door(self, listener: socket.socket) -> None:
+        await _readable(listener.fileno())
+        if listener is self._listeners.proxy:
+            await self._proxy.serve(listener)
+        else:
+            await self._proxy.forward(listener, listener.getsockname()[1])
+
+    @cached_property
+    def _proxy(self) -> "Proxy":
+        from agentrun.network.proxy.server import Proxy
+
+        return Proxy(self._network, self._environ, self._emit)
+
+    def _request_halt(self) -> None:
+        self.halt = True
+
+
+async def _readable(descriptor: int) -> None:
+    import asyncio
+
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(descriptor)

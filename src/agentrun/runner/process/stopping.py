@@ -1,0 +1,57 @@
+"""When and how a process is stopped: a signal first, and after a grace everything is killed."""
+
+import signal
+import time
+
+from agentrun._base.cancel import Cancel, Flag
+from agentrun.sandbox.process import Process
+
+GRACE_S = 5.0
+#: How often a supervisor looks at the clock and at requests to stop.
+TICK_S = 0.05
+
+
+class Stopper:
+    def __init__(self, process: Process, cancel: Flag, timeout: float | None) -> None:
+        self._process = process
+        self._cancel = cancel
+        self._timeout = timeout
+        self._started = time.monotonic()
+        self._kill_at: float | None = None
+        #: The signal that interrupted it.
+        self.interrupted: int | None = None
+        #: Which time limit it ran into, as a sentence.
+        self.timed_out: str | None = None
+
+    @property
+    def stopping(self) -> bool:
+        return self._kill_at is not None
+
+    def check(self) -> None:
+        """To be called at least every tick."""
+        self.notice_interrupt()
+        now = time.monotonic()
+        if self._timeout is not None and now - self._started >= self._timeout:
+            self.time_out(f"stopped after --timeout {self._timeout:g} s")
+        repeated = isinstance(self._cancel, Cancel) and self._cancel.repeated
+        if self._kill_at is not None and (now >= self._kill_at or repeated):
+            self._process.kill()
+
+    def notice_interrupt(self) -> None:
+        if self._cancel.is_set():
+            signum = getattr(self._cancel, "signal", None) or signal.SIGINT
+            self.interrupt(signum, passed_on=signum)
+
+    def interrupt(self, signum: int, *, passed_on: int) -> None:
+        self.interrupted = self.interrupted or signum
+        self.stop(passed_on)
+
+    def time_out(self, detail: str) -> None:
+        if not self.stopping:
+            self.timed_out = detail
+            self.stop()
+
+    def stop(self, signum: int = signal.SIGTERM) -> None:
+        if not self.stopping:
+            self._kill_at = time.monotonic() + GRACE_S
+            self._process.signal(signum)

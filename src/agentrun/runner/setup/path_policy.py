@@ -1,0 +1,193 @@
+"""Decides which of the host's paths a run may see and change: a request's sandbox policy."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from agentrun._base import locations
+from agentrun._base.paths import links_towards, within, within_any
+from agentrun.errors import Rejected
+from agentrun.loading.runtime_secrets import RuntimeSecrets
+from agentrun.options.values import Options
+from agentrun.runner.setup.scratch import Scratch
+from agentrun.runner.setup.toolchains import installations
+from agentrun.sandbox.git.guard import GitGuard, work_tree
+from agentrun.sandbox.policy import Access, Policy
+
+#: Unreadable by default, in the user's home.
+CREDENTIALS = (
+    *(".ssh", ".aws", ".gnupg", ".config/gh", ".netrc", ".git-credentials", ".npmrc", ".pypirc"),
+    *(".kube", ".docker/config.json", ".config/gcloud", ".azure", ".config/git/credentials"),
+    *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".pgpass"),
+    *(".vault-token", ".terraform.d/credentials.tfrc.json", ".cache/huggingface/token"),
+    *(".local/share/keyrings", "Library/Keychains", ".bash_history", ".zsh_history"),
+)
+#: Where the host's programs keep their sockets and temp files.
+_HIDDEN = ("/tmp", "/var/tmp", "/run", "/var/run", "/dev/shm")
+#: Through these an agent would reach the host's processes and devices.
+_KERNEL = ("/proc", "/sys", "/dev")
+
+
+class ExtraPaths(NamedTuple):
+    """What a caller adds to the user's options."""
+
+    #: Programs, folders of programs, and files that tools must read, even in a hidden folder.
+    shown: Sequence[str] = ()
+    #: The program to run, which is shown even inside a folder that is denied by default.
+    program: str | None = None
+    denied: Sequence[str] = ()
+
+
+def real_cwd(request: Options) -> str:
+    try:
+        cwd = os.path.realpath(request.cwd, strict=True)
+    except OSError as error:
+        raise Rejected(f"--cwd {request.cwd}: {error.strerror}; name a folder") from None
+    if not os.path.isdir(cwd) or not os.access(cwd, os.X_OK):
+        raise Rejected(f"--cwd {request.cwd} is not a folder that you can enter; name one")
+    return cwd
+
+
+def open_policy(cwd: str, scratch: Scratch) -> Policy:
+    """For a run with no sandbox."""
+    return Policy(cwd=cwd, home=scratch.home, tmp=scratch.tmp, writable=(cwd,))
+
+
+def build_policy(
+    request: Options,
+    cwd: str,
+    environ: Mapping[str, str],
+    scratch: Scratch,
+    private: RuntimeSecrets,
+    needs: ExtraPaths,
+    git: GitGuard,
+) -> Policy:
+    allow_write = _existing(request.allow_write, "--allow-write")
+    allow_read = _existing(request.allow_read, "--allow-read")
+    writable = [cwd, *allow_write]
+    _check_openings(writable, allow_read)
+    homes = _real(filter(None, (locations.user_home(environ), locations.account_home())))
+    runtime_dir = filter(os.path.isabs, [environ.get("XDG_RUNTIME_DIR", "")])
+    hidden = _real([*_HIDDEN, os.path.dirname(scratch.parent), *runtime_dir])
+    hidden = [
+        path
+        for path in hidden
+        if path != "/" and (path in _HIDDEN or not within_any(path, writable))
+    ]
+
+    defaults = [] if request.no_default_deny_read else _defaults(homes, environ, private)
+    defaults = [p for p in defaults if p not in allow_read + allow_write and p not in homes]
+    own = [*_own_folders(environ, writable), scratch.parent]
+    named = _real([*request.deny_read, *request.env_file, *needs.denied])
+    named = [path for path in named if not _is_the_kernel_s(path)]
+    config = _real(filter(None, [request.config or environ.get("AGENTRUN_CONFIG")]))
+    named += [path for path in config if not within(path, cwd)]
+    _check_cwd(cwd, named, defaults, own)
+    denied = [*defaults, *own, *named]
+
+    top = _guard_git(git, cwd, allow_write, [*homes, *hidden])
+    shown = [path for path in _real(installations(needs.shown)) if not within_any(path, denied)]
+    shown += _program_places(needs.program, denied, defaults)
+    shown += [top] if top else []
+    # resolv.conf often lies in /run. Nothing inside can resolve, but tools want to read it.
+    shown += _real(["/etc/resolv.conf"])
+    shown = [p for p in shown if p not in hidden and within_any(p, hidden + denied)]
+    named_ways = [*needs.shown, *request.allow_read, *request.allow_write, needs.program or cwd]
+    # What an agent wrote there would run outside the sandbox at the binary's next start.
+    code = filter(os.path.isdir, _real(locations.unpacked_dirs(environ)))
+    protected = [*git.protected, *(path for path in code if within_any(path, writable))]
+    policy = Policy(
+        cwd=cwd,
+        home=scratch.home,
+        tmp=scratch.tmp,
+        hidden=tuple(hidden),
+        readable=tuple(_unless_writable(allow_read + shown, writable, denied)),
+        writable=(*writable, *git.writable),
+        protected=(*protected, *(path for path in config if within(path, cwd))),
+        denied=tuple(dict.fromkeys(denied)),
+        links=tuple(link for link in links_towards(named_ways) if within_any(link, hidden)),
+    )
+    if needs.program and policy.access(os.path.realpath(needs.program)) is Access.DENIED:
+        raise Rejected(
+            f"{needs.program} is denied, so it cannot run; deny less, or --allow-read its folder"
+        )
+    return policy
+
+
+def _is_the_kernel_s(path: str) -> bool:
+    return within_any(path, _KERNEL) and not within(path, "/dev/shm")
+
+
+def _check_openings(writable: list[str], readable: list[str]) -> None:
+    for path in filter(_is_the_kernel_s, writable + readable):
+        raise Rejected(f"{path} would lead out of the sandbox, which has its own; drop it")
+    # Under bubblewrap the private HOME lies in /run, and the private temp dir is /tmp.
+    taken = {"/run"}.intersection(writable) | {"/run", "/tmp"}.intersection(readable) - {*writable}
+    if taken and sys.platform == "linux":
+        raise Rejected(f"the sandbox has a {min(taken)} of its own; name a path inside yours")
+
+
+def _defaults(
+    homes: Sequence[str], environ: Mapping[str, str], private: RuntimeSecrets
+) -> list[str]:
+    credentials = (os.path.join(home, name) for home in homes for name in CREDENTIALS)
+    return _real([*credentials, *private.places(homes, environ)])
+
+
+def _own_folders(environ: Mapping[str, str], writable: Sequence[str]) -> list[str]:
+    """Only what exists can be shut off, so they are made before another run or the agent does."""
+    state, config = _real([locations.state_dir(environ)]), _real([locations.config_dir(environ)])
+    for folder in state + [path for path in config if within_any(path, writable)]:
+        with contextlib.suppress(OSError):  # then the agent cannot make it either
+            os.makedirs(folder, 0o700, exist_ok=True)
+    return state + config
+
+
+def _check_cwd(cwd: str, named: list[str], defaults: list[str], own: list[str]) -> None:
+    """A workspace may lie in agentrun's own folders, or a runtime's. It opens only itself."""
+    if holder := next((path for path in named if within(cwd, path)), None):
+        raise Rejected(f"{holder} is denied, but holds the working directory; deny less")
+    if cwd in own:
+        raise Rejected(f"{cwd} is agentrun's own folder; choose another --cwd")
+    if cwd in defaults:
+        raise Rejected(f"{cwd} is denied by default; choose another --cwd, or --allow-write it")
+
+
+def _guard_git(
+    git: GitGuard, cwd: str, allow_write: Sequence[str], ceilings: Sequence[str]
+) -> str | None:
+    """Guards each repository that can be written to. Gives the top of the one that holds cwd."""
+    top = work_tree(cwd, ceilings)
+    for folder in dict.fromkeys(filter(None, (top, *allow_write))):
+        if os.path.lexists(os.path.join(folder, ".git")):
+            git.add(folder, writable=within_any(folder, (cwd, *allow_write)))
+    return top
+
+
+def _program_places(program: str | None, denied: list[str], defaults: list[str]) -> list[str]:
+    """A CLI may be installed inside its own private folder."""
+    firm = [path for path in denied if path not in defaults]
+    places = _real(installations([program] if program else []))
+    return [path for path in places if path not in denied and not within_any(path, firm)]
+
+
+def _unless_writable(paths: Iterable[str], writable: list[str], denied: list[str]) -> list[str]:
+    """Showing a path must not take away the right to write it."""
+    return [
+        path
+        for path in dict.fromkeys(paths)
+        if os.path.exists(path) and (within_any(path, denied) or not within_any(path, writable))
+    ]
+
+
+def _existing(paths: Iterable[str], flag: str) -> list[str]:
+    for path in paths:
+        if not os.path.exists(path):
+            raise Rejected(f"{flag} {path} does not exist; create it, or correct the path")
+    return _real(paths)
+
+
+def _real(paths: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(map(os.path.realpath, paths)))

@@ -1,0 +1,81 @@
+"""What a private HOME starts with, so that shells and git behave as the user expects."""
+
+import contextlib
+import os
+import re
+from collections.abc import Mapping
+
+from agentrun._base.locations import user_home
+from agentrun._base.paths import which, within
+from agentrun._base.text import system_bytes
+from agentrun.runner.setup.toolchains import user_site_files
+from agentrun.sandbox.policy import Access, Policy
+from agentrun.sandbox.process import output_of
+
+#: All that is taken from the user's git settings. The rest may hold tokens, or run programs.
+_GIT_KEYS = (
+    r"^(user\.(name|email)|core\.(autocrlf|eol|excludesfile)|init\.defaultbranch|filter\.lfs\.)"
+)
+_GIT_DEFAULTS = {"user.name": "agentrun", "user.email": "agentrun@localhost"}
+
+
+def home_files(policy: Policy, path: str, environ: Mapping[str, str]) -> dict[str, str | bytes]:
+    """By their path in HOME. `path` is the PATH inside."""
+    home = user_home(environ)
+    config_home = environ.get("XDG_CONFIG_HOME") or os.path.join(home, ".config")
+    settings = _GIT_DEFAULTS | _git_settings(policy, environ, home, config_home)
+    ignore = settings.pop("core.excludesfile", os.path.join(config_home, "git/ignore"))
+    # CLIs run tools in a login shell, where the system's profile resets PATH.
+    profile = system_bytes("export PATH='{}':\"$PATH\"\n".format(path.replace("'", "'\\''")))
+    return {
+        ".profile": profile,
+        ".zprofile": profile,
+        ".gitconfig": _git_config(settings | {"safe.directory": "*", "gc.auto": "0"}),
+        ".config/git/ignore": _own_ignores(re.sub("^~(?=/)", lambda _: home, ignore), policy)
+        + _denied_ignores(policy),
+        **dict(user_site_files(home)),
+    }
+
+
+def _git_settings(
+    policy: Policy, environ: Mapping[str, str], home: str, config_home: str
+) -> dict[str, str]:
+    files = (
+        environ.get("GIT_CONFIG_GLOBAL", ""),
+        f"{home}/.gitconfig",
+        f"{config_home}/git/config",
+    )
+    if not any(map(os.path.isfile, files)):
+        return {}
+    if not (git := which("git", environ.get("PATH", os.defpath), outside=policy.writable)):
+        return {}
+    names = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
+    # In cwd, for `includeIf`. A git dir's own config is not asked for, and runs nothing here.
+    argv = [git, "-C", policy.cwd, "config", "--global", "--includes", "-z", "--get-regexp"]
+    output = output_of([*argv, _GIT_KEYS], {n: environ[n] for n in names if n in environ})
+    pairs = [entry.partition("\n") for entry in os.fsdecode(output).split("\0")]
+    return {key: value for key, _, value in pairs if value}
+
+
+def _git_config(settings: Mapping[str, str]) -> bytes:
+    lines = []
+    for key, value in settings.items():
+        section, _, name = key.rpartition(".")
+        quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+        lines.append(f'[{section}]\n\t{name} = "{quoted}"\n')
+    return os.fsencode("".join(lines))
+
+
+def _own_ignores(path: str, policy: Policy) -> bytes:
+    real = os.path.realpath(path)
+    if os.path.isfile(real) and policy.access(real) is not Access.DENIED:
+        with contextlib.suppress(OSError), open(real, "rb") as file:
+            return file.read(1 << 20) + b"\n"
+    return b""
+
+
+def _denied_ignores(policy: Policy) -> bytes:
+    """`git add -A` would stop at a file that it cannot read."""
+    inside = [p for p in policy.denied if within(p, policy.cwd) and "\n" not in p]
+    names = (re.sub(r"([][*?\\ ])", r"\\\1", os.path.relpath(p, policy.cwd)) for p in inside)
+    return os.fsencode("".join(f"**/{name}\n" for name in names))

@@ -1,0 +1,175 @@
+"""All that surrounds one command: its folder, sandbox, network rules and environment.
+
+An agent's run and a plain command share it. Nothing starts until `start`.
+"""
+
+import os
+import stat
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from agentrun._base.locations import user_home
+from agentrun._base.paths import is_program, which, within
+from agentrun.errors import Rejected, as_rejection
+from agentrun.loading import runtime_secrets
+from agentrun.network.rules import NetworkPolicy
+from agentrun.options.values import Options
+from agentrun.runner.inputs.variables import passed_variables
+from agentrun.runner.setup import path_policy, toolchains
+from agentrun.runner.setup.environment import chosen_variables, sandbox_variables
+from agentrun.runner.setup.private_home import home_files
+from agentrun.runner.setup.scratch import Scratch
+from agentrun.sandbox import select
+from agentrun.sandbox.git.guard import GitGuard
+from agentrun.sandbox.policy import Access, Policy
+from agentrun.sandbox.process import Process, Sandbox
+
+if TYPE_CHECKING:
+    from agentrun.redact import Redactor
+
+
+class RunContext:
+    """The part that is read from the request alone. Making it changes nothing on the host."""
+
+    def __init__(self, request: Options, environ: Mapping[str, str]) -> None:
+        self.request = request
+        self.environ = environ
+        self.cwd = path_policy.real_cwd(request)
+        self.private = runtime_secrets.read_all()
+        self.passed = passed_variables(request, environ)
+        #: Where agentrun itself looks for keys, base URLs, and proxy and CA settings.
+        self.outer = {**environ, **self.passed}
+        self.chosen = chosen_variables(request, environ, self.passed, self.private)
+
+    @cached_property
+    def redactor(self) -> "Redactor":
+        from agentrun.redact import Redactor, names_a_secret
+
+        return Redactor(
+            [value for name, value in self.outer.items() if name in self.private.keys]
+            + [value for name, value in self.chosen.items() if names_a_secret(name)]
+        )
+
+    def find(self, name: str) -> str | None:
+        """The program that the name stands for inside."""
+        if "/" not in name:
+            return which(name, self.chosen["PATH"])
+        path = os.path.normpath(os.path.join(self.cwd, name))
+        return path if is_program(path) else None
+
+
+class SandboxSetup:
+    """`cleanup` gets all that must be undone, also when this raises."""
+
+    def __init__(
+        self,
+        context: RunContext,
+        cleanup: ExitStack,
+        needs: path_policy.ExtraPaths,
+        model_hosts: Sequence[str] = (),
+    ) -> None:
+        request = context.request
+        self._context = context
+        self._cleanup = cleanup
+        self.warnings: list[str] = []
+        self.network = NetworkPolicy.of(request.network, request.allow_host, model_hosts)
+        self.scratch = Scratch(context.environ, keep=request.debug)
+        cleanup.callback(self.scratch.close)
+        self.policy, self.sandbox = self._choose(needs)
+        cleanup.callback(self.sandbox.close)
+        self.env = context.chosen | sandbox_variables(self.sandbox, context.cwd)
+        self.scratch.write(home_files(self.policy, self.env["PATH"], context.environ))
+
+    @property
+    def confined(self) -> bool:
+        return self.sandbox.name != "none"
+
+    @property
+    def deny_read(self) -> tuple[str, ...]:
+        """The denied paths that are worth telling: those that exist, or that the user named."""
+        named = {os.path.realpath(path) for path in self._context.request.deny_read}
+        denied = (path for path in self.policy.denied if path != self.scratch.parent)
+        return tuple(path for path in denied if path in named or os.path.exists(path))
+
+    def surprises(self) -> Iterator[str]:
+        """Where an agent is less confined than its user would think."""
+        request, cwd = self._context.request, self._context.cwd
+        if not self.confined and request.deny_read:
+            yield "--deny-read hides nothing, since there is no sandbox"
+        home = os.path.realpath(user_home(self._context.environ))
+        if self.confined and "cwd" not in request.given and within(home, cwd):  # as under cron
+            yield (
+                f"the agent works in {cwd}, so it can change your whole home, ~/.profile too; "
+                "name its folder with --cwd"
+            )
+
+    @as_rejection()
+    def start(self, argv: Sequence[str], env: Mapping[str, str], stdio: Sequence[int]) -> Process:
+        process = self.sandbox.start(argv, env, stdio)
+        self._cleanup.callback(process.listeners.close)
+        self._cleanup.callback(process.finish)
+        return process
+
+    def disarm(self) -> list[str]:
+        """To be called once the process is gone. Gives warnings."""
+        if not self.confined:
+            return []
+        return self._git.disarm(lambda path: self.policy.access(path) is Access.WRITABLE)
+
+    @as_rejection()
+    def prove(self) -> None:
+        """Raises `Rejected` unless the sandbox starts. Nothing can be started after it."""
+        if self.confined:
+            select.prove(self.sandbox)
+
+    def _choose(self, needs: path_policy.ExtraPaths) -> tuple[Policy, Sandbox]:
+        mode = self._context.request.sandbox
+        if mode != "off":
+            policy = self._policy(needs)
+            arguments = (
+                policy,
+                self.network.host_ports,
+                self._context.environ.get("PATH", os.defpath),
+            )
+            try:
+                if mode == "relax":
+                    select.prove(select.native(*arguments))
+                return policy, select.native(*arguments)
+            except Rejected as error:
+                if mode != "relax":
+                    raise
+                cause = str(error).rpartition(", or pass --sandbox off")[0] or error
+                self.warnings = [f"running without a sandbox: {cause}"]
+        policy = path_policy.open_policy(self._context.cwd, self.scratch)
+        return policy, select.unconfined(policy)
+
+    def _policy(self, needs: path_policy.ExtraPaths) -> Policy:
+        context, request = self._context, self._context.request
+        lifted = [form(p) for p in request.allow_write for form in (os.path.realpath, _as_named)]
+        path, writable = context.environ.get("PATH", os.defpath), (context.cwd, *lifted)
+        self._git = git = GitGuard(
+            lifted, self.scratch.note_git_dir, lambda: which("git", path, outside=writable)
+        )
+        self._cleanup.callback(git.close)
+        places = [context.chosen.get(name, "") for name in ("PATH", *toolchains.PLACES)]
+        shown = filter(os.path.isabs, os.pathsep.join(places).split(os.pathsep))
+        needs = needs._replace(shown=(*needs.shown, *shown))
+        policy = path_policy.build_policy(
+            request, context.cwd, context.environ, self.scratch, context.private, needs, git
+        )
+        self.warnings += git.warnings
+        owner = os.stat(context.cwd)
+        if os.geteuid() == 0 != owner.st_uid and not owner.st_mode & stat.S_IWOTH:
+            self.warnings.append(
+                f"{context.cwd} belongs to user {owner.st_uid}, and root has no privileges in the "
+                "sandbox, so it may be read-only there; run agentrun as that user"
+            )
+        return policy
+
+
+def _as_named(path: str) -> str:
+    """The real path, but for a link at its end."""
+    folder, name = os.path.split(os.path.abspath(path))
+    return os.path.join(os.path.realpath(folder), name)

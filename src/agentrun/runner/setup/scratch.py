@@ -1,0 +1,115 @@
+"""A run's temporary folder: its private HOME and temp dir.
+
+All of a user's runs share one parent, which every sandbox denies. A run holds a lock on its
+folder, so one that is not locked was left by a killed run, and the next run sweeps it away.
+"""
+
+import contextlib
+import fcntl
+import os
+import stat
+from collections.abc import Mapping
+
+from agentrun._base.paths import remove_tree
+from agentrun._base.text import utf8_bytes
+from agentrun.errors import Rejected
+from agentrun.sandbox.git.guard import remove_placeholders
+
+_KEEP = "keep"
+_GIT_DIRS = "git-dirs"
+
+
+def temp_root(environ: Mapping[str, str]) -> str:
+    chosen = environ.get("TMPDIR", "")
+    return os.path.realpath(chosen if os.path.isdir(chosen) else "/tmp")
+
+
+class Scratch:
+    def __init__(self, environ: Mapping[str, str], *, keep: bool = False) -> None:
+        root = temp_root(environ)
+        self.parent = os.path.join(root, f"agentrun-{os.geteuid()}")
+        self._keep = keep
+        try:
+            self.path, self._lock = _claim(self.parent)
+        except OSError as error:
+            raise _no_room(root, error) from None
+        self.home, self.tmp = os.path.join(self.path, "home"), os.path.join(self.path, "tmp")
+        try:
+            for folder in (self.home, self.tmp, *([f"{self.path}/{_KEEP}"] if keep else [])):
+                os.mkdir(folder, 0o700)
+        except OSError as error:
+            self.close()
+            raise _no_room(root, error) from None
+
+    def write(self, files: Mapping[str, str | bytes]) -> None:
+        """Put files into the private HOME, before anything runs there. Text becomes UTF-8."""
+        for name, content in files.items():
+            path = os.path.join(self.home, name)
+            try:
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                with open(path, "wb", opener=lambda at, flags: os.open(at, flags, 0o600)) as file:
+                    file.write(utf8_bytes(content) if isinstance(content, str) else content)
+            except OSError as error:
+                raise _no_room(os.path.dirname(self.parent), error) from None
+
+    def note_git_dir(self, git_dir: str) -> None:
+        with open(os.path.join(self.path, _GIT_DIRS), "ab") as notes:
+            notes.write(os.fsencode(git_dir) + b"\0")
+
+    def sweep(self) -> None:
+        """Clear what killed runs left."""
+        with contextlib.suppress(OSError):
+            for name in os.listdir(self.parent):
+                if (path := os.path.join(self.parent, name)) != self.path:
+                    _clear_if_abandoned(path)
+
+    def close(self) -> None:
+        if not self._keep:
+            remove_tree(self.path)
+        os.close(self._lock)
+        with contextlib.suppress(OSError):
+            os.rmdir(self.parent)
+
+
+def _claim(parent: str) -> tuple[str, int]:
+    """Until the lock is held, another run may remove the folder or its empty parent."""
+    for _ in range(100):
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(parent, 0o700)
+        with contextlib.suppress(FileNotFoundError):
+            _check_own(parent)
+            path = os.path.join(parent, os.urandom(6).hex())
+            os.mkdir(path, 0o700)
+            lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if os.path.isdir(path):
+                _check_own(parent)  # now that it can no longer be removed and made anew
+                return path, lock
+            os.close(lock)
+    raise OSError(0, "its folders keep vanishing")
+
+
+def _check_own(parent: str) -> None:
+    found = os.lstat(parent)
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o022:
+        raise OSError(0, f"{parent} is not a private folder of yours")
+
+
+def _clear_if_abandoned(path: str) -> None:
+    with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+        lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        stack.callback(os.close, lock)
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with contextlib.suppress(OSError), open(os.path.join(path, _GIT_DIRS), "rb") as notes:
+            os.unlink(notes.name)
+            for git_dir in notes.read().split(b"\0")[:-1]:
+                remove_placeholders(os.fsdecode(git_dir))
+        if not os.path.exists(os.path.join(path, _KEEP)):
+            remove_tree(path)
+
+
+def _no_room(root: str, error: OSError) -> Rejected:
+    return Rejected(
+        f"cannot use the temp dir {root}: {error.strerror}; "
+        "set TMPDIR to a folder with room that you can write to"
+    )

@@ -1,0 +1,160 @@
+"""Follows a started agent to its end: one `start` event, the agent's, and exactly one `end`."""
+
+import os
+import time
+from typing import TYPE_CHECKING, Any
+
+from agentrun._base.cancel import Flag
+from agentrun.errors import explain
+from agentrun.events import AuthSummary, End, NetworkSummary, Notice, Prompt, Start
+from agentrun.plugin import Exit, Failure
+from agentrun.runner.outcome import Outcome, decide_outcome, exit_code
+from agentrun.runner.output.reporter import Reporter
+from agentrun.runner.output.translator import Translator
+from agentrun.runner.prepare import PreparedRun
+from agentrun.runner.process.pipes import Pipes
+from agentrun.runner.process.servers import Servers
+from agentrun.runner.process.stopping import Stopper
+from agentrun.runner.process.supervisor import Supervisor
+from agentrun.sandbox.process import Process
+
+if TYPE_CHECKING:
+    from agentrun.runner.auth.logins.token_manager import TokenManager
+
+MAX_DETAIL = 2000
+
+
+def supervise(
+    run: PreparedRun,
+    process: Process,
+    pipes: Pipes,
+    reporter: Reporter,
+    login: "TokenManager | None",
+    cancel: Flag,
+    started: float,
+) -> tuple[End, int, int]:
+    """Gives the `end` event, agentrun's exit code and the number of turns."""
+    request, sandbox_setup, redactor = run.request, run.sandbox_setup, run.context.redactor
+    _announce(run, reporter)
+    if login:
+        login.attend(lambda message: reporter.event(Notice(message=message)))
+
+    baseline = run.sessions.running_total if run.sessions else None
+    stream = Translator(run.adapter, run.context.cwd, redactor, baseline)
+    stream.input += run.launch.input.encode(errors="replace")
+    stream.input_closed = not run.launch.keep_input_open
+    credential = login.credential if login else None
+    spec = run.access.spec(run.runtime, request, run.context.outer, credential)
+    services = Servers(
+        process.listeners, sandbox_setup.network, run.context.outer, reporter.event, spec
+    )
+    stopper = Stopper(process, cancel, request.timeout)
+    supervisor = Supervisor(
+        process, pipes, stream, reporter, services, stopper, request.idle_timeout
+    )
+    trouble: Exception | None = None
+    try:
+        services.start()
+        sandbox_setup.scratch.sweep()
+        supervisor.run()
+    except (OSError, MemoryError, RuntimeError) as error:  # out of descriptors, memory or threads
+        trouble = error
+    finally:
+        code = process.finish()
+        services.close()
+        reporter.events([Notice(message=message) for message in sandbox_setup.disarm()], 0)
+
+    verdict = stream.conclude(Exit(0 if supervisor.lingered else code, reporter.end_stderr()))
+    reporter.events(stream.events, 0)
+    reporter.debug(f"{run.runtime.name} exited {code}")
+    report = services.gateway.report() if services.gateway else None
+    trouble = trouble or services.error
+    outcome = decide_outcome(
+        interrupted=stopper.interrupted,
+        timed_out=stopper.timed_out,
+        report=report,
+        own_fault=_own_fault(trouble) if trouble else stream.fault,
+        verdict=verdict,
+        limit=stream.limit and run.access.reached(stream.limit),
+    )
+    outcome, answer = _check_answer(run, outcome, stream.result)
+    session_id = _save_session(run, stream, reporter, login)
+    run.cleanup.close()
+
+    carried = report.usage if report else None
+    limited = (request.max_turns or request.max_tokens or request.max_cost) and run.access.route
+    if limited and not carried and outcome.status == "finished":
+        reporter.event(Notice(message="no model call passed the gateway, so no limit was kept"))
+    end = End(
+        status=outcome.status,
+        exit_code=None if supervisor.lingered else code,
+        detail=redactor.text(outcome.detail)[:MAX_DETAIL],
+        duration_ms=round((time.monotonic() - started) * 1000),
+        usage=carried.priced_by(stream.usage) if carried else stream.usage,
+        result=stream.result,
+        session_id=session_id,
+        failure=outcome.failure.kind if outcome.failure else None,
+        retry_after_s=outcome.failure.retry_after_s if outcome.failure else None,
+        usage_source="gateway" if carried else "runtime",
+        model_receipt_status=report.receipt if report else "not-observable",
+        output=answer,
+    )
+    reporter.event(end)
+    turns = report.turns if report else 0
+    return (redactor.event(end), exit_code(end.status, stopper.interrupted), turns)
+
+
+def _announce(run: PreparedRun, reporter: Reporter) -> None:
+    prompt = Prompt(text=run.prompt, images=tuple(map(os.path.abspath, run.request.image)))
+    warnings = [Notice(message=message) for message in run.warnings]
+    reporter.events([_start_event(run), prompt, *warnings], 0)
+    reporter.debug(f"command: {' '.join(run.argv)}")
+    reporter.debug(f"temp dirs, kept: {run.sandbox_setup.scratch.path}")
+    if route := run.access.route:
+        reporter.debug(f"model calls go to {'the script' if route.script else route.base_url}")
+
+
+def _start_event(run: PreparedRun) -> Start:
+    sandbox_setup, access = run.sandbox_setup, run.access
+    return Start(
+        runtime=run.runtime.name,
+        sandbox=sandbox_setup.sandbox.name,
+        network=NetworkSummary(
+            sandbox_setup.network.mode, sandbox_setup.network.allow, sandbox_setup.confined
+        ),
+        deny_read=sandbox_setup.deny_read,
+        model=run.request.model if access.model else None,
+        cwd=run.context.cwd,
+        argv=run.argv,
+        env=tuple(sorted(run.env)),
+        auth=AuthSummary(
+            access.source, sandbox_setup.confined and access.shielded(sandbox_setup.policy)
+        ),
+    )
+
+
+def _own_fault(trouble: Exception) -> Failure:
+    cause = explain(trouble) if isinstance(trouble, OSError) else repr(trouble)
+    return Failure("sandbox", f"agentrun could not go on: {cause}")
+
+
+def _check_answer(run: PreparedRun, outcome: Outcome, result: str | None) -> tuple[Outcome, Any]:
+    if not run.schema or outcome.status != "finished":
+        return outcome, None
+    answer, failure = run.schema.read(result)
+    return (Outcome("failed", failure.detail, failure) if failure else outcome), answer
+
+
+def _save_session(
+    run: PreparedRun, stream: Translator, reporter: Reporter, login: "TokenManager | None"
+) -> str | None:
+    id = stream.session or run.request.resume
+    if not (run.sessions and id):
+        return None
+    try:
+        home = run.sandbox_setup.scratch.home
+        run.sessions.save(id, home, stream.running_total, login.mask if login else None)
+    except OSError as error:
+        reporter.event(Notice(message=f"the session was not saved: {error}"))
+        return None
+    return id

@@ -1,0 +1,71 @@
+"""Renders a policy as bubblewrap's mount arguments."""
+
+import os
+import stat
+from collections.abc import Iterator
+
+from agentrun.sandbox.policy import Access, Policy
+
+# Fixed, so that a session's files name the same HOME when it is resumed.
+HOME = "/run/agentrun/home"
+TMP = "/tmp"
+_SHUT = (Access.HIDDEN, Access.DENIED)
+
+
+def mounts(policy: Policy, unreadable: str) -> list[str]:
+    """`unreadable` is an empty file of mode 0, to lay over each denied file."""
+    root = "--bind" if policy.access("/") is Access.WRITABLE else "--ro-bind"
+    args = [root, "/", "/", "--proc", "/proc", "--dev", "/dev"]
+    args += ["--tmpfs", "/run", "--bind", policy.home, HOME, "--bind", policy.tmp, TMP]
+    sealed = ["/run"]  # made read-only last, once the mount points in them exist
+    sockets = {path: Access.DENIED for path in _sockets() if _exposed(policy, path)}
+    rules = dict.fromkeys(policy.pinned, Access.WRITABLE) | sockets | policy.rules
+    for path, access in sorted(rules.items()):
+        if path == "/" or not os.path.exists(path) or _holds_already(policy, path, access):
+            continue
+        if access is Access.WRITABLE:
+            args += ["--bind", path, path]
+        elif access not in _SHUT:
+            args += ["--ro-bind", path, path]
+        elif not os.path.isdir(path):
+            args += ["--ro-bind", unreadable, path]
+        elif access is Access.HIDDEN:
+            args += ["--perms", "1777", "--tmpfs", path]
+        else:
+            args += ["--perms", "0555" if policy.reopens(path) else "0000", "--tmpfs", path]
+            sealed.append(path)
+    for path in policy.links:
+        if policy.access(path) is Access.HIDDEN:
+            args += ["--symlink", os.readlink(path), path]
+    for path in sealed:
+        if policy.rules.get(path) is not Access.WRITABLE:
+            args += ["--remount-ro", path]
+    return args
+
+
+def _holds_already(policy: Policy, path: str, access: Access) -> bool:
+    context = policy.context(path)
+    if access in _SHUT:
+        return context in _SHUT or (access is Access.HIDDEN and path in ("/run", TMP))
+    return access is context is Access.READABLE
+
+
+def _exposed(policy: Policy, path: str) -> bool:
+    """A socket in the project, or one that the run names, is the agent's to use."""
+    if path in policy.rules or policy.access(path) is not Access.READABLE:
+        return False
+    try:
+        return stat.S_ISSOCK(os.lstat(path).st_mode)
+    except OSError:
+        return False
+
+
+def _sockets() -> Iterator[str]:
+    """The host's Unix sockets. A read-only mount does not stop a connection to one."""
+    try:
+        with open("/proc/net/unix", "rb") as table:
+            rows = [row.rstrip(b"\n").split(None, 7) for row in table]
+    except OSError:
+        return
+    for path in {row[7] for row in rows if len(row) == 8 and row[7].startswith(b"/")}:
+        yield os.path.realpath(os.fsdecode(path))

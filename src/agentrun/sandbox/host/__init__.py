@@ -1,0 +1,1 @@
+"""Back ends that share the host's processes and network: Seatbelt, and no sandbox."""

@@ -1,0 +1,71 @@
+"""Starts a command on the host's own network, under the keeper: in Seatbelt, or in no sandbox."""
+
+import marshal
+import os
+import socket
+import sys
+from collections.abc import Mapping, Sequence
+
+from agentrun._base import selfexec
+from agentrun._base.text import system_bytes
+from agentrun.errors import Rejected, is_shortage
+from agentrun.sandbox.policy import Policy
+from agentrun.sandbox.process import Listeners, Process, reap, spawn
+
+
+class Unconfined:
+    name = "none"
+
+    def __init__(self, policy: Policy, host_ports: Sequence[int]) -> None:
+        self._policy = policy
+        self._host_ports = host_ports
+        self.home, self.tmp = policy.home, policy.tmp
+        gateway, proxy = (socket.create_server(("127.0.0.1", 0), backlog=512) for _ in range(2))
+        self._listeners = Listeners(gateway, proxy)
+        self.gateway_port: int = gateway.getsockname()[1]
+        self.proxy_port: int = proxy.getsockname()[1]
+
+    def start(self, argv: Sequence[str], env: Mapping[str, str], stdio: Sequence[int]) -> Process:
+        line, theirs = socket.socketpair()
+        warden = 0
+        try:
+            with theirs:
+                warden = spawn(*_keeper(), (*stdio, theirs.fileno()))
+            words = list(map(system_bytes, self._wrap(argv)))
+            values = {system_bytes(name): system_bytes(value) for name, value in env.items()}
+            line.sendall(marshal.dumps((words, values, os.fsencode(self._policy.cwd))))
+            if not (answer := line.recv(1024)).isdigit():
+                raise OSError(answer.decode(errors="replace") or "its watchdog died")
+        except BaseException as error:
+            line.close()
+            if warden:
+                reap(warden)
+            if isinstance(error, OSError) and not is_shortage(error):
+                raise Rejected(f"cannot start {argv[0]}: {error}; correct that") from None
+            raise
+        return Process(warden, line, int(answer), self._listeners)
+
+    def close(self) -> None:
+        self._listeners.close()
+
+    def _wrap(self, argv: Sequence[str]) -> list[str]:
+        return list(argv)
+
+
+class Seatbelt(Unconfined):
+    name = "seatbelt"
+
+    def _wrap(self, argv: Sequence[str]) -> list[str]:
+        from agentrun.sandbox.host import seatbelt
+
+        ports = (self.gateway_port, self.proxy_port, *self._host_ports)
+        return seatbelt.command(self._policy, ports, argv)
+
+
+def _keeper() -> tuple[list[str], dict[str, str]]:
+    """The keeper's argv and environment. It gets only what this Python needs to start."""
+    needed = ("LD_LIBRARY_PATH", "DYLD_", "LANG", "LC_")
+    env = {name: value for name, value in os.environ.items() if name.startswith(needed)}
+    if selfexec.FROZEN:
+        return selfexec.command("_watchdog"), env
+    return [sys.executable, "-I", "-S", os.path.join(os.path.dirname(__file__), "watchdog.py")], env

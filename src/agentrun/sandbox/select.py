@@ -1,0 +1,58 @@
+"""Picks this machine's sandbox, and finds out whether it starts."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from agentrun._base.paths import which
+from agentrun.errors import Rejected
+from agentrun.sandbox.policy import Policy
+from agentrun.sandbox.process import Sandbox
+
+
+def native(policy: Policy, host_ports: Sequence[int], path: str) -> Sandbox:
+    """`path` is the caller's PATH."""
+    if sys.platform == "darwin":
+        from agentrun.sandbox.host.backend import Seatbelt
+
+        return Seatbelt(policy, host_ports)
+    if sys.platform != "linux":
+        raise Rejected(
+            f"there is no sandbox for {sys.platform}; use Linux or macOS, or pass --sandbox off",
+            failure="sandbox",
+        )
+    # With / writable nothing is out of the agent's reach, and no place is safer than another.
+    program = which("bwrap", path, outside=set(policy.writable) - {"/"})
+    if not program:
+        raise Rejected(
+            "the sandbox needs bubblewrap, and bwrap is not on PATH; install it "
+            "(`sudo apt install bubblewrap`), or pass --sandbox off to run without one",
+            failure="sandbox",
+        )
+    from agentrun.sandbox.bubblewrap.backend import Bubblewrap
+
+    return Bubblewrap(program, policy, host_ports)
+
+
+def unconfined(policy: Policy) -> Sandbox:
+    from agentrun.sandbox.host.backend import Unconfined
+
+    return Unconfined(policy, ())
+
+
+def prove(sandbox: Sandbox) -> None:
+    """Run an empty command in it, which uses it up. Raises `Rejected` if that fails."""
+    with open(os.devnull, "r+b") as nothing:
+        process = sandbox.start(["/bin/sh", "-c", ":"], {}, [nothing.fileno()] * 3)
+    try:
+        while not process.ended():
+            pass
+    finally:
+        code = process.finish()
+        process.listeners.close()
+    if code:
+        raise Rejected(
+            f"the sandbox cannot start ({sandbox.name} exits {code}); run agentrun outside any "
+            "other sandbox, or pass --sandbox off to run without one",
+            failure="sandbox",
+        )

@@ -1,0 +1,1 @@
+"""Records runs and delegations in the Work ledger, as its two built-in providers."""

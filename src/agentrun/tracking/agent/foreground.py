@@ -1,0 +1,57 @@
+"""`agentrun RUNTIME --work ID`: the caller's own process is the runner."""
+
+from contextlib import ExitStack
+
+from agentrun._base.cancel import Cancel
+from agentrun.api.recorded import Ready, RunRequest
+from agentrun.plugin.provider import Job, Rejected, Report
+from agentrun.runner.output.outbox import Output
+from agentrun.runner.run import RunResult
+from agentrun.tracking.agent import recording
+from agentrun.tracking.agent.saved_options import PROVIDER, recall
+from agentrun.work import Execution, Ledger
+
+
+def make_ready(order: RunRequest, cleanup: ExitStack) -> Ready:
+    with Ledger() as ledger:
+        work_id = ledger.require_open(order.request.work or "")
+        resumed = _resumed(ledger, work_id, order.request.resume)
+        session_dir = recall(ledger.turn(resumed)).options.get("session_dir") if resumed else None
+    run = recording.prepare(order, cleanup, session_dir)
+    plan = recording.plan_of(order, run)
+
+    def perform(output: Output, cancel: Cancel) -> RunResult:
+        ended: list[RunResult] = []
+
+        def body(job: Job) -> Report:
+            report, performed = recording.record(job, order, run, output, cancel)
+            ended.append(performed)
+            return report
+
+        try:
+            with Ledger() as ledger:
+                if resumed:
+                    ledger.resume_here(resumed.id, body, plan=plan)
+                else:
+                    ledger.start_here(work_id, PROVIDER, body, plan=plan)
+        except Rejected as error:
+            if not ended:
+                raise
+            # The run's one `end` event is out, so this can be no rejection.
+            output.stderr.put([f"agentrun: the outcome is not recorded: {error}\n".encode()], 0)
+            return ended[0]._replace(exit_code=ended[0].exit_code or 1)
+        if not ended:
+            raise Rejected("the Execution was cancelled before it started; run it again")
+        return ended[0]
+
+    return Ready(run, perform)
+
+
+def _resumed(ledger: Ledger, work_id: str, session: str | None) -> Execution | None:
+    """None for a session that the ledger has not seen, which begins an Execution."""
+    execution = ledger.find_session(PROVIDER, session) if session else None
+    if execution and execution.work_id != work_id:
+        raise Rejected(
+            f"session {session} belongs to Work {execution.work_id}; pass that as --work"
+        )
+    return execution

@@ -1,0 +1,82 @@
+"""One run as a dispatch, whether detached or in the foreground.
+
+The ledger gets the run's status and refs. Its prompt, events and answer stay in the dispatch's
+folder, and its session in the state dir, where no sandbox sees them.
+"""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from agentrun._base.cancel import Cancel
+from agentrun._base.locations import make_state_dir
+from agentrun.api.recorded import RunRequest
+from agentrun.events import End
+from agentrun.loading.runtimes import load_runtime
+from agentrun.options.values import Options
+from agentrun.plugin.provider import Job, Plan, Ref, Report, State
+from agentrun.runner.output.outbox import Item, Output
+from agentrun.runner.prepare import PreparedRun
+from agentrun.runner.run import RunResult, run_agent
+from agentrun.tracking.agent.saved_options import PROVIDER, remember, session_of
+from agentrun.views.events import Lines
+
+_STATES: dict[str, State] = {"finished": "succeeded", "interrupted": "cancelled"}
+
+
+def prepare(order: RunRequest, cleanup: ExitStack, session_dir: str | None = None) -> PreparedRun:
+    """`session_dir` is for a request that names none."""
+    options = dict(order.request.given)
+    if "session_dir" not in options and "resume" in load_runtime(order.runtime).options:
+        options["session_dir"] = session_dir or make_state_dir(os.environ, "sessions")
+    return PreparedRun(order.runtime, order.prompt, Options(options), dict(os.environ), cleanup)
+
+
+def plan_of(order: RunRequest, run: PreparedRun) -> Plan:
+    label = " ".join(filter(None, (order.name, order.request.model)))
+    return Plan(label, [Ref.of_folder(PROVIDER, run.context.cwd)])
+
+
+def record(
+    job: Job, order: RunRequest, run: PreparedRun, output: Output, cancel: Cancel
+) -> tuple[Report, RunResult]:
+    remember(job, order.name, order.given, run)
+    about = {"runtime": run.runtime.name}
+    job.attach(Ref("RunRef", PROVIDER, f"{job.execution_id}/{job.number}", metadata=about))
+    cancel.follow(job.cancelled)
+    with _copied(job, output):
+        performed = run_agent(run, output, cancel)
+    end = performed.end
+    saved = [Ref("SessionRef", PROVIDER, end.session_id, metadata=about)] if end.session_id else []
+    resumable = bool(saved or (run.request.resume and session_of(job)))
+    return Report(_STATES.get(end.status, "failed"), _detail(end), saved, resumable), performed
+
+
+def _detail(end: End) -> str:
+    """Not the run's own detail, which may quote the agent."""
+    return f"{end.status} ({end.failure})" if end.failure else end.status
+
+
+@contextmanager
+def _copied(job: Job, output: Output) -> Iterator[None]:
+    """Events go to a file as JSON, and to the log as text, beside the runtime's stderr."""
+    path, lines, mutex = job.folder / "events.jsonl", Lines(), threading.Lock()
+
+    def copy(items: list[Item]) -> None:
+        with mutex, suppress(OSError):  # a full disk must not cost the caller its own events
+            for item in items:
+                if isinstance(item, bytes):
+                    log.write(item)
+                    continue
+                events.write(f"{item.to_json()}\n".encode())
+                if line := lines.of(item):
+                    log.write(f"{line}\n".encode(errors="replace"))
+
+    with path.open("ab", buffering=0) as events, job.log.open("ab", buffering=0) as log:
+        job.attach(Ref.of_file(PROVIDER, path))
+        output.events.tap = output.stderr.tap = copy
+        try:
+            yield
+        finally:
+            output.events.tap = output.stderr.tap = None

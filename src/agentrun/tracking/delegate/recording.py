@@ -1,0 +1,64 @@
+"""One delegation as a dispatch. The ledger gets its status and refs, and none of its text."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from agentrun._base.sanitize import one_line
+from agentrun.delegation.context import DelegationContext, Progress
+from agentrun.delegation.receipt import Receipt
+from agentrun.delegation.run import DelegationRunner, run_delegation
+from agentrun.delegation.storage.records import Record
+from agentrun.delegation.task import Task
+from agentrun.plugin.provider import Job, Plan, Ref, Report, State, Turn, read_note, write_note
+from agentrun.views.receipts import DelegationLines, summary
+
+PROVIDER = "delegate"
+_STATES: dict[str, State] = {
+    "pass": "succeeded",
+    "unchanged": "succeeded",
+    "interrupted": "cancelled",
+}
+
+
+def plan_of(task: Task) -> Plan:
+    return Plan(one_line(", ".join(task.agents))[:100], [Ref.of_folder(PROVIDER, task.repo)])
+
+
+def record(
+    job: Job, task: Task, host: DelegationContext, carrier: DelegationRunner = run_delegation
+) -> Receipt:
+    lines = DelegationLines()
+
+    def tell(progress: Progress) -> None:
+        host.on_progress(progress)
+        with suppress(OSError):
+            job.say(str(lines.of(progress)))
+
+    write_note(job.folder / "receipt-id.json", task.id)
+    job.attach(Ref("RunRef", PROVIDER, task.id, metadata={"base": task.base}))
+    host.cancel.follow(job.cancelled)
+    receipt = carrier(task, replace(host, on_progress=tell))
+    with suppress(OSError):
+        job.say("\n".join(["", *summary(receipt)]))
+    return receipt
+
+
+def receipt_of(turn: Turn) -> Receipt | None:
+    id = read_note(turn.folder / "receipt-id.json")
+    return Record(id, os.environ).receipt() if id else None
+
+
+def report(receipt: Receipt) -> Report:
+    """The detail is not the receipt's reason, which may quote an agent or a command."""
+    refs = [Ref.of_file(PROVIDER, Record(receipt.id, os.environ).receipt_file)]
+    if receipt.workspace:
+        refs.append(Ref.of_folder(PROVIDER, receipt.workspace))
+    if (passed := receipt.passed) and passed.transport_commit and passed.bundle:
+        bundle = Ref.of_file("git", Path(passed.bundle), kind="transport commit")
+        refs.append(replace(bundle, native_id=passed.transport_commit))
+    state = _STATES.get(receipt.status, "failed")
+    kinds = dict.fromkeys(each.failure for each in receipt.attempts if each.failure)
+    why = f" ({', '.join(kinds)})" if kinds and state == "failed" else ""
+    return Report(state, receipt.status + why, refs)

@@ -1,0 +1,1 @@
+"""Formats events and receipts for people, and writes them to the terminal."""

@@ -1,0 +1,142 @@
+"""The rich format: the text format's lines scroll above a panel of what is going on.
+
+Each write leaves the terminal as a shell expects it, so even SIGKILL leaves nothing to undo: the
+cursor is never hidden, and rests at the start of the blank row above the panel. From there the
+panel is erased downwards, which still works when a resize has wrapped its rows anew.
+"""
+
+import codecs
+import os
+import time
+
+from agentrun import events
+from agentrun._base.sanitize import printable
+from agentrun.runner.output.outbox import Item
+from agentrun.views import streams
+from agentrun.views.events import Line, Lines
+from agentrun.views.live.activity import Activity
+from agentrun.views.live.panel import FRAME_S, Painter
+
+_ERASE_BELOW, _ERASE_RIGHT = "\x1b[J", "\x1b[K"
+# A terminal may take a character for wider than rich does. The row must not wrap for that.
+_NO_WRAP, _WRAP = "\x1b[?7l", "\x1b[?7h"
+_DEFAULT_SIZE = os.terminal_size((80, 24))
+#: A piece of stderr waits this long, and up to this size, for the end of its line.
+_HOLD_S, _HOLD_CHARACTERS = 1.0, 4096
+
+
+class LiveView:
+    """For any number of runs in a row. Between an `end` and the next `start` there is no panel."""
+
+    def __init__(self, lines: Lines) -> None:
+        self._lines = lines
+        self._painter = Painter()
+        self._stderr = _Stderr()
+        self._activity: Activity | None = None
+        self._screen = Screen(self._painter)
+        self._painted = 0.0
+
+    def show(self, items: list[Item]) -> None:
+        """Print these, and bring the panel up to date. Called with nothing, it moves the clock."""
+        now = time.monotonic()
+        lines = [line for item in items for line in self._take(item, now)]
+        if now - self._stderr.since > _HOLD_S:
+            lines += self._stderr.rest()
+        self._draw(lines, now)
+
+    def close(self) -> None:
+        self._activity = None
+        self._draw(self._stderr.rest(), time.monotonic())
+
+    def _take(self, item: Item, now: float) -> list[Line]:
+        if isinstance(item, bytes):
+            return self._stderr.feed(item, now)
+        before = []
+        if isinstance(item, events.Start):
+            self._activity, self._painted = Activity(item, now), 0.0
+        elif isinstance(item, events.End):
+            self._activity, before = None, self._stderr.rest()
+        elif self._activity:
+            self._activity.follow(item, now)
+        line = self._lines.of(item)
+        return [*before, line] if line else before
+
+    def _draw(self, lines: list[Line], now: float) -> None:
+        self._screen.draw(lines, self._panel(now))
+
+    def _panel(self, now: float) -> list[str]:
+        if not (self._activity and (size := self._screen.size())):
+            return []
+        if now - self._painted < FRAME_S:
+            return self._screen.rows
+        self._painted = now
+        return self._painter.panel(self._activity, self._lines.name, now, size)
+
+
+class Screen:
+    """Lines that scroll, above rows that are drawn anew."""
+
+    def __init__(self, painter: Painter) -> None:
+        self._painter = painter
+        self.rows: list[str] = []
+
+    def size(self) -> os.terminal_size | None:
+        """None while no rows may be drawn."""
+        return _size() if _in_foreground() else None
+
+    def draw(self, lines: list[Line], rows: list[str]) -> None:
+        if not lines and rows == self.rows:
+            return
+        frame = ""
+        if self.rows and (lines or not rows) and _in_foreground():
+            frame = f"\r{_ERASE_BELOW}"
+        frame += "".join(f"{self._painter.line(line)}\n" for line in lines)
+        if rows:
+            # Rows are written over the old ones: erasing first would flicker.
+            body = "".join(f"{_ERASE_RIGHT}\r\n{row}" for row in rows)
+            frame += f"\r{_NO_WRAP}{body}{_ERASE_BELOW}{_WRAP}\r\x1b[{len(rows)}A"
+        self.rows = rows
+        streams.write(streams.STDOUT, frame.encode())
+
+
+class _Stderr:
+    """Cuts the runtime's stderr into lines, each marked, so that none can pass for an event."""
+
+    def __init__(self) -> None:
+        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+        self._held = ""
+        #: When the last piece came.
+        self.since = 0.0
+
+    def feed(self, data: bytes, now: float) -> list[Line]:
+        *whole, self._held = (self._held + self._decode(data)).split("\n")
+        self.since = now
+        lines = [_marked(text) for text in whole if text.strip()]
+        return lines + self.rest() if len(self._held) > _HOLD_CHARACTERS else lines
+
+    def rest(self) -> list[Line]:
+        held, self._held = self._held, ""
+        return [_marked(held)] if held.strip() else []
+
+
+def _marked(text: str) -> Line:
+    text = printable(text.rstrip())
+    if text.startswith("[debug] "):
+        return Line("debug", "", text.removeprefix("[debug] "))
+    return Line("stderr", "", text)
+
+
+def _size() -> os.terminal_size:
+    try:
+        size = os.get_terminal_size(streams.STDOUT)
+    except OSError:
+        return _DEFAULT_SIZE
+    return size if all(size) else _DEFAULT_SIZE  # a new pty has none
+
+
+def _in_foreground() -> bool:
+    """A job in the background would draw over what its user is typing."""
+    try:
+        return os.tcgetpgrp(streams.STDOUT) in (0, os.getpgrp())
+    except OSError:  # it is not the controlling terminal, so there are no jobs
+        return True

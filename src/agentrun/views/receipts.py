@@ -1,0 +1,122 @@
+"""A delegation's progress and its receipt, in words for people."""
+
+import os
+import shlex
+from collections.abc import Callable, Iterator
+
+from agentrun import events
+from agentrun._base.sanitize import one_line, printable
+from agentrun.delegation.attempt.verdict import counted, named
+from agentrun.delegation.context import Progress
+from agentrun.delegation.receipt import Attempt, Check, Receipt
+from agentrun.delegation.workspace.commands import tail
+from agentrun.views import streams
+from agentrun.views.events import Line, Lines, spent
+
+_LOG_LINES, _LOG_BYTES = 10, 1500
+_GREEN, _RED, _YELLOW, _BOLD, _DIM = "1;32", "1;31", "1;33", "1", "2"
+_COLOURS = {"pass": _GREEN, "unchanged": _GREEN, "ok": _GREEN, "failed": _RED}
+
+Paint = Callable[[str, str], str]
+
+
+class DelegationLines(Lines):
+    def of(self, event: events.Event) -> Line | None:
+        if isinstance(event, Progress):
+            return Line(event.stage, event.outcome, one_line(event.text))
+        if isinstance(event, events.End) and event.status == "rejected":
+            return None  # the verdict that follows gives the cause
+        return super().of(event)
+
+
+def print_summary(
+    receipt: Receipt, *, colour: bool = True, applied: str | None = None, before: str = ""
+) -> None:
+    text = before + "".join(f"{line}\n" for line in summary(receipt, painter(colour), applied))
+    streams.write(streams.STDOUT, text.encode())
+
+
+def painter(wanted: bool = True) -> Paint:
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    if plain or not (wanted and os.isatty(streams.STDOUT)):
+        return _unpainted
+    return lambda text, style: f"\x1b[{style}m{text}\x1b[0m"
+
+
+def _unpainted(text: str, _: str) -> str:
+    return text
+
+
+def style_of(word: str) -> str:
+    return _COLOURS.get(word.strip().lower(), _YELLOW)
+
+
+def summary(
+    receipt: Receipt, paint: Paint = _unpainted, applied: str | None = None
+) -> Iterator[str]:
+    status = paint(receipt.status, style_of(receipt.status))
+    yield f"{status}  {receipt.id}  {subject(receipt)}"
+    taken = sum(attempt.duration_ms for attempt in receipt.attempts)
+    facts = f"base {receipt.base[:12]}  {spent(taken, receipt.usage)}"
+    yield paint(f"{facts}  model {receipt.model_receipt_status}", _DIM)
+    yield ""
+    width = max((len(one_line(attempt.profile)) for attempt in receipt.attempts), default=0)
+    for number, attempt in enumerate(receipt.attempts, 1):
+        verdict = paint(f"{attempt.verdict:11}", style_of(attempt.verdict))
+        repairs = f", after {counted(attempt.repairs, 'repair')}" if attempt.repairs else ""
+        name, reason = one_line(attempt.profile).ljust(width), one_line(attempt.reason)
+        yield f"{number}. {name}  {verdict}  {reason}{repairs}"
+    if shown := receipt.passed or _last_with_work(receipt):
+        yield from _details(shown, paint)
+    yield ""
+    yield from (f"{paint('warning', _YELLOW)}: {one_line(text)}" for text in receipt.warnings)
+    for label, value in _next_steps(receipt, applied):
+        yield f"{label}: {paint(printable(value), _BOLD)}" if value else label
+
+
+def subject(receipt: Receipt) -> str:
+    return one_line(receipt.message.partition("\n")[0])
+
+
+def _last_with_work(receipt: Receipt) -> Attempt | None:
+    worked = (a for a in reversed(receipt.attempts) if a.diffstat or a.checks or a.setup)
+    return next(worked, None)
+
+
+def _details(attempt: Attempt, paint: Paint) -> Iterator[str]:
+    if attempt.diffstat:
+        yield ""
+        yield from printable(attempt.diffstat).split("\n")
+    if attempt.left_out:
+        yield paint(f" left out: {one_line(named(attempt.left_out))}", _DIM)
+    if checks := [check for check in attempt.setup if not check.passed] or attempt.checks:
+        yield ""
+        for check in checks:
+            yield from _check(check, paint)
+
+
+def _check(check: Check, paint: Paint) -> Iterator[str]:
+    word = "ok" if check.passed else "failed"
+    ending = "" if check.passed else f"{check.ending}, "
+    taken = paint(f"({ending}{check.duration_ms / 1000:.1f}s)", _DIM)
+    yield f" {paint(f'{word:6}', style_of(word))}  {one_line(check.command)}  {taken}"
+    if not check.passed:
+        last = printable(tail(check, _LOG_BYTES)).split("\n")[-_LOG_LINES:]
+        yield from (f"   | {line}" for line in last if line)
+        yield paint(f"   {printable(check.log)}", _DIM)
+
+
+def _next_steps(receipt: Receipt, applied: str | None) -> Iterator[tuple[str, str]]:
+    for number, attempt in enumerate(receipt.attempts, 1):
+        if attempt.verdict != "pass" and attempt.workspace:
+            yield f"The work of attempt {number} is still in", shlex.quote(attempt.workspace)
+        elif attempt.verdict != "pass" and attempt.patch:
+            command = f"agentrun show {receipt.id} --diff --attempt {number}"
+            yield f"The work of attempt {number}", command
+    if applied:
+        yield "It was applied as the branch", applied
+    elif receipt.passed:
+        yield "Read it", f"agentrun show {receipt.id} --diff"
+        yield "Apply it", f"agentrun apply {receipt.id}"
+    elif receipt.status == "host-fallback-authorized":
+        yield "No agent was available. This is no pass: the work is left to you.", ""

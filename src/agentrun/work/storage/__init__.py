@@ -1,0 +1,1 @@
+"""The ledger's SQLite database and its dispatch folders."""

@@ -1,0 +1,86 @@
+"""A dispatch's files: the provider's folders, the log, the lock and the request to cancel.
+
+The lock is what says that a runner lives. It is taken before the dispatch is committed and is
+handed to the runner without a gap, and the kernel frees it however the holder dies. So liveness
+never rests on a PID, and cancelling sends no signal.
+"""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from agentrun._base.locks import release, try_lock
+from agentrun.errors import Rejected
+from agentrun.plugin.provider import Turn
+from agentrun.work.model import Execution
+
+
+class Folder:
+    """Of one dispatch of the Execution, by default its latest."""
+
+    def __init__(self, state_dir: Path, execution: Execution, number: int | None = None) -> None:
+        number = number or execution.latest.number
+        root = state_dir / "executions" / execution.id
+        self._own = root / str(number)
+        self.turn = Turn(
+            work_id=execution.work_id,
+            execution_id=execution.id,
+            number=number,
+            folder=self._own / "files",
+            execution_folder=root / "files",
+            log=self._own / "log",
+            refs=execution.refs,
+        )
+
+    def lock(self) -> int | None:
+        """The descriptor that now holds the lock, or None if a runner has it."""
+        descriptor = self._open_lock()
+        while not try_lock(descriptor):
+            if not try_lock(descriptor, shared=True):
+                os.close(descriptor)
+                return None
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # only observers are in the way
+            time.sleep(0.005)
+        return descriptor
+
+    def lock_new(self) -> int:
+        """For a dispatch that is not committed yet. Any holder is a caller that failed to."""
+        descriptor = self._open_lock()
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        return descriptor
+
+    @contextmanager
+    def vacancy(self) -> Iterator[bool]:
+        """Whether no runner has the dispatch. If so, none can take it until the block ends."""
+        descriptor = self._open_lock()
+        try:
+            yield try_lock(descriptor, shared=True)
+        finally:
+            release(descriptor)
+
+    def has_runner(self) -> bool:
+        with self.vacancy() as vacant:
+            return not vacant
+
+    def ask_to_cancel(self) -> None:
+        (self._own / "cancel").touch(0o600)
+
+    def withdraw_cancel(self) -> None:
+        (self._own / "cancel").unlink(missing_ok=True)
+
+    def asked_to_cancel(self) -> bool:
+        return (self._own / "cancel").exists()
+
+    def _open_lock(self) -> int:
+        try:
+            for folder in (self.turn.execution_folder, self.turn.folder):
+                folder.mkdir(0o700, parents=True, exist_ok=True)
+            return os.open(self._own / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise Rejected(
+                f"cannot use {self._own}: {error.strerror}; "
+                "check the folder's permissions and free space"
+            ) from None

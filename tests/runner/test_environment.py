@@ -1,0 +1,150 @@
+"""What an agent's environment holds, and that secrets stay out of every output."""
+
+import codecs
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agentrun.redact import MARK, Redactor
+from support.fakes import RUN, emit, fake_claude, result, said, tool_use
+from support.harness import KEY
+
+CALLER = {
+    "CLAUDECODE": "1",
+    "CODEX_THREAD_ID": "t",
+    "CLAUDE_CONFIG_DIR": "/elsewhere",
+    "AGENTRUN_ANYTHING": "1",
+    "OPENAI_API_KEY": KEY,
+    "COPY_OF_IT": KEY,
+    "HTTPS_PROXY": "http://user:pass@127.0.0.1:9",
+    "CARGO_HTTP_PROXY": "http://user:pass@127.0.0.1:9",
+    "EDITOR": "ed",
+    "LC_TIME": "C",
+}
+
+
+def seen(cli, *args, **options):
+    dump = "perl -MJSON::PP -e 'print JSON::PP->new->encode(\\%ENV)' > env.json"
+    fake_claude(cli, dump, emit(result()))
+    done = cli.run(*RUN, *args, **options).expect(0)
+    env = json.loads((cli.cwd / "env.json").read_text())
+    assert set(done.events[0]["env"]) == set(env) - {"_", "SHLVL", "OLDPWD"}
+    return env
+
+
+@pytest.mark.parametrize("flags", [[], ["--inherit-env"]])
+def test_markers_keys_and_the_caller_s_proxy_stay_outside(cli, flags):
+    env = seen(cli, *flags, env=CALLER)
+    assert env.keys() & CALLER.keys() == {"LC_TIME", "HTTPS_PROXY", *(["EDITOR"] if flags else [])}
+    assert "pass" not in env["HTTPS_PROXY"] and env["HOME"] != str(cli.home)
+
+
+def test_env_holds_over_env_files_and_path_comes_first(cli):
+    files = [cli.write("a.env", "A=1\nB=1\nC=1\n"), cli.write("b.env", "B=2\nC=2\n")]
+    args = [w for file in files for w in ("--env-file", file)]
+    args += ["--env", "C=x=y", "--env", "EDITOR", "--env", "EMPTY=", "--path", cli.folder("first")]
+    env = seen(cli, *args, env=CALLER)
+    assert [env[name] for name in ("A", "B", "C", "EDITOR", "EMPTY")] == ["1", "2", "x=y", "ed", ""]
+    assert env["PATH"].startswith(f"{cli.root}/first:{cli.bin}:")
+
+
+def test_a_passed_variable_that_the_runtime_overrides_is_told_of(cli):
+    fake_claude(cli)
+    (warning,) = cli.run(*RUN, "--env", "CLAUDE_CODE_MAX_RETRIES=9").of("warning")
+    assert "CLAUDE_CODE_MAX_RETRIES is not passed on" in warning["message"]
+
+
+def test_cwd_and_pwd_are_the_real_path(cli):
+    (cli.root / "link").symlink_to(cli.cwd)
+    assert seen(cli, "--cwd", cli.root / "link")["PWD"] == str(cli.cwd)
+
+
+SAVED_AS = {
+    "plain": lambda text: text.encode(),
+    "bom-crlf": lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "no-last-newline": lambda text: text.rstrip().encode(),
+}
+
+
+@pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)
+def test_files_read_the_same_however_they_were_saved(cli, save):
+    def file(name, text):
+        return cli.write(name, save(text))
+
+    env = "export K=\"v\"\n\n  # note\n  L = ${K} # note\nM='a b'\n"
+    fake_claude(cli, 'echo "$K|$L|$M|$N" > env.txt; cat > input.json', emit(result('{"a": 1}')))
+    done = cli.run(
+        *("fast", "--env-file", file("e.env", env)),
+        *("--config", file("c.toml", '[profiles.fast]\nruntime = "claude"\nenv = ["N=ä"]\n')),
+        *("--script", file("s.json", '{"steps":\n[{"say": "Hi."}]}\n')),
+        *("--output-schema", file("o.json", '{"type":\n"object"}\n')),
+        *("--mcp-config", file("m.json", '{"mcpServers":\n{}}\n')),
+        *("--prompt-file", file("p.md", "- [ ] größe\nzwei\n")),
+    ).expect(0)
+    assert (cli.cwd / "env.txt").read_text() == "v|${K}|a b|ä\n"
+    (block,) = json.loads((cli.cwd / "input.json").read_text())["message"]["content"]
+    assert block["text"].rstrip("\n") == "- [ ] größe\nzwei" and done.end["output"] == {"a": 1}
+
+
+@pytest.mark.parametrize("bad", ['K="hunter2', "hunter2", "A B=hunter2", "1K=hunter2"])
+def test_an_error_in_an_env_file_gives_the_line_and_not_the_value(cli, bad):
+    detail = cli.run(*RUN, "--env-file", cli.write("x.env", f"A=1\n\n\n{bad}\n")).rejection()
+    assert "x.env, line 4" in detail and "hunter2" not in detail
+
+
+@pytest.mark.parametrize("format", ["jsonl", "text"])
+def test_a_passed_secret_is_in_no_output(cli, format):
+    secret = 'odd"ä\\value-without-prefix'
+    lines = [said(f"It is {secret}."), tool_use(command="x" * 100 + secret), result(secret)]
+    halves = 'printf %s "${MY_TOKEN%-*}" >&2; sleep 0.2; printf "%s\\n" "-${MY_TOKEN##*-}" >&2'
+    fake_claude(cli, emit(*lines), 'printf "%s\\n" "$MY_TOKEN"', halves)
+    args = ["--env", "MY_TOKEN", "--raw", cli.root / "raw", "--debug", "--format", format]
+    done = cli.run(*RUN[:-1], f"Use {secret}", *args, env={"MY_TOKEN": secret}).expect(0)
+    raw = (cli.root / "raw").read_text()
+    for output in (done.stdout, done.stderr, raw):
+        assert MARK in output and "odd" not in output and "without" not in output
+    assert json.loads(raw.splitlines()[2])["result"] == MARK
+
+
+def test_a_dry_run_checks_all_shows_no_value_and_starts_nothing(cli):
+    fake_claude(cli, "touch started")
+    done = cli.run(*RUN, "--dry-run", "--env", "COLOUR=mauve", env=CALLER).expect(0)
+    lines = dict(line.split(":", 1) for line in done.stdout.splitlines())
+    assert list(lines)[:5] == ["command", "PATH", "set", "removed", "deny read"]
+    assert "COLOUR" in lines["set"] and "OPENAI_API_KEY" in lines["removed"]
+    assert "mauve" not in done.stdout and KEY not in done.stdout
+    assert list(cli.cwd.iterdir()) == list(cli.tmp.iterdir()) == []
+
+
+def test_debug_keeps_the_temp_dirs_even_past_the_next_run(cli):
+    fake_claude(cli, "touch ~/kept", emit(result()))
+    assert "[debug] temp dirs" in cli.run(*RUN, "--debug").stderr
+    cli.run(*RUN).expect(0)
+    assert len(list(cli.tmp.glob("*/*/home/kept"))) == 1
+
+
+secrets = st.text('ab"\\/é1', min_size=8, max_size=12)
+
+
+@given(secrets, st.text('ab"\\ é1'), st.text('ab"\\ é1'), st.booleans())
+def test_a_redacted_line_stays_json(secret, before, after, ascii):
+    line = json.dumps({before: [before + secret + after]}, ensure_ascii=ascii).replace("/", "\\/")
+    ((text,),) = json.loads(Redactor([secret]).line(line.encode())).values()
+    assert secret not in text and MARK in text
+
+
+def test_a_number_that_is_a_secret_stays_json():
+    assert json.loads(Redactor(["12345678"]).line(b'{"pin": 12345678}')) == {"pin": MARK}
+
+
+@given(secrets, st.binary(), st.integers(1, 9))
+def test_a_secret_is_found_however_a_stream_is_cut(secret, noise, step):
+    redactor, data = Redactor([secret]), noise + b" " + secret.encode() + b" " + noise
+    out = held = b""
+    for at in range(0, len(data), step):
+        ready, held = redactor.split(held + data[at : at + step])
+        out += ready
+    assert out + held == redactor.data(data)
