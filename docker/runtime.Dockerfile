@@ -1,5 +1,5 @@
 # agentrun's binary, with what its sandbox and delegation need, for a user who is not root.
-# Add the agent CLIs in an image of your own: see docs/containers.md. Build it with docker/build.sh.
+# Add the agent CLIs in an image of your own: see docs/guides/containers.md. Build it with docker/build.sh.
 ARG BASE=ubuntu:24.04
 
 FROM ${BASE}

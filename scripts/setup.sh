@@ -28,7 +28,7 @@ npm_clis() {
     if [ "$(uname)" = Linux ]; then offline=(bwrap --dev-bind / / --unshare-net); fi
     env -i PATH="$PATH" HOME="$PWD/.tools/clis/.home" ${offline[@]+"${offline[@]}"} \
         "${npm[@]}" rebuild @anthropic-ai/claude-code opencode-ai >&2 || {
-        echo "If bwrap cannot start, see 'If the sandbox does not start' in docs/isolation.md" >&2
+        echo "If bwrap cannot start, see 'The sandbox does not start' in docs/troubleshooting.md" >&2
         exit 1
     }
     cp scripts/clis/package-lock.json .tools/clis/.installed-from

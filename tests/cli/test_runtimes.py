@@ -10,7 +10,7 @@ from support.clis import RUNTIMES
 from support.programs import ROOT
 from support.strangers import install_plugin
 
-DOCS = ROOT / "docs"
+DOCS = ROOT / "docs/reference"
 
 
 def listed(cli):

@@ -55,7 +55,7 @@ def test_anything_but_one_known_profile_is_rejected(cli, started, profile):
 
 def test_the_manual_shows_every_real_probe_as_not_run(cli):
     table = cli.run("probe").expect(0).stdout.partition("\n\n")[0].splitlines()
-    manual = (ROOT / "docs/probe.md").read_text().splitlines()
+    manual = (ROOT / "docs/guides/probe.md").read_text().splitlines()
     rows = [re.findall(r"[\w-]+", line) for line in manual if line.endswith("NOT_RUN |")]
     assert rows == [line.split() for line in table[1:]]
 

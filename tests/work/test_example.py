@@ -1,4 +1,4 @@
-"""The example in docs/work.md, as it is written there."""
+"""The example in docs/guides/work.md, as it is written there."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from work.driving import agentrun, artifact, dump, log
 @pytest.mark.cli("codex")
 def test_one_work_goes_through_an_agent_ci_a_person_and_a_scanner(ledger, project):
     shutil.copytree(ROOT / "examples/work", project, dirs_exist_ok=True)
-    manual = (ROOT / "docs/work.md").read_text()
+    manual = (ROOT / "docs/guides/work.md").read_text()
     script, shown = re.findall(r"```(?:sh)?\n(.*?)```", manual, re.S)[:2]
     done = subprocess.run(["sh", "-ec", script], input="", capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
