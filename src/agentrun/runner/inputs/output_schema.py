@@ -53,7 +53,7 @@ class OutputSchema:
             value = parse_json(fenced[1] if fenced else text, "the answer")
             error = best_match(self._validator.iter_errors(value))
         except Rejected as invalid:
-            return None, Failure("output", str(invalid).rpartition("; ")[0])
+            return None, Failure("output", invalid.cause)
         except (*_BROKEN_REFERENCE, RecursionError) as broken:
             return None, Failure("output", f"--output-schema cannot be applied: {broken!s:.200}")
         if error:

@@ -29,7 +29,7 @@ def _in_file(path: str, environ: Mapping[str, str]) -> Iterator[tuple[str, str]]
 
     from dotenv.parser import parse_stream
 
-    for binding in parse_stream(io.StringIO(read_text(path, "--env-file"))):
+    for binding in parse_stream(io.StringIO(read_text(path, "--env-file"), newline=None)):
         source = binding.original.string
         line = binding.original.line + source[: len(source) - len(source.lstrip())].count("\n")
         where = f"--env-file {path}, line {line}"
