@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from agentrun.errors import Rejected
 from agentrun.network.hosts import authority, canonical, is_public, split_authority
-from agentrun.network.rules import PRESETS, NetworkPolicy
+from agentrun.network.rules import PRESETS, NetworkPolicy, parse_rules
 
 labels = st.from_regex(r"[a-w][a-z0-9-]{0,8}", fullmatch=True)
 names = st.lists(labels, min_size=1, max_size=4).map(".".join)
@@ -194,3 +194,24 @@ def test_reading_the_rules_loads_nothing_slow():
         "print(sorted({'asyncio', 'h11', 'ssl'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+@pytest.mark.parametrize(
+    ("mode", "allow", "option"),
+    [
+        ("ful", [], "network"),
+        ("custom", [], "network"),
+        ("none", ["example.com"], "network"),
+        (None, ["https://example.com"], "allow_host"),
+    ],
+)
+def test_a_rejection_names_its_option(mode, allow, option):
+    with pytest.raises(Rejected) as caught:
+        NetworkPolicy.of(mode, allow)
+    assert caught.value.option == option
+
+
+def test_rules_of_another_option_are_rejected_under_its_flag():
+    with pytest.raises(Rejected, match=r"^--setup-allow-host.*repeat --setup-allow-host") as caught:
+        parse_rules(["a.example,b.example"], "setup_allow_host")
+    assert caught.value.option == "setup_allow_host"

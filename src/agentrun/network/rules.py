@@ -1,10 +1,10 @@
 """Which hosts a run may reach. Pure, and light enough to import before the agent starts."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from agentrun.errors import Rejected, nearest
+from agentrun.errors import Rejected, about_option, nearest
 
 MODES = ("none", "full", "custom")
 PRESETS = {
@@ -44,6 +44,7 @@ class NetworkPolicy(NamedTuple):
     rules: tuple[Rule, ...]
 
     @classmethod
+    @about_option("network")
     def of(
         cls, mode: str | None, allow: Sequence[str], extra: Sequence[str] = ()
     ) -> "NetworkPolicy":
@@ -51,15 +52,14 @@ class NetworkPolicy(NamedTuple):
         if mode is None:
             mode = "custom" if allow else "none"
         if mode not in MODES:
-            raise Rejected(
-                f"unknown network mode {mode!r}{nearest(mode, MODES)}; use none, full or custom"
-            )
+            hint = nearest(mode, MODES)
+            raise Rejected(f"unknown network mode {mode!r}{hint}; use none, full or custom")
         if mode == "custom" and not allow:
             raise Rejected("--network custom allows no host by itself; add --allow-host HOST")
         if mode == "none" and allow:
             raise Rejected("--network none contradicts --allow-host; drop one of them")
-        own = tuple(dict.fromkeys(_parse_all(allow)))
-        rules = (*own, *_parse_all(extra))
+        own = parse_rules(allow)
+        rules = (*own, *parse_rules(extra))
         ports = {port for rule in rules if _is_localhost(rule.host) for port in rule.ports}
         return cls(mode, tuple(rule.text for rule in own), tuple(sorted(ports)), rules)
 
@@ -76,48 +76,57 @@ def _is_localhost(host: str) -> bool:
     return host in _LOCALHOST or (host.endswith(".localhost") and host[0] != "*")
 
 
-def _parse_all(texts: Iterable[str]) -> Iterator[Rule]:
+def parse_rules(texts: Iterable[str], option: str = "allow_host") -> tuple[Rule, ...]:
+    """Parse host rules, expand presets and drop duplicates. Errors name `option` and its flag."""
+    flag = f"--{option.replace('_', '-')}"
+    rules: list[Rule] = []
     for text in map(str.strip, texts):
-        if not text.startswith("@"):
-            yield _parse(text)
-        elif hosts := PRESETS.get(text.lower()):
-            yield from map(_parse, hosts)
-        else:
-            raise _bad(text, f"no such preset{nearest(text, PRESETS)}; use {', '.join(PRESETS)}")
+        try:
+            rules += (_parse(host, flag) for host in _expand_preset(text))
+        except ValueError as error:
+            shown = _quote(_strip_secrets(text))
+            raise Rejected(f"{flag} {shown}: {error}", option=option) from None
+    return tuple(dict.fromkeys(rules))
 
 
-def _parse(text: str) -> Rule:
+def _expand_preset(text: str) -> Sequence[str]:
+    if text.startswith("@") and text.lower() not in PRESETS:
+        raise ValueError(f"no such preset{nearest(text, PRESETS)}; use {', '.join(PRESETS)}")
+    return PRESETS.get(text.lower(), [text])
+
+
+def _parse(text: str, flag: str) -> Rule:
     from agentrun.network import hosts
 
-    if mistake := _mistake(text):
-        raise _bad(text, mistake)
+    if mistake := _mistake(text, flag):
+        raise ValueError(mistake)
     star = "*." if text.startswith("*.") else ""
     spelled = text.removeprefix(star)
     bare_ipv6 = spelled.count(":") > 1 and "[" not in spelled
     try:
         host, port = hosts.split_authority(f"[{spelled}]" if bare_ipv6 else spelled)
     except ValueError as error:
-        raise _bad(text, f"{error}; write HOST, HOST:PORT, *.DOMAIN or [IPV6]:PORT") from None
+        raise ValueError(f"{error}; write HOST, HOST:PORT, *.DOMAIN or [IPV6]:PORT") from None
     address = hosts.address_of(host)
     if address and star:
-        raise _bad(text, "a wildcard takes a domain; name each address")
+        raise ValueError("a wildcard takes a domain; name each address")
     if address and spelled.count(":") < 2 and spelled.partition(":")[0] != host:
-        raise _bad(text, f"this would be read as {host}; write an address as four decimal numbers")
+        raise ValueError(f"this would be read as {host}; write an address as four decimal numbers")
     return Rule(star + hosts.authority(host, port), star + host, (port,) if port else WEB_PORTS)
 
 
-def _mistake(text: str) -> str | None:
+def _mistake(text: str, flag: str) -> str | None:
     """Advice for the usual wrong forms."""
     if "://" in text:
-        return f"a rule is a host, not a URL; write {_shown(_host_of(text))}"
+        return f"a rule is a host, not a URL; write {_quote(_host_of(text))}"
     if "," in text or " " in text:
-        return "a rule is one host; repeat --allow-host for each"
+        return f"a rule is one host; repeat {flag} for each"
     if "/" in text:
         return "a rule has no path and is no range of addresses; write HOST or HOST:PORT"
     if text.partition(":")[0] == "*":
         return "a wildcard needs a domain; to allow every public host, use --network full"
     if text.endswith(":*"):
-        return "a rule has one port; repeat --allow-host for each"
+        return f"a rule has one port; repeat {flag} for each"
     if text.isdecimal():
         return f"a rule needs a host; for a port of this machine, write localhost:{text[:5]}"
     if re.fullmatch(r"::1:[0-9]+", text):  # an address of its own, but never meant as one
@@ -131,13 +140,12 @@ def _host_of(url: str) -> str:
     return url.partition("://")[2].rpartition("@")[2].partition("/")[0].partition("?")[0]
 
 
-def _bad(text: str, advice: str) -> Rejected:
-    if "://" in text:  # the rest of a URL may hold a token
-        text = f"{text.partition('://')[0]}://{_host_of(text)}"
-    elif "@" in text[1:]:
-        text = f"...@{text.rpartition('@')[2]}"
-    return Rejected(f"--allow-host {_shown(text)}: {advice}")
+def _strip_secrets(text: str) -> str:
+    """Drop the user, path and query, which may contain a token."""
+    if "://" in text:
+        return f"{text.partition('://')[0]}://{_host_of(text)}"
+    return f"...@{text.rpartition('@')[2]}" if "@" in text[1:] else text
 
 
-def _shown(text: str) -> str:
+def _quote(text: str) -> str:
     return repr(text if len(text) <= 80 else f"{text[:77]}...")

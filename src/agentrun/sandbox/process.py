@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from agentrun._base.text import system_bytes
+from agentrun.errors import Rejected
 
 _DEFAULT_SIGNALS = (
     signal.SIGINT,
@@ -166,3 +167,8 @@ def _inheritable() -> list[int]:
             if os.get_inheritable(int(name)):
                 found.append(int(name))
     return found
+
+
+def unavailable(message: str) -> Rejected:
+    """The error for a sandbox that is missing or cannot start. `relax` prints only its cause."""
+    return Rejected(message, failure="sandbox", fix="or pass --sandbox off to run without one")

@@ -5,9 +5,8 @@ import sys
 from collections.abc import Sequence
 
 from agentrun._base.paths import which
-from agentrun.errors import Rejected
 from agentrun.sandbox.policy import Policy
-from agentrun.sandbox.process import Sandbox
+from agentrun.sandbox.process import Sandbox, unavailable
 
 
 def native(policy: Policy, host_ports: Sequence[int], path: str) -> Sandbox:
@@ -17,17 +16,13 @@ def native(policy: Policy, host_ports: Sequence[int], path: str) -> Sandbox:
 
         return Seatbelt(policy, host_ports)
     if sys.platform != "linux":
-        raise Rejected(
-            f"there is no sandbox for {sys.platform}; use Linux or macOS, or pass --sandbox off",
-            failure="sandbox",
-        )
+        raise unavailable(f"there is no sandbox for {sys.platform}; use Linux or macOS")
     # With / writable nothing is out of the agent's reach, and no place is safer than another.
     program = which("bwrap", path, outside=set(policy.writable) - {"/"})
     if not program:
-        raise Rejected(
+        raise unavailable(
             "the sandbox needs bubblewrap, and bwrap is not on PATH; install it "
-            "(`sudo apt install bubblewrap`), or pass --sandbox off to run without one",
-            failure="sandbox",
+            "(`sudo apt install bubblewrap`)"
         )
     from agentrun.sandbox.bubblewrap.backend import Bubblewrap
 
@@ -51,8 +46,7 @@ def prove(sandbox: Sandbox) -> None:
         code = process.finish()
         process.listeners.close()
     if code:
-        raise Rejected(
-            f"the sandbox cannot start ({sandbox.name} exits {code}); run agentrun outside any "
-            "other sandbox, or pass --sandbox off to run without one",
-            failure="sandbox",
+        raise unavailable(
+            f"the sandbox cannot start ({sandbox.name} exits {code}); "
+            "run agentrun outside any other sandbox"
         )

@@ -10,7 +10,7 @@ from agentrun.plugin import Service
 def check_priced(service: Service, model: str, given: Sequence[str] = ()) -> None:
     """Reject a model whose calls could not be held to --max-cost."""
     if cost(service, model, Counts(), given=given) is None and not _is_alias(service, model):
-        raise Rejected(unpriced(model))
+        raise Rejected(unpriced(model), option="max_cost")
 
 
 def unpriced(model: str | None) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from agentrun._base.text import MIB, read_json, read_toml
 from agentrun._base.usage import Counts
 from agentrun._base.valueclass import valueclass
-from agentrun.errors import Rejected, nearest
+from agentrun.errors import Rejected, about_option, nearest
 from agentrun.plugin import count, number
 
 MAX_SCRIPT_BYTES = 8 * MIB
@@ -90,6 +90,7 @@ class Script:
     model: str | None = None
 
 
+@about_option("script")
 def load_script(name_or_path: str) -> Script:
     """The script in a JSON or TOML file, or the one in the package for `demo`."""
     path = name_or_path

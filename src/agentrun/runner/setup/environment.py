@@ -72,5 +72,5 @@ def _path(first: Collection[str], rest: str) -> str:
     folders = [os.path.abspath(folder) for folder in first]
     for folder in folders:
         if not os.path.isdir(folder) or os.pathsep in folder:
-            raise Rejected(f"--path {folder} is not a folder that PATH can name; correct it")
+            raise Rejected(f"--path {folder} is not a folder, or contains ':'", option="path")
     return os.pathsep.join(dict.fromkeys([*folders, *filter(None, rest.split(os.pathsep))]))

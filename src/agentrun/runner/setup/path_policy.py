@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from agentrun._base import locations
 from agentrun._base.paths import links_towards, within, within_any
-from agentrun.errors import Rejected
+from agentrun.errors import Rejected, about_option
 from agentrun.loading.runtime_secrets import RuntimeSecrets
 from agentrun.options.values import Options
 from agentrun.runner.setup.scratch import Scratch
@@ -40,6 +40,7 @@ class ExtraPaths(NamedTuple):
     denied: Sequence[str] = ()
 
 
+@about_option("cwd")
 def real_cwd(request: Options) -> str:
     try:
         cwd = os.path.realpath(request.cwd, strict=True)
@@ -64,8 +65,8 @@ def build_policy(
     needs: ExtraPaths,
     git: GitGuard,
 ) -> Policy:
-    allow_write = _existing(request.allow_write, "--allow-write")
-    allow_read = _existing(request.allow_read, "--allow-read")
+    allow_write = _existing(request.allow_write, "allow_write")
+    allow_read = _existing(request.allow_read, "allow_read")
     writable = [cwd, *allow_write]
     _check_openings(writable, allow_read)
     homes = _real(filter(None, (locations.user_home(environ), locations.account_home())))
@@ -111,7 +112,8 @@ def build_policy(
     )
     if needs.program and policy.access(os.path.realpath(needs.program)) is Access.DENIED:
         raise Rejected(
-            f"{needs.program} is denied, so it cannot run; deny less, or --allow-read its folder"
+            f"{needs.program} is denied, so it cannot run; deny less, or --allow-read its folder",
+            option="deny_read",
         )
     return policy
 
@@ -121,12 +123,17 @@ def _is_the_kernel_s(path: str) -> bool:
 
 
 def _check_openings(writable: list[str], readable: list[str]) -> None:
-    for path in filter(_is_the_kernel_s, writable + readable):
-        raise Rejected(f"{path} would lead out of the sandbox, which has its own; drop it")
-    # Under bubblewrap the private HOME lies in /run, and the private temp dir is /tmp.
-    taken = {"/run"}.intersection(writable) | {"/run", "/tmp"}.intersection(readable) - {*writable}
-    if taken and sys.platform == "linux":
-        raise Rejected(f"the sandbox has a {min(taken)} of its own; name a path inside yours")
+    """Reject paths that the sandbox has its own version of. `writable` starts with the cwd."""
+    options = dict.fromkeys(readable, "allow_read") | dict.fromkeys(writable, "allow_write")
+    options[writable[0]] = "cwd"
+    for path, option in options.items():
+        if _is_the_kernel_s(path):
+            cause = f"{path} would lead out of the sandbox, which has its own; drop it"
+            raise Rejected(cause, option=option)
+        # Under bubblewrap the private HOME is in /run, and the private temp dir is /tmp.
+        if sys.platform == "linux" and (path == "/run" or (path, option) == ("/tmp", "allow_read")):
+            cause = f"the sandbox has a {path} of its own; name a path inside yours"
+            raise Rejected(cause, option=option)
 
 
 def _defaults(
@@ -145,10 +152,13 @@ def _own_folders(environ: Mapping[str, str], writable: Sequence[str]) -> list[st
     return state + config
 
 
+@about_option("cwd")
 def _check_cwd(cwd: str, named: list[str], defaults: list[str], own: list[str]) -> None:
     """A workspace may lie in agentrun's own folders, or a runtime's. It opens only itself."""
     if holder := next((path for path in named if within(cwd, path)), None):
-        raise Rejected(f"{holder} is denied, but holds the working directory; deny less")
+        raise Rejected(
+            f"{holder} is denied, but holds the working directory; deny less", option="deny_read"
+        )
     if cwd in own:
         raise Rejected(f"{cwd} is agentrun's own folder; choose another --cwd")
     if cwd in defaults:
@@ -182,10 +192,11 @@ def _unless_writable(paths: Iterable[str], writable: list[str], denied: list[str
     ]
 
 
-def _existing(paths: Iterable[str], flag: str) -> list[str]:
+def _existing(paths: Iterable[str], option: str) -> list[str]:
     for path in paths:
         if not os.path.exists(path):
-            raise Rejected(f"{flag} {path} does not exist; create it, or correct the path")
+            flag = f"--{option.replace('_', '-')}"
+            raise Rejected(f"{flag} {path} does not exist; create it first", option=option)
     return _real(paths)
 
 

@@ -17,7 +17,7 @@ from agentrun.errors import Rejected, is_shortage
 from agentrun.sandbox.bubblewrap import mounts
 from agentrun.sandbox.bubblewrap.netns import listen_inside, load_setns
 from agentrun.sandbox.policy import Policy
-from agentrun.sandbox.process import Process, reap, spawn, watched_group
+from agentrun.sandbox.process import Process, reap, spawn, unavailable, watched_group
 
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent")
 _FIRST_PORT = 29170  # below the ephemeral range, and no well-known service's
@@ -118,24 +118,14 @@ def _await_ready(line: socket.socket) -> int:
 
 
 def cannot_start(cause: str) -> Rejected:
-    return Rejected(
-        f"the sandbox cannot start ({' '.join(cause.split())}); {_fix(cause)}, "
-        "or pass --sandbox off to run without one",
-        failure="sandbox",
-    )
-
-
-def _fix(cause: str) -> str:
-    apparmor = "`sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`"
-    docker = (
-        "`--security-opt seccomp=unconfined --security-opt apparmor=unconfined "
-        "--security-opt systempaths=unconfined`"
-    )
+    message = f"the sandbox cannot start ({' '.join(cause.split())})"
     if "Unknown option" in cause:
-        return "install bubblewrap 0.8 or later"
-    if re.search("namespace|uid map|loopback|mount proc|not permitted|without a word", cause):
-        return (
-            f"allow user namespaces: under AppArmor (Ubuntu 24.04 and later) with {apparmor}, "
-            f"in Docker with {docker}"
+        message += "; install bubblewrap 0.8 or later"
+    elif re.search("namespace|uid map|loopback|mount proc|not permitted|without a word", cause):
+        message += (
+            "; allow user namespaces: under AppArmor (Ubuntu 24.04 and later) with "
+            "`sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`, in Docker with "
+            "`--security-opt seccomp=unconfined --security-opt apparmor=unconfined "
+            "--security-opt systempaths=unconfined`"
         )
-    return "correct that"
+    return unavailable(message)

@@ -10,7 +10,7 @@ from agentrun._base import selfexec
 from agentrun._base.text import system_bytes
 from agentrun.errors import Rejected, is_shortage
 from agentrun.sandbox.policy import Policy
-from agentrun.sandbox.process import Listeners, Process, reap, spawn
+from agentrun.sandbox.process import Listeners, Process, reap, spawn, unavailable
 
 
 class Unconfined:
@@ -41,7 +41,7 @@ class Unconfined:
             if warden:
                 reap(warden)
             if isinstance(error, OSError) and not is_shortage(error):
-                raise Rejected(f"cannot start {argv[0]}: {error}; correct that") from None
+                raise self._cannot_start(argv[0], error) from None
             raise
         return Process(warden, line, int(answer), self._listeners)
 
@@ -50,6 +50,9 @@ class Unconfined:
 
     def _wrap(self, argv: Sequence[str]) -> list[str]:
         return list(argv)
+
+    def _cannot_start(self, program: str, error: OSError) -> Rejected:
+        return Rejected(f"cannot start {program}: {error}")
 
 
 class Seatbelt(Unconfined):
@@ -60,6 +63,9 @@ class Seatbelt(Unconfined):
 
         ports = (self.gateway_port, self.proxy_port, *self._host_ports)
         return seatbelt.command(self._policy, ports, argv)
+
+    def _cannot_start(self, program: str, error: OSError) -> Rejected:
+        return unavailable(f"the sandbox cannot start ({error})")
 
 
 def _keeper() -> tuple[list[str], dict[str, str]]:
