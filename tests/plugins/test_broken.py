@@ -60,7 +60,7 @@ def test_one_that_cannot_be_loaded_is_rejected_by_name(cli, install, code, cause
         ("Launch(args='--json')", "Launch.args takes tuple[str, ...]"),
         ("Launch(args=(), input=None)", "Launch.input takes str"),
         ("Launch(args=(), env={'A': 1})", "Launch.env takes"),
-        ("Launch(args=('a\\0',))", "holds NUL"),
+        ("Launch(args=('a\\0',))", "contains NUL"),
         ("Launch(args=(), files={'a/../../x': ''})", "not in the private HOME"),
     ],
 )
@@ -124,8 +124,8 @@ def test_a_broken_conclusion_is_no_success(cli, install, returned, cause):
 
 
 def test_a_broken_plugin_is_not_even_imported_for_another_s_run(cli, install):
-    install(f"open({str(cli.root / 'imported')!r}, 'w'); 1 / 0", private=b"path ~/a\0b\nkey\n")
-    install(name="fine", project="other", private=b"\xff\xfe")
+    install(f"open({str(cli.root / 'imported')!r}, 'w'); 1 / 0")
+    install(name="fine", project="other")
     fake_claude(cli)
     assert cli.run(*RUN).expect(0).stderr == ""
     cli.run("fine", "--prompt", "Go.").expect(0)
@@ -136,7 +136,7 @@ def test_a_broken_plugin_is_not_even_imported_for_another_s_run(cli, install):
     )
 
 
-def test_a_bundled_runtime_keeps_its_name_and_the_other_is_told_of(cli, install):
+def test_a_bundled_runtime_keeps_its_name_and_the_other_is_reported(cli, install):
     install("1 / 0", name="claude-code")
     fake_claude(cli)
     cli.run(*RUN).expect(0)

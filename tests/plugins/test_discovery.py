@@ -10,7 +10,7 @@ import pytest
 BOTH = """
 import json
 from importlib.metadata import entry_points
-from agentrun import discovery
+from agentrun.install import discovery
 
 for group in ("agentrun.runtimes", "agentrun.providers", "console_scripts", "pytest11"):
     ours = [[e.name, e.target, e.source.split()[0]] for e in discovery.entries(group)]

@@ -91,14 +91,14 @@ def test_a_findings_level_is_as_sarif_defines_it(result, levels):
     tool = {"driver": rules("error", "note", "none"), "extensions": [rules("note", "error")]}
     override = {"descriptor": {"index": 2}, "configuration": {"level": "error"}}
     text = document(result, tool=tool, invocations=[{"ruleConfigurationOverrides": [override]}])
-    assert [finding.level for finding in sarif.read(text.encode()).findings] == levels
+    assert [finding.level for finding in sarif.read(text).findings] == levels
 
 
 @pytest.mark.parametrize(
     "run", [{"results": None}, {"invocations": [{"executionSuccessful": False}]}]
 )
 def test_a_scan_that_did_not_finish_is_a_trouble(run):
-    assert sarif.read(document(**run).encode()).troubles
+    assert sarif.read(document(**run)).errors
 
 
 @pytest.mark.parametrize(
@@ -106,12 +106,14 @@ def test_a_scan_that_did_not_finish_is_a_trouble(run):
 )
 def test_what_is_not_sarif_is_refused(text):
     with pytest.raises(Rejected):
-        sarif.read(text.encode())
+        sarif.read(text)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_bom_makes_no_difference(encoding):
-    assert len(sarif.read(codecs.encode(document({}) + "\r\n", encoding)).findings) == 1
+@pytest.mark.sandbox
+def test_a_bom_makes_no_difference(ledger, work, encoding):
+    Path("log").write_bytes(codecs.encode(document({}) + "\r\n", encoding))
+    assert scan(ledger, work, "--command", "cat log")[1] == "failed: 0 error, 1 warning, 0 note"
 
 
 NAMES = "level rule ruleIndex index toolComponent driver rules extensions suppressions locations"
@@ -128,5 +130,5 @@ ODD = st.recursive(
 @given(result=ODD, tool=ODD, invocations=ODD)
 def test_any_shape_is_read_or_refused(result, tool, invocations):
     with suppress(Rejected):
-        scanned = sarif.read(document(result, tool=tool, invocations=invocations).encode())
+        scanned = sarif.read(document(result, tool=tool, invocations=invocations))
         assert all(finding.level in sarif.LEVELS for finding in scanned.findings)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
-from agentrun._base.sanitize import printable
+from agentrun.plugin.provider import printable
 
 _TAIL_BYTES = 16_384
 

@@ -38,10 +38,8 @@ class Pipeline:
         return Plan(self._box.redactor.text(label), [Ref.of_folder("ci", self._box.cwd)])
 
     def run(self, job: Job) -> Report:
-        cases, report = (
-            [],
-            Report("succeeded", f"{len(self._checks)} of {len(self._checks)} passed"),
-        )
+        cases: list[junit.Case] = []
+        report = Report("succeeded", f"{len(self._checks)} of {len(self._checks)} passed")
         for number, argv in enumerate(self._checks, 1):
             name = self._box.redactor.text(f"check {number} ({sandboxed.program_of(argv)})")
             if report.state == "succeeded" and job.cancelled.is_set():

@@ -1,6 +1,6 @@
 """The `human` provider: a question that stays active, with no process, until a person answers.
 
-The first decision stands. It is kept in the dispatch's folder, with its note and its author.
+The first decision is final. It is saved in the dispatch's folder, with its note and its author.
 """
 
 import os
@@ -84,7 +84,7 @@ def _decide(turn: Turn, decision: str, note: str) -> bool:
 
 
 def _user() -> str:
-    """From the user database: anyone can set USER."""
+    """The user's name from the user database, since anyone can set USER."""
     try:
         return pwd.getpwuid(os.getuid()).pw_name
     except KeyError:

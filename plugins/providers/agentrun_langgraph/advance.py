@@ -29,12 +29,12 @@ Graph = Pregel[Any, Any, Any, Any]
 
 
 def advance(job: Job, thread: Thread, values: Any) -> Report:
-    """`values` is the input of a start, and None for a resume."""
+    """Run the graph. `values` is the input of a start, and None for a resume."""
     try:
         return asyncio.run(_advance(job, thread, _load(thread), values))
     except Rejected:
         raise
-    except (Exception, SystemExit) as error:  # the graph's own, which we saw end it
+    except (Exception, SystemExit) as error:  # raised by the graph, so it has failed
         traceback.print_exc()
         detail = f"{type(error).__name__}; its log has the traceback"
         return Report("failed", detail, resumable=checkpoints(job).exists())
@@ -121,7 +121,7 @@ def _load(thread: Thread) -> Graph:
         graph = graph.compile()
     if not isinstance(graph, Pregel):
         raise Rejected(
-            f"{thread.graph} is no graph; name a StateGraph, a compiled one, "
+            f"{thread.graph} is not a graph; name a StateGraph, a compiled one, "
             "or a function that returns either"
         )
     return graph

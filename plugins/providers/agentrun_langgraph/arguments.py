@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from agentrun._base.text import parse_json
-from agentrun.options.parser import Parser
-from agentrun.plugin.provider import Rejected
+from agentrun.plugin.provider import Parser, Rejected, parse_json
 
 
 def opening(args: Sequence[str], cwd: str) -> tuple[str, Any]:
@@ -27,12 +25,12 @@ def opening(args: Sequence[str], cwd: str) -> tuple[str, Any]:
 
 @dataclass(frozen=True)
 class Answer:
-    #: None where the resume gives none.
+    #: None if the resume gives no answer.
     value: Any
     interrupt: str | None
 
     def to(self, waiting: Sequence[str]) -> dict[str, Any] | None:
-        """The answer by its interrupt's id. None goes on from the last checkpoint."""
+        """Map the answer to its interrupt's id. None continues from the last checkpoint."""
         if not waiting:
             if self.value is not None:
                 raise Rejected("the graph asks for nothing; resume it without an answer")
@@ -58,5 +56,5 @@ def answer(args: Sequence[str]) -> Answer:
 
 def _json(text: str, flag: str) -> Any:
     if (value := parse_json(text, flag)) is None:
-        raise Rejected(f"{flag} is null, which LangGraph takes for nothing; give another value")
+        raise Rejected(f"{flag} is null, which LangGraph treats as no value; give another value")
     return value

@@ -1,4 +1,4 @@
-"""What is kept of an Execution between processes."""
+"""The state of an Execution that is saved between processes."""
 
 from pathlib import Path
 from typing import NamedTuple

@@ -1,16 +1,14 @@
-"""Reads the findings of a SARIF 2.1 log. What is not understood is refused, never passed."""
+"""Reads the findings of a SARIF 2.1 log. A log that is not understood fails the scan."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentrun._base.text import decode, parse_json
-from agentrun.errors import Rejected
+from agentrun.plugin import Json
+from agentrun.plugin.provider import Rejected, parse_json
 
 LEVELS = ("note", "warning", "error")
 _WHAT = "the scanner's output"
-
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -28,31 +26,29 @@ class SarifFinding:
 class Scanned:
     findings: list[SarifFinding] = field(default_factory=list)
     #: Why some of the code was not scanned.
-    troubles: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
 
 
-def read(data: bytes) -> Scanned:
-    log = parse_json(decode(data, _WHAT), _WHAT)
+def read(text: str) -> Scanned:
+    log = parse_json(text, _WHAT)
     scanned = Scanned()
     try:
         if not log["version"].startswith("2.1") or not _objects(log["runs"]):
             raise ValueError
         for run in log["runs"]:
-            scanned.troubles.extend(_troubles(run))
+            scanned.errors.extend(_errors(run))
             for result in _objects(run.get("results") or []):
-                if _stands(result) and (level := _level(run, result)) != "none":
+                if _is_active(result) and (level := _level(run, result)) != "none":
                     if level not in LEVELS:
                         raise ValueError
-                    rule = str(result.get("ruleId", ""))
-                    scanned.findings.append(
-                        SarifFinding(level, rule, _place(result), _text(result))
-                    )
+                    rule, place = str(result.get("ruleId", "")), _place(result)
+                    scanned.findings.append(SarifFinding(level, rule, place, _text(result)))
     except (AttributeError, LookupError, TypeError, ValueError):
         raise Rejected(f"{_WHAT} is not SARIF 2.1 with a run; check its format option") from None
     return scanned
 
 
-def _troubles(run: Json) -> Iterator[str]:
+def _errors(run: Json) -> Iterator[str]:
     if not isinstance(run.get("results"), list):  # an empty list is how a clean scan ends
         yield "the scanner gave no list of results"
     for invocation in run.get("invocations") or ():
@@ -64,14 +60,14 @@ def _troubles(run: Json) -> Iterator[str]:
                     yield f"{_place(notice)}: not scanned: {_text(notice)}"
 
 
-def _stands(result: Json) -> bool:
+def _is_active(result: Json) -> bool:
     states = [each.get("status", "accepted") for each in result.get("suppressions") or ()]
     suppressed = states and all(state == "accepted" for state in states)
     return not suppressed and result.get("baselineState") != "absent"
 
 
 def _level(run: Json, result: Json) -> Any:
-    """Its own; else that of its rule, as the invocation set it or by default; else warning."""
+    """The result's level, else its rule's (as overridden, or by default), else warning."""
     if "level" in result:
         return result["level"]
     if result.get("kind", "fail") != "fail":

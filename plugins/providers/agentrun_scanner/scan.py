@@ -1,27 +1,18 @@
-"""One scan. It passes only on a whole SARIF log with nothing at or above the chosen level."""
+"""One scan. It passes only on a complete SARIF log with nothing at or above the chosen level."""
 
 import os
+import shutil
 import sys
 from collections import Counter
 from collections.abc import Sequence
 
-from agentrun._base.paths import which
-from agentrun._base.sanitize import one_line
-from agentrun.plugin.provider import Job, Plan, Ref, Rejected, Report
+from agentrun.plugin.provider import Job, Plan, Ref, Rejected, Report, one_line, read_text
 from agentrun_ci import sandboxed
 from agentrun_scanner import sarif
 
 #: The lowest level that fails, by SARIF's names and by bandit's.
-_THRESHOLDS = {
-    "note": 0,
-    "warning": 1,
-    "error": 2,
-    "low": 0,
-    "medium": 1,
-    "high": 2,
-    "never": len(sarif.LEVELS),
-}
-#: Other people's code. bandit's own list would also skip any path that merely holds `.git`.
+_THRESHOLDS = {"note": 0, "warning": 1, "error": 2, "low": 0, "medium": 1, "high": 2, "never": 3}
+#: Third-party code. bandit's default list would also skip any path that contains `.git`.
 _NOT_SCANNED = (".git", ".venv", "venv", ".tox", ".nox", ".eggs", "node_modules")
 _MAX_LISTED = 200
 
@@ -65,25 +56,26 @@ class Scan:
         try:
             if self._file and not self._file.take(path):
                 raise Rejected(f"{self._file.path} is not kept: {sandboxed.NOT_TAKEN}")
-            scanned = sarif.read(path.read_bytes())
+            scanned = sarif.read(read_text(path, "the SARIF log", 2 * sandboxed.MAX_BYTES))
         except Rejected as error:
             job.say(f"agentrun: {error}")
             return Report("failed", f"{ending} and gave no valid SARIF")
         job.attach(Ref.of_file("scanner", path, format="sarif"))
-        for line in [*scanned.troubles, *map(str, scanned.findings)][:_MAX_LISTED]:
+        for line in [*scanned.errors, *map(str, scanned.findings)][:_MAX_LISTED]:
             job.say(one_line(line))
         counts = Counter(finding.level for finding in scanned.findings)
         found = ", ".join(f"{counts[level]} {level}" for level in reversed(sarif.LEVELS))
-        if scanned.troubles:
+        if scanned.errors:
             return Report("failed", f"the scan is incomplete; {found}")
-        # Many scanners exit with an error because they found something. With nothing found, or
-        # after a signal, it is one.
+        # Many scanners exit with an error when they find something. That is a real error only if
+        # there are no findings, or after a signal.
         if executed.exit_code > 128 or (executed.exit_code and not counts):
             return Report("failed", f"{ending}; {found}")
         return Report("failed" if counts.keys() & self._failing else "succeeded", found)
 
     def _bandit(self, paths: Sequence[str]) -> list[str]:
-        program = self._box.find("bandit") or which("bandit", os.path.dirname(sys.executable))
+        own_folder = os.path.dirname(sys.executable)
+        program = self._box.find("bandit") or shutil.which("bandit", path=own_folder)
         if not program:
             raise Rejected(
                 "bandit is not on PATH; install it (`pipx install 'bandit[sarif]'`), "
@@ -93,6 +85,6 @@ class Scan:
             if not os.path.exists(os.path.join(self._box.cwd, path)):
                 raise Rejected(f"there is no {path} to scan in {self._box.cwd}; check the path")
         excluded = ",".join(f"*/{name}/*" for name in _NOT_SCANNED)
-        # Each gets a folder in front, so that the patterns fit and none passes for a flag.
+        # Prefix `./`, so that the patterns match and no path is read as a flag.
         targets = [os.path.join(".", path) for path in paths]
         return [program, "-q", "-r", "-f", "sarif", "--exit-zero", "-x", excluded, *targets]

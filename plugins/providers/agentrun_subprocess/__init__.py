@@ -1,7 +1,7 @@
 """The `subprocess` provider: one command, as the user and with no sandbox.
 
-The command does not begin until its identity is on disk, so it can always be found again. It
-outlives a runner that dies, but then nobody sees its exit code, and it ends as unknown.
+The command starts only after its identity is on disk, so it can always be found again. It survives
+if its runner dies, but its exit code is then lost, and it ends as unknown.
 """
 
 import os
@@ -46,7 +46,7 @@ class Subprocess(Provider):
                 f"cannot run {program.partition('=')[0][:80]!r}: no such program; "
                 "check its name and mode, and put a shell's syntax in `sh -c '...'`"
             )
-        # The rest of the command may hold a secret.
+        # Only the program's name: the arguments may contain a secret.
         return Plan(os.path.basename(program), [Ref.of_folder("subprocess", request.cwd)])
 
     def start(self, job: Job) -> Report:

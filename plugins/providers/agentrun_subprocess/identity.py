@@ -1,4 +1,4 @@
-"""Tells a process from any later one that is given its PID."""
+"""Identifies a process, so that it is not confused with a later one that has the same PID."""
 
 import os
 import signal
@@ -16,7 +16,7 @@ _KILL_S = 2.0
 
 
 class Identity(NamedTuple):
-    """Of the leader of a process group."""
+    """The identity of a process group's leader."""
 
     pid: int
     boot: str
@@ -45,7 +45,7 @@ class Identity(NamedTuple):
             time.sleep(0.02)
 
     def _signal(self, number: int) -> bool:
-        """A group keeps its number while it has members, even once its leader is gone."""
+        """Signal the group. Its id is not reused while it has members, even without its leader."""
         if _status(self.pid)[1] in ("", self.started):
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, number)
@@ -56,7 +56,9 @@ class Identity(NamedTuple):
 def _status(pid: int) -> tuple[str, str]:
     """The process's state and start time. Both are empty if there is none."""
     if sys.platform != "linux":
-        state, _, started = _ask("/bin/ps", "-o", "stat=,lstart=", "-p", str(pid)).partition(" ")
+        state, _, started = _output_of("/bin/ps", "-o", "stat=,lstart=", "-p", str(pid)).partition(
+            " "
+        )
         return state[:1], started.strip()
     try:
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
@@ -67,9 +69,9 @@ def _status(pid: int) -> tuple[str, str]:
 
 def _boot() -> str:
     if sys.platform != "linux":
-        return _ask("/usr/sbin/sysctl", "-n", "kern.bootsessionuuid")
+        return _output_of("/usr/sbin/sysctl", "-n", "kern.bootsessionuuid")
     return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
-def _ask(*command: str) -> str:
+def _output_of(*command: str) -> str:
     return subprocess.run(command, env={"TZ": "UTC"}, capture_output=True, text=True).stdout.strip()

@@ -1,6 +1,6 @@
 """Any Agent Client Protocol agent as an agentrun runtime, and the client for plugins to share."""
 
-from agentrun.plugin import Runtime, hookimpl
+from agentrun.plugin import STANDARD_OPTIONS, Runtime, hookimpl
 from agentrun_acp.adapter import AnyAgent
 from agentrun_acp.client import Client
 from agentrun_acp.transcript import Transcript
@@ -16,17 +16,7 @@ def agentrun_runtime() -> Runtime:
         executable=None,
         adapter=AnyAgent,
         version_tried="protocol 1",
-        options=frozenset(
-            {
-                "model",
-                "effort",
-                "image",
-                "resume",
-                "append_system_prompt",
-                "mcp_config",
-                "output_schema",
-            }
-        ),
+        options=STANDARD_OPTIONS - {"no_subagents", "repo_instructions"},
         services=(ANTHROPIC, OPENAI, GOOGLE, OPENROUTER, COMPATIBLE),
         prefixed_models=True,
         gateway_optional=True,

@@ -1,4 +1,4 @@
-"""Runs an agent of which nothing is known but that it speaks ACP."""
+"""The adapter for any agent that speaks ACP."""
 
 from collections.abc import Iterable
 
@@ -25,7 +25,7 @@ class AnyAgent:
 
 
 def _variables(endpoint: Endpoint) -> dict[str, str]:
-    """The gateway under the names that the service's SDK reads, and under names of our own."""
+    """The gateway's address and key, in the variables of the service's SDK and in our own."""
     # A service that has no variable for its address is reached with another's SDK.
     sdk = endpoint.service if endpoint.service.base_url_variable else COMPATIBLE
     # The gateway takes its placeholder in any header, so the best known variable will do.

@@ -1,7 +1,7 @@
 """The client's side of one ACP turn, without I/O. Success needs the stop reason `end_turn`.
 
-Every request of the agent's is answered, or it would wait for ever. Only permission is given:
-the sandbox is the guard, and files or terminals served from here would lie outside it.
+Every request from the agent is answered, or it would wait forever. Only permission requests are
+granted, since the sandbox enforces the limits. File and terminal requests would run outside it.
 """
 
 import json
@@ -35,7 +35,7 @@ _STOPS: dict[str | None, Failure | None] = {
 
 
 class Client:
-    """`name` is the agent's in messages. `mode` is a session mode to set before the prompt."""
+    """An ACP client. `name` names the agent in errors; `mode` is set before the prompt is sent."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class Client:
     def translate(self, message: Json) -> Iterator[Record]:
         method, id = text(message, "method"), message.get("id")
         if method and type(id) in (int, str):
-            yield from self._serve(id, method, message.get("params"))
+            yield from self._on_request(id, method, message.get("params"))
         elif method == "session/update":
             # Before the prompt, updates replay a loaded session's history.
             if self._is_about_the_turn(message.get("params")):
@@ -70,7 +70,7 @@ class Client:
             # An error without an id is for a request that the agent could not even read.
             unread = id is None and "jsonrpc" in message and "error" in message
             if unread or (id == self._asked and message.keys() & {"result", "error"}):
-                yield from self._go_on(self._awaited, message)
+                yield from self._on_response(self._awaited, message)
 
     def conclude(self, exit: Exit) -> Failure | None:
         if self._failure or self._awaited:
@@ -88,7 +88,7 @@ class Client:
     def _is_about_the_turn(self, params: object) -> bool:
         return self._awaited == "session/prompt" and text(params, "sessionId") == self._turn.session
 
-    def _go_on(self, method: str, response: Json) -> Iterator[Record]:
+    def _on_response(self, method: str, response: Json) -> Iterator[Record]:
         known, result = self._turn.session, response.get("result")
         result = result if isinstance(result, dict) else {}
         try:
@@ -113,7 +113,7 @@ class Client:
         yield Done()
         yield CloseInput()
 
-    def _serve(self, id: object, method: str, params: object) -> Iterator[Record]:
+    def _on_request(self, id: object, method: str, params: object) -> Iterator[Record]:
         if method != "session/request_permission" or not isinstance(params, dict):
             yield Send(reply(id, error={"code": NO_SUCH_METHOD, "message": "Method not found"}))
             return
@@ -123,7 +123,5 @@ class Client:
         choice = allowed or offered.get("reject_once")
         if self._is_about_the_turn(params):
             yield from self._transcript.permission(params.get("toolCall"), given=bool(allowed))
-        outcome = (
-            {"outcome": "selected", "optionId": choice} if choice else {"outcome": "cancelled"}
-        )
-        yield Send(reply(id, result={"outcome": outcome}))
+        picked = {"outcome": "selected", "optionId": choice} if choice else {"outcome": "cancelled"}
+        yield Send(reply(id, result={"outcome": picked}))

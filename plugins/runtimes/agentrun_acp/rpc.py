@@ -14,7 +14,7 @@ class Ask(NamedTuple):
     params: Json
 
 
-#: Yields each request, and is sent its result or thrown `Refused`.
+#: Yields each request. It is sent the result, or `Refused` is thrown into it.
 Exchange = Generator[Ask, Json, Json]
 
 
@@ -31,8 +31,8 @@ class Refused(Stop):
         self.code = code if type(code) is int else 0
         more = (text(error, "data", key) for key in ("details", "message"))
         parts = dict.fromkeys(filter(None, (text(error, "message"), text(error, "data"), *more)))
-        self.said = " ".join(": ".join(parts).split())[:500] or f"error {self.code}"
-        detail = f"{name} failed at {method} ({self.said})"
+        self.reason = " ".join(": ".join(parts).split())[:500] or f"error {self.code}"
+        detail = f"{name} failed at {method} ({self.reason})"
         if self.code == NEEDS_LOGIN:
             super().__init__(Failure("auth", f"{detail}; give it a key that it accepts"))
         elif self.code == NO_SUCH_METHOD:

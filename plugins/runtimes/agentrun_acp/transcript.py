@@ -1,4 +1,4 @@
-"""Makes records of a turn's `session/update`s: whole messages of chunks, tools of their patches."""
+"""Turns `session/update` messages into records, by joining text chunks and merging tool patches."""
 
 import re
 import shlex
@@ -19,7 +19,7 @@ from agentrun.plugin import (
     text,
 )
 
-#: A longer message is told in pieces, so that chunks cannot pile up without end.
+#: A longer message is reported in parts, to limit memory.
 MAX_MESSAGE = 16 << 20
 _SUBJECTS = ("command", "cmd", "pattern", "url", "query")
 _PATHS = ("path", "file_path", "filePath")
@@ -29,7 +29,7 @@ _NAME = re.compile(r"[\w-]{1,128}")
 
 
 class Transcript:
-    """A plugin that knows its agent overrides `is_described`, `started` and `ended`."""
+    """A plugin for a specific agent can override `is_described`, `started` and `ended`."""
 
     def __init__(self) -> None:
         self._chunks: list[str] = []
@@ -55,7 +55,7 @@ class Transcript:
             case "agent_thought_chunk" if self._message_id is None:
                 yield from self._flush()
             case "tool_call":
-                self._ended.discard(text(update, "toolCallId") or "")  # an id may be used anew
+                self._ended.discard(text(update, "toolCallId") or "")  # an id may be reused
                 yield from self._patch(update)
             case "tool_call_update":
                 yield from self._patch(update)
@@ -65,7 +65,7 @@ class Transcript:
                     self._cost = number(update, "cost", "amount") or None
 
     def permission(self, call: Any, *, given: bool) -> Iterator[Record]:
-        """A call that is asked about may never have been announced."""
+        """Record a permission request. It may be the first mention of its tool call."""
         if id := text(call, "toolCallId"):
             # Its title is worded as a question, so it only fills a gap.
             patch = {k: v for k, v in call.items() if k != "title" or id not in self._calls}
@@ -83,7 +83,7 @@ class Transcript:
             yield Used(Counts(cost_usd=self._cost), cumulative=True)
 
     def is_described(self, call: Json) -> bool:
-        """A call may be announced by a bare name, while the model still writes its input."""
+        """Whether the call's input is known. An agent may announce a call by its name alone."""
         bare = _NAME.fullmatch(text(call, "title") or "untitled")
         return bool(call.get("status") == "in_progress" or not bare or _subject(call))
 
@@ -154,7 +154,7 @@ def _words(input: object, key: str) -> str | None:
 
 
 def _counts(usage: object) -> Counts:
-    """ACP leaves open what its counts include, so the total has to tell."""
+    """Read ACP usage. ACP does not say what the counts include, so infer that from the total."""
     taken, given = count(usage, "inputTokens"), count(usage, "outputTokens")
     read, written = count(usage, "cachedReadTokens"), count(usage, "cachedWriteTokens")
     total, thought = count(usage, "totalTokens"), count(usage, "thoughtTokens") or 0

@@ -1,4 +1,4 @@
-"""The requests of one turn, in their order. The prompt goes out only once every option holds."""
+"""The requests of one turn, in order. The prompt is sent only after every option is applied."""
 
 import re
 from collections.abc import Mapping
@@ -48,17 +48,19 @@ class PromptTurn:
             raise Stop(Failure("incompatible", f"{detail}; use a release that has it"))
         remote = any(server.url for server in run.mcp_servers.values())
         needs = {
-            "--image": (run.images, _can(agent, "promptCapabilities", "image")),
-            "an MCP server with a url": (remote, _can(agent, "mcpCapabilities", "http")),
+            "--image": (run.images, _supports(agent, "promptCapabilities", "image")),
+            "an MCP server with a url": (remote, _supports(agent, "mcpCapabilities", "http")),
             "--append-system-prompt": (
                 run.append_system_prompt,
-                _can(agent, "sessionCapabilities", "systemPrompt"),
+                _supports(agent, "sessionCapabilities", "systemPrompt"),
             ),
             "--resume": (run.resume, _resume_method(agent)),
         }
         for option, (wanted, offered) in needs.items():
             if wanted and not offered:
-                raise Stop(Failure("incompatible", f"{self._name} cannot honour {option}; drop it"))
+                raise Stop(
+                    Failure("incompatible", f"{self._name} does not support {option}; drop it")
+                )
 
     def _open(self, agent: Json) -> Exchange:
         run = self._run
@@ -79,7 +81,7 @@ class PromptTurn:
         return (yield ask)
 
 
-def _can(agent: Json, *path: str) -> bool:
+def _supports(agent: Json, *path: str) -> bool:
     """A capability is announced as true, or as an object that may be empty."""
     found: object = agent
     for key in ("agentCapabilities", *path):
@@ -88,13 +90,13 @@ def _can(agent: Json, *path: str) -> bool:
 
 
 def _resume_method(agent: Json) -> str:
-    if _can(agent, "sessionCapabilities", "resume"):
+    if _supports(agent, "sessionCapabilities", "resume"):
         return "session/resume"
-    return "session/load" if _can(agent, "loadSession") else ""
+    return "session/load" if _supports(agent, "loadSession") else ""
 
 
 def _key_method(agent: Json) -> str | None:
-    """A way to sign in that reads a key. Any other would wait for a person."""
+    """Find a sign-in method that uses an API key. Any other would wait for a person."""
     for method in objects(agent, "authMethods"):
         id = text(method, "id") or ""
         if method.get("type") != "terminal" and re.search("api.?key", id, re.IGNORECASE):

@@ -26,7 +26,7 @@ from agentrun.plugin import (
 from agentrun_antigravity import launch
 from agentrun_antigravity.errors import reported_failure
 
-#: A longer message is told in pieces, so that deltas cannot pile up without end.
+#: A longer message is reported in parts, to limit memory.
 MAX_MESSAGE = 16 << 20
 _SUBJECTS = ("CommandLine", "Query", "query", "Pattern", "Url", "ToolName")
 _PATHS = ("TargetFile", "AbsolutePath", "DirectoryPath")
@@ -43,7 +43,7 @@ class Antigravity:
         self._deltas: list[str] = []
         self._size = 0
         self._said = False
-        #: A step may be told again after it has ended.
+        #: A step may be reported again after it has ended.
         self._ended: set[int] = set()
         self._counted: set[int] = set()
 
@@ -120,12 +120,12 @@ class Antigravity:
             yield Warned(f"agy was denied: {', '.join(names)}")
         if result.get("structured_output") is not None:
             yield Done(json.dumps(result["structured_output"], ensure_ascii=False))
-        else:  # its `response` holds all of the turn's messages
+        else:  # its `response` contains all of the turn's messages
             yield Done(None if self._said else text(result, "response") or None)
 
 
 def _tool(id: str, step: Json, *, ended: bool) -> Iterator[Record]:
-    """A subagent's step ends once it is sent off, and its end is not told. So it is a tool."""
+    """Translate a tool step. A subagent counts as a tool, since agy does not report its end."""
     info = step.get("tool_info")
     name = text(step, "tool_name") or text(info, "name") or str(step["step_type"])
     subjects = [text(info, "parameters", key) for key in _SUBJECTS]
@@ -141,7 +141,7 @@ def _tool(id: str, step: Json, *, ended: bool) -> Iterator[Record]:
 
 
 def _counts(usage: object) -> Counts:
-    """Thinking is inside the output, and the cache outside the input."""
+    """agy's output count includes thinking, and its input count excludes the cache."""
     return Counts(
         input_tokens=count(usage, "input_tokens"),
         output_tokens=count(usage, "output_tokens"),

@@ -9,7 +9,7 @@ HOME = ".gemini/antigravity-cli"
 _ARGS = (
     *("--input-format=stream-json", "--output-format=stream-json"),
     *("--dangerously-skip-permissions", "--disable-slash-commands"),
-    "--print-timeout=8760h",  # the host keeps the time, and older releases stop after 5 minutes
+    "--print-timeout=8760h",  # agentrun has the timeout; older releases stop after 5 minutes
 )
 
 
@@ -37,4 +37,4 @@ def plan(run: Invocation) -> Launch:
 def _mcp_server(server: McpServer) -> object:
     if server.url:
         return {"serverUrl": server.url, "headers": dict(server.headers)}
-    return {"command": server.command, "args": server.args, "env": dict(server.env)}
+    return server.to_dict()

@@ -1,20 +1,10 @@
 """Claude Code as an agentrun runtime."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from importlib import import_module
 
-from agentrun.plugin import LoginStore, Runtime, hookimpl
+from agentrun.plugin import STANDARD_OPTIONS, LoginStore, Runtime, hookimpl
 from agentrun_claude_code.adapter import ClaudeCode
 from agentrun_services import ANTHROPIC
-
-if TYPE_CHECKING:
-    from agentrun.plugin.login import Login
-
-
-def _logins() -> "Sequence[Login]":
-    from agentrun_claude_code.login import LOGINS
-
-    return LOGINS
 
 
 @hookimpl
@@ -32,24 +22,12 @@ def agentrun_runtime() -> Runtime:
                 *("--model", "--effort", "--json-schema"),
             )
         },
-        options=frozenset(
-            {
-                "model",
-                "effort",
-                "image",
-                "resume",
-                "no_subagents",
-                "repo_instructions",
-                "append_system_prompt",
-                "mcp_config",
-                "output_schema",
-            }
-        ),
+        options=STANDARD_OPTIONS,
         services=(ANTHROPIC,),
         login=LoginStore(
             file=".claude/.credentials.json",
             command="`claude auth login`",
-            logins=_logins,
+            logins=lambda: import_module("agentrun_claude_code.login").LOGINS,
             folder_variables=("CLAUDE_SECURESTORAGE_CONFIG_DIR", "CLAUDE_CONFIG_DIR"),
             token_variable="CLAUDE_CODE_OAUTH_TOKEN",
             keychain=True,

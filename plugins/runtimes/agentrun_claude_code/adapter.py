@@ -1,7 +1,8 @@
-"""Reads Claude Code's stream. Success needs a `result` that is no error, whatever its subtype."""
+"""Reads Claude Code's stream. Success needs a `result` that is not an error."""
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from agentrun.plugin import (
@@ -32,7 +33,7 @@ from agentrun.plugin import (
 from agentrun_claude_code import launch
 
 if TYPE_CHECKING:
-    from agentrun_claude_code.allowance import Allowance
+    from agentrun_claude_code.token_limit import TokenLimit
 
 _SUBAGENT_TOOLS = ("Agent", "Task")
 _SUBJECTS = ("command", "pattern", "url", "query", "description", "skill")
@@ -45,24 +46,24 @@ class ClaudeCode:
         self._result: Json | None = None
         #: Each agent's last message. One message comes as several lines, each with its usage.
         self._counted: dict[str | None, str | None] = {}
-        #: What was told per model since the last result, whose own figures include it.
-        self._told: dict[str | None, Counts] = {}
+        #: Usage reported per model since the last result, whose own figures include it.
+        self._reported: dict[str | None, Counts] = {}
         self._subagents: set[str] = set()
-        self._allowance: Allowance | None = None
+        self._token_limit: TokenLimit | None = None
         #: The last line from any model was the main agent's, and text.
         self._has_answered = False
 
     def plan(self, invocation: Invocation) -> Launch:
         if "max_tokens" not in invocation.limits:
             return launch.plan(invocation)
-        from agentrun_claude_code.allowance import Allowance
+        from agentrun_claude_code.token_limit import TokenLimit
 
-        self._allowance = Allowance(int(invocation.limits["max_tokens"]))
-        return self._allowance.amend(launch.plan(invocation))
+        self._token_limit = TokenLimit(int(invocation.limits["max_tokens"]))
+        return self._token_limit.amend(launch.plan(invocation))
 
     def translate(self, message: Json) -> Iterator[Record]:
-        if self._allowance:
-            yield from self._allowance.translate(message)
+        if self._token_limit:
+            yield from self._token_limit.translate(message)
         kind = message.get("type")
         if kind == "assistant":
             yield from self._assistant(message)
@@ -77,7 +78,7 @@ class ClaudeCode:
         result = self._result
         if result is None:
             return unfinished("claude", exit)
-        if self._paid_for_its_answer(result):
+        if self._answered_at_budget(result):
             return None
         reason = text(result, "terminal_reason") or "completed"
         if result.get("is_error") or result.get("subtype") != "success" or reason != "completed":
@@ -87,12 +88,12 @@ class ClaudeCode:
             return failed(detail, count(result, "api_error_status"))
         if result.get("stop_reason") in ("max_tokens", "refusal"):
             return Failure("model", f"the last answer was cut off ({result['stop_reason']})")
-        return (
-            Failure("agent", f"claude exited {exit.code} after its result") if exit.code else None
-        )
+        if exit.code:
+            return Failure("agent", f"claude exited {exit.code} after its result")
+        return None
 
-    def _paid_for_its_answer(self, result: Json) -> bool:
-        """claude reports a spent budget also when the call that spent it gave the last answer."""
+    def _answered_at_budget(self, result: Json) -> bool:
+        """Whether the call that used up the budget gave the final answer, which is a success."""
         ending = (result.get("terminal_reason"), result.get("stop_reason"))
         return self._has_answered and ending == ("budget_exhausted", "end_turn")
 
@@ -108,18 +109,11 @@ class ClaudeCode:
             elif block.get("type") == "tool_use":
                 yield from self._tool_use(block, parent)
         id = text(message, "id")
-        if (
-            count(message, "usage", "input_tokens") is not None
-            and self._counted.get(parent, "") != id
-        ):
+        # The output count here is from the start of the answer, so it is read from the result.
+        counts = replace(_counts(message), output_tokens=None)
+        if counts.input_tokens is not None and self._counted.get(parent, "") != id:
             self._counted[parent] = id
-            # Its output count dates from the start of the answer, so the result supplies that.
-            counts = Counts(
-                input_tokens=count(message, "usage", "input_tokens"),
-                cache_read_tokens=count(message, "usage", "cache_read_input_tokens"),
-                cache_write_tokens=count(message, "usage", "cache_creation_input_tokens"),
-            )
-            self._told[model] = self._told.get(model, Counts()) + counts
+            self._reported[model] = self._reported.get(model, Counts()) + counts
             yield Used(counts, model, parent, context_tokens=counts.tokens)
 
     def _tool_use(self, block: Json, parent: str | None) -> Iterator[Record]:
@@ -147,13 +141,13 @@ class ClaudeCode:
     def _finish(self, result: Json) -> Iterator[Record]:
         self._result = result
         limit = _LIMITS.get(text(result, "terminal_reason"))
-        if limit and not self._paid_for_its_answer(result):
+        if limit and not self._answered_at_budget(result):
             yield LimitReached(limit)
         for model, counts in _totals(result).items():
             # Messages name a model without the suffix of its long-context form, as in `[1m]`.
-            name = model.partition("[")[0] if model else next(iter(self._told), None)
-            yield Used(counts - self._told.pop(name, Counts()), name)
-        self._told.clear()
+            name = model.partition("[")[0] if model else next(iter(self._reported), None)
+            yield Used(counts - self._reported.pop(name, Counts()), name)
+        self._reported.clear()
         if result.get("structured_output") is not None:
             yield Done(json.dumps(result["structured_output"], ensure_ascii=False))
         else:
@@ -174,10 +168,13 @@ def _totals(result: Json) -> dict[str | None, Counts]:
             )
             for model, used in by_model.items()
         }
-    counts = Counts(
-        input_tokens=count(result, "usage", "input_tokens"),
-        output_tokens=count(result, "usage", "output_tokens"),
-        cache_read_tokens=count(result, "usage", "cache_read_input_tokens"),
-        cache_write_tokens=count(result, "usage", "cache_creation_input_tokens"),
+    return {None: counts} if (counts := _counts(result)).tokens else {}
+
+
+def _counts(message: object) -> Counts:
+    return Counts(
+        input_tokens=count(message, "usage", "input_tokens"),
+        output_tokens=count(message, "usage", "output_tokens"),
+        cache_read_tokens=count(message, "usage", "cache_read_input_tokens"),
+        cache_write_tokens=count(message, "usage", "cache_creation_input_tokens"),
     )
-    return {None: counts} if counts.tokens else {}

@@ -8,7 +8,7 @@ from agentrun_services import ANTHROPIC
 
 _ARGS = (
     *("--print", "--output-format", "stream-json", "--input-format", "stream-json", "--verbose"),
-    # Neither the user's nor the repo's settings, hooks, skills and MCP servers.
+    # Load no settings, hooks, skills or MCP servers from the user or the repo.
     *("--dangerously-skip-permissions", "--setting-sources", "", "--strict-mcp-config"),
 )
 _ENV = {
@@ -40,16 +40,16 @@ def plan(run: Invocation) -> Launch:
         args += ["--append-system-prompt-file", f"{run.home}/system-prompt.md"]
     if native_schema(run):
         args += ["--json-schema", json.dumps(run.output_schema)]
-    # These take lists, so in two words they would swallow the runtime args.
+    # These flags take lists, so without `=` they would consume the runtime args.
     if run.mcp_servers:
-        files["mcp.json"] = _mcp_config(run.mcp_servers)
+        servers = {name: _mcp_server(server) for name, server in run.mcp_servers.items()}
+        files["mcp.json"] = json.dumps({"mcpServers": servers})
         args.append(f"--mcp-config={run.home}/mcp.json")
     if run.repo_instructions:
         env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
         args.append(f"--add-dir={run.cwd}")
-    off = ([] if run.subagents else ["Agent", "Workflow"]) + (
-        [] if run.web_tools else ["WebSearch"]
-    )
+    off = [] if run.subagents else ["Agent", "Workflow"]
+    off += [] if run.web_tools else ["WebSearch"]
     if off:
         args.append(f"--disallowedTools={','.join(off)}")
     return Launch(args=(*args, *run.args), env=env, files=files, input=_message(run))
@@ -59,13 +59,13 @@ def _signed_in(service: Service, home: str) -> dict[str, str]:
     return {
         # On macOS this also keeps it from the user's keychain item.
         "CLAUDE_SECURESTORAGE_CONFIG_DIR": f"{home}/.claude",
-        "CLAUDE_CODE_MAX_RETRIES": "4",  # no gateway rides out a short outage
+        "CLAUDE_CODE_MAX_RETRIES": "4",  # there is no gateway to retry
         **({} if service == ANTHROPIC else {"ANTHROPIC_BASE_URL": service.base_url}),
     }
 
 
 def native_schema(run: Invocation) -> bool:
-    """The schema becomes a tool's input, which must be an object; and it travels in argv."""
+    """Whether --json-schema can be used: the schema must be an object, and must fit in argv."""
     schema = run.output_schema
     return bool(schema and schema.get("type") == "object" and len(json.dumps(schema)) < 100_000)
 
@@ -85,10 +85,5 @@ def _message(run: Invocation) -> str:
     return json.dumps({"type": "user", "message": message}) + "\n"
 
 
-def _mcp_config(servers: Mapping[str, McpServer]) -> str:
-    def entry(server: McpServer) -> object:
-        if server.url:
-            return {"type": "http", "url": server.url, "headers": dict(server.headers)}
-        return {"command": server.command, "args": server.args, "env": dict(server.env)}
-
-    return json.dumps({"mcpServers": {name: entry(server) for name, server in servers.items()}})
+def _mcp_server(server: McpServer) -> object:
+    return server.to_dict() | ({"type": "http"} if server.url else {})

@@ -1,4 +1,4 @@
-"""Claude Code's Claude.ai login. Anthropic's terms keep it from passing through the gateway."""
+"""Claude Code's Claude.ai login. Anthropic's terms forbid sending it through the gateway."""
 
 import hashlib
 import unicodedata
@@ -10,9 +10,9 @@ from agentrun_services import ANTHROPIC
 _ENTRY = "claudeAiOauth"
 #: Without the plan, claude picks another default model.
 _FACTS = ("scopes", "subscriptionType", "rateLimitTier")
-_HOLD = {"type": "command", "command": f"while [ -e ~/.claude/{REFRESHING} ]; do sleep 0.1; done"}
-#: Holds the next call back during a refresh: claude gives up on a 401 within two seconds.
-SETTINGS = {"hooks": {"PostToolBatch": [{"hooks": [_HOLD]}]}}
+_WAIT = {"type": "command", "command": f"while [ -e ~/.claude/{REFRESHING} ]; do sleep 0.1; done"}
+#: Delays the next call during a refresh: claude gives up on a 401 within two seconds.
+SETTINGS = {"hooks": {"PostToolBatch": [{"hooks": [_WAIT]}]}}
 
 
 def _read(body: Json) -> Token | None:
@@ -30,7 +30,7 @@ def _write(token: Token) -> Json:
 
 
 def _refresh(moved: str | None, work: str) -> Refresh:
-    """It refreshes as it starts. `auth status` would too, but drops an answer that takes 8 s."""
+    """claude refreshes at start-up. `auth status` does too, but drops a reply that takes 8 s."""
     return Refresh(
         args=(
             *("--print", "--input-format", "stream-json", "--output-format", "stream-json"),
@@ -38,7 +38,7 @@ def _refresh(moved: str | None, work: str) -> Refresh:
             "--no-session-persistence",
         ),
         env={
-            # Only the login is the user's. Empty stands for its default place.
+            # Use only the user's login, not their settings. Empty means its default location.
             "CLAUDE_CONFIG_DIR": work,
             "CLAUDE_SECURESTORAGE_CONFIG_DIR": moved or "",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",

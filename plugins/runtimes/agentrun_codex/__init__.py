@@ -1,20 +1,10 @@
 """Codex as an agentrun runtime."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from importlib import import_module
 
-from agentrun.plugin import LoginStore, Runtime, hookimpl
+from agentrun.plugin import STANDARD_OPTIONS, LoginStore, Runtime, hookimpl
 from agentrun_codex.adapter import Codex
 from agentrun_services import OPENAI
-
-if TYPE_CHECKING:
-    from agentrun.plugin.login import Login
-
-
-def _logins() -> "Sequence[Login]":
-    from agentrun_codex.login import LOGINS
-
-    return LOGINS
 
 
 @hookimpl
@@ -32,24 +22,12 @@ def agentrun_runtime() -> Runtime:
                 "--output-schema",
             )
         },
-        options=frozenset(
-            {
-                "model",
-                "effort",
-                "image",
-                "resume",
-                "no_subagents",
-                "repo_instructions",
-                "append_system_prompt",
-                "mcp_config",
-                "output_schema",
-            }
-        ),
+        options=STANDARD_OPTIONS,
         services=(OPENAI,),
         login=LoginStore(
             file=".codex/auth.json",
             command="`codex login`",
-            logins=_logins,
+            logins=lambda: import_module("agentrun_codex.login").LOGINS,
             folder_variables=("CODEX_HOME",),
             body_variable="AGENTRUN_CODEX_AUTH",
         ),

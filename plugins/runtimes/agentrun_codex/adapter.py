@@ -48,7 +48,7 @@ class Codex:
                     yield Used(_counts(message["usage"]), cumulative=True)
                 yield Done()
             case {"type": "turn.failed"}:
-                # The HTTP status stands only in prose here. The gateway knows it.
+                # The HTTP status is only in the message text. The gateway reports it.
                 self._failure = Failure("agent", text(message, "error", "message") or "turn failed")
                 yield Done()
 

@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+import tomli_w
+
 from agentrun.plugin import Invocation, Launch, McpServer
 
 _ARGS = (
@@ -20,14 +22,10 @@ _STRICT = frozenset(
 
 def plan(run: Invocation) -> Launch:
     args = [*_ARGS, *(["--model", run.model] if run.model else [])]
-    files: dict[str, str | bytes] = {".codex/config.toml": _toml(_config(run))}
+    files: dict[str, str | bytes] = {".codex/config.toml": tomli_w.dumps(_config(run))}
     prompt = run.prompt_with_schema
-    if (
-        run.output_schema
-        and run.output_schema.get("type") == "object"
-        and _strict(run.output_schema)
-    ):
-        files["schema.json"], prompt = json.dumps(run.output_schema), run.prompt
+    if (schema := run.output_schema) and schema.get("type") == "object" and _strict(schema):
+        files["schema.json"], prompt = json.dumps(schema), run.prompt
         args += ["--output-schema", f"{run.home}/schema.json"]
     args += [*run.args, *(["resume", run.resume] if run.resume else [])]
     for number, image in enumerate(run.images, 1):
@@ -60,20 +58,20 @@ def _config(run: Invocation) -> dict[str, Any]:
             "stream_max_retries": 2,
         }
         config |= {"model_provider": "agentrun", "model_providers": {"agentrun": gateway}}
-        if run.login:  # what it asks about the account gets the gateway's 404, which it takes well
+        if run.login:  # its account requests get a 404 from the gateway, which is harmless
             config["chatgpt_base_url"] = run.endpoint.base_url.removesuffix("codex")
             config["features"]["apps"] = False
-    return config
+    return {key: value for key, value in config.items() if value is not None}
 
 
 def _mcp_server(server: McpServer) -> Mapping[str, object]:
     if server.url:
-        return {"url": server.url, "http_headers": server.headers}
-    return {"command": server.command, "args": server.args, "env": server.env}
+        return {"url": server.url, "http_headers": dict(server.headers)}
+    return server.to_dict()
 
 
 def _strict(schema: object) -> bool:
-    """codex sends a schema as strict, and the service refuses one that is not."""
+    """Whether a schema is strict. codex sends it as strict, and the service refuses any other."""
     if not isinstance(schema, Mapping) or schema.keys() - _STRICT:
         return False
     if "anyOf" in schema:
@@ -86,14 +84,3 @@ def _strict(schema: object) -> bool:
         return False
     items = [schema.get("items")] if "array" in kind else []
     return bool(kind) and all(map(_strict, [*items, *properties.values()]))
-
-
-def _toml(table: Mapping[str, object]) -> str:
-    return "".join(f"{key} = {_value(item)}\n" for key, item in table.items() if item is not None)
-
-
-def _value(value: object) -> str:
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_value(k)} = {_value(v)}" for k, v in value.items()) + "}"
-    # JSON's strings, numbers, booleans and arrays are TOML's, but for DEL and surrogate pairs.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

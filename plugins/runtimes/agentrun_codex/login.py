@@ -37,7 +37,7 @@ def _write(token: Token) -> Json:
 
 
 def _refresh(moved: str | None, work: str) -> Refresh:
-    """The user's config.toml is read, so what would keep it from the login is overridden."""
+    """codex reads the user's config.toml, so override settings that would bypass the login."""
     config = {
         "model_provider": "openai",
         "cli_auth_credentials_store": "file",

@@ -1,4 +1,4 @@
-"""Reads `cursor-agent --output-format stream-json`. Success needs a `result` that is no error."""
+"""Reads `cursor-agent --output-format stream-json`. Success needs a `result` without an error."""
 
 import json
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ from agentrun_cursor import launch
 _SUBJECTS = ("command", "pattern", "globPattern", "query", "searchTerm", "url", "toolName")
 _DENIALS = {"rejected", "permissionDenied", "writePermissionDenied"}
 _FAILURES = _DENIALS | {"failure", "error", "timeout", "spawnError", "fileNotFound"}
-#: The CLI's refusals to start, which it tells only in words on stderr.
+#: Start-up errors, which the CLI reports only as text on stderr.
 _REFUSALS: dict[str, FailureKind] = {
     "Authentication required": "auth",
     "API key is invalid": "auth",
@@ -79,7 +79,7 @@ class Cursor:
         result = self._result
         if result is None:
             failure = unfinished("cursor-agent", exit)
-            # Once the agent has acted, the words could be its own.
+            # Once the agent has acted, this text on stderr could come from the agent.
             refused = exit.code and not self._began
             kinds = (kind for words, kind in _REFUSALS.items() if refused and words in exit.stderr)
             return replace(failure, kind=next(kinds, failure.kind))
@@ -113,7 +113,7 @@ def _tool(id: str, message: Json) -> Iterator[Record]:
 
 
 def _call(calls: Any) -> tuple[str, Json]:
-    """The tool's name and its part, which stands among other fields under a key of its own."""
+    """Return the tool's name and its call, which is under a key that is named after the tool."""
     for key, call in calls.items() if isinstance(calls, dict) else ():
         if key.endswith("ToolCall") and isinstance(call, dict):
             return key.removesuffix("ToolCall") or key, call

@@ -2,7 +2,7 @@
 
 import json
 
-from agentrun.plugin import Invocation, Launch, McpServer
+from agentrun.plugin import Invocation, Launch
 
 HOME = ".cursor"
 _ARGS = ("--print", "--output-format", "stream-json", "--force", "--trust", "--sandbox", "disabled")
@@ -13,7 +13,7 @@ def plan(run: Invocation) -> Launch:
     chosen = {"--model": run.model, "--resume": run.resume}
     args += (word for flag, value in chosen.items() if value for word in (flag, value))
     if run.mcp_servers:
-        servers = {name: _mcp_server(server) for name, server in run.mcp_servers.items()}
+        servers = {name: server.to_dict() for name, server in run.mcp_servers.items()}
         files[f"{HOME}/mcp.json"] = json.dumps({"mcpServers": servers})
         args.append("--approve-mcps")
     prompt = run.prompt_with_schema
@@ -21,9 +21,3 @@ def plan(run: Invocation) -> Launch:
         prompt = f"\N{WORD JOINER}{prompt}"
     env = {"CURSOR_CONFIG_DIR": f"{run.home}/{HOME}", "NO_OPEN_BROWSER": "1"}
     return Launch(args=(*args, *run.args), env=env, files=files, input=prompt)
-
-
-def _mcp_server(server: McpServer) -> object:
-    if server.url:
-        return {"url": server.url, "headers": dict(server.headers)}
-    return {"command": server.command, "args": server.args, "env": dict(server.env)}

@@ -1,6 +1,6 @@
 """DeepSeek Harness as an agentrun runtime."""
 
-from agentrun.plugin import Key, Runtime, Service, hookimpl
+from agentrun.plugin import STANDARD_OPTIONS, Key, Runtime, Service, hookimpl
 from agentrun_dsh.adapter import Dsh
 from agentrun_dsh.launch import HOME
 
@@ -26,26 +26,14 @@ def agentrun_runtime() -> Runtime:
             ("--profile", "headless", "--help"): ("--json", "--session-id"),
         },
         help_homes=("DSH_HOME",),
-        options=frozenset(
-            {
-                "model",
-                "effort",
-                "image",
-                "resume",
-                "no_subagents",
-                "repo_instructions",
-                "append_system_prompt",
-                "mcp_config",
-                "output_schema",
-            }
-        ),
+        options=STANDARD_OPTIONS,
         services=(DEEPSEEK,),
         session_paths=(f"{HOME}/sessions", f"{HOME}/attachments"),
         resumes_in_place=True,
         caveats=(
             "it has no switch for the working directory's .env, and does not start if that sets "
             "PATH, PYTHONPATH or the like; --deny-read .env keeps out an untracked one",
-            "its commands get no variable whose name holds KEY, TOKEN, SECRET or PASSWORD",
+            "its commands get no variable whose name contains KEY, TOKEN, SECRET or PASSWORD",
             "its stream does not show what subagents do",
         ),
     )

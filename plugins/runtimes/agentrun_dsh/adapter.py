@@ -1,6 +1,6 @@
 """Reads `dsh --profile headless --json`. Success needs `final` after a completed turn.
 
-After SIGTERM dsh exits 0, and may still write a `final`. It cuts each string but that of `final`
+After SIGTERM dsh exits 0, and may still write a `final`. It cuts each string except that of `final`
 at 8 KiB, and marks the line as `truncated`.
 """
 
@@ -43,7 +43,7 @@ class Dsh:
         self._reason: Json | None = None
         self._final = False
         self._error: str | None = None
-        #: A message that was cut. If it is the last, `final` has it whole.
+        #: A truncated message. If it is the last one, `final` has the complete text.
         self._cut = ""
         self._commands: set[str] = set()
         #: The description of each subagent that was asked for and has not started yet.
@@ -103,7 +103,7 @@ class Dsh:
         if kind and kind != "completed":
             return Failure("agent", f"dsh ended its turn as {kind}")
         if not (kind and self._final):
-            # A refusal to start stands in the middle of a stack trace.
+            # A start-up error is printed in the middle of a stack trace.
             cause = re.search(r"^Error: dsh: (.+)", exit.stderr, re.MULTILINE)
             return unfinished("dsh", Exit(exit.code, cause[1]) if cause else exit)
         return Failure("agent", f"dsh exited {exit.code} after its turn") if exit.code else None
@@ -126,7 +126,7 @@ class Dsh:
         self._commands.discard(id)
         if line.get("status") == "error" or not is_command:
             return ToolEnded(id, line.get("status") == "error")
-        if line.get("truncated"):  # the exit code stood at the end
+        if line.get("truncated"):  # the exit code was in the part that was cut
             return ToolEnded(id)
         return ToolEnded(id, bool(_FAILED.search(text(line, "result") or "")))
 

@@ -1,6 +1,6 @@
-"""A dsh plugin for what its headless profile has no option for. dsh does not start without it.
+"""A dsh plugin that adds what the headless profile has no option for. dsh is set to require it.
 
-It is text in a module, since an adapter reads no file.
+The source is a string here, since an adapter may not read files.
 """
 
 SOURCE = r"""
@@ -19,12 +19,12 @@ export function apply(ctx, { home, systemPrompt, images }) {
   if (images.length) attach(ctx, images);
 
   // Subagents work in the background, and the stream would be silent about them.
-  const tell = (event) => process.stdout.write(`${JSON.stringify(event)}\n`);
+  const report = (event) => process.stdout.write(`${JSON.stringify(event)}\n`);
   ctx.on("subagent/start", ({ runId, provider }) =>
-    tell({ type: "agentrun_subagent_start", id: runId, kind: provider }),
+    report({ type: "agentrun_subagent_start", id: runId, kind: provider }),
   );
   ctx.on("subagent/end", ({ runId, stopReason }) =>
-    tell({ type: "agentrun_subagent_end", id: runId, reason: stopReason }),
+    report({ type: "agentrun_subagent_end", id: runId, reason: stopReason }),
   );
   ctx.provide(name, {});
 }

@@ -9,10 +9,10 @@ from agentrun_dsh.companion import SOURCE
 
 HOME = ".dsh"
 _EFFORTS = ("off", "low", "high", "max")
-_SEEING_MODEL = "deepseek-flash"
+_VISION_MODEL = "deepseek-flash"
 _MAX_SERVER_NAME = 32
 _OFF = (
-    "session-title-llm",  # a call of its own
+    "session-title-llm",  # it makes an extra model call
     "session-telemetry-otel",
     # These two would add the session's log and the list of plugins to each request.
     "session-log-deepseek",
@@ -60,8 +60,8 @@ def _check(run: Invocation) -> None:
     long_names = [name for name in run.mcp_servers if len(name) > _MAX_SERVER_NAME]
     if run.effort and run.effort not in _EFFORTS:
         cause = f"dsh has no --effort {run.effort}; choose one of: {', '.join(_EFFORTS)}"
-    elif run.images and run.model not in (None, _SEEING_MODEL):
-        cause = f"dsh withholds images from {run.model}; pass --model {_SEEING_MODEL}"
+    elif run.images and run.model not in (None, _VISION_MODEL):
+        cause = f"dsh withholds images from {run.model}; pass --model {_VISION_MODEL}"
     elif long_names:
         cause = f"dsh allows an MCP server's name {_MAX_SERVER_NAME} characters; "
         cause += f"shorten {long_names[0]!r}"
@@ -90,11 +90,6 @@ def _changes(run: Invocation) -> Iterator[dict[str, Any]]:
 
 
 def _mcp_client(name: str, server: McpServer) -> dict[str, object]:
-    config: dict[str, object] = {"serverName": name}
-    if server.url:
-        config |= {"transport": "streamable-http", "url": server.url}
-        config["headers"] = dict(server.headers)
-    else:
-        config |= {"transport": "stdio", "command": server.command, "args": server.args}
-        config["env"] = dict(server.env)
+    transport = "streamable-http" if server.url else "stdio"
+    config = {"serverName": name, "transport": transport, **server.to_dict()}
     return {"id": f"agentrun-mcp-{name}", "name": "@deepseek-ai/dsh-mcp-client", "config": config}

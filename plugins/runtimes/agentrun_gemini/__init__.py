@@ -1,6 +1,6 @@
 """Gemini CLI as an agentrun runtime."""
 
-from agentrun.plugin import Runtime, hookimpl
+from agentrun.plugin import STANDARD_OPTIONS, Runtime, hookimpl
 from agentrun_gemini.adapter import Gemini
 from agentrun_gemini.launch import SESSION_PATHS
 from agentrun_services import GOOGLE
@@ -20,19 +20,7 @@ def agentrun_runtime() -> Runtime:
                 *("--extensions", "--model", "--resume"),
             )
         },
-        options=frozenset(
-            {
-                "model",
-                "effort",
-                "image",
-                "resume",
-                "no_subagents",
-                "repo_instructions",
-                "append_system_prompt",
-                "mcp_config",
-                "output_schema",
-            }
-        ),
+        options=STANDARD_OPTIONS,
         always_reads_instructions=True,
         services=(GOOGLE,),
         session_paths=SESSION_PATHS,

@@ -1,6 +1,7 @@
-"""Reads `gemini --output-format stream-json`. Success needs a `result` that says so.
+"""Reads `gemini --output-format stream-json`. Success needs a `result` with status `success`.
 
-It says so also after an answer that was cut off at its length limit; the gateway sees that.
+gemini also reports success when an answer was cut off at the length limit. The gateway detects
+that.
 """
 
 import re
@@ -42,7 +43,7 @@ class Gemini:
         self._pieces: list[str] = []
         self._tools: dict[str, str] = {}
         self._result: Json | None = None
-        #: The last notice, unless the agent has acted since. It stopped for that.
+        #: The last error message, unless the agent has acted since. It is why the agent stopped.
         self._notice: str | None = None
         self._last_act: Literal["message", "tool"] | None = None
 
@@ -84,7 +85,7 @@ class Gemini:
             return unfinished("gemini", Exit(exit.code, _GREETING.sub("", exit.stderr)))
         # It also reports success when it gave up, as on finding itself in a loop.
         if self._result.get("status") != "success" or self._notice:
-            # The HTTP status stands only in prose here. The gateway knows it.
+            # The HTTP status is only in the message text. The gateway reports it.
             detail = text(self._result, "error", "message") or self._notice or "gemini failed"
             return Failure("agent", detail)
         if self._last_act is None:
@@ -105,7 +106,7 @@ def _tool_use(id: str, name: str, input: object) -> Iterator[Record]:
 
 
 def _usage(stats: object) -> Iterator[Used]:
-    """Its input includes the cache, and its output leaves out thoughts, which the total has."""
+    """gemini's input count includes the cache. Thoughts are only in its total, not its output."""
     models = stats.get("models") if isinstance(stats, dict) else None
     for model, used in models.items() if isinstance(models, dict) else ():
         taken, cached = count(used, "input_tokens"), count(used, "cached")

@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+import tomli_w
+
 from agentrun.plugin import Invocation, Launch, McpServer
 from agentrun_gemini import prompt
 
@@ -22,12 +24,11 @@ def plan(run: Invocation) -> Launch:
     files[".gemini/settings.json"] = json.dumps(_settings(run))
     if run.append_system_prompt:
         files[".gemini/GEMINI.md"] = run.append_system_prompt
-    off = ([] if run.subagents else ["invoke_agent"]) + (
-        [] if run.web_tools else ["google_web_search"]
-    )
+    off = [] if run.subagents else ["invoke_agent"]
+    off += [] if run.web_tools else ["google_web_search"]
     if off:
-        rule = f'[[rule]]\ntoolName = {json.dumps(off)}\ndecision = "deny"\npriority = 999\n'
-        files[".gemini/policies/agentrun.toml"] = rule
+        rule = {"toolName": off, "decision": "deny", "priority": 999}
+        files[".gemini/policies/agentrun.toml"] = tomli_w.dumps({"rule": [rule]})
     env = dict(_ENV)
     if run.endpoint:
         env["GOOGLE_GEMINI_BASE_URL"] = run.endpoint.base_url
@@ -81,7 +82,7 @@ def _mcp_server(server: McpServer) -> dict[str, object]:
 
 
 def _literal(value: str) -> str:
-    """Settings have `$NAME` replaced and know no escape, but a default is taken as it stands."""
+    """Escape `$`. gemini expands `$NAME` in settings, but leaves a default value as it is."""
     return value.replace("$", "${AGENTRUN_NEVER_SET:-$}")
 
 

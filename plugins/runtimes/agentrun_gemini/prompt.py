@@ -1,25 +1,26 @@
-"""Gets a prompt and its images past gemini's own reading of them.
+"""Passes a prompt and its images to gemini so that gemini does not rewrite them.
 
-On stdin, any `@word` is matched against the project's files, and one hit rewrites the whole prompt.
-A custom command's text is spared that, and can carry images. It has its own `!{shell}`, `@{file}`
-and `{{args}}`, but an empty `!{}` breaks each of those up without leaving a trace.
+On stdin, each `@word` is matched against the project's files, and one match rewrites the whole
+prompt. A custom command's text avoids that, and can include images. It expands `!{shell}`,
+`@{file}` and `{{args}}`, but an empty `!{}` inside each of those disables it and leaves no trace.
 """
 
 import hashlib
-import json
 import re
+
+import tomli_w
 
 from agentrun.plugin import Invocation
 
 #: In HOME. gemini reads a file only from a folder that it was given.
 IMAGES = "images"
 _INSIDE_A_TRIGGER = re.compile(r"(?<=[!@])(?=\{)|(?<=\{)(?=\{args\}\})")
-#: It echoes stdin into its stream, and at its exit drops what the pipe has not yet taken.
+#: gemini echoes stdin to its stream, and on exit drops output that the pipe has not accepted.
 _MAX_ECHO = 8000
 
 
 def delivery(run: Invocation) -> tuple[str, dict[str, str | bytes]]:
-    """The input, and the files in HOME that go with it."""
+    """Return the text for stdin, and the files in HOME that go with it."""
     prompt = run.prompt_with_schema
     if prompt.lstrip().startswith(("/", "?")):  # a command, and left out of a resumed history
         prompt = f"Task:\n{prompt}"
@@ -34,7 +35,5 @@ def delivery(run: Invocation) -> tuple[str, dict[str, str | bytes]]:
         files[f"{IMAGES}/{name}-{number}{image.suffix}"] = image.data
         template += f"@{{{name}-{number}{image.suffix}}}"
     template += _INSIDE_A_TRIGGER.sub("!{}", prompt)
-    # A JSON string is a TOML one, but for DEL and surrogate pairs.
-    quoted = json.dumps(template, ensure_ascii=False).replace("\x7f", "\\u007f")
-    files[f".gemini/commands/{name}.toml"] = f"prompt = {quoted}\n"
+    files[f".gemini/commands/{name}.toml"] = tomli_w.dumps({"prompt": template})
     return f"/{name}", files

@@ -1,6 +1,6 @@
 """Kimi Code as an agentrun runtime."""
 
-from agentrun.plugin import Key, Runtime, Service, hookimpl
+from agentrun.plugin import STANDARD_OPTIONS, Key, Runtime, Service, hookimpl
 from agentrun_kimi.adapter import Kimi
 from agentrun_kimi.launch import HOME
 
@@ -23,19 +23,7 @@ def agentrun_runtime() -> Runtime:
         version_tried="2.1.0",
         help_needs={("--help",): ("acp", "--auto")},
         needs={"rg": "apt-get install ripgrep"},
-        options=frozenset(
-            {
-                "model",
-                "effort",
-                "image",
-                "resume",
-                "no_subagents",
-                "repo_instructions",
-                "append_system_prompt",
-                "mcp_config",
-                "output_schema",
-            }
-        ),
+        options=STANDARD_OPTIONS,
         always_reads_instructions=True,
         services=(MOONSHOT,),
         session_paths=(f"{HOME}/sessions", f"{HOME}/session_index.jsonl"),

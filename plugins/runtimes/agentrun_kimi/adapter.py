@@ -1,4 +1,4 @@
-"""Drives `kimi acp`. It says `end_turn` after a failure too, so success also needs a last word."""
+"""Drives `kimi acp`. It reports `end_turn` after a failure too, so success also needs an answer."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -24,7 +24,8 @@ _SUBAGENT_TOOL = "Agent"
 class Kimi:
     def plan(self, invocation: Invocation) -> Launch:
         self._transcript = _Transcript()
-        # These it takes from its variables and files. Its mode `yolo` still asks; `auto` never.
+        # kimi reads these options from variables and files. Its mode `yolo` still asks; `auto` does
+        # not.
         by_protocol = replace(invocation, model=None, effort=None, append_system_prompt=None)
         self._client = Client("kimi", by_protocol, mode="auto", transcript=self._transcript)
         return launch.plan(invocation, self._client.opening())
@@ -40,7 +41,7 @@ class Kimi:
 
 
 class _Transcript(Transcript):
-    """A call's first title is the tool's name. It is `in_progress` while its input still comes."""
+    """kimi's first title is the tool's name, and a call is `in_progress` before it has input."""
 
     def is_described(self, call: Json) -> bool:
         return "rawInput" in call

@@ -1,18 +1,18 @@
 """The variables and private files that make `kimi acp` run one turn unattended."""
 
-import json
+import tomli_w
 
 from agentrun.plugin import Invocation, Launch
 
 HOME = ".kimi-code"
-#: Given a key, kimi has no model of its own to fall back on.
+#: With an API key, kimi has no default model.
 DEFAULT_MODEL = "kimi-k3"
 _ENV = {
     "KIMI_DISABLE_TELEMETRY": "1",
     "KIMI_CODE_NO_AUTO_UPDATE": "1",
     "KIMI_LOOP_MAX_ATTEMPTS_PER_STEP": "3",
 }
-#: Nobody is there to answer, and no later turn comes.
+#: These need a person or a later turn, and an unattended run has neither.
 _ATTENDED_TOOLS = ("AskUserQuestion", "CronCreate", "CronDelete", "CronList")
 
 
@@ -30,7 +30,7 @@ def plan(run: Invocation, opening: str) -> Launch:
         *([] if run.repo_instructions else ["Skill"]),
         *([] if run.web_tools else ["WebSearch"]),
     ]
-    files = {f"{HOME}/config.toml": f"[tools]\ndisabled = {json.dumps(off)}\n"}
+    files = {f"{HOME}/config.toml": tomli_w.dumps({"tools": {"disabled": off}})}
     if run.append_system_prompt:
         # The file is a template with no escape. An empty variable after each `$` serves as one.
         literal = run.append_system_prompt.replace("${", "$${role_additional}{")

@@ -1,6 +1,6 @@
 """opencode as an agentrun runtime."""
 
-from agentrun.plugin import Runtime, hookimpl
+from agentrun.plugin import STANDARD_OPTIONS, Runtime, hookimpl
 from agentrun_opencode.adapter import OpenCode
 from agentrun_opencode.launch import DATABASE
 from agentrun_services import ANTHROPIC, COMPATIBLE, GOOGLE, OPENAI, OPENROUTER
@@ -21,19 +21,7 @@ def agentrun_runtime() -> Runtime:
             )
         },
         needs={"rg": "apt-get install ripgrep"},
-        options=frozenset(
-            {
-                "model",
-                "effort",
-                "image",
-                "resume",
-                "no_subagents",
-                "repo_instructions",
-                "append_system_prompt",
-                "mcp_config",
-                "output_schema",
-            }
-        ),
+        options=STANDARD_OPTIONS,
         services=(ANTHROPIC, OPENAI, GOOGLE, OPENROUTER, COMPATIBLE),
         prefixed_models=True,
         subagent_headers=("x-parent-session-id",),

@@ -1,6 +1,6 @@
 """Reads `opencode run --format json`. It has no final event: the last step's reason decides.
 
-A step is one model call and the tools that it asked for. Those are told only once they have ended,
+A step is one model call and the tools that it asked for. Tools are reported only after they end,
 so an open step is what shows that opencode is at work.
 """
 
@@ -40,7 +40,7 @@ class OpenCode:
         #: Why the last step ended. None while one is open.
         self._reason: str | None = None
         self._failure: Failure | None = None
-        #: It got past an error, as by compacting a context that was too long. It still exits 1.
+        #: It recovered from an error, for example by compacting the context. It still exits 1.
         self._recovered = False
 
     def plan(self, invocation: Invocation) -> Launch:
@@ -50,7 +50,8 @@ class OpenCode:
         if session := text(message, "sessionID"):
             yield Session(session)
         match message:
-            # Synthetic text is its own prompt to go on, after a step that only wrote a summary.
+            # Synthetic text is opencode's own prompt to continue, after a step that only
+            # summarised.
             case {"type": "step_start"} | {"type": "text", "part": {"synthetic": True}}:
                 self._reason = None
                 yield Busy(True)

@@ -80,10 +80,10 @@ def _provider(endpoint: Endpoint, run: Invocation) -> dict[str, object]:
         "options": {"baseURL": endpoint.base_url + version, "apiKey": endpoint.placeholder}
     }
     if run.model:
-        # Naming it lets a model through that is newer than the catalogue. From a model that is not
-        # known to see, opencode withholds images without a word.
-        sight = {"modalities": {"input": ["text", "image"], "output": ["text"]}}
-        provider["models"] = {run.model: sight if run.images else {}}
+        # Declaring the model allows one that is newer than the catalogue. opencode silently drops
+        # images unless the model is declared to accept them.
+        vision = {"modalities": {"input": ["text", "image"], "output": ["text"]}}
+        provider["models"] = {run.model: vision if run.images else {}}
     if service == COMPATIBLE:
         if not run.model:
             raise Rejected("opencode needs a model's name here; pass --model compatible/MODEL")
@@ -92,7 +92,7 @@ def _provider(endpoint: Endpoint, run: Invocation) -> dict[str, object]:
 
 
 def _effort(endpoint: Endpoint, effort: str) -> dict[str, object]:
-    """The service's own field. A --variant that the catalogue lacks is dropped without a word."""
+    """Set effort in the service's own field. opencode silently drops an unknown --variant."""
     if endpoint.service == ANTHROPIC:
         return {"effort": effort}
     if endpoint.service == GOOGLE:

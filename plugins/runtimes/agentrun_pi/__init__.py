@@ -1,21 +1,11 @@
 """pi as an agentrun runtime."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from importlib import import_module
 
-from agentrun.plugin import LoginStore, Runtime, hookimpl
+from agentrun.plugin import STANDARD_OPTIONS, LoginStore, Runtime, hookimpl
 from agentrun_pi.adapter import Pi
 from agentrun_pi.launch import SESSIONS
 from agentrun_services import ANTHROPIC, COMPATIBLE, GOOGLE, OPENAI, OPENROUTER
-
-if TYPE_CHECKING:
-    from agentrun.plugin.login import Login
-
-
-def _logins() -> "Sequence[Login]":
-    from agentrun_pi.login import LOGINS
-
-    return LOGINS
 
 
 @hookimpl
@@ -33,25 +23,13 @@ def agentrun_runtime() -> Runtime:
                 *("--session", "--session-dir"),
             )
         },
-        options=frozenset(
-            {
-                "model",
-                "effort",
-                "image",
-                "resume",
-                "no_subagents",
-                "repo_instructions",
-                "append_system_prompt",
-                "mcp_config",
-                "output_schema",
-            }
-        ),
+        options=STANDARD_OPTIONS,
         services=(ANTHROPIC, OPENAI, GOOGLE, OPENROUTER, COMPATIBLE),
         prefixed_models=True,
         login=LoginStore(
             file=".pi/agent/auth.json",
             command="`/login` in pi",
-            logins=_logins,
+            logins=lambda: import_module("agentrun_pi.login").LOGINS,
             folder_variables=("PI_CODING_AGENT_DIR",),
             body_variable="AGENTRUN_PI_AUTH",
             token_variable="ANTHROPIC_OAUTH_TOKEN",

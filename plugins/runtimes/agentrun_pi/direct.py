@@ -1,8 +1,8 @@
-"""An extension for pi that does what the gateway would, for a login whose calls bypass it.
+"""A pi extension that replaces the gateway's work, for a login whose calls bypass the gateway.
 
-It stops pi before a call that a limit forbids, and tells of that in a session entry. It holds calls
-back during a refresh. And as pi never retries a 401, it marks one as passing when the lent token is
-replaced soon after, as when the user's own pi has refreshed it.
+It stops pi before a call that would exceed a limit, and reports that in a session entry. It delays
+calls during a refresh. pi never retries a 401, so the extension marks one as temporary if the token
+is replaced soon after, as when the user's own pi has refreshed it.
 """
 
 import json
@@ -16,11 +16,11 @@ import { existsSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const { limits, login, refreshing, entry } = SETTINGS;
-const lent = () => { try { return readFileSync(login, "utf8"); } catch { return ""; } };
+const readLogin = () => { try { return readFileSync(login, "utf8"); } catch { return ""; } };
 
 export default function (pi) {
   const used = { max_turns: 0, max_tokens: 0, max_cost: 0 };
-  let sentWith = lent();
+  let sentWith = readLogin();
   const add = (usage) => {
     used.max_tokens += usage.input + usage.output + usage.cacheRead + usage.cacheWrite;
     used.max_cost += usage.cost.total;
@@ -34,7 +34,7 @@ export default function (pi) {
       context.abort();
     }
     while (!limit && existsSync(refreshing)) await sleep(50);
-    sentWith = lent();
+    sentWith = readLogin();
   });
   pi.on("session_before_compact", () => (reached() ? { cancel: true } : undefined));
   pi.on("session_compact", ({ compactionEntry }) => {
@@ -45,9 +45,9 @@ export default function (pi) {
     add(message.usage);
     if (message.stopReason !== "error") used.max_turns += 1;
     else if (sentWith.includes("access") && /^401\\b/.test(message.errorMessage)) {
-      for (let waited = 0; waited < 5000 && lent() === sentWith; waited += 50) await sleep(50);
+      for (let waited = 0; waited < 5000 && readLogin() === sentWith; waited += 50) await sleep(50);
       const errorMessage = "the login was refreshed meanwhile; please retry your request";
-      if (lent() !== sentWith) return { message: { ...message, errorMessage } };
+      if (readLogin() !== sentWith) return { message: { ...message, errorMessage } };
     }
   });
 }

@@ -7,7 +7,7 @@ from agentrun.plugin import Endpoint, Invocation, Launch, McpServer, Rejected, S
 from agentrun_services import COMPATIBLE, OPENAI
 
 SESSIONS = ".pi/sessions"
-#: The type of the session entry by which `direct.py` tells of a limit.
+#: The type of the session entry in which `direct.py` reports a limit.
 LIMIT_ENTRY = "agentrun-limit"
 _AGENT = ".pi/agent"
 _ARGS = (
@@ -15,12 +15,12 @@ _ARGS = (
     "--no-prompt-templates",
 )
 _SETTINGS: dict[str, object] = {"retry": {"maxRetries": 2, "baseDelayMs": 500}}
-#: The gateway takes no WebSocket, and calls that warm the cache would pass no limit's check.
+#: The gateway does not support WebSocket, and cache-warming calls would bypass the limits.
 _SIGNED_IN = {"transport": "sse", "cacheWarming": "off"}
 
 
 def plan(run: Invocation) -> Launch:
-    # A repo's settings can move the sessions even under --no-approve; the flag holds over them.
+    # A repo's settings can move the sessions even under --no-approve; the flag overrides them.
     args, env = [*_ARGS, "--session-dir", f"{run.home}/{SESSIONS}"], dict[str, str]()
     settings = _SETTINGS | (_SIGNED_IN if run.login else {})
     files: dict[str, str | bytes] = {f"{_AGENT}/settings.json": json.dumps(settings)}
@@ -80,10 +80,5 @@ def _provider(endpoint: Endpoint, model: str | None) -> dict[str, object]:
 
 
 def _mcp_config(servers: Mapping[str, McpServer]) -> str:
-    def entry(server: McpServer) -> dict[str, object]:
-        if server.url:
-            return {"url": server.url, "headers": dict(server.headers)}
-        return {"command": server.command, "args": server.args, "env": dict(server.env)}
-
-    entries = {name: entry(server) | {"exposure": "direct"} for name, server in servers.items()}
+    entries = {name: each.to_dict() | {"exposure": "direct"} for name, each in servers.items()}
     return json.dumps({"mcpServers": entries})

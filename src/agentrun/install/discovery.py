@@ -1,9 +1,10 @@
 """Finds installed plugins without importing any.
 
 `importlib.metadata` would take longer than the rest of start-up together, so this reads the
-`entry_points.txt` files itself. A test holds the two to the same answer.
+`entry_points.txt` files itself. A test checks that both give the same result.
 """
 
+import functools
 import os
 import sys
 from typing import NamedTuple
@@ -12,18 +13,19 @@ from agentrun.errors import Rejected, nearest
 
 RUNTIMES = "agentrun.runtimes"
 PROVIDERS = "agentrun.providers"
+OBSERVERS = "agentrun.observers"
 
 
 class EntryPoint(NamedTuple):
     name: str
-    #: `module` or `module:attribute`: the object that holds the hook implementations.
+    #: `module` or `module:attribute`: the object that has the hook implementations.
     target: str
     #: The distribution that declares it, with its version.
     source: str
 
 
 def plugin_path() -> list[str]:
-    """The folders that hold plugins which are not installed beside agentrun."""
+    """The extra folders to search for plugins, from `AGENTRUN_PLUGIN_PATH`."""
     return list(filter(os.path.isabs, os.environ.get("AGENTRUN_PLUGIN_PATH", "").split(os.pathsep)))
 
 
@@ -32,23 +34,14 @@ def extend_path() -> None:
 
 
 def entries(group: str) -> list[EntryPoint]:
-    """Every entry point of the group, by name. A name that is taken twice is listed twice."""
+    """List the group's entry points, sorted by name. A name that is used twice is listed twice."""
     extend_path()
-    found: list[EntryPoint] = []
-    seen: set[str] = set()
-    for folder in filter(os.path.isabs, sys.path):  # never the working directory's ""
-        for info in _metadata_folders(folder):
-            project, version, *_ = (*info.rpartition(".")[0].split("-"), "")
-            project = project.lower().replace("_", "-").replace(".", "-")
-            if project not in seen:  # the first on the path shadows the others
-                seen.add(project)
-                declared = _declared(os.path.join(folder, info, "entry_points.txt"), group)
-                found += (EntryPoint(*pair, f"{project} {version}".strip()) for pair in declared)
-    return sorted(found)
+    files = _scan(tuple(filter(os.path.isabs, sys.path)))  # never the working directory's ""
+    return sorted(EntryPoint(*pair, source) for source, ini in files for pair in _parse(ini, group))
 
 
 def find(group: str, name: str, noun: str) -> EntryPoint:
-    """The one entry of that name. agentrun's own keep their names whatever else is installed."""
+    """Find an entry point by name. If several have that name, the bundled one wins."""
     known = entries(group)
     matches = [entry for entry in known if entry.name == name]
     if not matches:
@@ -71,19 +64,33 @@ def own_source() -> str | None:
     return next((s.source for s in scripts if s.target.startswith("agentrun.cli.")), None)
 
 
-def _metadata_folders(folder: str) -> list[str]:
-    try:
-        return [name for name in os.listdir(folder) if name.endswith((".dist-info", ".egg-info"))]
-    except OSError:
-        return []
+@functools.cache
+def _scan(folders: tuple[str, ...]) -> list[tuple[str, str]]:
+    """Read each distribution's name, version and `entry_points.txt`, once per process."""
+    found: dict[str, tuple[str, str]] = {}
+    for folder in folders:
+        try:
+            names = os.listdir(folder)
+        except OSError:
+            continue
+        for info in names:
+            if info.endswith((".dist-info", ".egg-info")):
+                project, version, *_ = (*info.rpartition(".")[0].split("-"), "")
+                project = project.lower().replace("_", "-").replace(".", "-")
+                text = _read(os.path.join(folder, info, "entry_points.txt"))
+                found.setdefault(project, (f"{project} {version}".strip(), text))  # the first wins
+    return list(found.values())
 
 
-def _declared(path: str, group: str) -> list[tuple[str, str]]:
+def _read(path: str) -> str:
     try:
         with open(path, encoding="utf-8-sig", errors="replace") as file:
-            text = file.read()
+            return file.read()
     except OSError:
-        return []
+        return ""
+
+
+def _parse(text: str, group: str) -> list[tuple[str, str]]:
     pairs, inside = [], False
     for line in map(str.strip, text.splitlines() if f"[{group}]" in text else ()):
         name, equals, target = line.partition("=")

@@ -1,6 +1,6 @@
-"""Tells a user how to add one of agentrun's extras to the very installation that is running.
+"""Checks for one of agentrun's extras, and says how to add it to this installation.
 
-The command names the extra's own packages and never agentrun: on PyPI that name is a stranger's.
+The command names the extra's packages and never agentrun: on PyPI that name is another project's.
 """
 
 import importlib.util

@@ -1,4 +1,4 @@
-"""Loads one plugin. Each has a manager to itself, so a broken one breaks no other."""
+"""Loads a runtime or a provider. Each has its own manager, so a broken one affects no other."""
 
 import importlib
 from functools import reduce
@@ -13,16 +13,22 @@ from agentrun.plugin.hooks import Hooks
 _T = TypeVar("_T")
 
 
+def new_manager() -> pluggy.PluginManager:
+    manager = pluggy.PluginManager("agentrun")
+    manager.add_hookspecs(Hooks)
+    return manager
+
+
+def import_plugin(entry: EntryPoint) -> object:
+    module, _, attribute = entry.target.partition(":")
+    return reduce(getattr, filter(None, attribute.split(".")), importlib.import_module(module))
+
+
 def load(entry: EntryPoint, hook: str, expected: type[_T]) -> _T:
-    """Import the entry's module and return what its `hook` describes."""
+    """Import the plugin, and return the result of its `hook`."""
     try:
-        module, _, attribute = entry.target.partition(":")
-        plugin = reduce(
-            getattr, filter(None, attribute.split(".")), importlib.import_module(module)
-        )
-        manager = pluggy.PluginManager("agentrun")
-        manager.add_hookspecs(Hooks)
-        manager.register(plugin, entry.name)
+        manager = new_manager()
+        manager.register(import_plugin(entry), entry.name)
         manager.check_pending()
         described = getattr(manager.hook, hook)()
     except (Exception, SystemExit) as error:
@@ -33,7 +39,5 @@ def load(entry: EntryPoint, hook: str, expected: type[_T]) -> _T:
 
 
 def broken(entry: EntryPoint, cause: str) -> Rejected:
-    return Rejected(
-        f"the plugin {entry.name!r} of {entry.source} is broken ({cause}); update or uninstall it",
-        failure="incompatible",
-    )
+    message = f"the plugin {entry.name!r} of {entry.source} is broken ({cause})"
+    return Rejected(message, fix="update or uninstall it", failure="incompatible")

@@ -1,21 +1,29 @@
-"""What every installed runtime keeps private, read from its `private.txt` without importing it.
+"""Reads the secrets of every installed runtime from its `private.txt`, without importing it.
 
-One agent must not read another's login, so each run needs this of all runtimes. The file lies in
+One agent must not read another's login, so each run needs this for all runtimes. The file is in
 the plugin's top package, and each of its lines is a comment or one of:
 
     path ~/.acme            a login or history; it may also start with a variable, as $ACME_HOME/x
-    key ACME_API_KEY        a variable that holds a model key
-    marker ACME_SESSION_*   variables by which the CLI knows that it runs inside itself
+    key ACME_API_KEY        a variable that contains a model key
+    marker ACME_SESSION_*   variables that tell the CLI that it was started by itself
 """
 
+import importlib.util
 import os
-import sys
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from agentrun.errors import Rejected, nearest
 from agentrun.install.discovery import RUNTIMES, entries
 
 FILE = "private.txt"
+#: For each keyword, the pattern of its value and a description of it.
+_VALUES = {
+    "path": (r"(?!.*\s#)(~|\$\w+)(/[^\0]*)?", "one path that starts with ~/ or $VARIABLE"),
+    "key": (r"\w+", "one variable name"),
+    "marker": (r"\w+\*?", "one variable name, which may end in *"),
+}
 
 
 class RuntimeSecrets(NamedTuple):
@@ -30,34 +38,53 @@ class RuntimeSecrets(NamedTuple):
             yield from (root + slash + rest for root in roots if os.path.isabs(root))
 
     def is_marker(self, name: str) -> bool:
-        """A variable that moves a runtime's files counts too: it would lead out of HOME."""
+        """A variable that moves a runtime's files also counts: it would point outside HOME."""
         return f"${name}" in self.paths or any(
             name.startswith(marker[:-1]) if marker.endswith("*") else name == marker
             for marker in self.markers
         )
 
 
-def read_all() -> RuntimeSecrets:
-    packages = {entry.target.replace(":", ".").partition(".")[0] for entry in entries(RUNTIMES)}
-    return parse("\n".join(map(_read, sorted(packages))))
-
-
-def parse(text: str) -> RuntimeSecrets:
-    lines = [line.strip().partition(" ") for line in text.splitlines() if "\0" not in line]
-    paths, keys, markers = (
-        tuple(value.strip() for word, _, value in lines if word == kind and value)
-        for kind in ("path", "key", "marker")
-    )
+def read_all(*more_packages: str) -> RuntimeSecrets:
+    """Read every runtime's file. A faulty one is rejected, since its secrets would be exposed."""
+    targets = (*(entry.target for entry in entries(RUNTIMES)), *more_packages)
+    packages = sorted({target.replace(":", ".").partition(".")[0] for target in targets})
+    lines = [line for package in packages for path in _files(package) for line in _parse(path)]
+    paths, keys, markers = (tuple(v for word, v in lines if word == kind) for kind in _VALUES)
     return RuntimeSecrets(paths, frozenset(keys), markers)
 
 
-def _read(package: str) -> str:
-    for finder in sys.meta_path:
+def _files(package: str) -> list[str]:
+    try:
+        spec = importlib.util.find_spec(package)
+    except (ImportError, ValueError):  # a broken entry point is reported when its runtime is used
+        return []
+    folders = spec.submodule_search_locations if spec else None
+    return [os.path.join(folder, FILE) for folder in folders or ()]
+
+
+def _parse(path: str) -> Iterator[tuple[str, str]]:
+    try:
+        with open(path, "rb") as file:
+            lines = file.read().splitlines()
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) and not os.path.islink(path):
+            return
+        raise _faulty(f"cannot read {path}: {error.strerror}") from None
+    for number, data in enumerate(lines, 1):
         try:
-            if spec := finder.find_spec(package, None):
-                folder = next(iter(spec.submodule_search_locations or ()))
-                with open(os.path.join(folder, FILE), encoding="utf-8-sig") as file:
-                    return file.read()
-        except (OSError, ValueError, ImportError, AttributeError, StopIteration):
+            word, value, *_ = (*data.decode("utf-8-sig").strip().split(maxsplit=1), "", "")
+        except UnicodeDecodeError:
+            raise _faulty(f"{path}, line {number}: it is not UTF-8") from None
+        if not word or word.startswith("#"):
             continue
-    return ""
+        if word not in _VALUES:
+            problem = f"the line must start with path, key or marker{nearest(word, _VALUES)}"
+            raise _faulty(f"{path}, line {number}: {problem}")
+        if not re.fullmatch(_VALUES[word][0], value):
+            raise _faulty(f"{path}, line {number}: `{word}` takes {_VALUES[word][1]}")
+        yield word, value
+
+
+def _faulty(cause: str) -> Rejected:
+    return Rejected(cause, fix="update or uninstall that plugin", failure="incompatible")

@@ -1,4 +1,4 @@
-"""Loads a runtime by name, and checks that it is sound and can do what a request asks."""
+"""Loads a runtime by name, validates what it declares, and checks that it supports a request."""
 
 import re
 from collections.abc import Iterable
@@ -28,15 +28,17 @@ def load_entry(entry: discovery.EntryPoint) -> Runtime:
         check_declaration(runtime)
     except (TypeError, ValueError) as error:
         raise loader.broken(entry, str(error)) from None
-    # Events and saved sessions go by this name, so it must be the plugin's to use.
-    if runtime.name != entry.name and entry._replace(name=runtime.name) != _holder(runtime.name):
+    # Events and saved sessions use this name, so it must be one of the plugin's own.
+    if runtime.name != entry.name and entry._replace(name=runtime.name) != _entry_named(
+        runtime.name
+    ):
         raise loader.broken(
             entry, f"it calls itself {runtime.name!r}, which is not a name of its own"
         )
     return runtime
 
 
-def _holder(name: str) -> discovery.EntryPoint | None:
+def _entry_named(name: str) -> discovery.EntryPoint | None:
     try:
         return discovery.find(discovery.RUNTIMES, name, "runtime")
     except Rejected:
@@ -59,9 +61,9 @@ def check_launch(launch: Launch) -> None:
     check(launch, Launch, "a Launch")
     _check_in_home(launch.files)
     if "\0" in "".join((*launch.args, *launch.env, *launch.env.values(), *launch.files)):
-        raise ValueError("an argument, variable or file name holds NUL")
+        raise ValueError("an argument, variable or file name contains NUL")
     if any(not name or "=" in name for name in launch.env):
-        raise ValueError("a variable's name is empty or holds =")
+        raise ValueError("a variable's name is empty or contains =")
 
 
 def _check_in_home(paths: Iterable[str]) -> None:

@@ -1,7 +1,7 @@
-"""Holds what a plugin hands over to the types that its dataclass declares.
+"""Checks the values that a plugin returns against the types that their dataclass declares.
 
 A wrong type must fail here, where the plugin can be named, and not later in an event or a spawn.
-Numbers are finite and not negative. Any of tuple, list and set stands for another; a string never.
+Numbers must be finite and not negative. Tuples, lists and sets are interchangeable.
 """
 
 import dataclasses
@@ -15,7 +15,7 @@ _PLAIN = (str, bytes, bool, NoneType)
 
 
 def check(value: object, kind: Any, what: str) -> None:
-    """Raises `TypeError`. `kind` is a dataclass or a union of them, and `what` its name."""
+    """Raise `TypeError` unless `value` fits `kind`, a dataclass or union that is called `what`."""
     if not isinstance(value, kind):
         raise TypeError(f"{_brief(value)} is not {what}")
     own: Any = type(value)
@@ -26,7 +26,7 @@ def check(value: object, kind: Any, what: str) -> None:
 
 
 def _brief(value: object) -> str:
-    """A collection may hold the prompt or a key."""
+    """Describe a value for an error. A collection is not shown: it may contain a secret."""
     if isinstance(value, Mapping | list | tuple):
         return f"this {type(value).__name__}"
     return f"{value!r:.60}"

@@ -1,10 +1,10 @@
-"""All that a runtime plugin imports. `API_VERSION` versions these names."""
+"""The API of a runtime plugin. `API_VERSION` is its version."""
 
 from agentrun._base.usage import Counts
 from agentrun.errors import Rejected
 from agentrun.plugin.failure import Failure, FailureKind, failed, kind_of_status, unfinished
+from agentrun.plugin.hooks import hookimpl
 from agentrun.plugin.invocation import Endpoint, Exit, Image, Invocation, Launch, McpServer
-from agentrun.plugin.markers import hookimpl
 from agentrun.plugin.reading import Json, count, number, objects, text
 from agentrun.plugin.records import (
     Busy,
@@ -23,11 +23,19 @@ from agentrun.plugin.records import (
     Used,
     Warned,
 )
-from agentrun.plugin.runtime import API_VERSION, Adapter, LoginStore, Option, Runtime
+from agentrun.plugin.runtime import (
+    API_VERSION,
+    STANDARD_OPTIONS,
+    Adapter,
+    LoginStore,
+    Option,
+    Runtime,
+)
 from agentrun.plugin.service import Key, Service
 
 __all__ = [
     "API_VERSION",
+    "STANDARD_OPTIONS",
     "Adapter",
     "Busy",
     "CloseInput",

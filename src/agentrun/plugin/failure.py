@@ -1,4 +1,4 @@
-"""Why a run failed. Kinds come from statuses and structure, never from an agent's words."""
+"""Why a run failed. The kind comes from statuses and structure, never from an agent's text."""
 
 from typing import Literal
 
@@ -18,7 +18,7 @@ class Failure:
 
 
 def kind_of_status(status: int) -> FailureKind:
-    """The failure that a model service's HTTP error status stands for."""
+    """Map a model service's HTTP error status to a failure kind."""
     if status in (401, 403):
         return "auth"
     if status in (402, 429):
@@ -27,12 +27,12 @@ def kind_of_status(status: int) -> FailureKind:
 
 
 def unfinished(name: str, exit: Exit) -> Failure:
-    """For a CLI that ended without telling of success or failure in its stream."""
-    said = " ".join(exit.stderr.split())[-500:]
-    detail = f"{name} exited {exit.code} without finishing its turn" + (f": {said}" if said else "")
+    """The failure of a CLI that exited before its stream reported success or failure."""
+    tail = " ".join(exit.stderr.split())[-500:]
+    detail = f"{name} exited {exit.code} without finishing its turn" + (f": {tail}" if tail else "")
     return Failure("agent" if exit.code else "protocol", detail)
 
 
 def failed(detail: str, status: int | None = None) -> Failure:
-    """For a failure that the stream tells of, with the service's HTTP status if it has one."""
+    """A failure that the stream reported. `status` is the model service's HTTP status, if known."""
     return Failure(kind_of_status(status) if status and status >= 400 else "agent", detail)

@@ -1,12 +1,16 @@
-"""The hooks that a plugin implements. They only describe; behaviour lives on what they return."""
+"""The hooks that a plugin implements: one for each entry-point group."""
 
 from typing import TYPE_CHECKING
 
-from agentrun.plugin.markers import hookspec
+import pluggy
 
 if TYPE_CHECKING:
+    from agentrun.plugin.observer import Event, Origin
     from agentrun.plugin.provider import Provider
     from agentrun.plugin.runtime import Runtime
+
+hookspec = pluggy.HookspecMarker("agentrun")
+hookimpl = pluggy.HookimplMarker("agentrun")
 
 
 class Hooks:
@@ -17,3 +21,10 @@ class Hooks:
     @hookspec(firstresult=True)
     def agentrun_provider(self) -> "Provider | None":
         """Return the Work provider that an `agentrun.providers` entry point names. No I/O."""
+
+    @hookspec
+    def agentrun_event(self, event: "Event", origin: "Origin") -> None:
+        """Receive a redacted event, for an `agentrun.observers` entry point. `origin` is optional.
+
+        Each observer is called on its own thread, in order, with its own copy of each event.
+        """

@@ -1,4 +1,4 @@
-"""What the host asks of an adapter, and the process that the adapter describes in return."""
+"""An adapter's input and output: the run that is requested, and the process to start for it."""
 
 from collections.abc import Mapping
 from dataclasses import field
@@ -16,7 +16,7 @@ class Image:
 
     @property
     def suffix(self) -> str:
-        """A file name ending that fits the content, such as `.png`."""
+        """The file extension for this media type, such as `.png`."""
         return "." + self.media_type.removeprefix("image/")
 
     @property
@@ -28,7 +28,7 @@ class Image:
 
 @valueclass(kw_only=True)
 class McpServer:
-    """A server that is started by `command`, or else reached at `url`."""
+    """An MCP server. It has either a `command` that starts it or a `url`."""
 
     command: str | None = None
     args: tuple[str, ...] = ()
@@ -36,23 +36,29 @@ class McpServer:
     url: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
 
+    def to_dict(self) -> dict[str, Any]:
+        """The usual entry under `mcpServers`: `url` and `headers`, or `command`, `args`, `env`."""
+        if self.url:
+            return {"url": self.url, "headers": dict(self.headers)}
+        return {"command": self.command, "args": self.args, "env": dict(self.env)}
+
 
 @valueclass(kw_only=True)
 class Endpoint:
-    """The gateway as the agent sees it."""
+    """The address and key with which the agent reaches agentrun's model gateway."""
 
     service: Service
     #: In the same form as the service's own base URL.
     base_url: str
-    #: Stands in for the key, and is worth nothing outside this run.
+    #: A substitute for the real key. It is valid only in this run.
     placeholder: str
-    #: Which of the service's keys it stands in for.
+    #: The service's key that the placeholder replaces.
     key: Key
 
 
 @valueclass(kw_only=True)
 class Invocation:
-    """One run. The host has checked it all, and that the runtime supports each option set."""
+    """One requested run. agentrun has validated it, and the runtime supports every option in it."""
 
     prompt: str
     cwd: str
@@ -60,30 +66,30 @@ class Invocation:
     home: str
     #: None when the CLI reaches its model without the gateway.
     endpoint: Endpoint | None = None
-    #: The service that the run uses the CLI's own login for. The host writes the login file. With
-    #: no endpoint, calls go straight to this service's base URL.
+    #: The model service, if the run uses the CLI's own login. agentrun writes the login file.
+    #: Without an endpoint, the CLI calls this service's base URL directly.
     login: Service | None = None
-    #: With a login and no endpoint: the limits that the adapter must keep.
+    #: The limits that the adapter must enforce, if there is a login and no endpoint.
     limits: Mapping[Limit, float] = field(default_factory=dict)
     #: None leaves the choice to the CLI.
     model: str | None = None
     effort: str | None = None
     images: tuple[Image, ...] = ()
-    #: The id of the session to continue. Its files are back in the private HOME.
+    #: The id of the session to continue. Its files have been restored to the private HOME.
     resume: str | None = None
     subagents: bool = True
     repo_instructions: bool = False
     append_system_prompt: str | None = None
     mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
     output_schema: Mapping[str, Any] | None = None
-    #: Whether tools that browse from the provider's side may be offered.
+    #: Whether the agent may have tools that browse the web from the model service's side.
     web_tools: bool = False
-    #: What followed `--`.
+    #: The user's arguments after `--`.
     args: tuple[str, ...] = ()
 
     @property
     def prompt_with_schema(self) -> str:
-        """The prompt, asking in words for the output schema. For a CLI with no flag for one."""
+        """The prompt with the output schema appended, for a CLI that has no flag for a schema."""
         if self.output_schema is None:
             return self.prompt
         import json
@@ -96,11 +102,11 @@ class Invocation:
 
 @valueclass(kw_only=True)
 class Launch:
-    """A process as data. The host performs it."""
+    """The description of the CLI's process. agentrun starts it."""
 
     #: The arguments after the executable. Never the prompt, and never a secret.
     args: tuple[str, ...]
-    #: Set on top of the environment that the host builds.
+    #: Variables that are added to the sandbox's environment, or override it.
     env: Mapping[str, str] = field(default_factory=dict)
     #: Files for the private HOME, by their path relative to it.
     files: Mapping[str, str | bytes] = field(default_factory=dict)
@@ -114,7 +120,7 @@ class Launch:
 class Exit:
     """How the process ended."""
 
-    #: 128 + N for signal N. 0 also when the host ended a process that hung after `Done`.
+    #: 128 + N for signal N. It is 0 if agentrun stopped a process that hung after `Done`.
     code: int
     #: The end of its stderr. It can explain a failure, but is no proof of success.
     stderr: str = ""

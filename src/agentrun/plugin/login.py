@@ -1,8 +1,8 @@
-"""The contract of a CLI's own logins: data and pure functions. Imported only when one is used.
+"""Describes a CLI's own logins, as data and pure functions. Imported only when a login is used.
 
-The host reads the CLI's login file, and has the CLI itself refresh it outside the sandbox. No
-refresh token ever gets in. The private HOME gets a login file of its own, which holds a placeholder
-that the gateway swaps or, for a `direct` login, the access token.
+agentrun reads the CLI's login file, and runs the CLI outside the sandbox to refresh it. A refresh
+token never enters the sandbox. The private HOME gets its own login file, which contains a
+placeholder that the gateway replaces or, for a `direct` login, the access token.
 """
 
 import base64
@@ -16,8 +16,8 @@ from agentrun.plugin.reading import Json
 from agentrun.plugin.records import Limit
 from agentrun.plugin.service import Service
 
-#: For a direct login: a file beside the private login file, there while a refresh is under way. A
-#: refresh may end the old token before the new one arrives, so the CLI should hold its calls.
+#: For a direct login, this file exists beside the private login file during a refresh. The old
+#: token may expire before the new one arrives, so the CLI should delay its calls.
 REFRESHING = ".refreshing"
 
 
@@ -25,17 +25,18 @@ REFRESHING = ".refreshing"
 class Token:
     access: str = field(repr=False)
     refresh: str = field(default="", repr=False)
-    #: In Unix seconds. None where it does not expire, or does not say.
+    #: In Unix seconds. None if it does not expire, or if the expiry is unknown.
     expires_at: float | None = None
-    #: What else the CLI must know, such as the plan. The agent can read it.
+    #: Other values that the CLI needs, such as the subscription plan. The agent can read them.
     facts: Json = field(default_factory=dict)
 
 
 @valueclass(kw_only=True)
 class Refresh:
-    """A run of the CLI that refreshes a login with under five minutes left, and calls no model.
+    """How to run the CLI so that it refreshes a login with under five minutes left.
 
-    Its stdin stays open until the login has changed, or the attempt is known to be over.
+    The command must call no model. Its stdin stays open until the login changes or the attempt is
+    over.
     """
 
     args: tuple[str, ...]
@@ -43,7 +44,7 @@ class Refresh:
     input: str = ""
     #: The attempt is over once stdout has shown this text,
     answer: str | None = None
-    #: or once this path in the login's folder has come and gone.
+    #: or once this path in the login's folder has been created and removed.
     busy: str | None = None
 
 
@@ -52,25 +53,26 @@ class Login:
     """One kind of entry in a CLI's login file."""
 
     service: Service
-    #: From the whole file. None where it holds no such entry.
+    #: Reads the token from the parsed login file. Returns None if the file has no such entry.
     read: Callable[[Json], Token | None]
-    #: The login file for the private HOME: this access token, never due, with nothing to refresh
-    #: it by. None marks the entry as an API key, which is used like one from a variable.
+    #: Builds the login file for the private HOME: this access token, with no expiry and no refresh
+    #: token. None marks the entry as an API key, which is used like a key from a variable.
     write: Callable[[Token], Json] | None = None
-    #: From the login's folder if a variable has moved it, and an empty folder to work in.
+    #: Builds the refresh command. It gets the login's folder (None unless a variable has moved it)
+    #: and an empty working folder.
     refresh: Callable[[str | None, str], Refresh] | None = None
-    #: Gives a random word the shape that the CLI expects of an access token.
+    #: Turns a random word into a placeholder that the CLI accepts as an access token.
     placeholder: Callable[[Token, str], str] = lambda token, word: word
-    #: True where the vendor's terms keep it from the gateway. The CLI then gets a tunnel.
+    #: True if the vendor's terms forbid the gateway. The CLI then connects through a tunnel.
     direct: bool = False
-    #: The limits that the adapter keeps for a direct login. Any other is rejected by name.
+    #: The limits that the adapter enforces for a direct login. Any other limit is rejected.
     limits: frozenset[Limit] = frozenset()
-    #: The name of its item in the macOS keychain, from the folder if a variable has moved it.
+    #: Returns the name of its macOS keychain item. It gets the login's folder, as `refresh` does.
     keychain_item: Callable[[str | None], str] | None = None
 
 
 def jwt_claims(token: str) -> dict[str, Any]:
-    """Unchecked. Empty for anything that is no JWT."""
+    """Decode a JWT's claims without verifying them. Empty if the token is not a JWT."""
     try:
         _, payload, _ = token.split(".")
         claims = json.loads(base64.urlsafe_b64decode(payload + "=="))
@@ -80,7 +82,7 @@ def jwt_claims(token: str) -> dict[str, Any]:
 
 
 def unsigned_jwt(claims: Json, signature: str = "none") -> str:
-    """A JWT that only a client which checks nothing will take."""
+    """Build an unsigned JWT, for a client that reads the claims but does not verify them."""
     parts = (json.dumps(part).encode() for part in ({"alg": "none"}, claims))
     encoded = (base64.urlsafe_b64encode(part).decode().rstrip("=") for part in parts)
     return ".".join((*encoded, signature))

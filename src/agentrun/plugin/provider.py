@@ -1,7 +1,7 @@
-"""The contract of a Work provider. It does the work and says what it saw; the host records that.
+"""The API of a Work provider. A provider does the work and reports; agentrun records the report.
 
-The ledger stores a Plan's label and inputs, a Report, and attached refs, so none of those may
-hold a secret. It never stores args.
+The ledger stores a Plan's label and inputs, each Report, and attached refs, so these must not
+contain secrets. It never stores args. To run commands in the sandbox, see `agentrun.work.sandbox`.
 """
 
 import threading
@@ -12,9 +12,12 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from agentrun._base.atomic import read_note, write_note
+from agentrun._base.sanitize import one_line, printable
+from agentrun._base.text import parse_json, read_text
 from agentrun.errors import Rejected
 from agentrun.install.extras import require_extra
-from agentrun.plugin.markers import hookimpl
+from agentrun.options.parser import Parser
+from agentrun.plugin.hooks import hookimpl
 from agentrun.plugin.refs import Ref
 
 __all__ = [
@@ -22,6 +25,7 @@ __all__ = [
     "PROVIDER_API_VERSION",
     "Job",
     "Operation",
+    "Parser",
     "Plan",
     "Provider",
     "Ref",
@@ -32,12 +36,16 @@ __all__ = [
     "Support",
     "Turn",
     "hookimpl",
+    "one_line",
+    "parse_json",
+    "printable",
     "read_note",
+    "read_text",
     "require_extra",
     "write_note",
 ]
 
-#: Grows when this module changes in a way that an existing provider would notice.
+#: Incremented for any change that can break an existing provider.
 PROVIDER_API_VERSION = 1
 
 Operation = Literal[
@@ -50,7 +58,7 @@ State = Literal["active", "unknown", "succeeded", "failed", "cancelled"]
 
 @dataclass(frozen=True)
 class Report:
-    """What a provider saw. `active` means that the work goes on, or waits, without a runner."""
+    """The state that a provider observed. `active`: it continues, or waits, without a runner."""
 
     state: State
     #: One line for a person, such as `exit 3`. The ledger keeps 200 characters.
@@ -67,7 +75,7 @@ class Report:
 
 @dataclass(frozen=True, kw_only=True)
 class Turn:
-    """One dispatch of an Execution. Its folders are the provider's, and no sandbox sees them."""
+    """One dispatch (start, resume or rerun) of an Execution. No sandbox can see its folders."""
 
     work_id: str
     execution_id: str
@@ -89,7 +97,7 @@ class Turn:
 
 @dataclass(frozen=True, kw_only=True)
 class Job(Turn):
-    """A dispatch that this process has claimed and must now carry out."""
+    """A dispatch that this process has claimed and must now run."""
 
     args: tuple[str, ...]
     cwd: str
@@ -103,50 +111,53 @@ class Job(Turn):
 class Request:
     args: tuple[str, ...]
     cwd: str
-    #: For a resume, the Execution's latest dispatch.
+    #: For a resume, the Execution's latest dispatch. None for a start.
     resumes: Turn | None = None
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A request that its provider accepts."""
+    """A provider's answer to a request that it accepts."""
 
     #: A few words for the timeline.
     label: str = ""
     inputs: Sequence[Ref] = ()
-    #: Args for the Job in place of the request's, such as with a prompt read from stdin.
+    #: Replaces the request's args in the Job, for example to add a prompt that was read from stdin.
     #: An idempotency key compares these, so the same request must give the same args.
     args: Sequence[str] | None = None
 
 
 class Provider(ABC):
-    """Calls come from different processes, so keep state in the Turn's folders, not on `self`."""
+    """The base class of a provider.
+
+    Calls come from different processes, so keep state in the Turn's folders, not on `self`.
+    """
 
     #: One line for `agentrun providers`.
     summary: str = ""
     api_version: int = PROVIDER_API_VERSION
 
     def capabilities(self) -> Mapping[Operation, Support]:
-        """An operation that is left out is unsupported."""
+        """Return how each operation is supported. One that is left out is unsupported."""
         return {}
 
     def prepare(self, request: Request) -> Plan:
-        """Raise `Rejected` for bad args. Nothing is recorded yet, so change nothing."""
+        """Validate the args, or raise `Rejected`. Nothing is recorded yet, so change nothing."""
         return Plan()
 
     @abstractmethod
     def start(self, job: Job) -> Report:
-        """Do the work, in a detached runner, at most once a dispatch. It may take days.
+        """Do the work. Called in a detached runner, at most once per dispatch. It may take days.
 
-        `Rejected` fails the dispatch. After any other exception its state is up to `observe`.
+        `Rejected` fails the dispatch. After any other exception, `observe` decides its state.
         """
 
     def observe(self, turn: Turn) -> Report:
-        """The state of a dispatch that has no outcome and no runner. Answer within 10 s."""
+        """Report the state of a dispatch that has no outcome and no runner, within 10 s."""
         return Report("unknown", "its runner is gone")
 
     def resume(self, job: Job) -> Report:
-        """`start`, for a later dispatch of an Execution that was reported resumable."""
+        """Like `start`, for a later dispatch of an Execution that was reported as resumable."""
         raise NotImplementedError
 
     def cancel(self, turn: Turn) -> Report:
@@ -157,16 +168,13 @@ class Provider(ABC):
         return self.observe(turn)
 
     def approve(self, turn: Turn, approved: bool, note: str) -> Report:
-        """Take a person's decision."""
+        """Handle a person's approval or rejection."""
         raise NotImplementedError
 
     def perform(self, turn: Turn, operation: Operation, args: Sequence[str]) -> None:
-        """Carry out a declared `send_input`, `pause`, `retry`, `attach` or `reconnect`."""
+        """Run a declared `send_input`, `pause`, `retry`, `attach` or `reconnect` operation."""
         raise NotImplementedError
 
     def recorder(self, command: str) -> Callable[..., Any] | None:
-        """What a foreground command such as `run` calls for `--work`, if this provider records it.
-
-        The command defines the call. It is how the core gets by without any provider's name.
-        """
+        """Never called. It remains so that providers which override it still work."""
         return None

@@ -1,4 +1,4 @@
-"""Reads a field of someone else's JSON. One that is missing, or of another type, is unknown."""
+"""Reads a field at a path in untrusted JSON. A missing or wrongly typed field gives None."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,19 +13,19 @@ def text(value: object, *path: str) -> str | None:
 
 
 def count(value: object, *path: str) -> int | None:
-    """A whole number that is not negative."""
+    """Read an integer that is not negative."""
     found = _at(value, path)
     return found if type(found) is int and 0 <= found <= _MAX else None
 
 
 def number(value: object, *path: str) -> float | None:
-    """A finite number that is not negative."""
+    """Read a finite number that is not negative."""
     found = _at(value, path)
     return float(found) if type(found) in (int, float) and 0 <= found <= _MAX else None
 
 
 def objects(value: object, *path: str) -> list[dict[str, Any]]:
-    """The objects in a list."""
+    """Read the objects in a list, skipping other items. Empty if there is no list."""
     found = _at(value, path)
     return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
 

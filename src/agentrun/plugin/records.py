@@ -1,4 +1,4 @@
-"""What an adapter makes of a runtime's line: facts for the host, and effects for it to perform.
+"""Records: what an adapter yields for a line of the CLI's output. Each is a fact or an action.
 
 `parent` is the id of the subagent that acted, or None for the main agent.
 """
@@ -20,7 +20,7 @@ class Session:
 
 @valueclass()
 class Said:
-    """One whole message."""
+    """One complete message from the agent."""
 
     text: str
     parent: str | None = None
@@ -28,13 +28,14 @@ class Said:
 
 @valueclass()
 class ToolStarted:
-    """A tool call. The host builds its summary as `label: subject`."""
+    """A tool call has started. Its summary is shown as `label: subject`."""
 
     id: str
     name: str
-    #: The command, pattern or URL, whole: the host redacts it, then shortens it.
+    #: The complete command, pattern or URL. agentrun redacts it, then shortens it.
     subject: str = ""
-    #: The files it acts on. They stand in for `subject`, relative where they are inside cwd.
+    #: The files that it acts on. They replace `subject`, and are shown relative to cwd if inside
+    #: it.
     paths: tuple[str, ...] = ()
     #: Default: the name.
     label: str | None = None
@@ -44,14 +45,14 @@ class ToolStarted:
 @valueclass()
 class ToolEnded:
     id: str
-    #: None where the runtime does not show it.
+    #: None if the CLI does not report whether the call failed.
     error: bool | None = None
     denied: bool = False
 
 
 @valueclass()
 class Used:
-    """Tokens that no earlier record told of or, if `cumulative`, the session's running total."""
+    """Token usage since the last such record or, if `cumulative`, the session's running total."""
 
     counts: Counts
     model: str | None = None
@@ -73,13 +74,13 @@ class SubagentStarted:
 class SubagentEnded:
     id: str
     failed: bool = False
-    #: For a runtime that tells of a subagent only afterwards. None: as the host timed it.
+    #: For a CLI that reports a subagent only after it ends. With None, agentrun measures the time.
     duration_ms: int | None = None
 
 
 @valueclass()
 class Busy:
-    """Whether tools may be running that the stream does not show. While so, it is not idle."""
+    """Whether tools may be running that the stream does not show. A busy run is never idle."""
 
     busy: bool
 
@@ -91,16 +92,16 @@ class Warned:
 
 @valueclass()
 class LimitReached:
-    """One of the invocation's `limits` has kept the runtime from a call. It ends by itself."""
+    """The CLI skipped a model call because of one of `Invocation.limits`, and will now exit."""
 
     limit: Limit
 
 
 @valueclass()
 class Done:
-    """The runtime has had its last word, good or bad. If it then hangs, the host ends it."""
+    """The CLI has finished its turn, with or without success. If it then hangs, it is stopped."""
 
-    #: Its answer. None stands for the main agent's last message.
+    #: The final answer. None means the main agent's last message.
     result: str | None = None
 
 

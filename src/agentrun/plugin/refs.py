@@ -1,4 +1,4 @@
-"""A Ref points at something that another system owns. It is small, so it cannot be that thing."""
+"""A Ref points at something that another system owns. Size limits keep content out of it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ MAX_VALUE = 256
 @dataclass(frozen=True)
 class Ref:
     type: RefType
-    #: The system that owns the thing, and its own name for it.
+    #: The system that owns the target, and the target's id in that system.
     provider: str
     native_id: str
     uri: str | None = None
@@ -46,12 +46,12 @@ class Ref:
 
     @classmethod
     def of_file(cls, provider: str, path: Path, **metadata: str) -> "Ref":
-        """An ArtifactRef, named as the file is."""
+        """An ArtifactRef whose id is the file's name."""
         return cls("ArtifactRef", provider, printable(path.name), _uri(path), metadata)
 
     @classmethod
     def of_folder(cls, provider: str, path: str | Path) -> "Ref":
-        """A WorkspaceRef, however long or odd the folder's name."""
+        """A WorkspaceRef. A very long or unprintable path is shortened or escaped for its id."""
         return cls("WorkspaceRef", provider, printable(str(path))[-MAX_ID:], _uri(Path(path)))
 
 
@@ -61,7 +61,7 @@ def _uri(path: Path) -> str | None:
 
 
 def check_text(what: str, value: object, limit: int, *, blank: bool = False) -> None:
-    """Reject all but a string of at most `limit` characters that can be stored as it is."""
+    """Raise `Rejected` unless `value` is a storable string of at most `limit` characters."""
     if not isinstance(value, str):
         raise Rejected(f"{what} is {type(value).__name__}; give a string")
     if len(value) > limit:
@@ -69,4 +69,4 @@ def check_text(what: str, value: object, limit: int, *, blank: bool = False) -> 
     if not (blank or value.strip()):
         raise Rejected(f"{what} is blank; give some text")
     if "\0" in value or value.encode(errors="replace").decode() != value:
-        raise Rejected(f"{what} holds a NUL or bytes that are not UTF-8; remove them")
+        raise Rejected(f"{what} contains a NUL or bytes that are not UTF-8; remove them")

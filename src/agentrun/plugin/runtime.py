@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import field
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, get_args
 
 from agentrun._base.valueclass import valueclass
 from agentrun.plugin.failure import Failure
@@ -15,7 +15,7 @@ from agentrun.plugin.service import Service
 if TYPE_CHECKING:
     from agentrun.plugin.login import Login
 
-#: Grows when this package's names change in a way that an existing plugin would notice.
+#: Incremented for any change that can break an existing runtime plugin.
 API_VERSION = 1
 
 Option = Literal[
@@ -29,37 +29,40 @@ Option = Literal[
     "mcp_config",
     "output_schema",
 ]
+#: The nine options of API version 1. A later option is not added, so no plugin claims it unawares.
+STANDARD_OPTIONS: frozenset[Option] = frozenset(get_args(Option)[:9])
 
 
 class Adapter(Protocol):
-    """One run of one CLI. It touches no file, clock, socket or process."""
+    """Translates one run of one CLI. It must not use files, clocks, sockets or processes."""
 
     def plan(self, invocation: Invocation) -> Launch:
-        """Called first, once. Raises `Rejected` for a request that the CLI cannot honour."""
+        """Describe the process. Called once, first. Raise `Rejected` for an unsupported request."""
 
     def translate(self, message: Json) -> Iterable[Record]:
-        """Called for each JSON object on stdout. An unknown shape gives nothing."""
+        """Translate one JSON object from stdout. Yield nothing for an unknown message."""
 
     def conclude(self, exit: Exit) -> Failure | None:
-        """Called last, once. None is success, which needs proof from the stream."""
+        """Return the failure, or None if the stream proved success. Called once, last."""
 
 
 class LoginStore(NamedTuple):
-    """Where a CLI keeps its own logins: enough to tell, with no further import, if it has none."""
+    """Where a CLI stores its own logins. This is enough to see that it has none."""
 
     #: A JSON file, by its path in HOME.
     file: str
-    #: Ends the sentence "log in with".
+    #: The command that logs in. It is shown after the words "log in with".
     command: str
-    #: Imports and gives the kinds of entry in it, the preferred one first. See `plugin.login`.
+    #: Imports and returns the kinds of entry in the file, preferred first. See `plugin.login`.
     logins: Callable[[], "Sequence[Login]"]
-    #: Variables that move the file's folder. The first that is set holds; empty is the default.
+    #: Variables that move the file's folder. The first that is set applies; empty means the
+    #: default.
     folder_variables: tuple[str, ...] = ()
-    #: A variable that may hold the file's content,
+    #: A variable that may contain the file's content.
     body_variable: str | None = None
-    #: and one in which the CLI takes the bare token of its direct login.
+    #: A variable from which the CLI reads the bare token of its direct login.
     token_variable: str | None = None
-    #: Whether the macOS keychain may hold it instead.
+    #: Whether the login may be in the macOS keychain instead.
     keychain: bool = False
 
     def locate(self, home: str, environ: Mapping[str, str]) -> tuple[str, str | None]:
@@ -80,36 +83,36 @@ class Runtime:
     adapter: Callable[[], Adapter]
     #: The command that installs the CLI, shown when it is missing.
     install: str = ""
-    #: The release that the adapter was proved against. None marks the runtime as unverified.
+    #: The CLI version that the adapter was tested with. None marks the runtime as unverified.
     version_tried: str | None = None
-    #: Arguments that print a help text, and the words that it must hold.
+    #: For `doctor`: arguments that print a help text, and the words that it must contain.
     help_needs: Mapping[tuple[str, ...], tuple[str, ...]] = field(default_factory=dict)
     #: Variables without which the CLI prints no help. Each is given the private HOME.
     help_homes: tuple[str, ...] = ()
     #: Other programs that the CLI's tools call, each with the command that installs it.
     needs: Mapping[str, str] = field(default_factory=dict)
-    #: Any other of these options is rejected by name.
+    #: The options that the runtime supports. Any other is rejected.
     options: frozenset[Option] = frozenset()
-    #: True where nothing keeps the CLI from reading the repo's AGENTS.md and the like.
+    #: True if the CLI always reads the repo's AGENTS.md and similar files.
     always_reads_instructions: bool = False
-    #: What the CLI can reach through the gateway. The first that has a key is chosen.
+    #: The model services that the CLI can use through the gateway. The first with a key is chosen.
     services: tuple[Service, ...] = ()
     #: Whether a model is named `SERVICE/MODEL`, which then chooses the service.
     prefixed_models: bool = False
-    #: True where the CLI may also need no key, or use one that the user passes to it.
+    #: True if the CLI can also run without a key, or with one that the user passes to it.
     gateway_optional: bool = False
     #: None where the CLI has no login that agentrun can use.
     login: LoginStore | None = None
     #: Request headers that mark a model call as a subagent's.
     subagent_headers: tuple[str, ...] = ()
-    #: For a CLI with no services: the hosts that it is let through to, as `--allow-host` rules,
+    #: For a CLI with no services: the hosts that it may reach, as `--allow-host` rules.
     hosts: tuple[str, ...] = ()
-    #: and the variables, one of which must hold its key. The agent can read that key.
+    #: For such a CLI: the variables, one of which must contain its key. The agent can read the key.
     key_variables: tuple[str, ...] = ()
-    #: The files and folders in HOME that a resume needs. `*` is all of HOME but its caches.
+    #: The files and folders in HOME that a resume needs. `*` is all of HOME except its caches.
     session_paths: tuple[str, ...] = ()
     #: Whether the CLI finds a session only from the folder that it ran in.
     resumes_in_place: bool = False
-    #: What a user should know, such as repo files that the CLI loads whatever it is told.
+    #: Notes for `agentrun runtimes`, such as repo files that the CLI always loads.
     caveats: tuple[str, ...] = ()
     api_version: int = API_VERSION

@@ -1,4 +1,4 @@
-"""How a plugin describes a model service, so that the gateway can stand in for it."""
+"""Describes a model service, so that the gateway can forward calls to it."""
 
 from typing import Literal
 
@@ -9,7 +9,7 @@ ProtocolName = Literal["messages", "responses", "chat", "gemini"]
 
 @valueclass()
 class Key:
-    """A variable that may hold the user's key, and the header that carries it to the service."""
+    """A variable that may contain the user's key, and the header that sends it to the service."""
 
     variable: str
     header: str = "authorization"
@@ -25,5 +25,5 @@ class Service:
     base_url: str
     keys: tuple[Key, ...]
     base_url_variable: str | None = None
-    #: How a subscription's token starts, where the vendor's terms keep it from the gateway.
+    #: The prefix of subscription tokens, which the vendor's terms forbid the gateway to forward.
     login_prefix: str | None = None

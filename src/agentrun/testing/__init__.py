@@ -1,6 +1,6 @@
 """Tools for testing plugins, and programs that use agentrun. They need no test framework.
 
-`agentrun.testing.model_server` stands in for a provider, and `agentrun.testing.provider` checks a
+`agentrun.testing.model_server` is a fake model service, and `agentrun.testing.provider` checks a
 Work provider. The names here are for runtimes.
 """
 

@@ -2,12 +2,10 @@
 
 import json
 import os
-import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import zip_longest
-from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -48,17 +46,17 @@ def check_runtime(
     rounds: int = 500,
     seed: int = 0,
 ) -> list[str]:
-    """Raises AssertionError, or returns the names of the checks that ran.
+    """Run the checks and return their names. Raise AssertionError at the first failure.
 
-    `fixtures`, or the folder of them, must hold a run that succeeds. `rounds` damaged streams are
-    made of them.
+    `fixtures`, or the folder of them, must include a run that succeeds. `rounds` is the number of
+    damaged streams to make from them.
     """
     runtime = load_runtime(runtime) if isinstance(runtime, str) else runtime
     found = fixtures_in(fixtures) if isinstance(fixtures, str | os.PathLike) else list(fixtures)
-    trial = _Trial(runtime, found, rounds, seed)
+    suite = _RuntimeChecks(runtime, found, rounds, seed)
     checks = (
-        *(trial.declaration, trial.replays, trial.purity, trial.secrecy, trial.delivery),
-        *(trial.options, trial.cut_streams, trial.bad_exits, trial.news, trial.damage),
+        *(suite.declaration, suite.replays, suite.purity, suite.secrecy, suite.delivery),
+        *(suite.options, suite.cut_streams, suite.bad_exits, suite.news, suite.damage),
     )
     for check in checks:
         try:
@@ -69,7 +67,7 @@ def check_runtime(
 
 
 @dataclass
-class _Trial:
+class _RuntimeChecks:
     runtime: Runtime
     fixtures: list[Fixture]
     rounds: int
@@ -83,27 +81,18 @@ class _Trial:
         runtime = self.runtime
         check_declaration(runtime)
         resumes = "resume" in runtime.options
-        _expect(resumes == bool(runtime.session_paths), "`resume` and session_paths go together")
+        expect(resumes == bool(runtime.session_paths), "`resume` and session_paths go together")
         direct = runtime.hosts or runtime.key_variables
-        _expect(not (runtime.services and direct), "with services, no hosts or key_variables")
+        expect(not (runtime.services and direct), "with services, no hosts or key_variables")
         keys = {key.variable for service in runtime.services for key in service.keys}
-        own = runtime_secrets.parse(_private_file(runtime))
-        listed = own.keys | runtime_secrets.read_all().keys
+        listed = runtime_secrets.read_all(runtime.adapter.__module__).keys
         unlisted = ", ".join(sorted((keys | set(runtime.key_variables)) - listed))
-        _expect(
-            not unlisted,
-            f"its {runtime_secrets.FILE} lacks {unlisted}, which other agents would get",
-        )
-        for path in own.paths:
-            _expect(
-                path.startswith(("~/", "$")),
-                f"{runtime_secrets.FILE}: {path} must start with ~/ or $",
-            )
+        expect(not unlisted, f"its private.txt lacks {unlisted}, which other agents would get")
 
     def replays(self) -> None:
         for fixture in self.fixtures:
             self._expect_events(fixture, self._replay(fixture))
-        _expect(self.good, "it needs a fixture of a run that succeeds")
+        expect(self.good, "it needs a fixture of a run that succeeds")
 
     def purity(self) -> None:
         for fixture in self.fixtures:
@@ -115,53 +104,55 @@ class _Trial:
                     for message in messages:
                         list(adapter.translate(message))
                     adapter.conclude(Exit(fixture.exit_code, fixture.stderr))
-                _expect(not calls, f"the adapter does I/O: {', '.join(sorted(calls))}")
-                _expect(launch == self.runtime.adapter().plan(run), "two plans of one run differ")
+                expect(not calls, f"the adapter does I/O: {', '.join(sorted(calls))}")
+                expect(launch == self.runtime.adapter().plan(run), "two plans of one run differ")
 
     def secrecy(self) -> None:
-        """Every user of the machine can read a command line, and every tool the environment."""
+        """No secret may be in argv, which all users can read, or a prompt in a variable."""
         launch = self.runtime.adapter().plan(self._with_all_options())
         argv, env = " ".join(launch.args), " ".join(launch.env.values())
-        _expect(_PROMPT not in argv, "the prompt or the system prompt is in argv")
-        _expect(_PROMPT not in env, "the prompt or the system prompt is in a variable")
-        _expect(_SECRET not in argv, "an MCP server's secret is in argv")
-        _expect(PLACEHOLDER not in argv, "the key's placeholder is in argv")
+        expect(_PROMPT not in argv, "the prompt or the system prompt is in argv")
+        expect(_PROMPT not in env, "the prompt or the system prompt is in a variable")
+        expect(_SECRET not in argv, "an MCP server's secret is in argv")
+        expect(PLACEHOLDER not in argv, "the key's placeholder is in argv")
 
     def delivery(self) -> None:
         fixture = self.good[0]
         run = replace(invocation(self.runtime, fixture), prompt=_PROMPT, args=("--marked-arg",))
         played = self._replay(fixture, run)
-        _expect(_PROMPT in _handed_over(played), "the prompt does not reach the CLI")
-        _expect("--marked-arg" in played.launch.args, "the runtime args do not reach the CLI")
+        expect(_PROMPT in _given_to_cli(played), "the prompt does not reach the CLI")
+        expect("--marked-arg" in played.launch.args, "the runtime args do not reach the CLI")
         for service in self.runtime.services:
             model = "marked-model" if "model" in self.runtime.options else None
             gateway = endpoint(service)
-            told = _handed_over(self._replay(fixture, replace(run, endpoint=gateway, model=model)))
-            reached = gateway.base_url in told and PLACEHOLDER in told
-            _expect(reached, f"the CLI is not given the gateway and its key for {service.name}")
+            given = _given_to_cli(
+                self._replay(fixture, replace(run, endpoint=gateway, model=model))
+            )
+            reached = gateway.base_url in given and PLACEHOLDER in given
+            expect(reached, f"the CLI is not given the gateway and its key for {service.name}")
 
     def options(self) -> None:
         """An option may be refused, but never ignored."""
         fixture = next((each for each in self.good if not each.resume), self.good[0])
         run = invocation(self.runtime, fixture)
         # A CLI with no subagents has nothing to switch off.
-        idle = {"no_subagents", *["repo_instructions"] * self.runtime.always_reads_instructions}
-        for option in sorted(set(self.runtime.options) - idle):
+        exempt = {"no_subagents", *["repo_instructions"] * self.runtime.always_reads_instructions}
+        for option in sorted(set(self.runtime.options) - exempt):
             try:
                 changed = self._replay(fixture, replace(run, **_OPTIONS[option]))
             except Rejected:
                 continue
-            _expect(changed != self._replay(fixture), f"it claims {option}, which changes nothing")
+            expect(changed != self._replay(fixture), f"it claims {option}, which changes nothing")
 
     def cut_streams(self) -> None:
-        """With exit code 0, a stream may lack only lines that tell nothing more of the work."""
+        """A truncated stream may succeed only if the missing lines add no text, tool or result."""
         for fixture in self.good:
             whole = self._replay(fixture)
-            _expect(whole.done, f"{fixture.scenario} never yields Done, so a hang would not end")
+            expect(whole.done, f"{fixture.scenario} never yields Done, so a hang would not end")
             for kept in range(len(fixture.lines)):
                 played = self._replay(replace(fixture, lines=fixture.lines[:kept], exit_code=0))
                 complete = kept and played.done and _work(played) == _work(whole)
-                _expect(
+                expect(
                     complete or not played.finished,
                     f"{fixture.scenario} succeeds when cut after {kept} lines",
                 )
@@ -169,11 +160,11 @@ class _Trial:
     def bad_exits(self) -> None:
         for fixture in self.good:
             played = self._replay(replace(fixture, exit_code=137))
-            _expect(not played.finished, f"{fixture.scenario} succeeds though the CLI was killed")
+            expect(not played.finished, f"{fixture.scenario} succeeds though the CLI was killed")
 
     def news(self) -> None:
         for fixture in self.fixtures:
-            grown = replace(fixture, lines=drift.with_news(fixture.messages))
+            grown = replace(fixture, lines=drift.with_unknown_fields(fixture.messages))
             self._expect_events(fixture, self._replay(grown))
 
     def damage(self) -> None:
@@ -196,14 +187,14 @@ class _Trial:
 
     def _expect_events(self, fixture: Fixture, played: Replayed) -> None:
         for number, (got, wanted) in enumerate(zip_longest(played.events, fixture.events), 1):
-            _expect(
+            expect(
                 got == wanted,
                 f"event {number} of {fixture.scenario} is\n  {json_line(got)}\nand should be\n"
                 f"  {json_line(wanted)}",
             )
 
     def _with_all_options(self) -> Invocation:
-        """But for one that the adapter refuses beside the earlier ones."""
+        """An invocation with every option, except any that the adapter rejects with the others."""
         run = replace(invocation(self.runtime, self.good[0]), prompt=_PROMPT)
         for option in sorted(self.runtime.options):
             with suppress(Rejected):
@@ -212,7 +203,7 @@ class _Trial:
         return run
 
 
-def _handed_over(played: Replayed) -> str:
+def _given_to_cli(played: Replayed) -> str:
     return repr((played.launch, played.sent))
 
 
@@ -221,13 +212,6 @@ def _work(played: Replayed) -> list[object]:
     return [acts, played.events[-1]["result"]]
 
 
-def _private_file(runtime: Runtime) -> str:
-    """From the package that holds the adapter."""
-    package = sys.modules.get(runtime.adapter.__module__.partition(".")[0])
-    files = (Path(folder, runtime_secrets.FILE) for folder in getattr(package, "__path__", ()))
-    return "\n".join(file.read_text("utf-8-sig") for file in files if file.is_file())
-
-
-def _expect(condition: object, problem: str) -> None:
+def expect(condition: object, problem: str) -> None:
     if not condition:
         raise AssertionError(problem)

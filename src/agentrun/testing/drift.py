@@ -1,4 +1,4 @@
-"""Bends a stream as a later release of its CLI might, or a broken one. Seeded, so it repeats."""
+"""Alters a stream as a later or broken CLI version might. The changes are seeded."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -13,8 +13,8 @@ _JUNK: tuple[Any, ...] = (
 )
 
 
-def with_news(messages: Sequence[Any]) -> list[str]:
-    """The same stream with what no adapter knows: a field on each line, and lines between."""
+def with_unknown_fields(messages: Sequence[Any]) -> list[str]:
+    """Add an unknown field to each message, and unknown lines between the messages."""
     unknown = json.dumps(dict.fromkeys(("type", "event", "method"), _NEW))
     lines = ["A banner, which is no JSON.", "{}", "[1, 2]"]
     for message in messages:
@@ -25,21 +25,21 @@ def with_news(messages: Sequence[Any]) -> list[str]:
 
 def damaged(messages: Sequence[Any], random: Random) -> list[str]:
     """The stream with a few faults. Most lines stay whole, so that later states are reached too."""
-    bent = json.loads(json.dumps(messages))
-    for _ in range(random.randint(1, 4) if bent else 0):
-        at = random.randrange(len(bent))
-        places = list(_places(bent[at]))
+    copy = json.loads(json.dumps(messages))
+    for _ in range(random.randint(1, 4) if copy else 0):
+        at = random.randrange(len(copy))
+        places = list(_places(copy[at]))
         if not places or random.random() < 0.15:
-            moved = bent.pop(at) if random.random() < 0.5 else json.loads(json.dumps(bent[at]))
-            bent.insert(random.randint(0, len(bent)), moved)
+            moved = copy.pop(at) if random.random() < 0.5 else json.loads(json.dumps(copy[at]))
+            copy.insert(random.randint(0, len(copy)), moved)
             continue
-        # Fields near the top decide the most, and a long list must not outweigh them.
-        holder, key, _ = random.choices(places, [weight for *_, weight in places])[0]
+        # Top-level fields matter most, so a long list must not outweigh them.
+        container, key, _ = random.choices(places, [weight for *_, weight in places])[0]
         if random.random() < 0.2:
-            del holder[key]
+            del container[key]
         else:
-            holder[key] = json.loads(json.dumps(random.choice(_JUNK)))
-    return list(map(json.dumps, bent))
+            container[key] = json.loads(json.dumps(random.choice(_JUNK)))
+    return list(map(json.dumps, copy))
 
 
 def _places(value: Any, weight: float = 1) -> Iterator[tuple[Any, Any, float]]:

@@ -2,7 +2,7 @@
 
 SCENARIO.raw.jsonl      what the CLI printed
 SCENARIO.meta.json      what it was asked, how it exited, and where the fixture comes from
-SCENARIO.events.jsonl   what its adapter makes of that, without times
+SCENARIO.events.jsonl   the events that its adapter produces, without times
 """
 
 import json
@@ -42,7 +42,7 @@ class Fixture:
     script: tuple[Json, ...] = ()
     exit_code: int = 0
     stderr: str = ""
-    #: How the recorded run ended. The gateway and the host may know better than the adapter.
+    #: How the recorded run ended. This can differ from the adapter's own verdict.
     status: str | None = None
     failure: str | None = None
     lines: Sequence[str] = ()
@@ -52,30 +52,30 @@ class Fixture:
     def load(cls, folder: str | os.PathLike[str], scenario: str) -> Self:
         """The events file may be missing, as it is before a first `save`."""
         raw, meta, events = _paths(folder, scenario)
-        said = read_json(str(meta), "the fixture")
-        if not isinstance(said, dict) or said.pop("format", FORMAT) != FORMAT:
+        metadata = read_json(str(meta), "the fixture")
+        if not isinstance(metadata, dict) or metadata.pop("format", FORMAT) != FORMAT:
             raise Rejected(f"{meta} is not an object of format {FORMAT}; record it again")
         known = [each.name for each in fields(cls) if each.name not in _NOT_META]
-        for key in said.keys() - known:
+        for key in metadata.keys() - known:
             raise Rejected(f"{meta}: unknown key {key!r}{nearest(key, known)}; remove it")
         try:
             expected = list(map(json.loads, _lines(events))) if events.exists() else []
         except ValueError as error:
-            raise Rejected(f"a line of {events} is not JSON ({error}); correct it") from None
+            raise Rejected(f"a line of {events} is not JSON ({error})") from None
         try:
-            fixture = cls(scenario=scenario, lines=_lines(raw), events=expected, **said)
+            fixture = cls(scenario=scenario, lines=_lines(raw), events=expected, **metadata)
             check(fixture, cls, "a Fixture")
         except TypeError as error:
-            raise Rejected(f"{meta}: {error}; correct it") from None
+            raise Rejected(f"{meta}: {error}") from None
         return fixture
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        said = {
+        metadata = {
             name: value
             for name, value in vars(self).items()
             if name not in _NOT_META and (value or name == "exit_code")
         }
-        meta = json.dumps({"format": FORMAT, **said}, indent=2, ensure_ascii=False)
+        meta = json.dumps({"format": FORMAT, **metadata}, indent=2, ensure_ascii=False)
         contents = (self.lines, [meta], map(json_line, self.events))
         os.makedirs(folder, exist_ok=True)
         for path, lines in zip(_paths(folder, self.scenario), contents, strict=True):

@@ -1,4 +1,4 @@
-"""Notices when code that should be pure touches a file, clock, socket, process or variable."""
+"""Detects when code that should be pure uses a file, clock, socket, process or variable."""
 
 import gc
 import os
@@ -16,7 +16,7 @@ _READS_A_VARIABLE = type(os.environ).__getitem__.__code__
 
 @contextmanager
 def watching_for_io() -> Iterator[set[str]]:
-    """Gives a set that fills with the names of such calls on this thread. Imports do not count."""
+    """Yield a set that collects the names of this thread's I/O calls, except those of imports."""
     found: set[str] = set()
 
     def note(frame: FrameType, event: str, function: Any) -> None:

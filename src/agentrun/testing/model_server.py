@@ -1,10 +1,10 @@
-"""The scripted model as a real server on loopback, to stand in for a provider in tests.
+"""The scripted model as a real server on loopback, to replace a model service in tests.
 
     with ModelServer([{"run": "ls"}, {"say": "Done."}], key="sk-test") as server:
         ...  # --base-url server.url
     assert server.served.output_tokens == 60
 
-The path picks the protocol, below any prefix: `server.url` and `server.url + "/v1"` both serve.
+The path picks the protocol, below any prefix: `server.url` and `server.url + "/v1"` both work.
 """
 
 import asyncio
@@ -44,10 +44,11 @@ class Received(NamedTuple):
 
 
 class ModelServer:
-    """`key`: any other is answered with 401. `compress`: True means gzip, asked for or not.
+    """A model service for tests. Use it in a `with` block.
 
-    `tls=True` makes up an authority with the `trustme` package, and `ca_file` is then the value
-    for `SSL_CERT_FILE`. A server context of your own serves too.
+    With `key`, any other key gets a 401. `compress=True` sends gzip, even if it was not requested.
+    `tls` is a server context, or True to create a CA with the `trustme` package; `ca_file` is then
+    the value for `SSL_CERT_FILE`.
     """
 
     url: str
@@ -75,17 +76,17 @@ class ModelServer:
 
     @property
     def served(self) -> Counts:
-        """The usage of all answers that did not break off."""
+        """The total usage of all responses that were sent completely."""
         return sum((model.served for model in self._models.values()), Counts())
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            context = self._own_authority(stack) if self._tls is True else self._tls or None
+            context = self._create_tls_context(stack) if self._tls is True else self._tls or None
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0), backlog=512))
             self.url = f"{'https' if context else 'http'}://127.0.0.1:{listener.getsockname()[1]}"
             loop = asyncio.new_event_loop()
             stack.callback(loop.close)
-            serving = listen(listener, self._attend, most=_MAX_CONNECTIONS, tls=context)
+            serving = listen(listener, self._serve, most=_MAX_CONNECTIONS, tls=context)
             task = loop.create_task(serving)
             thread = threading.Thread(target=_run, args=(loop, task), daemon=True)
             thread.start()
@@ -97,7 +98,7 @@ class ModelServer:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def _own_authority(self, stack: ExitStack) -> ssl.SSLContext:
+    def _create_tls_context(self, stack: ExitStack) -> ssl.SSLContext:
         import trustme
 
         authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -106,7 +107,7 @@ class ModelServer:
         authority.cert_pem.write_to_path(self.ca_file)
         return context
 
-    async def _attend(self, client: Connection) -> None:
+    async def _serve(self, client: Connection) -> None:
         self.connections += 1
         while isinstance(head := await client.next_event(), h11.Request):
             await self._answer(client, head)
@@ -140,9 +141,9 @@ class ModelServer:
         async with self._models[dialect].send(
             UpstreamRequest(method, path, query, headers, data)
         ) as answer:
-            await self._pass(client, answer)
+            await self._send(client, answer)
 
-    async def _pass(self, client: Connection, answer: UpstreamResponse) -> None:
+    async def _send(self, client: Connection, answer: UpstreamResponse) -> None:
         coding = {"content-encoding": self._coding} if self._coding else {}
         await client.send(response_head(answer.status, {**answer.headers, **coding}))
         encode, finish = _encoder(self._coding)
@@ -159,7 +160,7 @@ def _run(loop: asyncio.AbstractEventLoop, task: asyncio.Task[None]) -> None:
 
 
 def _encoder(coding: str | None) -> tuple[Callable[[bytes], bytes], Callable[[], bytes]]:
-    """One function for each piece, which it flushes, and one for the end."""
+    """Return two functions: one compresses and flushes a chunk, the other ends the stream."""
     if coding is None:
         return bytes, bytes
     if coding == "zstd":

@@ -1,4 +1,4 @@
-"""Plays a fixture to an adapter through the host's own stream, or to all of agentrun as a CLI."""
+"""Replays a fixture: to an adapter through the real translator, or to agentrun as a fake CLI."""
 
 import json
 import os
@@ -29,12 +29,12 @@ PLACEHOLDER = "agentrun-placeholder"
 
 @dataclass(frozen=True, kw_only=True)
 class Replayed:
-    #: Without times. The last is an `end` with the adapter's own verdict, as no gateway took part.
+    #: The events, without times. The last is an `end` with the adapter's verdict alone.
     events: list[Json]
     launch: Launch
     #: What the adapter wrote to the CLI after the launch's first input.
     sent: list[Json]
-    #: Whether the adapter took the CLI to have had its last word.
+    #: Whether the adapter yielded `Done`.
     done: bool
     #: Set if the adapter raised, or gave something of a wrong type.
     fault: Failure | None
@@ -46,7 +46,7 @@ class Replayed:
 
 
 def replay(runtime: str | Runtime, fixture: Fixture, run: Invocation | None = None) -> Replayed:
-    """`run` stands in for what the fixture says that the CLI was asked."""
+    """Replay a fixture to a new adapter. `run` replaces the invocation that the fixture records."""
     runtime = load_runtime(runtime) if isinstance(runtime, str) else runtime
     adapter = runtime.adapter()
     launch = adapter.plan(run or invocation(runtime, fixture))

@@ -16,6 +16,7 @@ from pathlib import Path
 from agentrun.errors import Rejected
 from agentrun.events import json_line
 from agentrun.plugin.provider import Operation, Provider, Request, Turn
+from agentrun.testing.conformance import expect
 from agentrun.work import Execution, Ledger, registry
 from agentrun.work.control import OTHER_OPERATIONS
 from agentrun.work.storage.folders import Folder
@@ -31,8 +32,10 @@ _METHODS: dict[Operation, str] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Examples:
-    """Provider args for each thing that the provider can do. A check without its example is not
-    run, and a declared `cancel` or `resume` needs its example."""
+    """Example args for each thing that the provider can do.
+
+    A check without its example is skipped. A declared `cancel` or `resume` needs its example.
+    """
 
     succeeds: Sequence[str]
     fails: Sequence[str] | None = None
@@ -49,20 +52,20 @@ class Examples:
 def check_provider(
     name: str, examples: Examples, *, cwd: str | os.PathLike[str] = ".", timeout: float = 120
 ) -> list[str]:
-    """Returns the names of the checks that ran. `timeout` bounds each wait, in seconds."""
+    """Run the checks and return their names. `timeout` limits each wait, in seconds."""
     provider = registry.load(name)
     with tempfile.TemporaryDirectory() as state, Ledger(state) as ledger:
-        trial = _Trial(name, provider, examples, ledger, os.path.realpath(cwd), timeout)
+        suite = _ProviderChecks(name, provider, examples, ledger, os.path.realpath(cwd), timeout)
         checks: list[tuple[Callable[[], None], object]] = [
-            (trial.declaration, True),
-            (trial.ignorance, True),
-            (trial.rejection, examples.rejected),
-            (trial.success, examples.succeeds),
-            (trial.failure, examples.fails),
-            (trial.cancellation, examples.lasts),
-            (trial.crash, examples.lasts),
-            (trial.resumption, examples.resumes),
-            (trial.secrecy, examples.secret),
+            (suite.declaration, True),
+            (suite.ignorance, True),
+            (suite.rejection, examples.rejected),
+            (suite.success, examples.succeeds),
+            (suite.failure, examples.fails),
+            (suite.cancellation, examples.lasts),
+            (suite.crash, examples.lasts),
+            (suite.resumption, examples.resumes),
+            (suite.secrecy, examples.secret),
         ]
         chosen = [check for check, example in checks if example is not None]
         try:
@@ -72,12 +75,12 @@ def check_provider(
                 except (AssertionError, Rejected) as error:
                     raise AssertionError(f"{name}: {check.__name__}: {error}") from error
         finally:
-            trial.stop_runners()
+            suite.stop_runners()
     return [check.__name__ for check in chosen]
 
 
 @dataclass
-class _Trial:
+class _ProviderChecks:
     name: str
     provider: Provider
     examples: Examples
@@ -91,19 +94,19 @@ class _Trial:
         self.supports = {name for name, support in declared.items() if support != "unsupported"}
 
     def declaration(self) -> None:
-        _expect(self.provider.summary.strip(), "it has no summary")
+        expect(self.provider.summary.strip(), "it has no summary")
         for operation, method in _METHODS.items():
             written = getattr(type(self.provider), method) is not getattr(Provider, method)
-            _expect(written or operation not in self.supports, f"{operation} needs `{method}`")
+            expect(written or operation not in self.supports, f"{operation} needs `{method}`")
         for operation, example in (("cancel", "lasts"), ("resume", "resumes")):
             given = getattr(self.examples, example) is not None
-            _expect(
+            expect(
                 given == (operation in self.supports),
                 f"give the example `{example}` if, and only if, it declares {operation}",
             )
 
     def ignorance(self) -> None:
-        """Of a dispatch that died before its provider noted anything, nothing can be known."""
+        """`observe` must report `unknown` for a dispatch that died before it saved anything."""
         with tempfile.TemporaryDirectory() as empty:
             folder = Path(empty)
             turn = Turn(
@@ -115,13 +118,13 @@ class _Trial:
                 log=folder / "log",
             )
             state = self.provider.observe(turn).state
-        _expect(state == "unknown", f"`observe` says {state} of a dispatch that never ran")
+        expect(state == "unknown", f"`observe` says {state} of a dispatch that never ran")
 
     def rejection(self) -> None:
         try:
             self.provider.prepare(Request(tuple(self.examples.rejected or ()), self.cwd))
         except Rejected as error:
-            _expect("\n" not in str(error), "the message has several lines")
+            expect("\n" not in str(error), "the message has several lines")
         else:
             raise AssertionError("`prepare` accepts the args")
 
@@ -129,9 +132,9 @@ class _Trial:
         started = self._start(self.examples.succeeds, key="twice")
         ended = self._finish(started, "succeeded")
         native = any(attachment.role == "native" for attachment in ended.attachments)
-        _expect(native, "it reports no SessionRef and no RunRef")
+        expect(native, "it reports no SessionRef and no RunRef")
         again = self._start(self.examples.succeeds, key="twice")
-        _expect(again == ended, "the same key and args do not give the same Execution")
+        expect(again == ended, "the same key and args do not give the same Execution")
 
     def failure(self) -> None:
         self._finish(self._start(self.examples.fails), "failed")
@@ -144,25 +147,25 @@ class _Trial:
         self._kill_runner(execution)
         seen = self.ledger.observe(execution.id)
         outcome = seen.projection.outcome
-        _expect(outcome is None, f"with its runner killed, it claims the outcome {outcome}")
+        expect(outcome is None, f"with its runner killed, it claims the outcome {outcome}")
         if seen.projection.phase == "active":
             self._cancel(seen)
 
     def resumption(self) -> None:
         first, second = self.examples.resumes or ((), ())
-        paused = self._settled(self._start(first))
-        _expect(paused.projection.resumable, f"it is not resumable: {self._state(paused)}")
+        paused = self._wait_for_runner(self._start(first))
+        expect(paused.projection.resumable, f"it is not resumable: {self._state(paused)}")
         ended = self._finish(self.ledger.resume(paused.id, second, cwd=self.cwd), "succeeded")
         before, after = (
             {ref.native_id for ref in execution.refs if ref.type == "SessionRef"}
             for execution in (paused, ended)
         )
-        _expect(before and before == after, f"its SessionRefs went from {before} to {after}")
+        expect(before and before == after, f"its SessionRefs went from {before} to {after}")
 
     def secrecy(self) -> None:
         record = json_line([self.ledger.show(self.work), self.ledger.events(self.work)])
         secret = json_line(self.examples.secret)[1:-1]
-        _expect(secret not in record, "the secret is in the ledger")
+        expect(secret not in record, "the secret is in the ledger")
 
     def stop_runners(self) -> None:
         for execution in self.ledger.show(self.work).executions:
@@ -177,27 +180,30 @@ class _Trial:
     def _lasting(self) -> Execution:
         execution = self._start(self.examples.lasts)
 
-        def under_way() -> bool:
+        def has_native_ref() -> bool:
             seen = self.ledger.observe(execution.id)
-            _expect(seen.projection.phase == "active", f"it did not last: {self._state(seen)}")
+            expect(seen.projection.phase == "active", f"it did not last: {self._state(seen)}")
             return any(attachment.role == "native" for attachment in seen.attachments)
 
-        self._until(under_way, "it attached no SessionRef and no RunRef while it ran")
+        self._until(has_native_ref, "it attached no SessionRef and no RunRef while it ran")
         return execution
 
     def _cancel(self, execution: Execution) -> None:
         ended = self.ledger.cancel(execution.id, timeout=self.timeout)
-        _expect(ended.projection.outcome == "cancelled", f"it is {self._state(ended)}")
+        expect(ended.projection.outcome == "cancelled", f"it is {self._state(ended)}")
 
     def _finish(self, execution: Execution, outcome: str) -> Execution:
-        """One that waits for a decision is given the one that leads to `outcome`."""
-        if "approve" in self.supports and self._settled(execution).projection.phase == "active":
+        """Wait for `outcome`. If the Execution waits for a decision, give the one that fits."""
+        if (
+            "approve" in self.supports
+            and self._wait_for_runner(execution).projection.phase == "active"
+        ):
             (self.ledger.approve if outcome == "succeeded" else self.ledger.reject)(execution.id)
         ended = self.ledger.wait(execution.id, timeout=self.timeout)
-        _expect(ended.projection.outcome == outcome, f"it is {self._state(ended)}")
+        expect(ended.projection.outcome == outcome, f"it is {self._state(ended)}")
         return ended
 
-    def _settled(self, execution: Execution) -> Execution:
+    def _wait_for_runner(self, execution: Execution) -> Execution:
         self._until(lambda: not self._folder(execution).has_runner(), "its runner did not end")
         return self.ledger.observe(execution.id)
 
@@ -206,7 +212,7 @@ class _Trial:
         if execution.latest.runner_pid and self._folder(execution).has_runner():
             with suppress(ProcessLookupError):
                 os.kill(execution.latest.runner_pid, signal.SIGKILL)
-            self._settled(execution)
+            self._wait_for_runner(execution)
 
     def _folder(self, execution: Execution) -> Folder:
         return Folder(self.ledger.state_dir, execution)
@@ -214,7 +220,7 @@ class _Trial:
     def _until(self, condition: Callable[[], bool], otherwise: str) -> None:
         deadline = time.monotonic() + self.timeout
         while not condition():
-            _expect(time.monotonic() < deadline, otherwise)
+            expect(time.monotonic() < deadline, otherwise)
             time.sleep(0.05)
 
     def _state(self, execution: Execution) -> str:
@@ -222,8 +228,3 @@ class _Trial:
         tail = log[-2000:].decode(errors="replace")
         state = execution.projection.outcome or execution.projection.phase
         return f"{state} ({execution.latest.detail}); its log ends: {tail}"
-
-
-def _expect(holds: object, otherwise: str) -> None:
-    if not holds:
-        raise AssertionError(otherwise)

@@ -1,6 +1,6 @@
 """Records a fixture: the real CLI runs in the sandbox against the scripted model.
 
-It gets a throw-away HOME, no network, and nothing of the caller's environment but PATH. The
+It gets a throw-away HOME, no network, and nothing of the caller's environment except PATH. The
 recording is kept only if its replay gives the events that the run itself gave.
 """
 
@@ -27,6 +27,7 @@ from agentrun.testing.playback import PLACEHOLDER, replay, without_times
 MAX_TEXT = 80
 MAX_STDERR = 300
 TIMEOUT_S = 300
+_INHERITED = ("PATH", "AGENTRUN_PLUGIN_PATH")
 _FROM_THE_STREAM = ("text", "tool_start", "tool", "usage", "subagent_start", "subagent_end")
 
 
@@ -40,7 +41,7 @@ def record(
     resumes: Sequence[Json] | None = None,
     stop_at: str | None = None,
 ) -> Fixture:
-    """Raises AssertionError if the run is rejected, or its replay differs.
+    """Record one run. Raise AssertionError if it is rejected, or if its replay differs.
 
     `resumes` are the steps of an earlier run, whose session this one continues. `stop_at` names a
     file that a step creates; the run then gets SIGTERM.
@@ -64,13 +65,15 @@ def record(
             args=tuple(args),
         )
         if resumes is not None:
-            first = replay(loaded, _take(loaded, root, replace(asked, script=tuple(resumes)), None))
+            first = replay(
+                loaded, _record_run(loaded, root, replace(asked, script=tuple(resumes)), None)
+            )
             total = {name: n for name, n in vars(first.running_total).items() if n is not None}
             asked = replace(asked, resume=first.events[-1]["session_id"], running_total=total)
-        return _take(loaded, root, replace(asked, script=tuple(steps)), stop_at)
+        return _record_run(loaded, root, replace(asked, script=tuple(steps)), stop_at)
 
 
-def _take(runtime: Runtime, root: Path, asked: Fixture, stop_at: str | None) -> Fixture:
+def _record_run(runtime: Runtime, root: Path, asked: Fixture, stop_at: str | None) -> Fixture:
     stdout, stderr = _run(runtime, root, asked, stop_at)
     scrub = _scrubber(root, shutil.which(runtime.executable or asked.args[0]))
     live = [json.loads(scrub(line)) for line in stdout.splitlines()]
@@ -94,11 +97,9 @@ def _take(runtime: Runtime, root: Path, asked: Fixture, stop_at: str | None) -> 
         raise AssertionError(f"{asked.scenario} ran as {ran}, but replays as {replayed}")
     for number, line in enumerate(fixture.lines):
         lines = [*fixture.lines[:number], _shortened(line), *fixture.lines[number + 1 :]]
-        if (
-            lines[number] != line
-            and replay(runtime, replace(fixture, lines=lines)).events == events
-        ):
-            fixture = replace(fixture, lines=lines)
+        shorter = replace(fixture, lines=lines)
+        if lines[number] != line and replay(runtime, shorter).events == events:
+            fixture = shorter
     return replace(fixture, events=events)
 
 
@@ -121,12 +122,10 @@ def _run(runtime: Runtime, root: Path, asked: Fixture, stop_at: str | None) -> t
 
 
 def _agentrun(root: Path, args: Sequence[str], stop_at: str | None) -> tuple[str, str]:
-    """Its stdout and stderr."""
+    """Run agentrun, and return its stdout and stderr."""
     argv = selfexec.command(*args)
-    env = {
-        name: os.environ[name] for name in ("PATH", "AGENTRUN_PLUGIN_PATH") if name in os.environ
-    }
-    env |= {"HOME": str(root / "home"), "LANG": "C.UTF-8"}
+    env = {"HOME": str(root / "home"), "LANG": "C.UTF-8"}
+    env |= {name: os.environ[name] for name in _INHERITED if name in os.environ}
     with open(root / "stdout", "wb") as stdout, open(root / "stderr", "wb") as stderr:
         process = subprocess.Popen(
             argv,
@@ -146,7 +145,7 @@ def _agentrun(root: Path, args: Sequence[str], stop_at: str | None) -> tuple[str
 
 
 def _scrubber(root: Path, program: str | None) -> Callable[[str], str]:
-    """Puts fixed words in place of this machine's paths and this run's placeholder."""
+    """Return a function that replaces local paths and the run's placeholder with fixed values."""
     places = {f"{root}/project": CWD, f"{root}/home": "/home/user", str(root): "/recording"}
     for path in (os.path.realpath(program), program) if program else ():
         prefix = re.match("(.+?)/(node_modules|bin)/", path)

@@ -1,4 +1,4 @@
-"""The Work ledger: one durable record of an objective and of everything that advanced it."""
+"""The Work ledger: a durable record of each objective and of everything that was done for it."""
 
 from agentrun.plugin.provider import Job, Plan, Ref, Report, Turn
 from agentrun.work.ledger import Ledger

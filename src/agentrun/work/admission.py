@@ -1,4 +1,4 @@
-"""Decides whether a request starts anything. Of any number of racing callers, one gets the lock."""
+"""Decides whether a request starts a dispatch. Of several racing callers, one gets the lock."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ MAX_KEY = 256
 @dataclass(frozen=True)
 class Ticket:
     execution: Execution
-    #: The lock of its latest dispatch, whose holder must run it. None: start nothing.
+    #: The lock of its latest dispatch, which the caller must now run. None: start nothing.
     lock: int | None = None
 
 
@@ -50,7 +50,7 @@ class Admission:
         if ticket.lock is None and rerun and interrupted:
             try:
                 return self._admit("rerun", None, digest, lambda db: _unchanged(db, seen))
-            except _Overtaken:
+            except _ChangedMeanwhile:
                 return Ticket(self.store.read(seen.id))
         return ticket
 
@@ -63,7 +63,7 @@ class Admission:
         return self._admit("resume", self.key, self._digest(seen.id), resumable)
 
     def earlier(self, *target: str) -> Execution | None:
-        """What this very request has already started. `target` is as for `start` or `resume`."""
+        """Find the Execution that the same request started. `target` is the ids in its digest."""
         found = None
         with suppress(Rejected), self.store.database.reading() as db:
             found = queries.by_key(db, self.key, self._digest(*target))
@@ -104,12 +104,14 @@ def not_resumable(execution: Execution) -> Rejected:
     return Rejected(f"Execution {execution.id} is not resumable; start a new one")
 
 
-class _Overtaken(Rejected):
+class _ChangedMeanwhile(Rejected):
     pass
 
 
 def _unchanged(db: Connection, seen: Execution) -> Execution:
     current = queries.execution(db, seen.id)
     if current.latest != seen.latest:
-        raise _Overtaken(f"another caller just changed Execution {seen.id}; observe it, and retry")
+        raise _ChangedMeanwhile(
+            f"another caller just changed Execution {seen.id}; observe it, and retry"
+        )
     return current

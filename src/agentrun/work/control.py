@@ -1,4 +1,4 @@
-"""What the host can do to an Execution that is under way."""
+"""Operations on an existing Execution: wait, cancel, approve, abandon and read logs."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ def cancel(store: LedgerStore, execution: Execution, timeout: float | None) -> E
     folder = store.folder(execution)
     folder.ask_to_cancel()
     for _ in _polls(timeout):
-        with folder.vacancy() as vacant:
+        with folder.without_runner() as vacant:
             current = store.read(execution.id)
             if current.latest.closed or current.latest.number != execution.latest.number:
                 return current
@@ -39,7 +39,7 @@ def cancel(store: LedgerStore, execution: Execution, timeout: float | None) -> E
                 continue
             if current.latest.started:
                 with registry.calling(current.provider):
-                    report = registry.reported(provider.cancel(store.folder(current).turn))
+                    report = registry.require_report(provider.cancel(store.folder(current).turn))
             else:
                 report = unstarted(current, "cancelled", "before it started")
             if report.state == "unknown":
@@ -56,13 +56,15 @@ def decide(store: LedgerStore, execution: Execution, approved: bool, note: str) 
     provider = registry.load(execution.provider, "approve")
     execution = _require_started(store, execution)
     with registry.calling(execution.provider):
-        report = registry.reported(provider.approve(store.folder(execution).turn, approved, note))
+        report = registry.require_report(
+            provider.approve(store.folder(execution).turn, approved, note)
+        )
     if report.state in ("active", "unknown"):  # not for us to write while a runner may live
         return store.refresh(store.read(execution.id))
     return store.record(execution, report, by_host=True)
 
 
-def perform(
+def run_operation(
     store: LedgerStore, execution: Execution, operation: Operation, args: Sequence[str]
 ) -> Execution:
     if operation not in OTHER_OPERATIONS:
@@ -75,7 +77,7 @@ def perform(
 
 
 def abandon(store: LedgerStore, seen: Execution) -> Execution:
-    """The one outcome that nobody observed, which its freshness and its actor both say."""
+    """Close an unknown Execution as cancelled. Its freshness and actor mark it as unobserved."""
     with store.database.writing() as db:
         execution = queries.execution(db, seen.id)
         _require_live(execution)
@@ -104,9 +106,7 @@ def logs(store: LedgerStore, execution: Execution, follow: bool) -> Iterator[tup
 
 def _require_live(execution: Execution) -> None:
     if outcome := execution.projection.outcome:
-        raise Rejected(
-            f"Execution {execution.id} has already ended ({outcome}); start a new one if need be"
-        )
+        raise Rejected(f"Execution {execution.id} has already ended ({outcome})")
 
 
 def _require_started(store: LedgerStore, execution: Execution) -> Execution:

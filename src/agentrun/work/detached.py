@@ -1,7 +1,7 @@
-"""Both ends of starting a runner that outlives its caller.
+"""Starts a runner process that outlives its caller, and is that process's main function.
 
-The runner inherits the dispatch's lock. Its args may hold secrets, so they travel on a socket
-and are in no file and no argv. It answers on that socket once it has claimed the dispatch.
+The runner inherits the dispatch's lock. Its args may contain secrets, so they are sent over a
+socket, never in a file or argv. It replies on that socket once it has claimed the dispatch.
 """
 
 import io
@@ -27,7 +27,7 @@ from agentrun.work.storage.store import LedgerStore, unstarted
 def launch(
     store: LedgerStore, execution: Execution, lock: int, args: Sequence[str], cwd: str
 ) -> Execution:
-    """Takes over `lock`. Returns when the runner has claimed the dispatch, or has died."""
+    """Start a runner and give it `lock`. Return when it has claimed the dispatch, or has died."""
     env = {**os.environ, "AGENTRUN_STATE_DIR": str(store.state_dir)}
     ours, theirs = socket.socketpair()
     with ours:
@@ -49,15 +49,15 @@ def launch(
         finally:
             os.close(lock)  # without unlocking: the runner holds it now
         threading.Thread(target=runner.wait, name="agentrun-reaper", daemon=True).start()
-        order = {"lock": lock, "number": execution.latest.number, "args": list(args), "cwd": cwd}
+        request = {"lock": lock, "number": execution.latest.number, "args": list(args), "cwd": cwd}
         with suppress(ConnectionError):
-            ours.sendall(json.dumps(order).encode() + b"\n")
+            ours.sendall(json.dumps(request).encode() + b"\n")
             ours.recv(1)
     return store.refresh(store.read(execution.id))
 
 
 def serve(execution_id: str) -> int:
-    """The runner's whole life. If its caller died before the order was whole, nothing starts."""
+    """The runner's main function. If the caller died while sending the request, nothing starts."""
     channel = socket.socket(fileno=os.dup(0))
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
@@ -65,18 +65,18 @@ def serve(execution_id: str) -> int:
         line = reader.readline()
     if not line.endswith(b"\n"):
         return 1
-    order = json.loads(line)
-    os.set_inheritable(order["lock"], False)
+    request = json.loads(line)
+    os.set_inheritable(request["lock"], False)
     if isinstance(sys.stdout, io.TextIOWrapper):  # the log, which someone may be following
         sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     store = LedgerStore(None)
     execution = store.read(execution_id)
-    if execution.latest.number != order["number"]:
+    if execution.latest.number != request["number"]:
         return 1
 
     def body(job: Job) -> Report:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            # From a thread: the interrupted code may hold the event's own lock.
+            # Set it from a thread: the interrupted code may have locked the event.
             signal.signal(number, lambda *_: threading.Thread(target=job.cancelled.set).start())
         provider = registry.load(execution.provider)
         with channel, suppress(ConnectionError):
@@ -86,7 +86,7 @@ def serve(execution_id: str) -> int:
     with closing(store.database):
         try:
             run_dispatch(
-                store, execution, order["lock"], body, args=order["args"], cwd=order["cwd"]
+                store, execution, request["lock"], body, args=request["args"], cwd=request["cwd"]
             )
         except Rejected:
             if not store.read(execution_id).latest.closed:

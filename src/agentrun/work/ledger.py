@@ -77,7 +77,7 @@ class Ledger:
             return queries.events(db, work_id, after)
 
     def require_open(self, work_id: str) -> str:
-        """The Work's whole id. Raises `Rejected` if nothing could be started on it."""
+        """Return the Work's full id. Raise `Rejected` if it is unknown or completed."""
         with self._database.reading() as db:
             queries.require_open(db, work_id := queries.resolve(db, "Work", work_id))
         return work_id
@@ -95,7 +95,9 @@ class Ledger:
             if execution_id is not None:
                 execution_id = queries.resolve(db, "Execution", execution_id)
                 if (owner := queries.execution(db, execution_id).work_id) != work_id:
-                    raise Rejected(f"Execution {execution_id} is of Work {owner}; name that Work")
+                    raise Rejected(
+                        f"Execution {execution_id} belongs to Work {owner}; name that Work"
+                    )
             changes.attach(db, (work_id, execution_id, None), ref, "output", HOST)
 
     def start(
@@ -110,15 +112,15 @@ class Ledger:
     ) -> Execution:
         """Start an Execution in a detached runner.
 
-        A key that was used for the same request gives that Execution and starts nothing. With
-        `rerun`, one that is unknown or was cancelled is run again, as a new dispatch.
+        If `key` was used for the same request, return that Execution and start nothing. With
+        `rerun`, an unknown or cancelled one runs again, as a new dispatch.
         """
         # A key may name an Execution from before the Work was completed.
         work_id = self.require_open(work_id) if key is None else self._work_id(work_id)
         loaded, request = registry.load(provider), _request(args, cwd, None)
         try:
             plan, request = _prepare(provider, loaded, request)
-        except Rejected:  # what it did the first time may be why it could not start again
+        except Rejected:  # the first run's own effects may be the cause
             if not rerun and (earlier := self._admission(request, key).earlier(work_id, provider)):
                 return earlier
             raise
@@ -136,7 +138,7 @@ class Ledger:
         """Continue a resumable Execution as a new dispatch, in a detached runner."""
         seen = self.observe(execution_id)
         provider = registry.load(seen.provider, "resume")
-        if key is None and not seen.projection.resumable:  # says more than a fault in the args
+        if key is None and not seen.projection.resumable:  # more useful than an args error
             raise not_resumable(seen)
         request = _request(args, cwd, self.turn(seen))
         try:
@@ -158,10 +160,10 @@ class Ledger:
         key: str | None = None,
         rerun: bool = False,
     ) -> Execution:
-        """`start`, with `body` called in this thread in place of the provider's `start`.
+        """Like `start`, but call `body` in this thread in place of the provider's `start`.
 
-        `request` is any JSON value: what a key compares. It is not stored. Where the key starts
-        nothing, `body` is not called.
+        `request` is the JSON value that a key compares. It is not stored. If the key was used
+        before, `body` is not called.
         """
         work_id = self._work_id(work_id)
         registry.find(provider)
@@ -177,13 +179,13 @@ class Ledger:
         request: object = None,
         key: str | None = None,
     ) -> Execution:
-        """`resume`, with `body` called in this thread in place of the provider's `resume`."""
+        """Like `resume`, but call `body` in this thread in place of the provider's `resume`."""
         seen = self.observe(execution_id)
         registry.load(seen.provider, "resume")
         return self._run_here(Admission(self._store, plan, request, key).resume(seen), body)
 
     def find_session(self, provider: str, native_id: str) -> Execution | None:
-        """The Execution that reported this SessionRef, in whichever Work."""
+        """Find the Execution, in any Work, that reported this SessionRef."""
         check_text("the provider", provider, MAX_NAME)
         check_text("the session id", native_id, MAX_ID)
         with self._database.reading() as db:
@@ -194,11 +196,11 @@ class Ledger:
         return self._store.refresh(self._store.read(execution_id))
 
     def wait(self, execution_id: str, *, timeout: float | None = None) -> Execution:
-        """Returns when it is no longer active, or as it is after `timeout` seconds."""
+        """Wait until the Execution is no longer active, or for `timeout` seconds, and return it."""
         return control.wait(self._store, self._store.read(execution_id), timeout)
 
     def logs(self, execution_id: str, *, follow: bool = False) -> Iterator[tuple[int, bytes]]:
-        """Each dispatch's log in chunks, with its number. `follow` lasts while its runner lives."""
+        """Yield (dispatch number, log chunk). With `follow`, continue while a runner is alive."""
         return control.logs(self._store, self._store.read(execution_id), follow)
 
     def turn(self, execution: Execution, number: int | None = None) -> Turn:
@@ -206,7 +208,7 @@ class Ledger:
         return self._store.folder(execution, number).turn
 
     def cancel(self, execution_id: str, *, timeout: float | None = CANCEL_TIMEOUT_S) -> Execution:
-        """Ask it to stop, and wait for that. The request stands after `timeout` seconds."""
+        """Ask the Execution to stop, and wait up to `timeout` seconds. The request stays."""
         return control.cancel(self._store, self.observe(execution_id), timeout)
 
     def approve(self, execution_id: str, note: str = "") -> Execution:
@@ -221,7 +223,7 @@ class Ledger:
 
     def call(self, execution_id: str, operation: Operation, args: Sequence[str] = ()) -> Execution:
         """Pass `send_input`, `pause`, `retry`, `attach` or `reconnect` to the provider."""
-        return control.perform(self._store, self.observe(execution_id), operation, args)
+        return control.run_operation(self._store, self.observe(execution_id), operation, args)
 
     def _decide(self, execution_id: str, approved: bool, note: str) -> Execution:
         check_text("the note", note, MAX_NOTE, blank=True)
@@ -257,7 +259,7 @@ def _request(
     args: Sequence[str], cwd: str | os.PathLike[str] | None, resumes: Turn | None
 ) -> Request:
     if isinstance(args, str) or not all(isinstance(arg, str) and "\0" not in arg for arg in args):
-        raise Rejected("the provider's args are not a list of strings without NULs; give one")
+        raise Rejected("the provider's args must be a list of strings without NULs")
     if not os.path.isdir(cwd or ".") or not os.stat(cwd or ".").st_nlink:
         raise Rejected(f"the folder {cwd or '.'} does not exist; start from one that does")
     return Request(tuple(args), os.path.realpath(cwd or "."), resumes)

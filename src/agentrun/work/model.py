@@ -1,7 +1,7 @@
-"""What the ledger holds, as read at one moment, and its JSON."""
+"""Snapshots of the ledger's records, and their JSON form."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from agentrun.plugin.provider import Ref, State
@@ -26,7 +26,7 @@ EventType = Literal[
     "WorkReopened",
 ]
 
-#: The actor of what the user asked for. What a provider saw has the actor `provider:NAME`.
+#: The actor of events that the user caused. A provider's events have the actor `provider:NAME`.
 HOST = "host"
 
 
@@ -59,7 +59,7 @@ class Attachment:
 
 @dataclass(frozen=True)
 class Dispatch:
-    """One turn of an Execution."""
+    """One start, resume or rerun of an Execution."""
 
     number: int
     kind: Kind
@@ -102,12 +102,9 @@ class Execution:
             "id": self.id,
             "work_id": self.work_id,
             "provider": self.provider,
-            "projection": {**vars(self.projection)},
+            "projection": asdict(self.projection),
             "refs": [attachment.to_dict() for attachment in self.attachments],
-            "dispatches": [
-                {**vars(dispatch), "projection": {**vars(dispatch.projection)}}
-                for dispatch in self.dispatches
-            ],
+            "dispatches": list(map(asdict, self.dispatches)),
         }
 
 
@@ -129,11 +126,8 @@ class Work(WorkSummary):
     attachments: tuple[Attachment, ...]
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "id": self.id,
-            "objective": self.objective,
-            "state": self.state,
-            "created": self.created,
+        summary = WorkSummary(self.id, self.objective, self.state, self.created)
+        return summary.to_dict() | {
             "executions": [execution.to_dict() for execution in self.executions],
             "refs": [attachment.to_dict() for attachment in self.attachments],
         }

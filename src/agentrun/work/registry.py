@@ -1,4 +1,4 @@
-"""Finds a provider by name, and holds it to what it declares."""
+"""Finds and loads providers, and checks what they declare and return."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -36,10 +36,8 @@ def providers() -> list[Descriptor]:
         source = ""
         try:
             source = find(name).source
-            provider = load(name)
-            described.append(
-                Descriptor(name, source, provider.summary, capabilities(name, provider))
-            )
+            loaded = load(name)
+            described.append(Descriptor(name, source, loaded.summary, capabilities(name, loaded)))
         except Rejected as error:
             described.append(Descriptor(name, source, "", {}, str(error)))
     return described
@@ -50,7 +48,7 @@ def find(name: str) -> discovery.EntryPoint:
 
 
 def load(name: str, operation: Operation | None = None) -> Provider:
-    """The provider, which must support `operation` if one is given."""
+    """Load a provider. If `operation` is given, the provider must support it."""
     provider = loader.load(find(name), "agentrun_provider", Provider)  # type: ignore[type-abstract]  # only for isinstance
     if provider.api_version != PROVIDER_API_VERSION:
         raise Rejected(
@@ -80,11 +78,11 @@ def capabilities(name: str, provider: Provider) -> dict[Operation, Support]:
         declared = dict(provider.capabilities())
         for operation, support in declared.items():
             if operation not in OPERATIONS or support not in get_args(Support):
-                raise ValueError(f"{operation!r}: {support!r} is no capability")
+                raise ValueError(f"{operation!r}: {support!r} is not a capability")
     return {operation: declared.get(operation, "unsupported") for operation in OPERATIONS}
 
 
-def reported(answer: object) -> Report:
+def require_report(answer: object) -> Report:
     if not isinstance(answer, Report):
         raise TypeError(f"a provider must answer with a Report, not {type(answer).__name__}")
     return answer

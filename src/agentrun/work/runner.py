@@ -1,4 +1,4 @@
-"""Carries out one dispatch in this process: claim it, do the work, record the report, unlock.
+"""Runs one dispatch in this process: claim it, do the work, record the report, unlock.
 
 The claim is on disk before the work begins, so no crash can make a dispatch start twice.
 """
@@ -31,8 +31,11 @@ def run_dispatch(
     args: Sequence[str] = (),
     cwd: str | None = None,
 ) -> Execution:
-    """Takes over `lock`. An exception from `body` is passed on, and only `Rejected` is a failure:
-    after any other, nobody saw what became of the work."""
+    """Run `body` as the dispatch, then release `lock`.
+
+    An exception from `body` is re-raised. Only `Rejected` is recorded as a failure: after any
+    other, the state of the work is unknown.
+    """
     try:
         with store.database.writing() as db:
             claimed = changes.claim(db, execution)
@@ -59,9 +62,9 @@ def _run(
 
     folder = store.folder(execution)
     try:
-        with _watching(folder) as cancelled:
+        with _watch_for_cancel(folder) as cancelled:
             job = Job(**vars(folder.turn), args=args, cwd=cwd, cancelled=cancelled, attach=attach)
-            return registry.reported(body(job))
+            return registry.require_report(body(job))
     except Rejected as error:
         folder.turn.say(f"agentrun: {error}")  # it may quote args, so it stays out of the ledger
         store.record(execution, unstarted(execution, "failed", "rejected; its log says why"))
@@ -69,7 +72,7 @@ def _run(
 
 
 @contextmanager
-def _watching(folder: Folder) -> Iterator[threading.Event]:
+def _watch_for_cancel(folder: Folder) -> Iterator[threading.Event]:
     cancelled, over = threading.Event(), threading.Event()
 
     def watch() -> None:

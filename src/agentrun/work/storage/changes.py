@@ -63,7 +63,7 @@ def create_execution(db: Connection, work_id: str, provider: str) -> Execution:
 def request_dispatch(
     db: Connection, execution: Execution, kind: Kind, key: str | None, digest: str, plan: Plan
 ) -> Execution:
-    """Add a dispatch. The one before it keeps its last projection for good."""
+    """Add a dispatch. The previous one is closed, and its projection never changes again."""
     queries.require_open(db, execution.work_id)
     number, label = len(execution.dispatches) + 1, line(plan.label)
     db.execute(
@@ -82,7 +82,7 @@ def request_dispatch(
 
 
 def claim(db: Connection, execution: Execution) -> bool:
-    """True for one caller ever, who may then start the latest dispatch."""
+    """Claim the latest dispatch. This returns True for exactly one caller, who may start it."""
     claimed = db.execute(
         "UPDATE dispatches SET runner_pid = ?, phase = 'active', freshness = 'observed', "
         "resumable = 0, detail = '' "
@@ -143,7 +143,7 @@ def attach(db: Connection, subject: Subject, ref: Ref, role: Role, actor: str) -
 
 
 def line(text: str) -> str:
-    """A label or a detail as it is stored: too short to hold a transcript."""
+    """Shorten a label or detail for storage, so that it cannot contain a transcript."""
     return shortened(one_line(text), MAX_LINE)
 
 

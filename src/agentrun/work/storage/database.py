@@ -14,7 +14,7 @@ from pathlib import Path
 from agentrun.errors import Rejected
 from agentrun.work.storage.schema import APPLICATION_ID, MIGRATIONS
 
-PATIENCE_S = 120
+BUSY_TIMEOUT_S = 120
 
 
 class Database:
@@ -22,9 +22,9 @@ class Database:
         self._path = path
         self._migrations = migrations
         self._mutex = threading.Lock()
-        with self._explained():
+        with self._errors_as_rejections():
             self._db = sqlite3.connect(
-                path, timeout=PATIENCE_S, isolation_level=None, check_same_thread=False
+                path, timeout=BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
             )
             try:
                 self._open()
@@ -46,7 +46,7 @@ class Database:
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
-        with self._mutex, self._explained():
+        with self._mutex, self._errors_as_rejections():
             try:
                 self._db.execute(begin)
                 self._version()  # a newer agentrun may have migrated it under a long-lived runner
@@ -82,7 +82,7 @@ class Database:
 
     def _switch_to_wal(self) -> None:
         """SQLite does not apply the busy timeout to this switch, so racing first users retry."""
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + BUSY_TIMEOUT_S
         while True:
             try:
                 self._db.execute("PRAGMA journal_mode = WAL")
@@ -93,12 +93,12 @@ class Database:
                 time.sleep(0.01)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _errors_as_rejections(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.DatabaseError as error:
             if _busy(error):
-                fix = f"stop the process that has held it for {PATIENCE_S} s"
+                fix = f"stop the process that has held it for {BUSY_TIMEOUT_S} s"
             elif isinstance(error, sqlite3.OperationalError):
                 fix = "check the folder's permissions and free space"
             elif type(error) is sqlite3.DatabaseError:

@@ -1,8 +1,8 @@
-"""A dispatch's files: the provider's folders, the log, the lock and the request to cancel.
+"""A dispatch's files: the provider's folders, the log, the lock and the cancel request.
 
-The lock is what says that a runner lives. It is taken before the dispatch is committed and is
-handed to the runner without a gap, and the kernel frees it however the holder dies. So liveness
-never rests on a PID, and cancelling sends no signal.
+The lock shows that a runner is alive. It is taken before the dispatch is committed and passed to
+the runner without a gap, and the kernel releases it when the runner dies. So liveness never depends
+on a PID, and cancelling sends no signal.
 """
 
 import fcntl
@@ -19,7 +19,7 @@ from agentrun.work.model import Execution
 
 
 class Folder:
-    """Of one dispatch of the Execution, by default its latest."""
+    """The files of one dispatch of the Execution, by default its latest."""
 
     def __init__(self, state_dir: Path, execution: Execution, number: int | None = None) -> None:
         number = number or execution.latest.number
@@ -36,7 +36,7 @@ class Folder:
         )
 
     def lock(self) -> int | None:
-        """The descriptor that now holds the lock, or None if a runner has it."""
+        """Take the lock and return its descriptor, or return None if a runner has it."""
         descriptor = self._open_lock()
         while not try_lock(descriptor):
             if not try_lock(descriptor, shared=True):
@@ -47,14 +47,14 @@ class Folder:
         return descriptor
 
     def lock_new(self) -> int:
-        """For a dispatch that is not committed yet. Any holder is a caller that failed to."""
+        """Lock an uncommitted dispatch. Any other owner is a caller whose commit failed."""
         descriptor = self._open_lock()
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         return descriptor
 
     @contextmanager
-    def vacancy(self) -> Iterator[bool]:
-        """Whether no runner has the dispatch. If so, none can take it until the block ends."""
+    def without_runner(self) -> Iterator[bool]:
+        """Yield True if no runner has the dispatch. If so, none can take it during the block."""
         descriptor = self._open_lock()
         try:
             yield try_lock(descriptor, shared=True)
@@ -62,7 +62,7 @@ class Folder:
             release(descriptor)
 
     def has_runner(self) -> bool:
-        with self.vacancy() as vacant:
+        with self.without_runner() as vacant:
             return not vacant
 
     def ask_to_cancel(self) -> None:

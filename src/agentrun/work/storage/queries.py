@@ -1,4 +1,4 @@
-"""Reads the ledger. Every query goes by an index, so its cost does not grow with the ledger."""
+"""Reads the ledger. Every query uses an index, so its cost does not grow with the ledger."""
 
 import json
 from sqlite3 import Connection
@@ -33,7 +33,7 @@ def resolve(db: Connection, noun: Literal["Work", "Execution"], prefix: str) -> 
         raise Rejected(f"unknown {noun} {prefix!r}; `{_WHERE_LISTED[noun]}` lists the ids")
     if len(found) > 1:
         raise Rejected(
-            f"the {noun} id {prefix!r} is ambiguous: it fits {found[0][0]} and {found[1][0]}; "
+            f"the {noun} id {prefix!r} is ambiguous: it matches {found[0][0]} and {found[1][0]}; "
             "give more of it"
         )
     return str(found[0][0])

@@ -1,7 +1,7 @@
-"""A state dir's database and dispatch folders, and the rule that keeps the two in step.
+"""A state dir's database and dispatch folders, kept consistent with each other.
 
-A dispatch that is locked has a runner, which reports for itself. One that is not is looked at
-again by whoever reads it, so a dead runner is never left active.
+A locked dispatch has a runner, which records its own result. For an unlocked one, each reader asks
+the provider again, so a dispatch whose runner died does not stay active.
 """
 
 import os
@@ -17,7 +17,7 @@ from agentrun.work.storage.database import Database
 from agentrun.work.storage.folders import Folder
 
 LEDGER_FILE = "ledger.sqlite3"
-#: How long a provider may take to say what it sees.
+#: The time limit of a provider's `observe`.
 ANSWER_S = 10
 
 
@@ -31,18 +31,18 @@ class LedgerStore:
         return Folder(self.state_dir, execution, number)
 
     def read(self, execution_id: str) -> Execution:
-        """As last recorded."""
+        """Read the Execution as it was last recorded."""
         with self.database.reading() as db:
             return queries.execution(db, queries.resolve(db, "Execution", execution_id))
 
     def refresh(self, execution: Execution) -> Execution:
-        """As it is now."""
+        """Return the Execution's current state, asking its provider if it has no runner."""
         if execution.latest.closed:
             return execution
-        with self.folder(execution).vacancy() as vacant:
+        with self.folder(execution).without_runner() as vacant:
             if not vacant:
                 return execution
-            current = self.read(execution.id)  # a runner reports before it lets go of the lock
+            current = self.read(execution.id)  # a runner reports before it releases the lock
             if current.latest.closed or current.latest.number != execution.latest.number:
                 return current
             return self.record(current, self._ask(current))
@@ -68,10 +68,10 @@ class LedgerStore:
         def ask() -> None:
             try:
                 provider = registry.load(execution.provider)
-                # A request to cancel stands even if both its author and the runner are gone.
+                # A cancel request applies even if both its sender and the runner are gone.
                 method = provider.cancel if folder.asked_to_cancel() else provider.observe
-                answers.append(registry.reported(method(folder.turn)))
-            except (Exception, SystemExit) as error:  # only the type: its text may hold secrets
+                answers.append(registry.require_report(method(folder.turn)))
+            except (Exception, SystemExit) as error:  # only the type: its text may have secrets
                 cause = f"its provider could not be asked ({type(error).__name__})"
                 answers.append(Report("unknown", cause))
 
@@ -82,5 +82,5 @@ class LedgerStore:
 
 
 def unstarted(execution: Execution, state: State, detail: str) -> Report:
-    """A resume that never got going leaves the Execution as resumable as it was."""
+    """Report a dispatch that did not run. After such a resume, the Execution is still resumable."""
     return Report(state, detail, resumable=execution.latest.kind == "resume")

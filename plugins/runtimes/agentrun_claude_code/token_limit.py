@@ -1,7 +1,7 @@
-"""Keeps --max-tokens where no gateway does. claude has flags for turns and cost, but not for this.
+"""Enforces --max-tokens without a gateway. claude has flags only for turns and cost.
 
-claude is told to ask after each batch of tools whether to go on, and waits for the answer. So no
-call follows the one that used the tokens up.
+A hook makes claude ask, after each batch of tools, whether to continue. So no model call follows
+the one that reached the limit.
 """
 
 import json
@@ -22,9 +22,9 @@ _REQUEST = {
 }
 
 
-class Allowance:
-    def __init__(self, most: int) -> None:
-        self._most = most
+class TokenLimit:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
         #: By message id. A message comes as several lines, each with its usage.
         self._input: dict[str | None, int] = {}
         self._other = 0
@@ -54,7 +54,7 @@ class Allowance:
             case {"type": "control_request", "request": {"callback_id": str(id)}} if (
                 id == _CALLBACK
             ):
-                go_on = sum(self._input.values()) + self._other < self._most
+                go_on = sum(self._input.values()) + self._other < self._limit
                 if not go_on:
                     yield LimitReached("max_tokens")
                 answer = {"request_id": line.get("request_id"), "response": {"continue": go_on}}
