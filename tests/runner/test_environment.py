@@ -1,4 +1,4 @@
-"""What an agent's environment holds, and that secrets stay out of every output."""
+"""What an agent's environment contains, and that secrets stay out of every output."""
 
 import codecs
 import json
@@ -7,7 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agentrun.errors import Rejected
+from agentrun.options.values import Options
 from agentrun.redact import MARK, Redactor
+from agentrun.runner.inputs.variables import passed_variables
 from support.fakes import RUN, emit, fake_claude, result, said, tool_use
 from support.harness import KEY
 
@@ -41,7 +44,7 @@ def test_markers_keys_and_the_caller_s_proxy_stay_outside(cli, flags):
     assert "pass" not in env["HTTPS_PROXY"] and env["HOME"] != str(cli.home)
 
 
-def test_env_holds_over_env_files_and_path_comes_first(cli):
+def test_env_overrides_env_files_and_path_comes_first(cli):
     files = [cli.write("a.env", "A=1\nB=1\nC=1\n"), cli.write("b.env", "B=2\nC=2\n")]
     args = [w for file in files for w in ("--env-file", file)]
     args += ["--env", "C=x=y", "--env", "EDITOR", "--env", "EMPTY=", "--path", cli.folder("first")]
@@ -50,7 +53,7 @@ def test_env_holds_over_env_files_and_path_comes_first(cli):
     assert env["PATH"].startswith(f"{cli.root}/first:{cli.bin}:")
 
 
-def test_a_passed_variable_that_the_runtime_overrides_is_told_of(cli):
+def test_a_passed_variable_that_the_runtime_overrides_gives_a_warning(cli):
     fake_claude(cli)
     (warning,) = cli.run(*RUN, "--env", "CLAUDE_CODE_MAX_RETRIES=9").of("warning")
     assert "CLAUDE_CODE_MAX_RETRIES is not passed on" in warning["message"]
@@ -74,7 +77,7 @@ def test_files_read_the_same_however_they_were_saved(cli, save):
     def file(name, text):
         return cli.write(name, save(text))
 
-    env = "export K=\"v\"\n\n  # note\n  L = ${K} # note\nM='a b'\n"
+    env = "export K=\"v\"\n\n  # note\n  L = ${K} # note\nM='a\nb'\n"
     fake_claude(cli, 'echo "$K|$L|$M|$N" > env.txt; cat > input.json', emit(result('{"a": 1}')))
     done = cli.run(
         *("fast", "--env-file", file("e.env", env)),
@@ -84,15 +87,78 @@ def test_files_read_the_same_however_they_were_saved(cli, save):
         *("--mcp-config", file("m.json", '{"mcpServers":\n{}}\n')),
         *("--prompt-file", file("p.md", "- [ ] größe\nzwei\n")),
     ).expect(0)
-    assert (cli.cwd / "env.txt").read_text() == "v|${K}|a b|ä\n"
+    assert (cli.cwd / "env.txt").read_bytes() == "v|${K}|a\nb|ä\n".encode()
     (block,) = json.loads((cli.cwd / "input.json").read_text())["message"]["content"]
-    assert block["text"].rstrip("\n") == "- [ ] größe\nzwei" and done.end["output"] == {"a": 1}
+    assert block["text"].splitlines() == ["- [ ] größe", "zwei"] and done.end["output"] == {"a": 1}
 
 
 @pytest.mark.parametrize("bad", ['K="hunter2', "hunter2", "A B=hunter2", "1K=hunter2"])
 def test_an_error_in_an_env_file_gives_the_line_and_not_the_value(cli, bad):
     detail = cli.run(*RUN, "--env-file", cli.write("x.env", f"A=1\n\n\n{bad}\n")).rejection()
     assert "x.env, line 4" in detail and "hunter2" not in detail
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("source", ["stdin", "file"])
+def test_a_prompt_keeps_its_line_ends(cli, source, encoding):
+    diff = "-old\r\n+new\n+größe\rlast\r\n"
+    path = cli.write("prompt.diff", diff.encode(encoding))
+    fake_claude(cli, "cat > input.json", emit(result()))
+    args = ["--prompt-file", path] if source == "file" else []
+    with open(path) as stdin:
+        done = cli.finish(cli.start(*RUN[:-2], *args, stdin=stdin)).expect(0)
+    (block,) = json.loads((cli.cwd / "input.json").read_text())["message"]["content"]
+    assert block["text"] == done.of("prompt")[0]["text"] == diff
+
+
+TOKENS = [
+    "ghp_x7Kq2mVb9TzR4wLp0NcY8dHs",
+    "sk-made-up-0123456789",
+    "0f3a9c1be27d4f60a8b5",
+    "correct_horse",
+    "hunter2",
+    "bWFkZXVwdG9rZW4=",
+    "bWFkZXVwdG9rZW4xMg==",
+    "made_bWFkZXVwdG9rZW4=",
+    "QWERTYUIOPASDFGH",
+    "MADE7UP4KEY2ID6X3QZA",
+    "KEY_QWERTYUIOPASDFGHJKL",
+    "NVQWIZLVOB2G623FNYYTEMY=",
+    "QWERTYUIOPASDFGHJKLZ====",
+]
+
+
+@pytest.mark.parametrize("exported", [True, False])
+@pytest.mark.parametrize("token", TOKENS)
+def test_a_value_in_place_of_a_name_is_rejected_and_not_shown(token, exported):
+    with pytest.raises(Rejected) as caught:
+        passed_variables(Options({"env": [token]}), {"GH_TOKEN": token} if exported else {})
+    assert token[:7] not in str(caught.value) and "no $" in caught.value.fix
+    assert caught.value.option == "env"
+
+
+@pytest.mark.parametrize("item", ["MY_PASS", "MY_PASS=", f"{TOKENS[0]}=1"])
+def test_an_exported_value_is_not_shown_even_if_it_looks_like_a_name(item):
+    with pytest.raises(Rejected, match="not shown"):
+        passed_variables(Options({"env": [item]}), {"SECRET": item.removesuffix("=1")})
+
+
+@pytest.mark.parametrize("name", ["MY_VAR", "EDITOR", "PGPASSWORD", "AWS_S3_BUCKET", "K8S_TOKEN_2"])
+def test_a_variable_that_is_not_set_is_named(name):
+    with pytest.raises(Rejected, match=f"--env {name}: it is not set"):
+        passed_variables(Options({"env": [name]}), {})
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        *("PYTHONDONTWRITEBYTECODE=", "no_proxy=", "TF_VAR_instanceType=", "OAUTH2_ID=", "RULE==="),
+        *("x7Kq2mVb9TzR=1", "KEY=bWFkZXVwdG9rZW4="),
+    ],
+)
+def test_an_unusual_name_or_value_is_still_passed(item):
+    name, _, value = item.partition("=")
+    assert passed_variables(Options({"env": [item]}), {}) == {name: value}
 
 
 @pytest.mark.parametrize("format", ["jsonl", "text"])

@@ -48,32 +48,18 @@ def is_program(path: str) -> bool:
 
 
 def remove_tree(path: str) -> None:
-    """Remove a folder whatever its modes and depth. It follows no link, and never raises."""
-    try:
-        _remove(path, None)
-    except (OSError, RecursionError):
-        if os.path.isdir(path) and not os.path.islink(path):
-            with contextlib.suppress(OSError):
-                _remove_by_force(path)
+    """Remove a folder, whatever its modes and depth. Follows no link, and never raises."""
+    if os.path.islink(path) or not os.path.isdir(path):
+        return
+    # Even an import can fail, when the process is out of descriptors.
+    with contextlib.suppress(OSError, ImportError):
+        try:
+            import shutil
 
+            shutil.rmtree(path)
+        except (OSError, RecursionError):  # a folder is read-only, or the tree is very deep
+            import subprocess
 
-def _remove_by_force(path: str) -> None:
-    import subprocess
-
-    for command in (["chmod", "-R", "u+rwx", path], ["rm", "-rf", path]):
-        if program := which(command[0], os.defpath):
-            subprocess.run(command, executable=program, env={}, capture_output=True)
-
-
-def _remove(name: str, parent: int | None) -> None:
-    """`shutil.rmtree`, without the compression modules that importing it loads."""
-    folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
-    try:
-        for entry in list(os.scandir(folder)):
-            if entry.is_dir(follow_symlinks=False):
-                _remove(entry.name, folder)
-            else:
-                os.unlink(entry.name, dir_fd=folder)
-    finally:
-        os.close(folder)
-    os.rmdir(name, dir_fd=parent)
+            for command in (["chmod", "-R", "u+rwx", path], ["rm", "-rf", path]):
+                if program := which(command[0], os.defpath):
+                    subprocess.run(command, executable=program, env={}, capture_output=True)

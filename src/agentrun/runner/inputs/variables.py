@@ -1,22 +1,40 @@
-"""The variables that the user passes: env files, then `--env`. No error shows a value."""
+"""Reads the variables that the user passes: env files first, then `--env`.
 
+No error shows a value. That includes a value given in place of a name, as in `--env $GH_TOKEN`.
+"""
+
+import io
+import re
 from collections.abc import Iterator, Mapping
 
 from agentrun._base.text import read_text
-from agentrun.errors import Rejected
+from agentrun.errors import Rejected, about_option
 from agentrun.options.values import Options
 
-MAX_VALUE_BYTES = 128_000  # Linux starts no program with a longer variable
-_OURS = ("HOME", "TMPDIR", "PWD")
+MAX_VALUE_BYTES = 128_000  # Linux cannot start a program with a longer variable
+_RESERVED = ("HOME", "TMPDIR", "PWD")
+# One word of a name, between underscores. Random text is longer, or mixes cases and digits more.
+_WORD = (
+    r"[A-Z]{,23}|[a-z]{,23}|[A-Za-z][a-z]{1,22}([A-Z][a-z]{2,})*"
+    r"|(?=.{,12}$)([A-Z]*\d{1,4}[A-Z]*|[a-z]*\d{1,4}[a-z]*)"
+)
+# The stricter form that a name must have for an error to show it: EDITOR or MY_VAR_2.
+_CONVENTIONAL_NAME = r"[A-Z]{1,10}|[A-Z\d]{,14}(_[A-Z\d]{,14})+"
+_NO_DOLLAR = "write NAME=VALUE, or export the variable and write --env NAME with no $"
 
 
-def passed_variables(request: Options, environ: Mapping[str, str]) -> dict[str, str]:
+def passed_variables(options: Options, environ: Mapping[str, str]) -> dict[str, str]:
     passed: dict[str, str] = {}
-    for path in request.env_file:
-        passed.update(_in_file(path, environ))
-    for item in request.env:
-        name, equals, value = item.partition("=")
-        passed[name] = _checked(name, value if equals else None, environ, "--env")
+    with about_option("env_file"):
+        for path in options.env_file:
+            passed.update(_read_env_file(path, environ))
+    with about_option("env"):
+        for item in options.env:
+            name, equals, value = item.partition("=")
+            if name not in environ and _may_be_a_value(item, environ):
+                cause = "--env got something that may be a value and not a name, so it is not shown"
+                raise Rejected(cause, fix=_NO_DOLLAR)
+            passed[name] = _checked(name, value if equals else None, environ, "--env")
     return passed
 
 
@@ -24,32 +42,42 @@ def is_name(name: str) -> bool:
     return name.isascii() and name.isidentifier()
 
 
-def _in_file(path: str, environ: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    import io
+def _may_be_a_value(item: str, environ: Mapping[str, str]) -> bool:
+    """Whether an `--env` item may be a secret. Its name would appear in errors and events."""
+    name, _, value = item.partition("=")
+    exported = {each.strip() for each in environ.values()}
+    has_words = all(re.fullmatch(_WORD, word) for word in name.split("_"))
+    if value.strip().strip("="):
+        return name in exported and not has_words
+    # What remains is a bare name, an empty value, or a token that ends in `=` padding.
+    if item.strip() in exported or not has_words:
+        return True
+    return not (item == f"{name}=" or re.fullmatch(_CONVENTIONAL_NAME, name))
 
+
+def _read_env_file(path: str, environ: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     from dotenv.parser import parse_stream
 
+    # newline=None reads CRLF as LF, also inside a quoted value of several lines.
     for binding in parse_stream(io.StringIO(read_text(path, "--env-file"), newline=None)):
         source = binding.original.string
         line = binding.original.line + source[: len(source) - len(source.lstrip())].count("\n")
         where = f"--env-file {path}, line {line}"
         if binding.error or (binding.key and binding.value is None and binding.key not in environ):
-            raise Rejected(f"{where} is not NAME=VALUE; correct it, and close any quote")
+            raise Rejected(f"{where} is not NAME=VALUE", fix="add the =, or close the quote")
         if binding.key is not None:
             yield binding.key, _checked(binding.key, binding.value, environ, where)
 
 
 def _checked(name: str, value: str | None, environ: Mapping[str, str], where: str) -> str:
-    """The value to pass. None copies the caller's."""
+    """Validate one variable and return its value. None copies the value from `environ`."""
     if not is_name(name):
-        raise Rejected(
-            f"{where}: a name is letters, digits and _, then = and the value; correct it"
-        )
-    if name in _OURS:
-        raise Rejected(f"{where}: agentrun sets {name} for each run; remove it")
+        raise Rejected(f"{where}: a name is letters, digits and _", fix="write NAME=VALUE")
+    if name in _RESERVED:
+        raise Rejected(f"{where}: agentrun sets {name} for each run", fix="remove it")
     if value is None:
         if name not in environ:
-            raise Rejected(f"{where} {name}: it is not set; export it, or pass {name}=VALUE")
+            raise Rejected(f"{where} {name}: it is not set", fix=f"export it, or pass {name}=VALUE")
         value = environ[name]
     if len(value.encode(errors="replace")) > MAX_VALUE_BYTES:
         raise Rejected(f"{where}: {name} is over {MAX_VALUE_BYTES:,} bytes; pass it in a file")
