@@ -1,4 +1,4 @@
-"""A gateway in a thread, a plain client for it, and a provider that says what a test tells it."""
+"""A gateway in a thread, a plain client for it, and a server with canned responses."""
 
 import asyncio
 import http.client
@@ -50,7 +50,7 @@ def call_for(protocol, *, model="m", stream=True, tools=True):
 def wait_until(condition):
     deadline = time.monotonic() + DEADLINE_S
     while not condition():
-        assert time.monotonic() < deadline, "the condition never came to hold"
+        assert time.monotonic() < deadline, "the condition never became true"
         time.sleep(0.002)
 
 
@@ -58,7 +58,7 @@ class Answer(NamedTuple):
     status: int
     headers: dict
     body: bytes
-    #: The body came to its proper end.
+    #: The body was not cut short.
     whole: bool
 
 
@@ -71,23 +71,25 @@ def read_answer(response):
 
 
 class Running:
-    """`provider` is a server with a `url`, or the steps of a script."""
+    """A running gateway. `upstream` is a server with a `url`, a script, or its steps."""
 
-    def __init__(self, provider, protocol="messages", **fields):
+    def __init__(self, upstream, protocol="messages", **fields):
         service = SERVICES[protocol]
 
         async def credential():
             return Credential(service.keys[0].header, service.keys[0].prefix, KEY)
 
-        scripted = not hasattr(provider, "url")
+        scripted = not hasattr(upstream, "url")
+        if isinstance(upstream, list | tuple | dict):
+            upstream = parse_script(upstream)
         prefix = "/v1" if service.base_url.endswith("/v1") else ""
         spec = GatewaySpec(
             service=service,
-            base_url=service.base_url if scripted else provider.url + prefix,
-            script=parse_script(provider) if scripted else None,
+            base_url=service.base_url if scripted else upstream.url + prefix,
+            script=upstream if scripted else None,
             placeholder=PLACEHOLDER,
             credential=credential,
-            environ={"SSL_CERT_FILE": getattr(provider, "ca_file", "")},
+            environ={"SSL_CERT_FILE": getattr(upstream, "ca_file", "")},
             retry_pause_s=0.001,
         )
         self.protocol, self.events, self.stops = protocol, [], []
@@ -113,7 +115,7 @@ class Running:
         self._loop.close()
 
     def close(self):
-        """Ends the gateway as a supervisor does, and gives its report."""
+        """Stop the gateway as a supervisor does, and return its report."""
         if self._thread.is_alive():
             self._loop.call_soon_threadsafe(self._task.cancel)
             self._thread.join(DEADLINE_S)
@@ -129,7 +131,7 @@ class Running:
         return client
 
     def begin(self, path=None, body=None, *, headers=None, method="POST", client=None, **call):
-        """Sends a call, and gives the connection on which its answer will come."""
+        """Send a call, and return the connection on which its answer will come."""
         usual_path, usual_body = call_for(self.protocol, **call)
         body = usual_body if body is None and method == "POST" else body
         client = client or self.connect()
@@ -142,7 +144,7 @@ class Running:
         return client
 
     def ask(self, *args, client=None, **kwargs):
-        """Sends a call and reads its answer, by when the gateway has settled it."""
+        """Send a call, read its answer, and wait until the gateway has recorded it."""
         before = self.gateway.in_flight
         connection = self.begin(*args, client=client, **kwargs)
         answer = read_answer(connection.getresponse())
@@ -191,7 +193,7 @@ AWAIT_HANG_UP = object()
 
 
 class Canned:
-    """Gives these answers in turn, and the last one from then on.
+    """A server that sends these answers in order, and then repeats the last one.
 
     An answer is bytes, or a sequence of bytes, events to wait for, `HANG_UP` and `AWAIT_HANG_UP`.
     """

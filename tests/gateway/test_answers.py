@@ -57,11 +57,11 @@ def test_a_long_stream_takes_no_more_memory_than_a_short_one(start, canned):
     assert gateway.close().usage.output_tokens == 9
 
 
-def test_calls_share_one_connection_to_the_provider(start, model):
-    provider = model({"fail": 503, "times": 1}, tls=True)
-    gateway = start(provider)
+def test_calls_share_one_connection_to_the_service(start, model):
+    service = model({"fail": 503, "times": 1}, tls=True)
+    gateway = start(service)
     assert [gateway.ask().status for _ in range(5)] == [200] * 5
-    assert (len(provider.requests), provider.connections) == (6, 1)
+    assert (len(service.requests), service.connections) == (6, 1)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_calls_share_one_connection_to_the_provider(start, model):
     [([reply(200, MESSAGE), HANG_UP],), (reply(200, MESSAGE), [HANG_UP], reply(200, MESSAGE))],
     ids=["while idle", "as the call is sent"],
 )
-def test_a_kept_connection_that_the_provider_closes_is_replaced_unseen(start, canned, answers):
+def test_a_kept_connection_that_the_service_closes_is_replaced_unseen(start, canned, answers):
     gateway = start(canned(*answers))
     assert [gateway.ask().status for _ in range(3)] == [200] * 3
     assert [call.status for call in gateway.calls] == [200] * 3
@@ -83,12 +83,12 @@ def test_an_answer_that_ends_with_its_connection_is_whole(start, canned):
 
 @pytest.mark.parametrize("ending", [[HANG_UP], [END]], ids=["connection", "message"])
 def test_a_stream_cut_midway_is_a_network_failure(start, canned, ending):
-    provider = canned([STREAM, START, *ending])
-    gateway = start(provider)
+    service = canned([STREAM, START, *ending])
+    gateway = start(service)
 
     answer = gateway.ask()
 
-    assert (answer.body, answer.whole, len(provider.requests)) == (sse(OPENING), False, 1)
+    assert (answer.body, answer.whole, len(service.requests)) == (sse(OPENING), False, 1)
     report = gateway.close()
     assert (report.failure.kind, report.fatal, report.usage.input_tokens) == ("network", False, 70)
     assert gateway.warnings == ["the model's answer broke off midway; try again"]
@@ -131,16 +131,16 @@ def test_an_answer_outside_the_protocol_is_a_protocol_failure(start, canned, ans
 @pytest.mark.parametrize("begun", [[], [STREAM, START]], ids=["waiting", "streaming"])
 @pytest.mark.parametrize("by", ["agent", "supervisor"])
 def test_a_call_that_is_given_up_stops_and_is_counted(start, canned, begun, by):
-    provider = canned([*begun, AWAIT_HANG_UP])
-    gateway = start(provider)
+    service = canned([*begun, AWAIT_HANG_UP])
+    gateway = start(service)
     client = gateway.begin()
-    wait_until(lambda: provider.requests)
+    wait_until(lambda: service.requests)
     if begun:
         client.getresponse().read1()
 
     (client if by == "agent" else gateway).close()
 
-    assert provider.hung_up.wait(DEADLINE_S)
+    assert service.hung_up.wait(DEADLINE_S)
     report = gateway.close()
     expected = (200, 70) if begun else (499, None)
     assert [(call.status, call.input_tokens) for call in gateway.calls] == [expected]

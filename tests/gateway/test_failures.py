@@ -52,10 +52,10 @@ def test_only_a_bad_key_on_a_side_call_ends_the_run(start, model, status, fatal)
 
 
 def test_nothing_is_sent_after_a_fatal_failure(start, model):
-    provider = model({"fail": 401})
-    gateway = start(provider)
+    service = model({"fail": 401})
+    gateway = start(service)
     assert [gateway.ask().status for _ in range(3)] == [401, 400, 400]
-    assert (len(provider.requests), len(gateway.stops)) == (1, 1)
+    assert (len(service.requests), len(gateway.stops)) == (1, 1)
 
 
 def test_a_short_outage_is_not_seen_by_the_agent(start, canned):
@@ -82,12 +82,12 @@ def test_a_call_that_waits_for_its_retry_is_in_flight_until_the_agent_leaves(sta
     assert (len(gateway.calls), gateway.close().failure.retry_after_s) == (1, 59)
 
 
-def test_a_provider_may_forbid_the_retry(start, canned):
-    provider = canned(reply(500, b"", {"x-should-retry": "false"}))
-    assert (start(provider).ask().status, len(provider.requests)) == (500, 1)
+def test_a_service_may_forbid_the_retry(start, canned):
+    service = canned(reply(500, b"", {"x-should-retry": "false"}))
+    assert (start(service).ask().status, len(service.requests)) == (500, 1)
 
 
-def test_a_provider_that_is_down_is_a_network_failure(start):
+def test_a_service_that_is_down_is_a_network_failure(start):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{closed.getsockname()[1]}"
@@ -102,9 +102,9 @@ def test_a_certificate_for_another_name_is_not_trusted(start, model, tmp_path):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("other.example").configure_cert(context)
     authority.cert_pem.write_to_path(str(tmp_path / "ca.pem"))
-    provider = model(tls=context)
-    gateway = start(provider, environ={"SSL_CERT_FILE": str(tmp_path / "ca.pem")})
-    assert (gateway.ask().status, provider.requests) == (502, [])
+    service = model(tls=context)
+    gateway = start(service, environ={"SSL_CERT_FILE": str(tmp_path / "ca.pem")})
+    assert (gateway.ask().status, service.requests) == (502, [])
     assert "mismatch" in gateway.close().failure.detail
 
 
@@ -185,7 +185,7 @@ def test_an_error_inside_a_stream_has_its_kind(start, canned, protocol, events, 
         (502, "<html>Bad \x1b[2J\ngateway</html>", "network", "none"),
     ],
 )
-def test_each_providers_error_body_is_understood(status, body, kind, fatal_for):
+def test_each_services_error_body_is_understood(status, body, kind, fatal_for):
     fault = of_status(status, {}, body.encode())
     assert (fault.failure.kind, fault.fatal_for) == (kind, fatal_for)
     assert fault.failure.detail.isprintable()

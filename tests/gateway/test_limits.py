@@ -175,8 +175,9 @@ def test_a_price_is_checked_before_the_run():
 def test_without_a_cost_limit_nothing_heavy_is_loaded():
     program = """
 import sys
+from agentrun.gateway.scripted.script import load_script
 from gateway.harness import Running
-gateway = Running([])
+gateway = Running(load_script("demo"))
 gateway.ask(model="claude-sonnet-4-5")
 print(gateway.close().usage.cost_usd, {"genai_prices", "pydantic", "zstandard"} & set(sys.modules))
 """

@@ -1,4 +1,4 @@
-"""Reading usage from answers: the providers' own forms, and whatever else may come."""
+"""Reading usage from answers: each model service's format, and malformed input."""
 
 import gzip
 import json
@@ -43,7 +43,7 @@ def counts(fresh, output, cache_read=None, cache_write=None):
     )
 
 
-# Usage is built with each provider's own types, so a field that they rename fails here.
+# Usage is built with each service's own SDK types, so a field that they rename fails here.
 
 
 def test_messages_count_the_cache_apart_and_a_delta_is_a_running_total():
@@ -73,7 +73,7 @@ def test_a_compaction_is_counted_beside_the_answer():
     steps = [{"type": "compaction", "input_tokens": 900}, {"type": "message", "input_tokens": 70}]
     delta = {"type": "message_delta", "usage": {"output_tokens": 9, "iterations": steps}}
     reading = read("messages", sse(OPENING, delta, delta))
-    assert (reading.counts, reading.beside) == (counts(70, 9), [(None, counts(900, None))])
+    assert (reading.counts, reading.extra) == (counts(70, 9), [(None, counts(900, None))])
 
 
 def test_the_model_that_takes_over_midway_is_the_one_that_answered():
@@ -138,7 +138,7 @@ def test_other_servers_forms_of_chat_usage(event, expected):
     assert read("chat", sse(event)).counts == expected
 
 
-def test_an_event_over_the_limit_is_passed_over():
+def test_an_event_over_the_limit_is_skipped():
     large = sse({"type": "error", "padding": "x" * 500})
     reading = read("messages", sse(OPENING), large, sse(*CLOSING), limit=200)
     assert (reading.counts, reading.complete, reading.error) == (counts(70, 9), True, None)
@@ -163,7 +163,7 @@ VALUES = st.recursive(
 
 
 def places(value):
-    """Every holder and key in a JSON value."""
+    """Every container and key in a JSON value."""
     keys = (
         value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
     )
@@ -185,7 +185,7 @@ def test_the_reading_does_not_depend_on_framing(protocol, usage, words, newline,
     if not dialect.reports_cache_writes:
         usage = counts(usage.input_tokens, usage.output_tokens, usage.cache_read_tokens)
     reply = Reply(id="1", model="m", usage=usage, text=words)
-    data = json.dumps(dialect.whole(reply), ensure_ascii=False, indent=1).encode()
+    data = json.dumps(dialect.response(reply), ensure_ascii=False, indent=1).encode()
     if newline:
         stream = lead + b"".join(map(dialect.frame, dialect.events(reply))) + dialect.trailer
         data = stream.replace(b'{"', b'{\ndata:"', 1).replace(b"\n", newline)
@@ -193,7 +193,7 @@ def test_the_reading_does_not_depend_on_framing(protocol, usage, words, newline,
 
 
 @given(PROTOCOLS, st.integers(0, 10**6))
-def test_a_stream_that_lacks_its_last_word_is_never_good(protocol, place):
+def test_a_stream_without_its_end_marker_is_a_fault(protocol, place):
     dialect = DIALECTS[protocol]
     events = list(dialect.events(Reply(id="1", model="m", usage=counts(1, 2, 3, 4), text="Hello")))
     needed = events[:-1] if protocol == "chat" else events  # its usage follows the end
@@ -206,7 +206,7 @@ def test_a_stream_that_lacks_its_last_word_is_never_good(protocol, place):
 def test_fields_of_any_type_give_counts_or_unknown(protocol, changes):
     dialect = DIALECTS[protocol]
     reply = Reply(id="1", model="m", usage=counts(1, 2, 3, 4))
-    events = [*dialect.events(reply), dialect.whole(reply), dialect.error_event("No.")]
+    events = [*dialect.events(reply), dialect.response(reply), dialect.error_event("No.")]
     for place, value in changes:
         everywhere = list(places(events))
         holder, key = everywhere[place % len(everywhere)]

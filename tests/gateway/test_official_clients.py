@@ -1,4 +1,4 @@
-"""Each provider's own client, through the gateway, to a TLS server on loopback."""
+"""Each service's own client, through the gateway, to a TLS server on loopback."""
 
 import json
 import ssl
@@ -111,55 +111,55 @@ def refusal(protocol, url, key=PLACEHOLDER):
 )
 def test_a_client_finishes_a_tool_call(start, model, protocol, stream, compress):
     last = {"say": WORDS, "usage": {"output_tokens": 7}}
-    provider = model({"run": "echo 'a b'"}, last, tls=True, compress=compress)
-    gateway = start(provider, protocol)
+    service = model({"run": "echo 'a b'"}, last, tls=True, compress=compress)
+    gateway = start(service, protocol)
 
     seen = CLIENTS[protocol](gateway.url, PLACEHOLDER, stream)
 
     assert seen == ({"command": "echo 'a b'"}, WORDS, 7)
     report = gateway.close()
     written = None if protocol == "gemini" else 100
-    assert provider.served == Counts(
+    assert service.served == Counts(
         input_tokens=240, output_tokens=37, cache_read_tokens=800, cache_write_tokens=written
     )
-    assert report.usage.by_model == {"m": provider.served}
+    assert report.usage.by_model == {"m": service.served}
     assert (report.receipt, report.failure, gateway.warnings) == ("verified", None, [])
     assert [(call.requested_model, call.status) for call in gateway.calls] == [("m", 200)] * 2
-    for request in provider.requests:
+    for request in service.requests:
         assert KEY in str(request.headers) and PLACEHOLDER not in str(request)
 
 
 def test_an_untrusted_certificate_gets_no_key(start, model, protocol):
-    provider = model(tls=True)
-    gateway = start(provider, protocol, environ={})
+    service = model(tls=True)
+    gateway = start(service, protocol, environ={})
 
     status, message = refusal(protocol, gateway.url)
 
     assert status == 502 and "is not trusted" in message
-    assert provider.requests == []
+    assert service.requests == []
     report = gateway.close()
     assert (report.failure.kind, report.fatal, len(gateway.calls)) == ("network", True, 1)
     assert "SSL_CERT_FILE" in report.failure.detail
 
 
 def test_a_wrong_placeholder_is_refused(start, model, protocol):
-    provider = model(tls=True)
-    gateway = start(provider, protocol)
+    service = model(tls=True)
+    gateway = start(service, protocol)
 
     status, message = refusal(protocol, gateway.url, "another-run")
 
     assert status == 401 and "placeholder" in message
-    assert (provider.requests, gateway.stops, gateway.close().usage) == ([], [], None)
+    assert (service.requests, gateway.stops, gateway.close().usage) == ([], [], None)
 
 
 def test_a_path_that_is_not_the_models_is_refused(start, model, protocol):
-    provider = model(tls=True)
-    gateway = start(provider, protocol)
+    service = model(tls=True)
+    gateway = start(service, protocol)
 
     status, message = refusal(protocol, gateway.url + "/organization")
 
     assert status == 404 and "not a model path" in message
-    assert provider.requests == []
+    assert service.requests == []
 
 
 def test_a_scripted_failure_is_an_error_that_the_client_knows(start, protocol):

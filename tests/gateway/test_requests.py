@@ -1,4 +1,4 @@
-"""What reaches the provider, and what is refused before it does."""
+"""What reaches the service, and what is refused before it does."""
 
 import gzip
 import json
@@ -42,9 +42,9 @@ BODY = json.dumps(call_for("messages")[1], indent=3).encode()
     ],
 )
 def test_only_model_paths_are_forwarded(start, canned, method, path):
-    provider = canned(OK)
-    assert start(provider).ask(path, method=method).status == 404
-    assert provider.requests == []
+    service = canned(OK)
+    assert start(service).ask(path, method=method).status == 404
+    assert service.requests == []
 
 
 def test_a_path_outside_the_services_prefix_is_refused(start, canned):
@@ -53,15 +53,15 @@ def test_a_path_outside_the_services_prefix_is_refused(start, canned):
 
 @pytest.mark.parametrize("key", ["", "Bearer ", f"Bearer {PLACEHOLDER}x", "Bearer é", KEY])
 def test_only_the_placeholder_opens_the_gateway(start, canned, key):
-    provider = canned(OK)
-    gateway = start(provider)
+    service = canned(OK)
+    gateway = start(service)
     assert gateway.ask(headers={"authorization": key}).status == 401
-    assert (provider.requests, gateway.stops) == ([], [])
+    assert (service.requests, gateway.stops) == ([], [])
 
 
-def test_the_provider_gets_the_real_key_alone_and_the_body_untouched(start, canned):
-    provider = canned(OK)
-    gateway = start(provider, base_url=f"{provider.url}/team/?api-version=2")
+def test_the_service_gets_the_real_key_alone_and_the_body_untouched(start, canned):
+    service = canned(OK)
+    gateway = start(service, base_url=f"{service.url}/team/")
     headers = {
         "anthropic-beta": "a,b",
         "x-api-key": "the-agents-own",
@@ -73,23 +73,23 @@ def test_the_provider_gets_the_real_key_alone_and_the_body_untouched(start, cann
 
     gateway.ask(f"/v1/messages?beta=true&key={PLACEHOLDER}", BODY, headers=headers)
 
-    [(path, sent, body)] = provider.requests
-    assert (path, body) == ("/team/v1/messages?api-version=2&beta=true", BODY)
+    [(path, sent, body)] = service.requests
+    assert (path, body) == ("/team/v1/messages?beta=true", BODY)
     assert sorted(sent.items()) == [
         ("accept-encoding", "identity"),
         ("anthropic-beta", "a,b"),
         ("content-length", str(len(BODY))),
-        ("host", provider.url.removeprefix("http://")),
+        ("host", service.url.removeprefix("http://")),
         ("x-api-key", KEY),
     ]
 
 
 def test_the_placeholder_may_come_in_the_query(start, model):
-    provider, path = model(), "/v1beta/models/m:generateContent"
-    answer = start(provider, "gemini").ask(
+    service, path = model(), "/v1beta/models/m:generateContent"
+    answer = start(service, "gemini").ask(
         f"{path}?key={PLACEHOLDER}", headers={"authorization": ""}
     )
-    assert (answer.status, provider.requests[0].path) == (200, path)
+    assert (answer.status, service.requests[0].path) == (200, path)
 
 
 def test_the_credential_is_asked_for_before_each_call(start, canned):
@@ -98,11 +98,11 @@ def test_the_credential_is_asked_for_before_each_call(start, canned):
     async def credential():
         return Credential("Authorization", "Bearer ", next(secrets))
 
-    provider = canned(OK)
-    gateway = start(provider, credential=credential)
+    service = canned(OK)
+    gateway = start(service, credential=credential)
     gateway.ask()
     gateway.ask()
-    sent = [headers["authorization"] for _, headers, _ in provider.requests]
+    sent = [headers["authorization"] for _, headers, _ in service.requests]
     assert sent == ["Bearer first-token", "Bearer second-token"]
 
 
@@ -113,11 +113,11 @@ def test_an_unusable_credential_is_a_fatal_auth_failure(start, canned, secret):
             raise Rejected("the login has expired; log in again")
         return Credential("x-api-key", "", secret)
 
-    provider = canned(OK)
-    gateway = start(provider, credential=credential)
+    service = canned(OK)
+    gateway = start(service, credential=credential)
     assert gateway.ask().status == 401
     report = gateway.close()
-    assert (report.failure.kind, report.fatal, provider.requests) == ("auth", True, [])
+    assert (report.failure.kind, report.fatal, service.requests) == ("auth", True, [])
     assert "sk-" not in report.failure.detail
 
 
@@ -131,9 +131,9 @@ def test_an_unusable_credential_is_a_fatal_auth_failure(start, canned, secret):
     ],
 )
 def test_chunked_and_compressed_requests_arrive_plain(start, canned, body, headers):
-    provider = canned(OK)
-    assert start(provider).ask(body=body(), headers=headers).status == 200
-    [(_, sent, received)] = provider.requests
+    service = canned(OK)
+    assert start(service).ask(body=body(), headers=headers).status == 200
+    [(_, sent, received)] = service.requests
     assert received == BODY
     assert not {"content-encoding", "transfer-encoding", "expect"} & set(sent)
 
@@ -159,8 +159,8 @@ def test_chunked_and_compressed_requests_arrive_plain(start, canned, body, heade
     ids=lambda value: value if isinstance(value, int) else "",
 )
 def test_a_bad_request_is_refused_and_the_run_goes_on(start, canned, status, body, headers):
-    provider = canned(OK)
-    gateway = start(provider, capacity=Capacity(request_bytes=4096))
+    service = canned(OK)
+    gateway = start(service, capacity=Capacity(request_bytes=4096))
 
     answer = gateway.ask(body=body, headers=headers)
 
@@ -168,7 +168,7 @@ def test_a_bad_request_is_refused_and_the_run_goes_on(start, canned, status, bod
     assert json.loads(answer.body)["error"]["message"].startswith("agentrun: ")
     assert len(gateway.warnings) == 1
     assert gateway.ask().status == 200
-    assert (len(provider.requests), gateway.stops, gateway.close().failure) == (1, [], None)
+    assert (len(service.requests), gateway.stops, gateway.close().failure) == (1, [], None)
 
 
 def test_a_connection_over_the_limit_is_refused_and_the_run_goes_on(start, canned):
@@ -193,10 +193,10 @@ def test_a_flood_of_connections_does_not_stop_a_call(start, canned):
 
 
 def test_requests_in_flight_share_a_limit(start, canned):
-    provider = canned([AWAIT_HANG_UP], OK)
-    gateway = start(provider, capacity=Capacity(held_bytes=len(BODY) + 10))
+    service = canned([AWAIT_HANG_UP], OK)
+    gateway = start(service, capacity=Capacity(held_bytes=len(BODY) + 10))
     first = gateway.begin(body=BODY)
-    wait_until(lambda: provider.requests)
+    wait_until(lambda: service.requests)
 
     assert gateway.ask(body=BODY).status == 503
     first.close()
@@ -225,8 +225,8 @@ def test_pipelined_calls_are_answered_in_turn(start, canned):
 
 
 def test_free_paths_are_forwarded_and_not_counted(start, canned):
-    provider = canned(reply(200, {"input_tokens": 5}), reply(401))
-    gateway = start(provider)
+    service = canned(reply(200, {"input_tokens": 5}), reply(401))
+    gateway = start(service)
     assert json.loads(gateway.ask("/v1/messages/count_tokens").body) == {"input_tokens": 5}
     assert read_answer(gateway.begin("/v1/models", method="GET").getresponse()).status == 401
     report = gateway.close()
@@ -234,15 +234,15 @@ def test_free_paths_are_forwarded_and_not_counted(start, canned):
 
 
 def test_a_chat_stream_is_made_to_show_its_usage(start, model):
-    provider = model()
-    start(provider, "chat").ask()
-    assert provider.requests[0].body["stream_options"] == {"include_usage": True}
+    service = model()
+    start(service, "chat").ask()
+    assert service.requests[0].body["stream_options"] == {"include_usage": True}
 
 
 def test_an_answer_is_not_made_in_the_background(start, model):
-    provider, (_, body) = model(), call_for("responses")
-    start(provider, "responses").ask(body={**body, "background": True})
-    assert provider.requests[0].body == body
+    service, (_, body) = model(), call_for("responses")
+    start(service, "responses").ask(body={**body, "background": True})
+    assert service.requests[0].body == body
 
 
 def added(tool):
@@ -274,34 +274,34 @@ SEARCH = {"type": "web_search_20250305", "name": "web_search"}
     ],
 )
 @pytest.mark.parametrize("allowed", [False, True])
-def test_the_providers_web_tools_need_leave(start, model, protocol, key, value, mark, allowed):
-    provider, (_, body) = model({"run": "ls"}), call_for(protocol)
-    gateway = start(provider, protocol, web_tools=allowed)
+def test_the_services_web_tools_must_be_allowed(start, model, protocol, key, value, mark, allowed):
+    service, (_, body) = model({"run": "ls"}), call_for(protocol)
+    gateway = start(service, protocol, web_tools=allowed)
     body[key] = body.get(key, []) + value if isinstance(value, list) else value
 
     gateway.ask(body=body)
     answer = gateway.ask(body=body)
 
-    assert (mark in json.dumps(provider.requests[0].body)) == allowed
+    assert (mark in json.dumps(service.requests[0].body)) == allowed
     assert b'"bash"' in answer.body
     assert len(gateway.warnings) == (0 if allowed else 1)
 
 
 def test_no_choice_is_left_among_no_tools(start, model):
-    provider = model()
-    start(provider).ask(body={"model": "m", "tools": [SEARCH], "tool_choice": {"type": "any"}})
-    assert provider.requests[0].body == {"model": "m"}
+    service = model()
+    start(service).ask(body={"model": "m", "tools": [SEARCH], "tool_choice": {"type": "any"}})
+    assert service.requests[0].body == {"model": "m"}
 
 
 @pytest.mark.parametrize(
     ("url", "host", "port", "target"),
     [
         ("https://api.example/v1/", "api.example", 443, "/v1/x"),
-        (" HTTP://[::1]:8080 ", "::1", 8080, "/x"),
-        ("http://h/my team?v=1", "h", 80, "/my%20team/x?v=1"),
+        ("HTTP://[::1]:8080", "::1", 8080, "/x"),
+        ("http://H/my%20team/{a}", "h", 80, "/my%20team/%7Ba%7D/x"),
     ],
 )
-def test_a_base_url_is_taken_apart(url, host, port, target):
+def test_a_base_url_is_parsed(url, host, port, target):
     address = parse_base_url(url)
     assert (address.host, address.port, address.target("/x", "")) == (host, port, target)
 
@@ -309,7 +309,7 @@ def test_a_base_url_is_taken_apart(url, host, port, target):
 @pytest.mark.parametrize(
     "url",
     ["", "api.example", "ftp://h", "http://", "http://h:x", "http://h:0", "http://a b", "http://[",
-     "https://me:hunter2@h"],
+     "https://me:hunter2@h", "http://h/?key=hunter2", "http://h:65536", "http://é..example"],
 )  # fmt: skip
 def test_a_bad_base_url_is_rejected_without_being_shown(url):
     with pytest.raises(Rejected, match="base URL") as raised:

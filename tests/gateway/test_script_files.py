@@ -9,16 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentrun.errors import Rejected
-from agentrun.gateway.scripted.script import (
-    Fail,
-    RunCommand,
-    Say,
-    Script,
-    load_script,
-    parse_script,
-)
+from agentrun.gateway.scripted.script import load_script, parse_script
+from agentrun.gateway.scripted.steps import Fail, RunCommand, Say, Script
 
-SCRIPT = Script((RunCommand("echo é"), Fail(429, 1.5, times=2), Say("One.\nTwo.")), "m")
+STEPS = (RunCommand(run="echo é"), Fail(fail=429, retry_after=1.5, times=2), Say(say="One.\nTwo."))
+SCRIPT = Script(steps=STEPS, model="m")
 FORMS = {
     "json": """{"model": "m", "steps": [
         {"run": "echo é"}, {"fail": 429, "retry_after": 1.5, "times": 2}, {"say": "One.\\nTwo."}
@@ -53,12 +48,12 @@ def test_the_demo_is_built_in_and_loads_nothing_heavy(tmp_path):
     (tmp_path / "demo").write_text("not this one")
     program = """
 import sys
-from agentrun.gateway.script import load_script
+from agentrun.gateway.scripted.script import load_script
 kinds = [type(step).__name__ for step in load_script("demo").steps]
-print(kinds, {"asyncio", "h11", "tomllib"} & set(sys.modules))
+print(kinds, {"asyncio", "h11", "pydantic", "tomllib"} & set(sys.modules))
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
-    assert done.stdout == b"['Run', 'Say'] set()\n", done.stderr
+    assert done.stdout == b"['RunCommand', 'Say'] set()\n", done.stderr
 
 
 def nested(depth):
@@ -87,6 +82,16 @@ def nested(depth):
         ([{"say": "", "cut": "yes"}], "true or false"),
         ([{"say": "", "usage": {"input": 1}}], "usage: unknown key 'input'"),
         ([{"subagent": "Go.", "steps": [{"wait": "1s"}]}], r"step 1\.1: 'wait'"),
+        ([{"write": "a", "contents": ""}], "did you mean 'content'"),
+        ([{"wait": 1, "usage": {}}], "unknown key 'usage'"),
+        ([{"wait": True}], "seconds"),
+        ([{"say": "", "usage": 1}], "an object such as"),
+        ([{"say": "", "usage": {"input_tokens": 1.0}}], "usage: 'input_tokens' is 1.0"),
+        ([{"say": "", "\ud800": 1}], "unknown key"),
+        ([{"tool": "a\nb"}], "one line"),
+        ([{"tool": "a", "input": []}], "an object or text"),
+        ([{"subagent": "Go.", "steps": "ls"}], "a list of steps"),
+        ({"steps": [], "model": " "}, "one line"),
         (nested(9), "nest over 8 deep"),
     ],
 )
@@ -96,6 +101,7 @@ def test_a_mistake_is_named_with_its_place_and_fix(tmp_path, value, message):
     with pytest.raises(Rejected, match=message) as raised:
         load_script(str(path))
     assert str(path) in str(raised.value) and "; " in str(raised.value)
+    assert raised.value.option == "script"
 
 
 KEYS = st.sampled_from(

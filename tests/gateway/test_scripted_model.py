@@ -7,7 +7,8 @@ import pytest
 from agentrun._base.usage import Counts
 from agentrun.gateway.protocols.base import HistoryItem, ToolCall, ToolSpec
 from agentrun.gateway.scripted.position import Player
-from agentrun.gateway.scripted.script import Fail, Say, Wait, parse_script
+from agentrun.gateway.scripted.script import parse_script
+from agentrun.gateway.scripted.steps import Fail, Say, Wait
 from gateway.harness import call_for, wait_until
 
 
@@ -19,15 +20,12 @@ def tool(name, *required, description="", **optional):
 BASH = tool("Bash", "command")
 
 
-class Talk:
-    """An agent that does as the model says. A new player each time shows that none remembers."""
+class FakeAgent:
+    """Follows the model's answers. Each call uses a new player, to show that it keeps no state."""
 
     def __init__(self, steps, *tools, prompt="Go."):
-        self.steps, self.tools, self.history = (
-            steps,
-            tools or (BASH,),
-            [HistoryItem("prompt", prompt)],
-        )
+        self.steps, self.tools = steps, tools or (BASH,)
+        self.history = [HistoryItem("prompt", prompt)]
 
     def peek(self):
         return Player(parse_script(self.steps)).move(self.history, self.tools)
@@ -38,8 +36,8 @@ class Talk:
             self.history.append(HistoryItem("call", call.tool.name, move.id))
             self.history.append(HistoryItem("result", result, error=error))
             return call.tool.name, call.input
-        self.history += [HistoryItem("said", move.answer.text), HistoryItem("prompt", "Again.")]
-        return move.answer.text
+        self.history += [HistoryItem("said", move.answer.say), HistoryItem("prompt", "Again.")]
+        return move.answer.say
 
 
 def ran(command):
@@ -47,31 +45,33 @@ def ran(command):
 
 
 def test_each_resume_plays_the_next_turn_and_then_the_first_again():
-    talk = Talk([{"run": "a"}, {"run": "b"}, {"say": "One."}, {"run": "c"}])
-    played = [talk.step() for _ in range(6)]
+    agent = FakeAgent([{"run": "a"}, {"run": "b"}, {"say": "One."}, {"run": "c"}])
+    played = [agent.step() for _ in range(6)]
     assert played == [ran("a"), ran("b"), "One.", ran("c"), "Done.", ran("a")]
-    assert len({entry.id for entry in talk.history if entry.kind == "call"}) == 4
+    assert len({entry.id for entry in agent.history if entry.kind == "call"}) == 4
 
 
 def test_a_resume_with_another_script_starts_at_its_first_step():
-    talk = Talk([{"run": "a"}, {"run": "b"}])
-    talk.step()
-    talk.steps = [{"run": "c"}]
-    assert [talk.step(), talk.step()] == [ran("c"), "Done."]
+    agent = FakeAgent([{"run": "a"}, {"run": "b"}])
+    agent.step()
+    agent.steps = [{"run": "c"}]
+    assert [agent.step(), agent.step()] == [ran("c"), "Done."]
 
 
 def test_a_wait_or_failure_stands_before_its_own_step_only():
-    talk = Talk([{"wait": 1}, {"run": "a"}, {"fail": 500}, {"say": "Hi."}])
-    assert talk.peek().hurdles == (Wait(1),)
-    talk.step()
-    assert talk.peek().hurdles == (Fail(500),)
+    agent = FakeAgent([{"wait": 1}, {"run": "a"}, {"fail": 500}, {"say": "Hi."}])
+    assert agent.peek().before == (Wait(wait=1),)
+    agent.step()
+    assert agent.peek().before == (Fail(fail=500),)
 
 
 def test_going_on_after_a_broken_answer_is_the_same_turn():
-    talk = Talk([{"run": "a"}, {"say": "Hello.", "cut": True, "times": 1}, {"say": "Second."}])
-    talk.step()
-    talk.history += [HistoryItem("said", "Hel"), HistoryItem("prompt", "Go on.")]
-    assert [talk.step(), talk.step()] == ["Hello.", "Second."]
+    agent = FakeAgent(
+        [{"run": "a"}, {"say": "Hello.", "cut": True, "times": 1}, {"say": "Second."}]
+    )
+    agent.step()
+    agent.history += [HistoryItem("said", "Hel"), HistoryItem("prompt", "Go on.")]
+    assert [agent.step(), agent.step()] == ["Hello.", "Second."]
 
 
 @pytest.mark.parametrize(
@@ -84,47 +84,49 @@ def test_going_on_after_a_broken_answer_is_the_same_turn():
     ],
 )
 def test_a_command_goes_to_the_clis_own_shell(offered, arguments):
-    talk = Talk([{"run": "ls"}], tool("other"), offered)
-    assert talk.step() == (offered.name, {"command": "ls", **arguments})
+    agent = FakeAgent([{"run": "ls"}], tool("other"), offered)
+    assert agent.step() == (offered.name, {"command": "ls", **arguments})
 
 
 def test_a_command_that_outlasts_its_call_is_polled_to_its_end():
-    talk = Talk([{"run": "ls"}], tool("exec_command", "cmd"), tool("write_stdin"))
+    agent = FakeAgent([{"run": "ls"}], tool("exec_command", "cmd"), tool("write_stdin"))
     running = "Process running with session ID 7\nOutput:\n"
-    assert talk.step(running) == ("exec_command", {"cmd": "ls"})
-    assert talk.step(f"Process exited\nOutput:\n{running}")[1]["session_id"] == 7
-    assert talk.step() == "Done."
+    assert agent.step(running) == ("exec_command", {"cmd": "ls"})
+    assert agent.step(f"Process exited\nOutput:\n{running}")[1]["session_id"] == 7
+    assert agent.step() == "Done."
 
 
 def test_a_file_that_must_be_read_first_is_read_and_written_again():
     tools = tool("Write", "file_path", "content"), tool("Read", "file_path")
-    talk = Talk([{"write": "a", "content": "x"}], *tools)
+    agent = FakeAgent([{"write": "a", "content": "x"}], *tools)
     write = ("Write", {"file_path": "a", "content": "x"})
-    assert talk.step("File has not been read yet.", error=True) == write
-    assert [talk.step() for _ in range(3)] == [("Read", {"file_path": "a"}), write, "Done."]
+    assert agent.step("File has not been read yet.", error=True) == write
+    assert [agent.step() for _ in range(3)] == [("Read", {"file_path": "a"}), write, "Done."]
 
 
 def test_a_file_becomes_a_patch_where_there_is_no_tool_to_write():
-    talk = Talk([{"write": "a", "content": "x\n\ny\n"}], ToolSpec("apply_patch", freeform=True))
-    assert talk.step()[1] == "*** Begin Patch\n*** Add File: a\n+x\n+\n+y\n*** End Patch\n"
+    agent = FakeAgent(
+        [{"write": "a", "content": "x\n\ny\n"}], ToolSpec("apply_patch", freeform=True)
+    )
+    assert agent.step()[1] == "*** Begin Patch\n*** Add File: a\n+x\n+\n+y\n*** End Patch\n"
 
 
 def test_a_subagent_plays_its_own_steps():
     inner = {"subagent": "Deeper.", "steps": [{"say": "Deepest."}]}
     steps = [{"run": "a"}, {"subagent": "Look.", "steps": [{"run": "b"}, inner]}, {"say": "End."}]
     tools = BASH, tool("Agent", "prompt", "description")
-    main = Talk(steps, *tools)
+    main = FakeAgent(steps, *tools)
     main.step()
-    child = Talk(steps, *tools, prompt=main.step()[1]["prompt"])
+    child = FakeAgent(steps, *tools, prompt=main.step()[1]["prompt"])
     assert child.step() == ran("b")
-    grandchild = Talk(steps, *tools, prompt=child.step()[1]["prompt"])
+    grandchild = FakeAgent(steps, *tools, prompt=child.step()[1]["prompt"])
     assert [grandchild.step(), child.step(), main.step()] == ["Deepest.", "Done.", "End."]
 
 
 def test_a_json_answer_goes_through_the_clis_tool_for_it():
-    talk = Talk([{"say": '{"ok": true}'}], BASH, tool("StructuredOutput"))
-    assert talk.step() == ("StructuredOutput", {"ok": True})
-    assert talk.peek().answer == Say('{"ok": true}')
+    agent = FakeAgent([{"say": '{"ok": true}'}], BASH, tool("StructuredOutput"))
+    assert agent.step() == ("StructuredOutput", {"ok": True})
+    assert agent.peek().answer == Say(say='{"ok": true}')
 
 
 def test_a_step_that_the_cli_has_no_tool_for_is_an_error(start):
@@ -191,16 +193,16 @@ def test_the_model_server_wants_its_key_and_records_each_request(start, model):
 
 def test_a_subagent_that_must_end_with_a_call_does():
     finish = tool("complete_task", result={"type": "object"})
-    talk = Talk([{"say": "Found."}], BASH, finish)
-    assert talk.step() == ("complete_task", {"result": {"response": "Found."}})
+    agent = FakeAgent([{"say": "Found."}], BASH, finish)
+    assert agent.step() == ("complete_task", {"result": {"response": "Found."}})
 
 
 def test_a_subagent_in_the_background_is_awaited():
-    talk = Talk([{"subagent": "Look."}, {"run": "a"}], BASH, tool("subagent", "prompt"))
-    talk.step("started subagent 4069f19d")
-    assert talk.step() == "Waiting for the subagent."
-    talk.history.append(HistoryItem("prompt", "Background subagent 4069f19d finished."))
-    assert [talk.step(), talk.step()] == [ran("a"), "Done."]
+    agent = FakeAgent([{"subagent": "Look."}, {"run": "a"}], BASH, tool("subagent", "prompt"))
+    agent.step("started subagent 4069f19d")
+    assert agent.step() == "Waiting for the subagent."
+    agent.history.append(HistoryItem("prompt", "Background subagent 4069f19d finished."))
+    assert [agent.step(), agent.step()] == [ran("a"), "Done."]
 
 
 def test_tools_that_are_held_back_are_searched_for_once(start):

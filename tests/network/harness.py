@@ -1,4 +1,4 @@
-"""A proxy on a loop of its own, and bare clients for it.
+"""A proxy on its own event loop, and raw socket clients for it.
 
 Its resolver knows only the names that a test gives it, and those lead to the test's own servers.
 So a guard that failed would dial nothing else.
@@ -26,7 +26,7 @@ NAMES = {
 
 
 class Running:
-    """Leaving the block fails if the proxy logged an error or left a task behind."""
+    """A running proxy. Leaving the block fails if it logged an error or left a task behind."""
 
     def __init__(self, *allow, mode=None, environ=None, names=NAMES, limits=None, host_port=None):
         self.events, self.looked_up, self._errors = [], [], []
@@ -104,7 +104,7 @@ class Running:
         return sock
 
     def socks(self, address, port, command=1):
-        """The reply's code, and the socket. `address` is a name, or as SOCKS spells one."""
+        """The reply's code, and the socket. `address` is a name, or encoded SOCKS bytes."""
         if isinstance(address, str):
             address = bytes([3, len(address.encode())]) + address.encode()
         sock = self.open(b"\x05\x01\x00")

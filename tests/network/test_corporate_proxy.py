@@ -1,4 +1,4 @@
-"""The way out leads through the proxy that the caller's environment names."""
+"""Outgoing connections use the proxy that the caller's environment names."""
 
 import base64
 

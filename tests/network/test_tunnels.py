@@ -95,7 +95,7 @@ def test_stalled_readers_cost_no_buffer_and_lose_nothing(start, pipes):
         running.cancel()
         await asyncio.wait([running])
         running.exception()
-        tunnels.release()
+        tunnels.close()
         return held
 
     tracemalloc.start()

@@ -1,4 +1,4 @@
-"""Each way into the proxy gets the same verdict, and the same event."""
+"""HTTP, CONNECT and SOCKS clients get the same decision and the same event."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""What a command can read and write. These hold under bubblewrap and under Seatbelt."""
+"""What a command can read and write. These tests apply under bubblewrap and under Seatbelt."""
 
 import os
 import socket
@@ -14,7 +14,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap only")
 
 
 def can_read(cli, paths, *options, **more):
-    """The harness lies in the hidden temp dir, so it is shown first, as a real home would be."""
+    """The test's folders are in the hidden temp dir, so they are first made readable."""
     loop = 'for path; do cat "$path" >/dev/null 2>&1 && echo "$path"; done; true'
     args = ["--allow-read", cli.root, *options, "--", "sh", "-c", loop, "sh", *paths]
     return cli.run("exec", *args, **more).expect(0).stdout.splitlines()

@@ -13,7 +13,7 @@ COMMIT = "echo new > new.txt && git add -A && git commit -qm Inside"
 
 
 def attack(cli):
-    """Every way in. Each would create `escaped` at the host's next git command."""
+    """A script of attacks. Each would create `escaped` at the host's next git command."""
     evil = cli.program(cli.cwd / "evil", f"touch {cli.root}/escaped")
     return f"""
         own=$(git rev-parse --absolute-git-dir)

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.sandbox
 
 
 def installed(cli, *folders):
-    """Lends the harness's home the real toolchains of whoever runs the tests."""
+    """Link the real toolchains of the user who runs the tests into the test's home."""
     for folder in folders:
         real = os.path.join(account_home(), folder)
         if not os.path.isdir(real):

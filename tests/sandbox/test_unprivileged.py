@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(
 
 
 def as_nobody(cli):
-    """Root's closed folders are replaced, for this command alone, by just what it needs in them."""
+    """Run as `nobody`. Root's private folders are replaced by only the parts that it needs."""
     for path in (cli.root, *cli.root.rglob("*")):
         os.lchown(path, NOBODY, NOBODY)
     needed = [Path(os.path.realpath(path)) for path in (sys.base_prefix, ROOT, cli.root)]

@@ -1,1 +1,1 @@
-"""Stands between an agent and its model: keys, limits, usage and the model receipt."""
+"""The proxy between an agent and its model. It adds the key, enforces limits and meters usage."""

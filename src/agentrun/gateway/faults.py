@@ -1,4 +1,4 @@
-"""What went wrong with a call: its failure kind, whether to try again, and whether to give up."""
+"""Classifies a failed call: its failure kind, whether to retry, and whether the run must end."""
 
 import json
 import math
@@ -7,16 +7,16 @@ import ssl
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
 from agentrun._base.sanitize import one_line
-from agentrun._base.valueclass import valueclass
 from agentrun.gateway.protocols.base import Json, Reading, object_at
 from agentrun.network.client.outbound import describe
 from agentrun.plugin import Failure, count, kind_of_status, number, objects, text
 
-#: A rate limit that lifts within this many seconds is waited out.
+#: The gateway waits for a rate limit that resets within this many seconds.
 LONG_RESET_S = 60
 
 _QUOTA_CODES = {
@@ -32,7 +32,7 @@ _QUOTA_CODES = {
 # The Messages API reports spent credit as a 400 with no code of its own.
 _QUOTA_MESSAGES = ("Your credit balance is too low", "You have reached your specified")
 _BAD_KEY_CODES = {"API_KEY_INVALID", "authentication_error", "invalid_api_key"}
-# The statuses that the codes of errors inside a 200 answer stand for. Any other is the server's.
+# The HTTP status for an error code inside a 200 response. Any other code counts as 500.
 _STATUS_OF_CODE = (
     ("permission_error", 403),
     ("rate_limit", 429),
@@ -47,17 +47,17 @@ _FIXES = {
 _UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 
-@valueclass()
+@dataclass(frozen=True)
 class Fault:
     failure: Failure
-    #: Another try may succeed.
+    #: A retry may succeed.
     transient: bool = False
     #: The calls on which it ends the run: any, those that offer tools, or none.
     fatal_for: Literal["any", "tools", "none"] = "none"
 
 
 def of_status(status: int, headers: Mapping[str, str], body: bytes) -> Fault:
-    """The fault in an HTTP error."""
+    """Classify an HTTP error response."""
     try:
         value = json.loads(body)
     except (ValueError, RecursionError):
@@ -68,7 +68,7 @@ def of_status(status: int, headers: Mapping[str, str], body: bytes) -> Fault:
 
 
 def of_reading(reading: Reading) -> Fault | None:
-    """The fault, if any, in an answer whose status said that all was well."""
+    """Classify the fault in a response with a success status, if there is one."""
     if reading.error is not None:
         error = _error_in(reading.error)
         status = count(error, "code") or 0
@@ -88,10 +88,10 @@ def of_reading(reading: Reading) -> Fault | None:
 
 
 def of_connection(host: str, error: OSError) -> Fault:
-    """The fault when no answer began."""
+    """Classify a connection error that came before any response."""
     if isinstance(error, ssl.SSLCertVerificationError):
         cause = f"the certificate of {host} is not trusted ({error.verify_message.rstrip('.')})"
-        fix = "check --base-url, or name its authority in SSL_CERT_FILE"
+        fix = "check --base-url, or put its CA certificate in SSL_CERT_FILE"
         return Fault(Failure("network", f"{cause}; {fix}"), fatal_for="any")
     cause = f"cannot reach the model service at {host}: {one_line(describe(error))}"
     return Fault(Failure("network", f"{cause}; check the network and --base-url"), transient=True)
@@ -112,15 +112,15 @@ def _classify(status: int, event: str, error: Json, headers: Mapping[str, str]) 
     kind = "auth" if bad_key else "quota" if spent else kind_of_status(status)
     wait = _retry_after(status, headers, error) if kind in ("quota", "network") else None
     long = wait is not None and wait > LONG_RESET_S
-    said = f" ({one_line(message[:300])})" if message.strip() else ""
+    quoted = f" ({one_line(message[:300])})" if message.strip() else ""
     reset = f", with a reset in {math.ceil(wait)} s" if wait and long else ""
-    failure = Failure(kind, f"the model service {event}{said}{reset}; {_FIXES[kind]}", wait)
+    failure = Failure(kind, f"the model service {event}{quoted}{reset}; {_FIXES[kind]}", wait)
     if bad_key:
         return Fault(failure, fatal_for="any")
     if spent or status in (402, 403) or (status == 429 and long):
         return Fault(failure, fatal_for="tools")
-    passing = status in (408, 409, 429) or status >= 500
-    return Fault(failure, passing and not long and headers.get("x-should-retry") != "false")
+    transient = status in (408, 409, 429) or status >= 500
+    return Fault(failure, transient and not long and headers.get("x-should-retry") != "false")
 
 
 def _codes(error: Json) -> Iterator[str]:
@@ -138,7 +138,7 @@ def _is_daily(error: Json) -> bool:
 
 
 def _retry_after(status: int, headers: Mapping[str, str], error: Json) -> float | None:
-    """Seconds until a call may succeed, from the most direct source that says."""
+    """Seconds until a call may succeed, from the most direct source available."""
     milliseconds = _seconds(headers.get("retry-after-ms"))
     delays = (_seconds(text(detail, "retryDelay")) for detail in objects(error, "details"))
     sources = (
@@ -153,7 +153,7 @@ def _retry_after(status: int, headers: Mapping[str, str], error: Json) -> float 
 
 
 def _resets(headers: Mapping[str, str]) -> Iterator[float]:
-    """When each limit lifts. Those with room left are reported too, and do not count."""
+    """Seconds until each exhausted limit resets. Servers also list limits that have room left."""
     for name, value in headers.items():
         if "ratelimit" in name and "reset" in name:
             remaining = headers.get(name.replace("reset", "remaining"), "0")
@@ -175,7 +175,7 @@ def _until(value: object) -> float | None:
 
 
 def _seconds(value: str | None) -> float | None:
-    """From `12`, `1.5s` or `6m0s`."""
+    """Parse `12`, `1.5s` or `6m0s`."""
     if value is None or len(value) > 40:
         return None
     with suppress(ValueError):

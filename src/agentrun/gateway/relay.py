@@ -1,7 +1,7 @@
-"""Carries one call to the upstream and its answer back, trying again after a short outage.
+"""Forwards one call to the upstream and streams the answer back, retrying after a short outage.
 
-An error is read whole, so that it can be judged. A good answer passes piece by piece, and once
-it has begun it is never retried: the agent already holds a part of it.
+An error response is read in full so that it can be classified. A successful one is streamed, and
+is never retried once it has begun, because the agent already has part of it.
 """
 
 import asyncio
@@ -9,11 +9,10 @@ import json
 import random
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import h11
 
-from agentrun._base.valueclass import valueclass
 from agentrun.errors import Rejected
 from agentrun.gateway import faults
 from agentrun.gateway.http.compression import CodingError
@@ -38,68 +37,68 @@ _END = h11.EndOfMessage()
 _NO_CREDENTIAL = Credential("authorization", "", "")
 
 
-@valueclass()
-class Setup:
-    """What all calls of a run share."""
+@dataclass(frozen=True)
+class RelayContext:
+    """The objects that all calls of a run share."""
 
     spec: GatewaySpec
     dialect: Dialect
     upstream: Upstream
     #: The upstream's name, for messages.
     host: str
-    account: UsageTracker
+    usage: UsageTracker
     warn: Callable[[str], None]
 
 
-@valueclass()
-class _Error:
+@dataclass(frozen=True)
+class _ErrorResponse:
     status: int
     headers: Mapping[str, str]
     body: bytes
 
 
 class Relay:
-    def __init__(self, setup: Setup, call: FilteredRequest, client: Connection) -> None:
-        self._setup = setup
+    def __init__(self, context: RelayContext, call: FilteredRequest, client: Connection) -> None:
+        self._context = context
         self._call = call
         self._client = client
-        self._attempt: CallPermit | None = None
+        self._permit: CallPermit | None = None
 
     async def run(self) -> None:
-        """Returns when the agent is answered or gone. Raises `Refusal`."""
+        """Return when the agent has its answer or has disconnected. Raises `Refusal`."""
         deadline = asyncio.timeout(None)
         try:
             async with deadline:
-                watcher = asyncio.create_task(self._watch(deadline))
+                watcher = asyncio.create_task(self._watch_client(deadline))
                 try:
-                    await self._carry()
+                    await self._run_with_retries()
                 finally:
                     watcher.cancel()
         except TimeoutError:
             if not deadline.expired():
                 raise
         finally:
-            await asyncio.wait([watcher])  # it must let go of the reader
+            await asyncio.wait([watcher])  # it must release the reader
 
-    async def _watch(self, deadline: asyncio.Timeout) -> None:
-        """An agent that hangs up stops the call, and with it the bill."""
+    async def _watch_client(self, deadline: asyncio.Timeout) -> None:
+        """Cancel the call when the agent disconnects, so that it costs nothing more."""
         with suppress(OSError):
             if early := await self._client.reader.read(1):
                 self._client.state.receive_data(early)
                 return
-        complete = self._attempt is not None and self._attempt.reading.complete
+        complete = self._permit is not None and self._permit.reading.complete
         deadline.reschedule(asyncio.get_running_loop().time() + (_DRAIN_S if complete else 0))
 
-    async def _carry(self) -> None:
-        account, waited = self._setup.account, 0.0
+    async def _run_with_retries(self) -> None:
+        usage, waited = self._context.usage, 0.0
         for retry in range(MAX_RETRIES + 1):
-            account.check_running()
+            usage.check_running()
             credential = await self._credential()
-            async with account.attempt(self._call) as self._attempt:
-                error = await self._try(self._attempt, credential)
+            async with usage.permit(self._call) as self._permit:
+                error = await self._forward(self._permit, credential)
             if error is None:
                 return
-            pause = self._pause(self._attempt.fault, retry)
+            pause = self._retry_delay(self._permit.fault, retry)
             if pause is None or (waited := waited + pause) > faults.LONG_RESET_S:
                 break
             await asyncio.sleep(pause)
@@ -108,49 +107,49 @@ class Relay:
         await self._send(response_head(error.status, headers), h11.Data(error.body), _END)
 
     async def _credential(self) -> Credential:
-        if self._setup.spec.script is not None:
+        if self._context.spec.script is not None:
             return _NO_CREDENTIAL
         try:
-            credential = await self._setup.spec.credential()
+            credential = await self._context.spec.credential()
             secret = credential.secret.strip()
             if not (secret.isascii() and secret.isprintable()):
-                raise Rejected("the key holds a character that no key has; copy it again")
+                raise Rejected("the key contains an invalid character; copy it again")
         except Rejected as error:
-            self._setup.account.give_up(Failure("auth", str(error)))
+            self._context.usage.fail(Failure("auth", str(error)))
             raise Refusal(401, str(error)) from None
         return replace(credential, secret=secret)
 
-    def _pause(self, fault: faults.Fault | None, retry: int) -> float | None:
+    def _retry_delay(self, fault: faults.Fault | None, retry: int) -> float | None:
         if not fault or not fault.transient or retry == MAX_RETRIES or self._call.route != "answer":
             return None
-        # The spread keeps parallel runs from coming back all at once.
-        backoff: float = self._setup.spec.retry_pause_s * 2**retry * random.uniform(0.75, 1)
+        # Jitter stops parallel runs from all retrying at the same moment.
+        backoff: float = self._context.spec.retry_pause_s * 2**retry * random.uniform(0.75, 1)
         return max(backoff, fault.failure.retry_after_s or 0)
 
-    async def _try(self, attempt: CallPermit, credential: Credential) -> _Error | None:
-        """Passes a good answer on, or returns the error for the agent."""
+    async def _forward(self, permit: CallPermit, credential: Credential) -> _ErrorResponse | None:
+        """Send the call once. Stream a successful answer to the agent, or return the error."""
         request, scrubber = self._call.request, Scrubber(credential.secret)
         key = {credential.header.lower(): (credential.prefix + credential.secret).strip()}
         try:
             keyed = replace(request, headers={**request.headers, **key})
-            async with self._setup.upstream.send(keyed) as response:
-                attempt.status = response.status
+            async with self._context.upstream.send(keyed) as response:
+                permit.status = response.status
                 passed = {k: v for k, v in response.headers.items() if k not in _WITHHELD}
                 response = replace(response, headers=scrubber.headers(passed))
-                if attempt.accepted:
-                    await self._pass(attempt, response, scrubber)
+                if permit.accepted:
+                    await self._stream(permit, response, scrubber)
                     return None
-                return await self._read_error(attempt, response, scrubber)
+                return await self._read_error(permit, response, scrubber)
         except OSError as error:
-            attempt.status = 502
-            attempt.fault = faults.of_connection(self._setup.host, error)
-            return self._own_error(attempt.fault)
+            permit.status = 502
+            permit.fault = faults.of_connection(self._context.host, error)
+            return self._gateway_error(permit.fault)
 
     async def _read_error(
-        self, attempt: CallPermit, response: UpstreamResponse, scrubber: Scrubber
-    ) -> _Error:
+        self, permit: CallPermit, response: UpstreamResponse, scrubber: Scrubber
+    ) -> _ErrorResponse:
         data = bytearray()
-        with suppress(OSError, CodingError):  # the status alone still tells the kind
+        with suppress(OSError, CodingError):  # the status is enough to classify the error
             async with asyncio.timeout(_ERROR_WAIT_S):
                 async for chunk in response.body:
                     data += scrubber.chunk(chunk)
@@ -159,26 +158,26 @@ class Relay:
                 else:
                     data += scrubber.rest()
         body = scrubber.error(bytes(data))
-        attempt.fault = faults.of_status(response.status, response.headers, body)
+        permit.fault = faults.of_status(response.status, response.headers, body)
         if response.status < 400:  # to follow a redirect would hand the key to another server
-            return self._own_error(attempt.fault)
-        return _Error(response.status, response.headers, body)
+            return self._gateway_error(permit.fault)
+        return _ErrorResponse(response.status, response.headers, body)
 
-    def _own_error(self, fault: faults.Fault) -> _Error:
-        body = self._setup.dialect.error(502, f"agentrun: {fault.failure.detail}")
-        return _Error(502, {"content-type": "application/json"}, json.dumps(body).encode())
+    def _gateway_error(self, fault: faults.Fault) -> _ErrorResponse:
+        body = self._context.dialect.error(502, f"agentrun: {fault.failure.detail}")
+        return _ErrorResponse(502, {"content-type": "application/json"}, json.dumps(body).encode())
 
-    async def _pass(
-        self, attempt: CallPermit, response: UpstreamResponse, scrubber: Scrubber
+    async def _stream(
+        self, permit: CallPermit, response: UpstreamResponse, scrubber: Scrubber
     ) -> None:
-        reading, broken = attempt.reading, None
-        meter = Meter(self._setup.dialect, reading)
+        reading, broken = permit.reading, None
+        meter = Meter(self._context.dialect, reading)
         # The body is sent in chunks, which a 204 may not have.
         status = 200 if response.status == 204 else response.status
         await self._send(response_head(status, response.headers))
         try:
             async for chunk in response.body:
-                # Read first: the agent may answer this piece with its next call.
+                # Meter first: the agent may react to this chunk with its next call.
                 meter.feed(chunk := scrubber.chunk(chunk))
                 await self._send(h11.Data(scrubber.error(chunk) if reading.error else chunk))
             meter.feed(scrubber.rest())
@@ -187,19 +186,19 @@ class Relay:
             broken = faults.CUT
         except CodingError as error:
             broken = faults.Fault(Failure("protocol", f"{error}; check --base-url"))
-        finally:  # also when the call is given up, which is no fault
+        finally:  # also when the call is cancelled, which is not a fault
             meter.close()
             if reading.has_ended:
-                attempt.fault, broken = faults.of_reading(reading), None
+                permit.fault, broken = faults.of_reading(reading), None
         if not reading.has_ended and self._call.route == "answer":
-            attempt.fault = broken or faults.of_reading(reading)
-        if broken := broken or (attempt.fault if attempt.fault is faults.CUT else None):
-            # Left without its end, the answer is as broken for the agent as it was for us.
-            self._setup.warn(broken.failure.detail)
+            permit.fault = broken or faults.of_reading(reading)
+        if broken := broken or (permit.fault if permit.fault is faults.CUT else None):
+            # Send no final chunk, so that the agent also sees an incomplete answer.
+            self._context.warn(broken.failure.detail)
         else:
             await self._send(_END)
 
     async def _send(self, *events: h11.Event) -> None:
         if not self._client.writer.is_closing():
-            with suppress(OSError):  # the watcher sees it too, and decides
+            with suppress(OSError):  # `_watch_client` handles a disconnect
                 await self._client.send(*events)

@@ -1,13 +1,12 @@
-"""Judges an agent's request, and makes of it the one that the service gets. No I/O."""
+"""Checks an agent's request and turns it into the request for the model service. No I/O."""
 
 import hmac
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote
 
-from agentrun._base.valueclass import valueclass
 from agentrun.gateway.http.address import parse_base_url
 from agentrun.gateway.http.server import Refusal
 from agentrun.gateway.protocols.base import Dialect, Json, Route
@@ -24,9 +23,9 @@ _WITHHELD_HEADERS = frozenset(
 _WITHHELD_PARAMETERS = ("key", "access_token", "$httpMethod", "_method")
 
 
-@valueclass()
+@dataclass(frozen=True)
 class FilteredRequest:
-    #: Still without the real key.
+    #: The real key has not been added yet.
     request: UpstreamRequest
     route: Route
     model: str | None = None
@@ -36,7 +35,7 @@ class FilteredRequest:
 
 
 def keys_in(headers: Mapping[str, str], query: str) -> list[str]:
-    """Whatever a request gives as its key, in any of the places that the protocols use."""
+    """The keys in a request, from every header and parameter that a protocol uses for one."""
     keys = [headers[name].rpartition(" ")[2] for name in _KEY_HEADERS if name in headers]
     return keys + [unquote(pair[4:]) for pair in query.split("&") if pair.startswith("key=")]
 
@@ -49,8 +48,8 @@ class RequestFilter:
         self._prefix = parse_base_url(spec.service.base_url).path
         self._placeholder = spec.placeholder.encode()
 
-    def judge_head(self, method: str, target: str, headers: Mapping[str, str]) -> FilteredRequest:
-        """The call without its body. Raises `Refusal`."""
+    def check_head(self, method: str, target: str, headers: Mapping[str, str]) -> FilteredRequest:
+        """Check the path and the key before the body is read. Raises `Refusal`."""
         whole_path, _, query = target.partition("?")
         if self._spec.service.protocol == "messages" and whole_path == f"{self._prefix}/messages":
             # Some clients take ANTHROPIC_BASE_URL to end in the API's version.
@@ -62,30 +61,27 @@ class RequestFilter:
             raise Refusal(404, f"{shown} is not a model path; only model calls are forwarded")
         offered = (key.encode() for key in keys_in(headers, query))
         if not any(hmac.compare_digest(key, self._placeholder) for key in offered):
-            raise Refusal(401, "the key is not this run's placeholder; use the one that it gave")
+            raise Refusal(401, "the key is not this run's placeholder; use the one agentrun set")
         pairs = (pair for pair in query.split("&") if _parameter(pair) not in _WITHHELD_PARAMETERS)
         passed = {name: value for name, value in headers.items() if name not in _WITHHELD_HEADERS}
         subagent = any(name.lower() in headers for name in self._spec.subagent_headers)
-        return FilteredRequest(
-            UpstreamRequest(method, path, "&".join(pairs), passed), route, subagent=subagent
-        )
+        request = UpstreamRequest(method, path, "&".join(pairs), passed)
+        return FilteredRequest(request, route, subagent=subagent)
 
     def add_body(self, call: FilteredRequest, data: bytes) -> FilteredRequest:
-        """The bytes pass as they came unless something in them must change. Raises `Refusal`."""
+        """Check and attach the body, which is re-encoded only if it changed. Raises `Refusal`."""
         if call.request.method != "POST":
             return call
         dialect = self._dialect
         try:
-            body = json.loads(data.decode(), object_pairs_hook=_unambiguous)
+            body = json.loads(data.decode(), object_pairs_hook=_reject_duplicates)
             if not isinstance(body, dict):
                 raise ValueError("it is another kind of value")
             changed = call.route == "answer" and dialect.ask_for_usage(body)
             if self._remove_web_tools(body) or changed:
                 data = json.dumps(body, separators=(",", ":"), allow_nan=False).encode()
         except (ValueError, RecursionError) as error:
-            raise Refusal(
-                400, f"the body is not a JSON object ({error!s:.100}); send one"
-            ) from None
+            raise Refusal(400, f"the body is not a JSON object ({error!s:.100})") from None
         model = dialect.model(call.request.path, body)
         return replace(
             call,
@@ -95,13 +91,13 @@ class RequestFilter:
         )
 
     def _remove_web_tools(self, body: Json) -> bool:
-        if self._spec.web_tools or not (gone := self._dialect.remove_web_tools(body)):
+        if self._spec.web_tools or not (removed := self._dialect.remove_web_tools(body)):
             return False
         if body.get("tools") == []:  # some servers refuse an empty list, or a choice from it
             del body["tools"]
             body.pop("tool_choice", None)
-        names = ", ".join(sorted(set(gone)))
-        self._warn(f"the provider's own tools are off ({names:.200}); --network full allows them")
+        names = ", ".join(sorted(set(removed)))
+        self._warn(f"the model service's tools are off ({names:.200}); --network full allows them")
         return True
 
 
@@ -109,9 +105,9 @@ def _parameter(pair: str) -> str:
     return unquote(pair.partition("=")[0])
 
 
-def _unambiguous(pairs: list[tuple[str, Any]]) -> Json:
-    """Of a key that stands twice, the service might read the value that was not checked."""
+def _reject_duplicates(pairs: list[tuple[str, Any]]) -> Json:
+    """With a duplicate key, the service might read the value that was not checked."""
     value = dict(pairs)
     if len(value) < len(pairs):
-        raise ValueError("a key stands twice")
+        raise ValueError("it has a duplicate key")
     return value

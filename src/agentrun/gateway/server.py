@@ -1,8 +1,9 @@
-"""The server that an agent takes for its model service. A `Gateway` belongs to one event loop."""
+"""The HTTP server that an agent uses as its model service. It runs on one event loop."""
 
 import json
 import socket
 from collections.abc import Callable
+from contextlib import closing
 
 import h11
 
@@ -13,17 +14,15 @@ from agentrun.gateway.http.server import Refusal, header_map, listen, read_body
 from agentrun.gateway.metering.usage import GatewayReport, UsageTracker
 from agentrun.gateway.protocols import DIALECTS
 from agentrun.gateway.protocols.base import Dialect
-from agentrun.gateway.relay import Relay, Setup
+from agentrun.gateway.relay import Relay, RelayContext
 from agentrun.gateway.request_filter import RequestFilter
 from agentrun.gateway.spec import GatewaySpec
 from agentrun.gateway.upstreams.base import Upstream
 from agentrun.network.http import MAX_HEAD_BYTES, Connection
 from agentrun.plugin import Failure
 
-__all__ = ["Gateway", "GatewayReport"]
-
 _MAX_WARNINGS = 20
-_MAX_REFUSING = 16  # past the limit, this many connections are told why; the rest are only closed
+_MAX_REFUSING = 16  # this many connections over the limit get an error; the rest are just closed
 
 
 class Gateway:
@@ -32,29 +31,29 @@ class Gateway:
     def __init__(
         self, spec: GatewaySpec, emit: Callable[[Event], None], stop: Callable[[], None]
     ) -> None:
-        #: The calls that wait for the model or stream from it.
+        #: The number of calls that are waiting for the model or streaming from it.
         self.in_flight = 0
         self._capacity = spec.capacity
         self._emit = emit
         self._dialect = dialect = DIALECTS[spec.service.protocol]
-        self._account = UsageTracker(spec, emit, stop)
-        self._intake = RequestFilter(spec, dialect, self._warn)
-        self._setup = Setup(spec, dialect, *_upstream(spec, dialect), self._account, self._warn)
+        self._usage = UsageTracker(spec, emit, stop)
+        self._filter = RequestFilter(spec, dialect, self._warn)
+        upstream, host = _upstream(spec, dialect)
+        self._context = RelayContext(spec, dialect, upstream, host, self._usage, self._warn)
         self._connections = 0
         self._held_bytes = 0
         self._warned: set[str] = set()
 
     async def serve(self, listener: socket.socket) -> None:
-        """Serves until cancelled, then closes the listener and every connection."""
-        try:
-            await listen(listener, self._attend, most=self._capacity.connections + _MAX_REFUSING)
-        finally:
-            self._setup.upstream.close()
+        """Serve until cancelled, then close the listener and every connection."""
+        most = self._capacity.connections + _MAX_REFUSING
+        with closing(self._context.upstream):
+            await listen(listener, self._serve_client, most=most)
 
     def report(self) -> GatewayReport:
-        return self._account.report()
+        return self._usage.report()
 
-    async def _attend(self, client: Connection) -> None:
+    async def _serve_client(self, client: Connection) -> None:
         if self._connections >= self._capacity.connections:
             cause = f"more than {self._capacity.connections} connections are open"
             await self._refuse(client, Refusal(503, f"{cause}; close some and try again"))
@@ -62,7 +61,7 @@ class Gateway:
         self._connections += 1
         try:
             while isinstance(head := await client.next_event(), h11.Request):
-                await self._answer(client, head)
+                await self._serve_request(client, head)
                 if not client.next_cycle():
                     break
         except Refusal as refusal:
@@ -72,28 +71,28 @@ class Gateway:
                 await self._refuse(client, _malformed(error))
         except OSError:
             raise
-        except Exception as error:  # without this, the agent would retry against a silent fault
-            self._account.give_up(Failure("protocol", f"the gateway failed ({error!r:.200})"))
+        except Exception as error:  # otherwise the agent would keep retrying and nobody see why
+            self._usage.fail(Failure("protocol", f"the gateway failed ({error!r:.200})"))
         finally:
             self._connections -= 1
 
-    async def _answer(self, client: Connection, head: h11.Request) -> None:
-        call = self._intake.judge_head(head.method.decode(), head.target.decode(), header_map(head))
+    async def _serve_request(self, client: Connection, head: h11.Request) -> None:
+        call = self._filter.check_head(head.method.decode(), head.target.decode(), header_map(head))
         held = 0
 
-        def hold(size: int) -> None:
+        def reserve(size: int) -> None:
             nonlocal held
             held += size
             self._held_bytes += size
             if self._held_bytes > self._capacity.held_bytes:
-                raise Refusal(503, "too many large requests are in flight; send them in turn")
+                raise Refusal(503, "too many large requests are in flight; send fewer at once")
 
         try:
             limit = self._capacity.request_bytes
-            call = self._intake.add_body(call, await read_body(client, head, limit, hold))
+            call = self._filter.add_body(call, await read_body(client, head, limit, reserve))
             self.in_flight += 1
             try:
-                await Relay(self._setup, call, client).run()
+                await Relay(self._context, call, client).run()
             finally:
                 self.in_flight -= 1
         finally:
@@ -101,7 +100,7 @@ class Gateway:
 
     async def _refuse(self, client: Connection, refusal: Refusal) -> None:
         # CLIs probe paths that they can do without, and the end of a run has its own event.
-        if refusal.status != 404 and not self._account.is_ending:
+        if refusal.status != 404 and not self._usage.is_ending:
             self._warn(f"the gateway refused a request: {refusal}")
         body = self._dialect.error(refusal.status, f"agentrun: {refusal}")
         await client.refuse(refusal.status, json.dumps(body).encode(), "application/json")
@@ -127,4 +126,4 @@ def _upstream(spec: GatewaySpec, dialect: Dialect) -> tuple[Upstream, str]:
 def _malformed(error: h11.RemoteProtocolError) -> Refusal:
     if error.error_status_hint == 431:
         return Refusal(431, f"the headers are over {MAX_HEAD_BYTES // 1024} KiB; send fewer")
-    return Refusal(error.error_status_hint, "the request is not valid HTTP/1.1; correct it")
+    return Refusal(error.error_status_hint, "the request is not valid HTTP/1.1")

@@ -1,4 +1,4 @@
-"""What a gateway is to do, as data. It is built before the spawn, so it imports nothing heavy."""
+"""A gateway's configuration. It is built before the spawn, so this module imports nothing slow."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import field
@@ -16,16 +16,16 @@ class Limits:
     max_turns: int | None = None
     max_tokens: int | None = None
     max_cost: float | None = None
-    #: The user's own, each as `MODEL=INPUT/OUTPUT/CACHE_READ/CACHE_WRITE`.
+    #: Prices from --price, each as `MODEL=INPUT/OUTPUT/CACHE_READ/CACHE_WRITE`.
     prices: tuple[str, ...] = ()
 
 
 @valueclass(kw_only=True)
 class Capacity:
-    """What the agent may make the gateway hold."""
+    """Limits on the memory and connections that an agent can make the gateway use."""
 
     request_bytes: int = 64 << 20
-    #: The requests of all calls in flight together.
+    #: The total size of all requests in flight.
     held_bytes: int = 256 << 20
     connections: int = 128
 
@@ -45,9 +45,9 @@ class GatewaySpec:
     #: Where calls go, in the form that the service's SDK takes.
     base_url: str
     placeholder: str
-    #: Asked before each call, since a login's token changes. `Rejected` is an `auth` failure.
+    #: Called before each call, since a login's token changes. `Rejected` is an `auth` failure.
     credential: Callable[[], Awaitable[Credential]]
-    #: When set, it answers in place of the service.
+    #: When set, the scripted model answers instead of the service.
     script: "Script | None" = None
     #: The model that the user asked for, without a `SERVICE/` prefix.
     model: str | None = None
@@ -57,7 +57,7 @@ class GatewaySpec:
     #: The caller's environment, for its proxy and CA settings.
     environ: Mapping[str, str] = field(default_factory=dict, repr=False)
     capacity: Capacity = Capacity()
-    #: The pause before a first retry. It doubles for each further one.
+    #: The pause before a first retry. It doubles for each further retry.
     retry_pause_s: float = 0.5
 
 

@@ -1,1 +1,1 @@
-"""The only way out of the sandbox: host rules, the proxy, and dialling out."""
+"""The sandbox's only network access: host rules, the proxy, and outgoing connections."""

@@ -1,12 +1,14 @@
-"""Which certificate authorities are trusted: the system's, and those that the caller names."""
+"""Builds the TLS context. It trusts the system's CAs and those named in the environment."""
 
-import codecs
 import os
 import ssl
 from collections.abc import Mapping
 
+from agentrun._base.text import MIB, decode
+from agentrun.errors import Rejected
+
 _BUNDLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
-_MAX_BUNDLE_BYTES = 8 * 1024 * 1024
+_MAX_BUNDLE_BYTES = 8 * MIB
 # A Python that was built elsewhere may look for the store where this system has none.
 _SYSTEM_BUNDLES = (
     "/etc/ssl/certs/ca-certificates.crt",
@@ -34,8 +36,10 @@ def tls_context(environ: Mapping[str, str]) -> ssl.SSLContext:
         try:
             _load(context, path)
         except OSError as error:
-            cause = "it holds no certificate" if isinstance(error, ssl.SSLError) else error.strerror
-            raise OSError(f"cannot use {variable}={path}: {cause}; correct or unset it") from None
+            cause = "it has no certificate" if isinstance(error, ssl.SSLError) else error.strerror
+            raise OSError(
+                f"cannot use {variable}={path}: {cause}; set it to a PEM file, or unset it"
+            ) from None
     return context
 
 
@@ -48,11 +52,11 @@ def _load(context: ssl.SSLContext, path: str) -> None:
     except ssl.SSLError:  # Windows exports a certificate as DER, and PowerShell writes UTF-16
         with open(path, "rb") as file:
             data = file.read(_MAX_BUNDLE_BYTES)
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            text = data.decode("utf-16", "replace").encode("ascii", "replace").decode()
-            context.load_verify_locations(cadata=text or " ")
-        else:
-            context.load_verify_locations(cadata=data or b" ")
+        try:
+            pem = decode(data, path).encode("ascii", "replace").decode()
+        except Rejected:  # not text
+            pem = ""
+        context.load_verify_locations(cadata=pem or data or b" ")
 
 
 def _system_bundle(built_in: str) -> str:

@@ -1,4 +1,4 @@
-"""One spelling for each host, so that what is checked is what is dialled. No I/O.
+"""Normalises hosts, so that the host that is checked is the one that is dialled. No I/O.
 
 A canonical host is a lower-case ASCII name without a trailing dot, or an address as `ipaddress`
 prints it, without brackets.
@@ -46,7 +46,7 @@ _NAT64 = ip_network("64:ff9b::/96")
 
 
 def canonical(host: str) -> str:
-    """The host's one spelling. `ValueError` if it is neither a name nor an address."""
+    """The canonical form of a host. Raises `ValueError` if it is neither a name nor an address."""
     if ":" in host:
         if "%" in host:
             raise ValueError("an address cannot have a zone")
@@ -90,7 +90,7 @@ def authority(host: str, port: int | None) -> str:
 
 
 def address_of(host: str) -> Address | None:
-    """The address that a host spells, or None for a name."""
+    """The host as an IP address, or None for a name."""
     try:
         return ip_address(host)
     except ValueError:
@@ -103,7 +103,7 @@ def is_loopback(host: str) -> bool:
 
 
 def is_public(address: Address) -> bool:
-    """Whether an address is on the open internet, and so leads to nothing of the user's own."""
+    """Whether an address is on the open internet, and not in the user's own network."""
     if isinstance(address, IPv6Address):
         if address in _NAT64:  # on an IPv6-only network, all of IPv4 is reached this way
             return is_public(IPv4Address(int(address) & 0xFFFFFFFF))

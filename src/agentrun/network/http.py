@@ -16,13 +16,14 @@ MAX_HEAD_BYTES = 64 * 1024
 _READ_BYTES = 256 * 1024
 _LINGER_S = 1.0
 
+Head = h11.Request | h11.Response | h11.InformationalResponse
 Headers = list[tuple[bytes, bytes]]
 
 _HOP_BY_HOP = frozenset(
     b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection"
     b" te trailer upgrade".split()
 )
-_FRAMING = frozenset((b"content-length", b"transfer-encoding"))
+FRAMING = frozenset((b"content-length", b"transfer-encoding"))
 
 
 class Connection:
@@ -41,15 +42,15 @@ class Connection:
     async def next_event(self) -> h11.Event:
         """The peer's next event. After `EndOfMessage`, call `next_cycle` first."""
         while (event := self.state.next_event()) is h11.NEED_DATA:
-            self.state.receive_data(await self.reader.read(self._wanted()))
+            self.state.receive_data(await self.reader.read(self._read_size()))
         if not isinstance(event, h11.Event):
             raise h11.LocalProtocolError("read past the end of a message")
         return event
 
-    def _wanted(self) -> int:
+    def _read_size(self) -> int:
         if self.state.their_state is h11.SEND_BODY:
             return _READ_BYTES
-        # h11 applies its limit only to a head that is incomplete, so never give it more at once.
+        # h11 applies its limit only to a head that is incomplete, so never read more at once.
         return max(1, MAX_HEAD_BYTES - len(self.state.trailing_data[0]))
 
     async def body(self) -> AsyncIterator[bytes]:
@@ -58,12 +59,12 @@ class Connection:
             yield bytes(event.data)
 
     async def send(self, *events: h11.Event) -> None:
-        """Sends the events in one write, and waits while the peer is behind."""
+        """Send the events in one write, and wait while the send buffer is full."""
         self.writer.write(b"".join([self.state.send(event) or b"" for event in events]))
         await self.writer.drain()
 
     def next_cycle(self) -> bool:
-        """Readies the connection for another request, if both sides finished and want that."""
+        """Prepare the connection for another request. Return whether it can be reused."""
         if self.state.our_state is not h11.DONE or self.state.their_state is not h11.DONE:
             return False
         self.state.start_next_cycle()
@@ -77,7 +78,7 @@ class Connection:
         *,
         reason: bytes = b"",
     ) -> None:
-        """As a server, gives a last answer, unless one has begun. The caller then closes."""
+        """Send an error response, unless a response has begun. The caller must then close."""
         if self.state.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
             return
         headers = [
@@ -87,20 +88,20 @@ class Connection:
         ]
         reason = reason or HTTPStatus(status).phrase.encode()
         head = h11.Response(status_code=status, reason=reason, headers=headers)
-        # The body goes past h11, which would refuse it after a HEAD; the close makes that safe.
+        # The body bypasses h11, which would refuse it after a HEAD; the close makes that safe.
         self.writer.write((self.state.send(head) or b"") + body)
         await self.linger()
 
     async def linger(self) -> None:
-        """Ends our side and briefly discards input: closing on unread bytes loses our answer."""
-        with suppress(OSError):  # the peer left or outstayed the wait, and either way we are done
+        """Half-close and briefly discard input. Closing with unread bytes loses our response."""
+        with suppress(OSError):  # a disconnect or the timeout
             self.writer.write_eof()
             async with asyncio.timeout(_LINGER_S):
                 while await self.reader.read(_READ_BYTES):
                     pass
 
     async def detach(self) -> tuple[socket.socket, bytes]:
-        """Ends the streams. Gives their socket, and what was read past the peer's last head."""
+        """Close the streams. Return their socket and the bytes read after the last head."""
         if self.writer.is_closing():
             raise ConnectionResetError
         sock: socket.socket = self.writer.get_extra_info("socket").dup()
@@ -111,32 +112,23 @@ class Connection:
             sock.close()
             raise
 
-    def close(self) -> None:
-        """Closes once what was sent has left."""
-        self.writer.close()
-
     def abort(self) -> None:
-        """Closes at once."""
+        """Close at once, without sending buffered data."""
         self.writer.transport.abort()
 
 
-def end_to_end(
-    message: h11.Request | h11.Response | h11.InformationalResponse, drop: Iterable[bytes] = ()
-) -> Headers:
-    """The headers that a relay passes on, less the lower-case names in `drop`.
+def end_to_end(message: Head, drop: Iterable[bytes] = ()) -> Headers:
+    """The headers that a proxy forwards, except the lower-case names in `drop`.
 
-    The framing header stays, and only one of them, so that the next hop cannot read the body's
-    end differently.
+    Only one framing header is kept, so that the next hop cannot disagree on where the body ends.
     """
-    unwanted = {*_HOP_BY_HOP, *(tokens(message, b"connection") - _FRAMING), *drop}
+    unwanted = {*_HOP_BY_HOP, *(tokens(message, b"connection") - FRAMING), *drop}
     if tokens(message, b"transfer-encoding"):
         unwanted.add(b"content-length")
     return [pair for pair in message.headers.raw_items() if pair[0].lower() not in unwanted]
 
 
-def tokens(
-    message: h11.Request | h11.Response | h11.InformationalResponse, header: bytes
-) -> set[bytes]:
+def tokens(message: Head, header: bytes) -> set[bytes]:
     """The comma-separated values of a header, in lower case."""
     values = (value for name, value in message.headers if name == header)
     return {token.strip().lower() for value in values for token in value.split(b",")}

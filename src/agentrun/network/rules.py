@@ -1,4 +1,4 @@
-"""Which hosts a run may reach. Pure, and light enough to import before the agent starts."""
+"""The rules for which hosts a run may reach. No I/O, and quick to import before the spawn."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,7 @@ PRESETS = {
 WEB_PORTS = (80, 443)
 _LOCALHOST = ("localhost", "127.0.0.1", "::1")
 
-#: `exact`: a rule names the host, so any address will do. `public`: only a public one will.
+#: `exact`: a rule names the host, so any address is allowed. `public`: only public ones are.
 Grant = Literal["exact", "public"]
 
 
@@ -64,7 +64,7 @@ class NetworkPolicy(NamedTuple):
         return cls(mode, tuple(rule.text for rule in own), tuple(sorted(ports)), rules)
 
     def grant(self, host: str, port: int) -> Grant | None:
-        """What the rules say of a canonical host, before any look-up. None refuses it."""
+        """Apply the rules to a canonical host, before any DNS look-up. None means denied."""
         grants = {rule.grant(host, port) for rule in self.rules}
         if "exact" in grants:
             return "exact"
@@ -72,7 +72,7 @@ class NetworkPolicy(NamedTuple):
 
 
 def _is_localhost(host: str) -> bool:
-    """These are one host: clients reach any of them at their own loopback, past the proxy."""
+    """These names count as one host: clients reach them on their loopback, without the proxy."""
     return host in _LOCALHOST or (host.endswith(".localhost") and host[0] != "*")
 
 
@@ -116,7 +116,7 @@ def _parse(text: str, flag: str) -> Rule:
 
 
 def _mistake(text: str, flag: str) -> str | None:
-    """Advice for the usual wrong forms."""
+    """Advice for common mistakes in a rule."""
     if "://" in text:
         return f"a rule is a host, not a URL; write {_quote(_host_of(text))}"
     if "," in text or " " in text:
@@ -129,7 +129,7 @@ def _mistake(text: str, flag: str) -> str | None:
         return f"a rule has one port; repeat {flag} for each"
     if text.isdecimal():
         return f"a rule needs a host; for a port of this machine, write localhost:{text[:5]}"
-    if re.fullmatch(r"::1:[0-9]+", text):  # an address of its own, but never meant as one
+    if re.fullmatch(r"::1:[0-9]+", text):  # a valid address, but surely meant as ::1 and a port
         return "a port needs brackets round the address; write [IPV6]:PORT"
     if "*" in text.removeprefix("*.") or text.startswith("."):
         return "a wildcard is a whole first label; write *.DOMAIN"

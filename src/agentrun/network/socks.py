@@ -25,7 +25,7 @@ class SocksReply(IntEnum):
 
 
 def message(code: int, host: str = "0.0.0.0", port: int = 0) -> bytes:
-    """A request or a reply: they have one shape, with a command or a `Reply` as the code."""
+    """Encode a request or a reply. `code` is a command or a `SocksReply`."""
     if address := address_of(host):
         where = bytes([_IPV4 if address.version == 4 else _IPV6]) + address.packed
     else:
@@ -34,7 +34,7 @@ def message(code: int, host: str = "0.0.0.0", port: int = 0) -> bytes:
 
 
 async def read_message(read: Read) -> tuple[int, str, int]:
-    """The code, the host as it was spelled, and the port. `ValueError` if it is not SOCKS5."""
+    """Read the code, the host as sent, and the port. Raises `ValueError` if it is not SOCKS5."""
     version, code, _, kind = await read(4)
     if version != VERSION or kind not in (_IPV4, _NAME, _IPV6):
         raise ValueError("not a SOCKS5 message")

@@ -1,1 +1,1 @@
-"""One policy, and the sandboxes that enforce it."""
+"""The sandbox policy, and the sandboxes that enforce it."""

@@ -1,7 +1,7 @@
 """What a sandbox allows, as data. bubblewrap and Seatbelt each render it.
 
 Every path is absolute and real. What no rule covers is read-only. Where several rules cover a
-path, the one with the longest path holds; among rules for one path, the last kind of `Access`.
+path, the one with the longest path wins. Among rules for one path, the highest `Access` wins.
 """
 
 import enum
@@ -12,7 +12,7 @@ from agentrun._base.paths import within
 
 
 class Access(enum.IntEnum):
-    #: The host's content is out of reach, its sockets too. It may appear as an empty folder.
+    #: The host's content is unreachable, including sockets. It may appear as an empty folder.
     HIDDEN = enum.auto()
     READABLE = enum.auto()
     WRITABLE = enum.auto()
@@ -23,7 +23,7 @@ class Access(enum.IntEnum):
 
 
 class Policy:
-    """Never changed. It is no dataclass, since a plain command starts without importing those."""
+    """Immutable. Not a dataclass, so that `agentrun exec` starts without importing that module."""
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class Policy:
         self.home, self.tmp = home, tmp
         self.hidden, self.readable, self.writable = hidden, readable, writable
         self.protected, self.denied = protected, denied
-        #: Symbolic links that lie in hidden folders, on the way to paths that are shown.
+        #: Symbolic links in hidden folders, on the way to paths that are shown.
         self.links = links
 
     def also_writable(self, *paths: str) -> "Policy":
@@ -53,7 +53,7 @@ class Policy:
 
     @cached_property
     def rules(self) -> dict[str, Access]:
-        """The rule that holds at each path, every folder before what it holds."""
+        """The rule for each path. A folder comes before its contents."""
         kinds = (self.hidden, self.readable, self.writable, self.protected, self.denied)
         rules = {path: kind for kind, paths in zip(Access, kinds, strict=True) for path in paths}
         return dict(sorted(rules.items()))
@@ -65,8 +65,8 @@ class Policy:
             path = os.path.dirname(path)
         return self.rules[path]
 
-    def context(self, path: str) -> Access:
-        """What would hold at the path if it had no rule of its own."""
+    def inherited(self, path: str) -> Access:
+        """The access that the path would have without a rule of its own."""
         return Access.READABLE if path == "/" else self.access(os.path.dirname(path))
 
     def reopens(self, folder: str) -> bool:
@@ -79,6 +79,6 @@ class Policy:
         pinned: set[str] = set()
         for path in filter(os.path.lexists, self.protected + self.denied):
             while (path := os.path.dirname(path)) != "/":
-                if self.access(path) is self.context(path) is Access.WRITABLE:
+                if self.access(path) is self.inherited(path) is Access.WRITABLE:
                     pinned.add(path)
         return tuple(sorted(pinned))

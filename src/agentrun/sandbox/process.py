@@ -1,4 +1,4 @@
-"""A started process tree, whichever sandbox holds it."""
+"""The interface of a sandbox, and the process tree that it starts."""
 
 import contextlib
 import errno
@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from agentrun._base.text import system_bytes
-from agentrun.errors import Rejected
+from agentrun.errors import Rejected, is_shortage
 
 _DEFAULT_SIGNALS = (
     signal.SIGINT,
@@ -28,7 +28,7 @@ class Listeners(NamedTuple):
 
     gateway: socket.socket
     proxy: socket.socket
-    #: Each stands for the port of the host that has the same number.
+    #: Each is forwarded to the host's port with the same number.
     host_ports: Sequence[socket.socket] = ()
 
     def close(self) -> None:
@@ -37,12 +37,15 @@ class Listeners(NamedTuple):
 
 
 class Process:
-    """Our child is a warden (bubblewrap, or the keeper) that exits once the whole tree is gone."""
+    """A command's process tree.
 
-    def __init__(self, warden: int, line: socket.socket, leader: int, listeners: Listeners) -> None:
-        self._warden = warden
+    Our direct child is a monitor (bubblewrap or the watchdog) that exits when the tree is gone.
+    """
+
+    def __init__(self, child: int, line: socket.socket, leader: int, listeners: Listeners) -> None:
+        self._child = child
         self._leader = leader
-        #: Reaches its end when the warden exits.
+        #: A socket that reaches end-of-file when the monitor exits.
         self.line = line
         self.listeners = listeners
         self._code: int | None = None
@@ -54,21 +57,21 @@ class Process:
                 os.killpg(self._leader, signum)
 
     def kill(self) -> None:
-        """The leader's death takes the rest: the kernel sees to that, or else the keeper."""
+        """Kill the leader. The kernel or the watchdog then kills the rest."""
         self.signal(signal.SIGKILL)
 
     def ended(self) -> bool:
-        """To be asked when `line` is readable."""
+        """Whether the tree is gone. It blocks unless `line` is readable."""
         try:
             return not self.line.recv(4096)
         except ConnectionError:
             return True
 
     def finish(self) -> int:
-        """Kill what is left, wait for it, and give the exit code: 128 + N for signal N."""
+        """Kill what is left, wait for it, and return the exit code: 128 + N for signal N."""
         if self._code is None:
             self.kill()
-            self._code = reap(self._warden)
+            self._code = reap(self._child)
             self.line.close()
         return self._code
 
@@ -97,7 +100,7 @@ def spawn(
     with contextlib.ExitStack() as stack:
         actions: list[tuple[int, ...]] = []
         for number, descriptor in enumerate(descriptors):
-            copy = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, count)  # clear of the targets
+            copy = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, count)  # above the targets
             stack.callback(os.close, copy)
             actions.append((os.POSIX_SPAWN_DUP2, copy, number))
         foreign = [fd for fd in _inheritable() if fd >= count]
@@ -122,33 +125,28 @@ def watched_group() -> Iterator[int]:
     with open(ours, "wb"):
         with open(theirs, "rb"):
             watcher = spawn(["/bin/sh", "-c", "read -r _; kill -s KILL 0"], {}, [theirs])
-        victim = -watcher
+        target = -watcher
         try:
             yield watcher
-            victim = watcher
+            target = watcher
         finally:
             with contextlib.suppress(ProcessLookupError):
-                os.kill(victim, signal.SIGKILL)
+                os.kill(target, signal.SIGKILL)
             reap(watcher)
 
 
 def output_of(argv: Sequence[str], env: Mapping[str, str], seconds: float = 30) -> bytes:
-    """A short program's stdout, or nothing. Importing `subprocess` would take longer."""
-    ours, theirs = socket.socketpair()
-    with ours, open(os.devnull, "r+b") as null:
-        with theirs:
-            try:
-                pid = spawn(argv, env, (null.fileno(), theirs.fileno(), null.fileno()))
-            except OSError:
-                return b""
-        ours.settimeout(seconds)
-        try:
-            return b"".join(iter(lambda: ours.recv(1 << 16), b""))
-        except TimeoutError:
-            os.killpg(pid, signal.SIGKILL)
-            return b""
-        finally:
-            reap(pid)
+    """Run a short program and return its stdout. It is empty after a failure to start or finish."""
+    import subprocess
+
+    try:  # in its own process group, so that Ctrl-C cannot cut the output short
+        return subprocess.run(
+            argv, env=env, input=b"", capture_output=True, timeout=seconds, process_group=0
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired) as error:
+        if isinstance(error, OSError) and is_shortage(error):
+            raise
+        return b""
 
 
 def reap(pid: int) -> int:
@@ -160,7 +158,7 @@ def reap(pid: int) -> int:
 
 
 def _inheritable() -> list[int]:
-    """Descriptors that our own caller left open. They would reach through any sandbox."""
+    """Descriptors that our own caller left open. They would give access past any sandbox."""
     found = []
     for name in os.listdir("/proc/self/fd" if os.path.isdir("/proc/self") else "/dev/fd"):
         with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""Picks this machine's sandbox, and finds out whether it starts."""
+"""Chooses the sandbox for this machine, and checks that it starts."""
 
 import os
 import sys
@@ -10,14 +10,14 @@ from agentrun.sandbox.process import Sandbox, unavailable
 
 
 def native(policy: Policy, host_ports: Sequence[int], path: str) -> Sandbox:
-    """`path` is the caller's PATH."""
+    """The sandbox for this platform. `path` is the caller's PATH."""
     if sys.platform == "darwin":
         from agentrun.sandbox.host.backend import Seatbelt
 
         return Seatbelt(policy, host_ports)
     if sys.platform != "linux":
         raise unavailable(f"there is no sandbox for {sys.platform}; use Linux or macOS")
-    # With / writable nothing is out of the agent's reach, and no place is safer than another.
+    # If / is writable, the agent could have replaced any bwrap, so none is safer than another.
     program = which("bwrap", path, outside=set(policy.writable) - {"/"})
     if not program:
         raise unavailable(
@@ -36,7 +36,7 @@ def unconfined(policy: Policy) -> Sandbox:
 
 
 def prove(sandbox: Sandbox) -> None:
-    """Run an empty command in it, which uses it up. Raises `Rejected` if that fails."""
+    """Run an empty command; the sandbox cannot be reused. Raises `Rejected` if that fails."""
     with open(os.devnull, "r+b") as nothing:
         process = sandbox.start(["/bin/sh", "-c", ":"], {}, [nothing.fileno()] * 3)
     try:

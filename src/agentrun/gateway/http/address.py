@@ -1,46 +1,42 @@
-"""A service's base URL, taken apart. Imported before the spawn, so it is light."""
+"""Parses a model service's base URL. It is imported before the spawn, so it avoids `urllib`."""
 
 import re
-from urllib.parse import quote, urlsplit
+from contextlib import suppress
+from typing import NamedTuple
 
-from agentrun._base.valueclass import valueclass
 from agentrun.errors import Rejected
 
-_AS_TYPED = "/%:@!$&'()*+,;=?"
+_URL = r"(?i)(https?)://((\[[0-9a-f:.]+\]|[\w.-]+)(?::([0-9]{1,5}))?)(/[!$-;=@-~]*)?"
 
 
-@valueclass()
-class Address:
+class Address(NamedTuple):
     tls: bool
     host: str
     port: int
     #: The value of the Host header.
     authority: str
-    #: Without a slash at its end.
+    #: Without a trailing slash.
     path: str
-    query: str
 
     def target(self, path: str, query: str) -> str:
-        """The request target for a path below this address."""
-        both = "&".join(filter(None, (self.query, query)))
-        return f"{self.path}{path}?{both}" if both else self.path + path
+        """The request target for a path relative to this address."""
+        from urllib.parse import quote
+
+        return quote(self.path, "/%:@!$&'()*+,;=") + path + (f"?{query}" if query else "")
 
 
-def parse_base_url(url: str) -> Address:
-    """Errors leave the URL out, since it may hold a secret."""
-    malformed = Rejected(
-        "the model's base URL is not valid; write it as https://HOST[:PORT][/PATH]"
+def parse_base_url(
+    url: str, what: str = "the model's address", example: str = "https://api.example.com/v1"
+) -> Address:
+    """Validate and split a URL. The error names `what`, not the URL, which may contain a secret."""
+    if (match := re.fullmatch(_URL, url)) and 0 < int(match[4] or 1) < 1 << 16:
+        scheme, authority, host, port, path = match.groups("")
+        tls = scheme.lower() == "https"
+        with suppress(UnicodeError):
+            authority = authority if authority.isascii() else authority.encode("idna").decode()
+            number = int(port or (443 if tls else 80))
+            return Address(tls, host.strip("[]").lower(), number, authority, path.rstrip("/"))
+    raise Rejected(
+        f"{what} is not a base URL",
+        fix=f"write http(s)://HOST[:PORT][/PATH] with no password or query, as in {example}",
     )
-    try:
-        parts = urlsplit(url.strip())
-        port, authority = parts.port, parts.netloc.encode("idna").decode()
-        path, query = quote(parts.path.rstrip("/"), _AS_TYPED), quote(parts.query, _AS_TYPED)
-    except ValueError:
-        raise malformed from None
-    if "@" in authority:
-        raise Rejected("the model's base URL holds a password; pass it in the key's variable")
-    plain = re.fullmatch(r"[\w.:\[\]-]+", authority)
-    if parts.scheme not in ("http", "https") or not parts.hostname or not plain or port == 0:
-        raise malformed
-    tls = parts.scheme == "https"
-    return Address(tls, parts.hostname, port or (443 if tls else 80), authority, path, query)

@@ -1,10 +1,10 @@
-"""Undoes HTTP content codings in small pieces, so that a bomb never fills the memory."""
+"""Decompresses HTTP bodies in small pieces, so that a compression bomb cannot fill the memory."""
 
 import zlib
 from collections.abc import Callable, Iterator
 
 _PIECE = 1 << 16
-# zstd's decoder takes no bound on its output. Four bytes can stand for 128 KiB, so input in
+# zstd's decoder has no output limit. Four bytes can expand to 128 KiB, so input in
 # slices of this size gives at most 8 MiB at a time.
 _ZSTD_SLICE = 256
 _ZSTD_WINDOW = 1 << 27
@@ -13,11 +13,11 @@ Decoder = Callable[[bytes], Iterator[bytes]]
 
 
 class CodingError(ValueError):
-    """The coding is unknown, or the data is not in it."""
+    """The coding is unknown, or the data does not match it."""
 
 
 def decoder(coding: str) -> Decoder:
-    """A function that takes each chunk of one body and yields what it holds."""
+    """Return a function that takes each chunk of one body and yields its decompressed pieces."""
     match coding.strip().lower():
         case "" | "identity":
             return lambda chunk: iter((chunk,))
@@ -29,7 +29,7 @@ def decoder(coding: str) -> Decoder:
 
 
 class _Inflate:
-    """gzip, zlib or, as some servers send for `deflate`, neither wrapper."""
+    """Decodes gzip, zlib, and the raw stream that some servers send as `deflate`."""
 
     def __init__(self) -> None:
         self._head = b""
@@ -50,7 +50,7 @@ class _Inflate:
                     chunk = b"" if stream.eof else stream.unconsumed_tail
             except zlib.error as error:
                 raise CodingError(f"the compressed body is broken ({error})") from None
-            chunk = stream.unused_data  # a further member
+            chunk = stream.unused_data  # the next gzip member
             if stream.eof:
                 self._stream = None
 

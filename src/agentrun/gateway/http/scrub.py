@@ -1,4 +1,4 @@
-"""Keeps the real key out of what goes back to the agent: servers quote it in their errors."""
+"""Removes the real key from responses to the agent, because servers quote it in their errors."""
 
 import json
 from collections.abc import Mapping
@@ -6,12 +6,12 @@ from urllib.parse import quote
 
 _MASK = b"[redacted]"
 _SHORTEST = 4
-# Local servers take a word such as `lm-studio` for a key, and a model may well write that word.
+# Local servers use a word such as `lm-studio` as a key, and a model may well write that word.
 _SHORTEST_IN_ANSWERS = 20
 
 
 class Scrubber:
-    """For one answer."""
+    """Masks the key in one response."""
 
     def __init__(self, secret: str) -> None:
         quoted = json.dumps(secret)[1:-1]
@@ -33,7 +33,7 @@ class Scrubber:
         }
 
     def chunk(self, chunk: bytes) -> bytes:
-        """The next piece of a good answer. An end that may begin the key waits for the next."""
+        """Mask a chunk of a stream. A suffix that may start the key is kept for the next chunk."""
         if not self._in_answers:
             return chunk
         data = self.error(self._held + chunk)
@@ -46,7 +46,7 @@ class Scrubber:
 
 
 def _start_at_end(data: bytes, form: bytes) -> int:
-    """Where the longest beginning of `form` that ends the data starts."""
+    """The index of the longest suffix of `data` that is a prefix of `form`."""
     if data[-1:] in form:
         for start in range(max(0, len(data) - len(form) + 1), len(data)):
             if data[start] == form[0] and form.startswith(data[start:]):

@@ -1,7 +1,4 @@
-"""The side of a model server that faces its clients: connections in, whole requests out.
-
-Whatever a client does ends its own connection at most.
-"""
+"""Accepts HTTP connections and reads requests. A bad client can break only its own connection."""
 
 import asyncio
 import socket
@@ -13,18 +10,15 @@ import h11
 
 from agentrun._base.text import MIB
 from agentrun.gateway.http.compression import CodingError, decoder
-from agentrun.network.http import Connection, Headers, end_to_end
-from agentrun.network.sockets import ready
+from agentrun.network.http import FRAMING, Connection, Headers, end_to_end
+from agentrun.network.sockets import serve_clients
 
 if TYPE_CHECKING:
     import ssl
 
-_FRAMING = (b"content-length", b"transfer-encoding")
-_ACCEPT_PAUSE_S = 0.1
-
 
 class Refusal(Exception):
-    """A request that goes no further. The message is for the client: the cause, then the fix."""
+    """A refused request. The message is for the client: the cause, then the fix."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -33,68 +27,35 @@ class Refusal(Exception):
 
 async def listen(
     listener: socket.socket,
-    attend: Callable[[Connection], Awaitable[None]],
+    handler: Callable[[Connection], Awaitable[None]],
     *,
     most: int,
     tls: "ssl.SSLContext | None" = None,
 ) -> None:
-    """Attends to each client until cancelled, then closes the listener and every connection.
+    """Serve at most `most` HTTP clients at once until cancelled. Further ones are closed."""
 
-    A client that would be one more than `most` is closed without a word.
-    """
-    clients: dict[asyncio.Task[None], socket.socket] = {}
-    try:
-        listener.setblocking(False)
-        while True:
-            await ready(listener)
-            try:
-                sock = listener.accept()[0]
-            except (BlockingIOError, ConnectionError):
-                continue
-            except OSError:  # out of descriptors: the backlog holds the client meanwhile
-                await asyncio.sleep(_ACCEPT_PAUSE_S)
-                continue
-            if len(clients) >= most:
-                sock.close()
-                continue
-            task = asyncio.create_task(_connected(sock, attend, tls))
-            clients[task] = sock
-            task.add_done_callback(lambda done: clients.pop(done).close())
-    finally:
-        listener.close()
-        for task in clients:
-            task.cancel()
-        if clients:
-            await asyncio.wait(clients)
-
-
-async def _connected(
-    sock: socket.socket,
-    attend: Callable[[Connection], Awaitable[None]],
-    tls: "ssl.SSLContext | None",
-) -> None:
-    loop = asyncio.get_running_loop()
-    with suppress(OSError, h11.RemoteProtocolError):
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        reader = asyncio.StreamReader()
+    async def serve(sock: socket.socket) -> None:
+        loop, reader = asyncio.get_running_loop(), asyncio.StreamReader()
         protocol = asyncio.StreamReaderProtocol(reader)
         transport, _ = await loop.connect_accepted_socket(lambda: protocol, sock, ssl=tls)
-        client = Connection(
-            h11.SERVER, reader, asyncio.StreamWriter(transport, protocol, reader, loop)
-        )
+        writer = asyncio.StreamWriter(transport, protocol, reader, loop)
+        client = Connection(h11.SERVER, reader, writer)
         try:
-            await attend(client)
-            client.close()
-            await client.writer.wait_closed()
+            with suppress(h11.RemoteProtocolError):
+                await handler(client)
+                writer.close()
+                await writer.wait_closed()
         finally:
             if sock.fileno() >= 0:
                 client.abort()
 
+    await serve_clients(listener, serve, most=most)
+
 
 def header_map(message: h11.Request | h11.Response) -> dict[str, str]:
-    """The headers that outlive this hop, by their names in lower case."""
+    """The end-to-end headers, with names in lower case."""
     headers: dict[str, str] = {}
-    for raw_name, raw_value in end_to_end(message, _FRAMING):
+    for raw_name, raw_value in end_to_end(message, FRAMING):
         name, value = raw_name.decode().lower(), raw_value.decode("latin-1")
         headers[name] = f"{headers[name]}, {value}" if name in headers else value
     return headers
@@ -108,11 +69,11 @@ async def read_body(
     client: Connection,
     head: h11.Request,
     limit: int,
-    hold: Callable[[int], None] = lambda size: None,
+    reserve: Callable[[int], None] = lambda size: None,
 ) -> bytes:
-    """The request's body, decoded. `limit` holds before and after the decoding.
+    """Read and decompress a request body. `limit` applies before and after decompression.
 
-    `hold` is told the size of each piece that is kept, and may refuse it.
+    `reserve` is called with the size of each piece, and may raise `Refusal`.
     """
     cause = f"the request is over the limit of {limit / MIB:g} MiB"
     too_large = Refusal(413, f"{cause}; send fewer or smaller files")
@@ -131,7 +92,7 @@ async def read_body(
                 body += piece
                 if len(body) > limit:
                     raise too_large
-                hold(len(piece))
+                reserve(len(piece))
     except CodingError as error:
         raise Refusal(415, f"{error}; send the request uncompressed") from None
     return bytes(body)

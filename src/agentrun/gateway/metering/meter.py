@@ -1,7 +1,7 @@
 """Reads usage, model and ending from an answer's bytes as they pass.
 
-The reading does not depend on how the bytes were split, and no input raises. Only the event at
-hand is held; one over the limit is passed over.
+The result does not depend on how the bytes were split, and no input raises. Only the current
+event is buffered, and an event over the size limit is skipped.
 """
 
 import json
@@ -14,7 +14,7 @@ MAX_EVENT_BYTES = 64 * MIB
 
 
 class Meter:
-    """Takes server-sent events or plain JSON. The first byte tells which: labels are unreliable."""
+    """Parses server-sent events or JSON. The first byte decides, as Content-Type is unreliable."""
 
     def __init__(self, dialect: Dialect, reading: Reading, limit: int = MAX_EVENT_BYTES) -> None:
         self.reading = reading
@@ -31,12 +31,12 @@ class Meter:
                 return
             self._is_json = chunk[0] in b"{["
         if self._is_json:
-            self._keep(self._data, chunk)
+            self._append(self._data, chunk)
         elif chunk:
             self._split(chunk)
 
     def close(self) -> None:
-        """The answer has ended, perhaps without the blank line that closes its last event."""
+        """Parse the last event, which may lack its closing blank line."""
         self._end_line()
         self._end_event()
 
@@ -45,12 +45,12 @@ class Meter:
             chunk = chunk.removeprefix(b"\n")
         self._after_cr = chunk.endswith(b"\r")
         for piece in chunk.splitlines(keepends=True):
-            self._keep(self._line, piece.rstrip(b"\r\n"))
+            self._append(self._line, piece.rstrip(b"\r\n"))
             if piece[-1] in b"\r\n":
                 self._end_line()
 
-    def _keep(self, buffer: bytearray, data: bytes | bytearray) -> None:
-        """Append, to one byte past the limit: that length marks the buffer as spoilt."""
+    def _append(self, buffer: bytearray, data: bytes | bytearray) -> None:
+        """Append up to one byte past the limit. That length marks the buffer as too large."""
         buffer += data[: self._limit + 1 - len(buffer)]
 
     def _end_line(self) -> None:
@@ -58,7 +58,7 @@ class Meter:
             self._end_event()
         elif self._line.startswith(b"data:"):
             self._line[:5] = b"    \n"  # white space to JSON, and keeps the line's length
-            self._keep(self._data, self._line)
+            self._append(self._data, self._line)
         self._line.clear()
 
     def _end_event(self) -> None:

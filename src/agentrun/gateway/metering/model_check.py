@@ -1,10 +1,10 @@
-"""Whether the model that answered is the one that was asked for."""
+"""Checks that the model that answered is the one that was requested."""
 
 import re
 
 from agentrun.events import ReceiptStatus
 
-# What names a snapshot or a way of serving, and not another model.
+# Parts of a name that identify a snapshot or a deployment, not a different model.
 _SUFFIX = re.compile(r"(-(\d{8}|\d{4}-\d\d-\d\d|\d\d-\d\d|0\d\d|\d{4}|latest|0))+$")
 _SERVING = re.compile(r"(\[\w*\]|@.*|-v\d+:\d+|:(?!\d+(\.\d+)?b)[\w-]*)$")  # `:8b` is a size
 _VENDOR = re.compile(r"^([a-z]+\.)+(?=[a-z])")
@@ -12,7 +12,7 @@ _MAX_NAME = 256
 
 
 class ModelCheck:
-    """The verdict on a run's main calls. `wanted` is the model that the user named, if any."""
+    """The result for a run's main calls. `wanted` is the model that the user named, if any."""
 
     def __init__(self, wanted: str | None, *, knows_subagents: bool) -> None:
         self._wanted = wanted
@@ -22,12 +22,12 @@ class ModelCheck:
     def clear(self) -> None:
         self._seen = self._wrong = self._last_wrong = False
 
-    def note(self, requested: str | None, answered: str) -> None:
+    def record(self, requested: str | None, answered: str) -> None:
         if not (asked := self._wanted or requested):
             return
         self._last_wrong = not same_model(asked, answered)
-        # Where subagents bear no mark, a call that got the other model that it asked for may be
-        # one of theirs. The first and the last call cannot.
+        # If subagents send no header, a call that requested another model and got it may come
+        # from a subagent. The first and the last call never do.
         may_be_subagent = self._seen and not self._knows_subagents
         excused = may_be_subagent and requested and same_model(requested, answered)
         self._wrong |= self._last_wrong and not excused
@@ -47,7 +47,7 @@ def same_model(asked: str, answered: str) -> bool:
         return True
     if not all(word.isalpha() for word in wanted):
         return False
-    # With no version in it, the name stands for whichever version is current.
+    # A name without a version matches any version.
     if len(wanted) == 1:
         return wanted[0] in got
     return wanted == [word for word in got if word.isalpha() and word != "preview"]

@@ -8,14 +8,14 @@ from agentrun.plugin import Service
 
 
 def check_priced(service: Service, model: str, given: Sequence[str] = ()) -> None:
-    """Reject a model whose calls could not be held to --max-cost."""
+    """Reject a model with no known price, for which --max-cost cannot be enforced."""
     if cost(service, model, Counts(), given=given) is None and not _is_alias(service, model):
         raise Rejected(unpriced(model), option="max_cost")
 
 
 def unpriced(model: str | None) -> str:
     return (
-        f"no price is known for model {model or 'unknown'!r}, so --max-cost cannot be kept; "
+        f"no price is known for model {model or 'unknown'!r}, so --max-cost cannot be enforced; "
         "give one with --price, or use --max-tokens"
     )
 
@@ -27,7 +27,7 @@ def cost(
     long_cache_tokens: int = 0,
     given: Sequence[str] = (),
 ) -> float | None:
-    """In US dollars, or None if the model has no known price."""
+    """The cost in US dollars, or None if the model has no known price."""
     name = model.partition("[")[0]
     if rates := dict(price.rpartition("=")[::2] for price in given).get(name):
         used = (
@@ -43,13 +43,13 @@ def cost(
     written = counts.cache_write_tokens or 0
     long = {"cache_write_1h_tokens": min(long_cache_tokens, written)} if long_cache_tokens else {}
     usage = Usage(
-        input_tokens=counts.tokens - (counts.output_tokens or 0),  # there, the cache is part of it
+        input_tokens=counts.tokens - (counts.output_tokens or 0),  # includes the cache
         output_tokens=counts.output_tokens or 0,
         cache_read_tokens=counts.cache_read_tokens or 0,
         cache_write_tokens=written,
         **long,
     )
-    # A service may be a relay for another's models, which are then found by name alone.
+    # A service may relay another service's models, which are then found by name alone.
     for provider, reference in (
         (service.name if service else None, name),
         (None, name.rpartition("/")[2]),
@@ -62,7 +62,7 @@ def cost(
 
 
 def _is_alias(service: Service, model: str) -> bool:
-    """A word such as `sonnet`, which the CLI resolves. Its price is checked at the first answer."""
+    """Whether the CLI resolves the name, as with `sonnet`. It is priced at the first answer."""
     from genai_prices.data_snapshot import get_snapshot
 
     word = model.partition("[")[0].lower()

@@ -1,4 +1,4 @@
-"""The model protocols, a module each."""
+"""The model protocols, one per module."""
 
 from collections.abc import Mapping
 

@@ -1,17 +1,16 @@
-"""What the gateway and the scripted model need to know of a model protocol.
+"""The interface of a model protocol (a dialect), for the gateway and the scripted model.
 
-A dialect has no state and does no I/O. It reads other people's JSON, so a field that is missing
+A dialect has no state and does no I/O. It reads untrusted JSON, so a field that is missing
 or of another type is unknown, never an exception.
 """
 
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
-from agentrun._base.valueclass import valueclass
 from agentrun.plugin import Counts, objects, text
 
 Json = dict[str, Any]
@@ -19,11 +18,11 @@ Json = dict[str, Any]
 #: `answer` runs the model and is metered. `count` and `models` cost nothing.
 Route = Literal["answer", "count", "models"]
 
-#: A model's name in a path. No slash, escape or leading dot: it cannot lead anywhere else.
+#: A model's name in a path. It has no slash, escape or leading dot, to prevent path traversal.
 NAME = r"[A-Za-z0-9][A-Za-z0-9._@-]{0,199}"
 
 
-@valueclass()
+@dataclass(frozen=True)
 class ToolSpec:
     """A tool that the agent offers to run itself."""
 
@@ -40,13 +39,13 @@ class ToolSpec:
         return cls(text(spec, "name") or "", schema, text(spec, "description") or "")
 
 
-#: Makes the CLI list tools that it holds back. Its calls are no part of a conversation's entries.
+#: Makes the CLI list the tools that it loads on demand. Its calls are left out of the history.
 TOOL_SEARCH = ToolSpec("tool_search", namespace="built in")
 
 
-@valueclass()
+@dataclass(frozen=True)
 class HistoryItem:
-    """One thing in a conversation. `said` is an answer that called no tool."""
+    """One item of a conversation. `said` is an answer that called no tool."""
 
     kind: Literal["prompt", "said", "call", "result"]
     #: For a call, the tool's name.
@@ -55,7 +54,7 @@ class HistoryItem:
     error: bool = False
 
 
-@valueclass()
+@dataclass(frozen=True)
 class ToolCall:
     tool: ToolSpec
     input: Mapping[str, Any] | str
@@ -65,7 +64,7 @@ class ToolCall:
         return self.input if isinstance(self.input, str) else json.dumps(self.input)
 
 
-@valueclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Reply:
     """One answer of the scripted model: a tool call if there is one, else the text."""
 
@@ -86,17 +85,17 @@ class Reply:
 
 @dataclass
 class Reading:
-    """What an answer has shown so far."""
+    """What has been parsed from a response so far."""
 
     model: str | None = None
     counts: Counts = field(default_factory=Counts)
     #: The cache writes that are kept for an hour, which cost more.
     long_cache_tokens: int = 0
-    #: What the provider spent for this call outside `counts`, and on which model if another.
-    beside: list[tuple[str | None, Counts]] = field(default_factory=list)
-    #: The protocol's own mark of an end has come.
+    #: Usage that the service billed in addition to `counts`, with its model if that differs.
+    extra: list[tuple[str | None, Counts]] = field(default_factory=list)
+    #: The protocol's end marker has arrived.
     complete: bool = False
-    #: The model stopped for lack of room.
+    #: The model stopped at its length limit.
     truncated: bool = False
     #: An error that came in place of the answer, or inside it.
     error: Json | None = None
@@ -106,7 +105,7 @@ class Reading:
         return self.complete or self.error is not None
 
     def update(self, **counts: int | None) -> None:
-        """Take the counts that are known. Streams give running totals, never increments."""
+        """Store the counts that are known. Streams give running totals, never increments."""
         known: dict[str, Any] = {name: n for name, n in counts.items() if n is not None}
         self.counts = replace(self.counts, **known)
 
@@ -143,13 +142,13 @@ class Dialect(ABC):
 
     @abstractmethod
     def remove_web_tools(self, body: Json) -> list[str]:
-        """Take out every provider-side tool not known to stay off the web, and name them."""
+        """Remove the service's own tools that might reach the web, and return their names."""
 
     # Answers
 
     @abstractmethod
     def read(self, event: Json, reading: Reading) -> None:
-        """Note what one streamed event, or a whole answer, shows."""
+        """Update `reading` from one streamed event, or from a whole response."""
 
     @abstractmethod
     def error(self, status: int, message: str, code: str | None = None) -> Json:
@@ -161,13 +160,13 @@ class Dialect(ABC):
     def history(self, body: Json) -> Iterator[HistoryItem]: ...
 
     @abstractmethod
-    def whole(self, reply: Reply) -> Json: ...
+    def response(self, reply: Reply) -> Json: ...
 
     @abstractmethod
     def events(self, reply: Reply) -> Iterator[Json]: ...
 
     def answer_schema(self, body: Json) -> Json:
-        """The schema that a side call's answer must fit, for CLIs that would ask again."""
+        """The schema that a side call's answer must match. Otherwise some CLIs ask again."""
         return {}
 
     def error_event(self, message: str) -> Json:
@@ -182,23 +181,23 @@ class Dialect(ABC):
         return f"{name}data: {json.dumps(event)}\n\n".encode()
 
 
-def keep_tools(holder: Json, stays: Callable[[Json], object]) -> list[str]:
-    """Filter `holder["tools"]`, and give the types of those that went."""
-    tools = objects(holder, "tools")
-    gone = [text(tool, "type") or "unknown" for tool in tools if not stays(tool)]
-    if gone:
-        holder["tools"] = [tool for tool in tools if stays(tool)]
-    return gone
+def keep_tools(parent: Json, keep: Callable[[Json], object]) -> list[str]:
+    """Filter `parent["tools"]` in place, and return the types of the removed tools."""
+    tools = objects(parent, "tools")
+    removed = [text(tool, "type") or "unknown" for tool in tools if not keep(tool)]
+    if removed:
+        parent["tools"] = [tool for tool in tools if keep(tool)]
+    return removed
 
 
-def drop_keys(holder: Json, *keys: str) -> list[str]:
-    """Remove these keys, and name those that were set."""
-    return [key for key in keys if holder.pop(key, None) not in (None, False, [])]
+def drop_keys(parent: Json, *keys: str) -> list[str]:
+    """Remove these keys, and return those that were set."""
+    return [key for key in keys if parent.pop(key, None) not in (None, False, [])]
 
 
-def object_at(holder: Json, *keys: str) -> Json:
-    """The object under the first of these keys that holds one."""
-    return next((holder[key] for key in keys if isinstance(holder.get(key), dict)), {})
+def object_at(parent: Json, *keys: str) -> Json:
+    """The object under the first of these keys that has one."""
+    return next((parent[key] for key in keys if isinstance(parent.get(key), dict)), {})
 
 
 def content_text(content: object) -> str:
@@ -206,6 +205,12 @@ def content_text(content: object) -> str:
     if isinstance(content, str):
         return content
     return "\n".join(filter(None, (text(part, "text") for part in objects(content))))
+
+
+def answer_items(calls: Iterable[tuple[str | None, str | None]], said: str) -> list[HistoryItem]:
+    """The history of one answer: its tool calls, given as (name, id), or else its text."""
+    items = [HistoryItem("call", name or "", call_id or "") for name, call_id in calls]
+    return items or [HistoryItem("said", said)]
 
 
 def uncached(total: int | None, *cached: int | None) -> int | None:

@@ -10,6 +10,7 @@ from agentrun.gateway.protocols.base import (
     Reading,
     Reply,
     ToolSpec,
+    answer_items,
     content_text,
     drop_keys,
     keep_tools,
@@ -19,13 +20,13 @@ from agentrun.gateway.protocols.base import (
 from agentrun.plugin import count, objects, text
 
 _CLIENT_TOOLS = ("function", "custom")
-# The ways in which the servers that speak this protocol switch on their own search.
+# The keys that turn on web search in the various servers that use this protocol.
 _WEB_KEYS = ("web_search_options", "plugins", "search_parameters", "enable_search")
 _ERROR_CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
 
 
 def error_body(status: int, message: str, code: str | None) -> Json:
-    """The form that Responses shares."""
+    """An error body. The Responses protocol uses the same form."""
     kind = code or ("server_error" if status >= 500 else "invalid_request_error")
     code = code or _ERROR_CODES.get(status)
     return {"error": {"message": message, "type": kind, "param": None, "code": code}}
@@ -47,11 +48,11 @@ class Chat(Dialect):
         return [ToolSpec.of(spec) for spec in specs if spec]
 
     def remove_web_tools(self, body: Json) -> list[str]:
-        gone = keep_tools(body, lambda tool: tool.get("type", "function") in _CLIENT_TOOLS)
+        removed = keep_tools(body, lambda tool: tool.get("type", "function") in _CLIENT_TOOLS)
         if ":online" in (model := text(body, "model") or ""):
             body["model"] = model.replace(":online", "")
-            gone.append(":online")
-        return gone + drop_keys(body, *_WEB_KEYS)
+            removed.append(":online")
+        return removed + drop_keys(body, *_WEB_KEYS)
 
     def read(self, event: Json, reading: Reading) -> None:
         reading.model = text(event, "model") or reading.model
@@ -78,18 +79,15 @@ class Chat(Dialect):
             words = content_text(message.get("content"))
             match message.get("role"):
                 case "assistant":
-                    yield from [
-                        HistoryItem(
-                            "call", text(call, "function", "name") or "", text(call, "id") or ""
-                        )
-                        for call in objects(message, "tool_calls")
-                    ] or [HistoryItem("said", words)]
+                    calls = objects(message, "tool_calls")
+                    named = ((text(call, "function", "name"), text(call, "id")) for call in calls)
+                    yield from answer_items(named, words)
                 case "tool":
                     yield HistoryItem("result", words)
                 case "user":
                     yield HistoryItem("prompt", words)
 
-    def whole(self, reply: Reply) -> Json:
+    def response(self, reply: Reply) -> Json:
         message: Json = {"role": "assistant", "content": reply.text}
         if reply.call:
             message |= {"content": None, "tool_calls": [_tool_call(reply, reply.call.arguments)]}

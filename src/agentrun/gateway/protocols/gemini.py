@@ -1,4 +1,4 @@
-"""The generateContent protocol. The path names the model, and thoughts are counted apart.
+"""The generateContent protocol. The path names the model, and thoughts are counted separately.
 
 Its servers take each field in camelCase or snake_case, and one object in place of a list.
 """
@@ -13,6 +13,7 @@ from agentrun.gateway.protocols.base import (
     Reading,
     Reply,
     ToolSpec,
+    answer_items,
     content_text,
     object_at,
     uncached,
@@ -55,11 +56,11 @@ class GenerateContent(Dialect):
 
     def remove_web_tools(self, body: Json) -> list[str]:
         groups = _groups(body)
-        gone = [key for group in groups for key in group if key not in _OFFLINE_TOOLS]
-        if gone:
-            kept = ({key: group[key] for key in group if key not in gone} for group in groups)
+        removed = [key for group in groups for key in group if key not in _OFFLINE_TOOLS]
+        if removed:
+            kept = ({key: group[key] for key in group if key not in removed} for group in groups)
             body["tools"] = [group for group in kept if group]
-        return gone
+        return removed
 
     def read(self, event: Json, reading: Reading) -> None:
         reading.model = text(event, "modelVersion") or reading.model
@@ -92,10 +93,8 @@ class GenerateContent(Dialect):
             parts = objects(content, "parts")
             if content.get("role") == "model":
                 calls = filter(None, (object_at(part, "functionCall") for part in parts))
-                yield from [
-                    HistoryItem("call", text(call, "name") or "", text(call, "id") or "")
-                    for call in calls
-                ] or [HistoryItem("said", "".join(text(part, "text") or "" for part in parts))]
+                said = "".join(text(part, "text") or "" for part in parts)
+                yield from answer_items(((text(c, "name"), text(c, "id")) for c in calls), said)
                 continue
             for result in filter(None, (object_at(part, "functionResponse") for part in parts)):
                 failure = text(result, "response", "error")
@@ -104,7 +103,7 @@ class GenerateContent(Dialect):
             if words := content_text(parts):
                 yield HistoryItem("prompt", words)
 
-    def whole(self, reply: Reply) -> Json:
+    def response(self, reply: Reply) -> Json:
         return _last_chunk(reply, reply.text)
 
     def events(self, reply: Reply) -> Iterator[Json]:

@@ -10,6 +10,7 @@ from agentrun.gateway.protocols.base import (
     Reading,
     Reply,
     ToolSpec,
+    answer_items,
     content_text,
     drop_keys,
     keep_tools,
@@ -44,13 +45,13 @@ class Messages(Dialect):
         return [ToolSpec.of(tool) for tool in tools if _type(tool).startswith(_CLIENT_TOOLS)]
 
     def remove_web_tools(self, body: Json) -> list[str]:
-        gone = keep_tools(body, _is_offline)
+        removed = keep_tools(body, _is_offline)
         for message in _messages(body):
             blocks = objects(message, "content")
             if added := [_type(_added(each)) for each in blocks if not _is_offline(_added(each))]:
                 message["content"] = [each for each in blocks if _is_offline(_added(each))]
-                gone += added
-        return gone + drop_keys(body, "mcp_servers", "container")
+                removed += added
+        return removed + drop_keys(body, "mcp_servers", "container")
 
     def read(self, event: Json, reading: Reading) -> None:
         match event:
@@ -77,22 +78,17 @@ class Messages(Dialect):
         for message in _messages(body):
             blocks, words = objects(message, "content"), content_text(message.get("content"))
             if message.get("role") == "assistant":
-                yield from [
-                    HistoryItem("call", text(block, "name") or "", text(block, "id") or "")
-                    for block in blocks
-                    if block.get("type") == "tool_use"
-                ] or [HistoryItem("said", words)]
+                calls = (block for block in blocks if block.get("type") == "tool_use")
+                yield from answer_items(((text(c, "name"), text(c, "id")) for c in calls), words)
             elif message.get("role") == "user":
                 for block in blocks:
                     if block.get("type") == "tool_result":
-                        failed = block.get("is_error") is True
-                        yield HistoryItem(
-                            "result", content_text(block.get("content")), error=failed
-                        )
+                        output = content_text(block.get("content"))
+                        yield HistoryItem("result", output, error=block.get("is_error") is True)
                 if words:
                     yield HistoryItem("prompt", words)
 
-    def whole(self, reply: Reply) -> Json:
+    def response(self, reply: Reply) -> Json:
         block: Json = {"type": "text", "text": reply.text}
         stop = "max_tokens" if reply.truncated else "end_turn"
         if call := reply.call:
@@ -116,7 +112,7 @@ class Messages(Dialect):
         }
 
     def events(self, reply: Reply) -> Iterator[Json]:
-        message = self.whole(reply)
+        message = self.response(reply)
         output = message["usage"]["output_tokens"]
         usage = {**message["usage"], "output_tokens": min(1, output)}
         opening: Json = {**message, "content": [], "stop_reason": None, "usage": usage}
@@ -164,7 +160,7 @@ def _read_message(message: Json, reading: Reading) -> None:
     reading.model = text(message, "model") or reading.model
     reading.update(**vars(_counts(object_at(message, "usage"))))
     if iterations := objects(message, "usage", "iterations"):
-        reading.beside = [
+        reading.extra = [
             (text(each, "model"), _counts(each))
             for each in iterations
             if each.get("type") in ("compaction", "advisor_message")

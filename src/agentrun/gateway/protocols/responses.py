@@ -46,18 +46,18 @@ class Responses(Dialect):
         listed = [
             replace(
                 ToolSpec.of(tool),
-                namespace=text(holder, "name") if holder.get("type") == "namespace" else None,
+                namespace=text(parent, "name") if parent.get("type") == "namespace" else None,
                 freeform=tool["type"] == "custom",
             )
-            for holder in _holders(body)
-            for tool in objects(holder, "tools")
+            for parent in _tool_parents(body)
+            for tool in objects(parent, "tools")
             if tool.get("type") in _CLIENT_TOOLS and _is_offline(tool)
         ]
         return [*listed, TOOL_SEARCH] if listed and _may_search(body) else listed
 
     def remove_web_tools(self, body: Json) -> list[str]:
-        gone = [kind for holder in _holders(body) for kind in keep_tools(holder, _is_offline)]
-        return gone + drop_keys(body, "prompt")  # a saved prompt brings its own tools
+        removed = [kind for each in _tool_parents(body) for kind in keep_tools(each, _is_offline)]
+        return removed + drop_keys(body, "prompt")  # a saved prompt has its own tools
 
     def read(self, event: Json, reading: Reading) -> None:
         match event:
@@ -94,12 +94,14 @@ class Responses(Dialect):
                 case {"role": "user"}:
                     yield HistoryItem("prompt", content_text(item.get("content")))
                 case {"type": "agent_message"}:
-                    # A real model's message to a subagent is sealed. Ours comes back as it went.
-                    sealed = (text(part, "encrypted_content") for part in objects(item, "content"))
-                    words = (content_text(item.get("content")), *sealed)
+                    # A real model's message to a subagent is encrypted; ours is plain text.
+                    encrypted = (
+                        text(part, "encrypted_content") for part in objects(item, "content")
+                    )
+                    words = (content_text(item.get("content")), *encrypted)
                     yield HistoryItem("prompt", "".join(filter(None, words)))
 
-    def whole(self, reply: Reply) -> Json:
+    def response(self, reply: Reply) -> Json:
         usage = reply.usage
         return {
             "id": f"resp_{reply.id}",
@@ -122,15 +124,10 @@ class Responses(Dialect):
         }
 
     def events(self, reply: Reply) -> Iterator[Json]:
-        response = self.whole(reply)
-        opening: Json = {
-            "status": "in_progress",
-            "incomplete_details": None,
-            "output": [],
-            "usage": None,
-        }
+        response = self.response(reply)
+        empty: Json = {"incomplete_details": None, "output": [], "usage": None}
         events = [
-            ("created", {"response": response | opening}),
+            ("created", {"response": response | empty | {"status": "in_progress"}}),
             *((kind, {"output_index": 0, **fields}) for kind, fields in _item_events(reply)),
             (response["status"], {"response": response}),
         ]
@@ -138,17 +135,17 @@ class Responses(Dialect):
             yield {"type": f"response.{kind}", "sequence_number": number, **fields}
 
 
-def _holders(body: Json) -> list[Json]:
+def _tool_parents(body: Json) -> list[Json]:
     """Everything that may list tools: the request, its input items, and namespaces in those."""
     items = objects(body, "input")
-    holders = [body, *(item for item in items if item.get("type") != "mcp_list_tools")]
-    for holder in holders:  # grows as it goes
-        holders += [tool for tool in objects(holder, "tools") if tool.get("type") == "namespace"]
-    return holders
+    parents = [body, *(item for item in items if item.get("type") != "mcp_list_tools")]
+    for parent in parents:  # the list grows during the loop
+        parents += [tool for tool in objects(parent, "tools") if tool.get("type") == "namespace"]
+    return parents
 
 
 def _may_search(body: Json) -> bool:
-    """Not twice in a row: the first search has shown all that there is."""
+    """Whether to offer a tool search. A second one in a row would find nothing new."""
     searched = any(item.get("type") == "tool_search_output" for item in objects(body, "input")[-1:])
     return not searched and any(
         (tool.get("type"), tool.get("execution")) == ("tool_search", "client")
@@ -185,12 +182,8 @@ def _item(reply: Reply) -> Json:
         return {**item, "status": "completed"}
     if call.tool is TOOL_SEARCH:
         item = {"type": "tool_search_call", "id": f"tsc_{reply.id}", "execution": "client"}
-        return {
-            **item,
-            "call_id": f"search_{reply.id}",
-            "arguments": call.input,
-            "status": "completed",
-        }
+        item |= {"call_id": f"search_{reply.id}", "status": "completed"}
+        return {**item, "arguments": call.input}
     kind, prefix, key = ("function_call", "fc", "arguments")
     if call.tool.freeform:
         kind, prefix, key = ("custom_tool_call", "ctc", "input")

@@ -1,1 +1,1 @@
-"""The scripted model: it plays a script to any CLI, in any protocol, with no account."""
+"""The scripted model: answers any CLI from a script, in any protocol, with no account."""

@@ -1,4 +1,4 @@
-"""The scripted model as an upstream: it takes the same requests and gives the same bytes."""
+"""An upstream that answers from a script, in the same wire format as a real model service."""
 
 import asyncio
 import json
@@ -11,7 +11,7 @@ from dataclasses import replace
 from agentrun._base.usage import Counts
 from agentrun.gateway.protocols.base import Dialect, Json, Reply, ToolCall, object_at
 from agentrun.gateway.scripted.position import Move, Player
-from agentrun.gateway.scripted.script import Ending, Script, Wait
+from agentrun.gateway.scripted.steps import Ending, Script, Wait
 from agentrun.gateway.scripted.tools import NoSuchTool
 from agentrun.gateway.upstreams.base import UpstreamRequest, UpstreamResponse
 from agentrun.plugin import text
@@ -19,12 +19,12 @@ from agentrun.plugin import text
 
 class ScriptedModel:
     def __init__(self, script: Script, dialect: Dialect) -> None:
-        #: The usage of all answers that did not break off.
+        #: The usage of all answers that were not interrupted.
         self.served = Counts()
         self._script = script
         self._dialect = dialect
         self._player = Player(script)
-        # A retry is the same request again, so `times` alone needs a memory.
+        # A retry repeats the same request, so `times` is the only feature that needs state.
         self._tries = Counter[tuple[str, int]]()
 
     @asynccontextmanager
@@ -32,7 +32,7 @@ class ScriptedModel:
         yield await self._respond(request)
 
     def close(self) -> None:
-        """It holds no connection."""
+        """There is no connection to close."""
 
     async def _respond(self, request: UpstreamRequest) -> UpstreamResponse:
         dialect, path = self._dialect, request.path
@@ -50,36 +50,34 @@ class ScriptedModel:
         except NoSuchTool as kind:
             message = f"the script needs a {kind} tool and this CLI offers none; remove that step"
             return _json(400, dialect.error(400, message), {"x-should-retry": "false"})
-        if failure := await self._pass_hurdles(move):
+        if failure := await self._wait_or_fail(move):
             return failure
-        reply = Reply(id=move.id, model=move.billing.model or model, usage=move.billing.usage)
-        answer = move.answer
+        answer, billing = move.answer, move.billing
+        reply = Reply(id=move.id, model=billing.model or model, usage=billing.usage)
         if isinstance(answer, ToolCall):
-            return self._speak(replace(reply, call=answer), streams)
+            return self._encode(replace(reply, call=answer), streams)
         if not tools and (schema := dialect.answer_schema(body)):
-            return self._speak(replace(reply, text=json.dumps(_example(schema))), streams)
+            return self._encode(replace(reply, text=json.dumps(_example(schema))), streams)
         end = answer.end if answer.end and self._is_due(move, -1, answer.times) else None
-        reply = replace(reply, text=answer.text, truncated=end == "length")
-        return self._speak(reply, streams, end)
+        reply = replace(reply, text=answer.say, truncated=end == "length")
+        return self._encode(reply, streams, end)
 
-    async def _pass_hurdles(self, move: Move) -> UpstreamResponse | None:
-        for index, step in enumerate(move.hurdles):
+    async def _wait_or_fail(self, move: Move) -> UpstreamResponse | None:
+        for index, step in enumerate(move.before):
             if isinstance(step, Wait):
-                await asyncio.sleep(step.seconds)
+                await asyncio.sleep(step.wait)
             elif self._is_due(move, index, step.times):
                 wait = step.retry_after
                 headers = {} if wait is None else {"retry-after": str(math.ceil(wait))}
-                error = self._dialect.error(step.status, "scripted failure", step.code)
-                return _json(step.status, error, headers)
+                error = self._dialect.error(step.fail, "scripted failure", step.code)
+                return _json(step.fail, error, headers)
         return None
 
     def _is_due(self, move: Move, index: int, times: int | None) -> bool:
-        if times is None:
-            return True
         self._tries[move.step, index] += 1
-        return self._tries[move.step, index] <= times
+        return times is None or self._tries[move.step, index] <= times
 
-    def _speak(self, reply: Reply, streams: bool, end: Ending | None = None) -> UpstreamResponse:
+    def _encode(self, reply: Reply, streams: bool, end: Ending | None = None) -> UpstreamResponse:
         dialect = self._dialect
         if not dialect.reports_cache_writes:
             reply = replace(reply, usage=replace(reply.usage, cache_write_tokens=None))
@@ -88,7 +86,7 @@ class ScriptedModel:
         if not streams:
             if end == "error":
                 return _json(500, dialect.error(500, "scripted failure"))
-            return _json(200, dialect.whole(reply), cut=end == "cut")
+            return _json(200, dialect.response(reply), cut=end == "cut")
         events = list(dialect.events(reply))
         if end in ("cut", "error"):
             events = events[: max(1, (len(events) - 1) // 2)]  # up to the first piece of text
@@ -97,22 +95,20 @@ class ScriptedModel:
         frames = [dialect.frame(event) for event in events]
         if dialect.trailer and end in (None, "length"):
             frames.append(dialect.trailer)
-        return UpstreamResponse(
-            200, {"content-type": "text/event-stream"}, _chunks(frames, end == "cut")
-        )
+        chunks = _chunks(frames, end == "cut")
+        return UpstreamResponse(200, {"content-type": "text/event-stream"}, chunks)
 
 
 def _example(schema: Json, depth: int = 8) -> object:
-    """The plainest value of the schema's type."""
+    """The simplest value of the schema's type."""
     if isinstance(choices := schema.get("enum"), list) and choices:
         return choices[0]
     kind = (text(schema, "type") or "").lower()
     if kind == "object" and depth:
         properties = object_at(schema, "properties")
         return {key: _example(object_at(properties, key), depth - 1) for key in properties}
-    return {"string": "scripted", "integer": 1, "number": 1, "boolean": False, "array": []}.get(
-        kind
-    )
+    examples = {"string": "scripted", "integer": 1, "number": 1, "boolean": False, "array": []}
+    return examples.get(kind)
 
 
 def _json(

@@ -1,18 +1,17 @@
 """Finds the scripted model's next move from the conversation alone.
 
-Nothing is remembered between requests, so retries, side calls, subagents and resumes cannot
-shift the script: its steps are replayed against the calls that the request shows.
+No state is kept between requests, so retries, side calls, subagents and resumes cannot skip a
+step. Each time, the script is replayed against the tool calls in the request's history.
 """
 
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from itertools import takewhile
 
-from agentrun._base.valueclass import valueclass
 from agentrun.gateway.protocols.base import HistoryItem, ToolCall, ToolSpec
-from agentrun.gateway.scripted.script import Billing, Fail, Say, Script, Step, Subagent, Wait
+from agentrun.gateway.scripted.steps import Billing, Fail, Say, Script, Step, Subagent, Wait
 from agentrun.gateway.scripted.tools import background_task, calls_for, last_call
 
 _MARK = re.compile(r"\[script step (\d{1,9}(?:\.\d{1,9})*)\]")
@@ -24,14 +23,14 @@ _WAITING = Say("Waiting for the subagent.")
 _Numbered = tuple[str, Step]
 
 
-@valueclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Move:
     #: The same for a retry, and different for every other call of the conversation.
     id: str
-    #: Where in the script it stands, however the CLI got there.
+    #: The position in the script, however the CLI got there.
     step: str
-    #: What comes before the answer.
-    hurdles: tuple[Wait | Fail, ...]
+    #: The waits and failures that come before the answer.
+    before: tuple[Wait | Fail, ...]
     answer: ToolCall | Say
     billing: Billing
 
@@ -47,15 +46,17 @@ class Player:
         finished, results = self._progress(history, steps)
         serial = sum(entry.kind in ("call", "said") for entry in history)
         turn = turns[finished % len(turns)]
-        hurdles, answer, billing = _replay(turn, results, tools, serial) if tools else _aside(turn)
+        before, answer, billing = (
+            _replay(turn, results, tools, serial) if tools else _side_call(turn)
+        )
         if tools and _awaits_subagent(history):
-            hurdles, answer, billing = (), _WAITING, Billing()
+            before, answer, billing = (), _WAITING, Billing()
         name = f"scr{self._fingerprint}x{owner.replace('.', 'x')}n{serial}"
         step = f"{owner}/{finished}/{len(results)}"
-        return Move(id=name, step=step, hurdles=hurdles, answer=answer, billing=billing)
+        return Move(id=name, step=step, before=before, answer=answer, billing=billing)
 
     def _steps_for(self, history: Sequence[HistoryItem]) -> tuple[str, Sequence[Step]]:
-        """The main steps or, if the opening prompt bears a subagent's mark, that subagent's."""
+        """The main steps or, if the first prompt has a subagent's mark, that subagent's."""
         for entry in history:
             if entry.kind != "prompt":
                 break
@@ -85,7 +86,7 @@ class Player:
         return finished, results
 
     def _is_own(self, call: HistoryItem) -> bool:
-        """A turn that was interrupted may have been another script's."""
+        """A turn that was interrupted may have come from another script."""
         found = _SCRIPT_IN_ID.search(call.id)
         return found is None or found[1] == self._fingerprint
 
@@ -104,21 +105,21 @@ def _ends_turn(
     entry: HistoryItem, last: HistoryItem, broken: list[Say], after: Sequence[HistoryItem]
 ) -> bool:
     if entry.kind == "prompt":
-        # A CLI may stop at its structured output without asking the model for a last word.
+        # A CLI may stop at its structured output without asking the model for a final answer.
         return last.kind == "call" and last.text == "StructuredOutput"
-    if entry.kind != "said" or entry.text == _WAITING.text:
+    if entry.kind != "said" or entry.text == _WAITING.say:
         return False
     if any(following.kind == "call" for following in after):
         return False
     # A CLI that asks the model to go on after a broken answer is still in the same turn.
     return not any(
-        say.text.startswith(entry.text) and (say.end == "length" or entry.text != say.text)
-        for say in broken
+        step.say.startswith(entry.text) and (step.end == "length" or entry.text != step.say)
+        for step in broken
     )
 
 
 def _turns(owner: str, steps: Sequence[Step]) -> Iterator[list[_Numbered]]:
-    """The steps, split after each `say`. The last turn is given one if it has none."""
+    """Split the steps after each `say`. The last turn may have none, and then says "Done."."""
     turn: list[_Numbered] = []
     for number, step in enumerate(steps, 1):
         turn.append((f"{owner}{number}", step))
@@ -129,38 +130,38 @@ def _turns(owner: str, steps: Sequence[Step]) -> Iterator[list[_Numbered]]:
         yield turn
 
 
-def _aside(turn: list[_Numbered]) -> tuple[tuple[Wait | Fail, ...], Say, Billing]:
-    """A call that offers no tools, such as for a title, meets only what it cannot use up."""
+def _side_call(turn: list[_Numbered]) -> tuple[tuple[Wait | Fail, ...], Say, Billing]:
+    """Answer a call without tools, such as for a title. It consumes no step and no `times`."""
     steps = [step for _, step in turn]
     opening = takewhile(lambda step: isinstance(step, Wait | Fail), steps)
     lasting = tuple(step for step in opening if isinstance(step, Fail) and step.times is None)
     say = next((step for step in steps if isinstance(step, Say)), _DONE)
-    return lasting, Say(say.text), Billing()
+    return lasting, Say(say.say), Billing()
 
 
 def _replay(
     turn: list[_Numbered], results: list[HistoryItem], tools: Sequence[ToolSpec], serial: int
 ) -> tuple[tuple[Wait | Fail, ...], ToolCall | Say, Billing]:
     pending = results[::-1]
-    hurdles: list[Wait | Fail] = []
+    before: list[Wait | Fail] = []
     say = _DONE
     for number, step in turn:
         if isinstance(step, Wait | Fail):
-            hurdles.append(step)
+            before.append(step)
         elif isinstance(step, Say):
             say = step
         else:
             calls = calls_for(step, tools, f"[script step {number}]", serial)
             call: ToolCall | None = next(calls)
             while call and pending:
-                hurdles.clear()
+                before.clear()
                 try:
                     call = calls.send(pending.pop())
                 except StopIteration:
                     call = None
             if call:
-                return tuple(hurdles), call, step.billing
+                return tuple(before), call, step
     if pending:  # the answer has been given through a tool
-        return (), replace(say, end=None), say.billing
-    call = None if say.end else last_call(say.text, tools)
-    return tuple(hurdles), call or say, say.billing
+        return (), Say(say.say), say
+    call = None if say.end else last_call(say.say, tools)
+    return tuple(before), call or say, say

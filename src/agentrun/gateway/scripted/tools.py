@@ -9,7 +9,7 @@ from collections.abc import Generator, Mapping, Sequence
 from typing import Any
 
 from agentrun.gateway.protocols.base import TOOL_SEARCH, HistoryItem, ToolCall, ToolSpec
-from agentrun.gateway.scripted.script import Action, RunCommand, Subagent, UseTool, Write
+from agentrun.gateway.scripted.steps import Action, RunCommand, Subagent, UseTool, Write
 from agentrun.plugin import text
 
 Calls = Generator[ToolCall, HistoryItem, None]
@@ -34,24 +34,24 @@ text({exit_code: last.exit_code, output});
 
 
 class NoSuchTool(Exception):
-    """The CLI offers nothing that could carry out the step."""
+    """The CLI offers no tool that can run the step."""
 
 
 def calls_for(step: Action, tools: Sequence[ToolSpec], mark: str, serial: int) -> Calls:
-    """`mark` tells a subagent's conversation from others. `serial` is unique in this one."""
+    """`mark` identifies a subagent's conversation. `serial` is unique in this conversation."""
     match step:
         case RunCommand():
-            yield from _run(step.command, tools)
+            yield from _run(step.run, tools)
         case Write():
             yield from _write(step, tools)
         case Subagent():
-            yield from _delegate(step.prompt, mark, serial, tools)
+            yield from _delegate(step.subagent, mark, serial, tools)
         case UseTool():
-            yield _named(step, tools)
+            yield _use_tool(step, tools)
 
 
 def last_call(answer: str, tools: Sequence[ToolSpec]) -> ToolCall | None:
-    """The call that gives the answer, where the CLI wants it through a tool."""
+    """The call that delivers the final answer, if the CLI expects it through a tool."""
     if tool := _find(tools, "complete_task"):
         nested = text(tool.schema, "properties", "result", "type") in ("object", "OBJECT")
         return ToolCall(tool, {"result": {"response": answer} if nested else answer})
@@ -64,7 +64,7 @@ def last_call(answer: str, tools: Sequence[ToolSpec]) -> ToolCall | None:
 
 
 def background_task(result: HistoryItem) -> str | None:
-    """The id of a subagent that was only started. The CLI names it again when it has ended."""
+    """The id of a subagent started in the background. The CLI repeats the id when it ends."""
     found = re.fullmatch(r"started subagent (\S+)", result.text)
     return found[1] if found else None
 
@@ -77,9 +77,7 @@ def _run(command: str, tools: Sequence[ToolSpec]) -> Calls:
     as_argv = text(shell.schema, "properties", "command", "type") in ("array", "ARRAY")
     value = ["bash", "-c", command] if as_argv else command
     key = _key(shell, "command", "cmd")
-    result = yield _call(
-        shell, {key: value}, "RunCommand a scripted command", yield_time_ms=_POLL_MS
-    )
+    result = yield _call(shell, {key: value}, "Run a scripted command", yield_time_ms=_POLL_MS)
     poll = _find(tools, "write_stdin")
     while poll and (session := _running_session(result)) is not None:
         result = yield ToolCall(poll, {"session_id": session, "yield_time_ms": _POLL_MS})
@@ -93,18 +91,18 @@ def _running_session(result: HistoryItem) -> int | None:
 
 def _write(step: Write, tools: Sequence[ToolSpec]) -> Calls:
     if writer := _find(tools, *_WRITERS):
-        values = {_key(writer, *_PATH_KEYS): step.path, "content": step.content}
+        values = {_key(writer, *_PATH_KEYS): step.write, "content": step.content}
         write = _call(writer, values, "Write a scripted file")
         result = yield write
         # Some CLIs replace a file only once it has been read.
         unread = result.error and re.search(r"\bread\b(?!-only)", result.text, re.IGNORECASE)
         if unread and (reader := _find(tools, "read", "read_file")):
-            yield ToolCall(reader, {_key(reader, *_PATH_KEYS): step.path})
+            yield ToolCall(reader, {_key(reader, *_PATH_KEYS): step.write})
             yield write
         return
     lines = step.content.removesuffix("\n").split("\n") if step.content else []
     added = "".join(f"+{line}\n" for line in lines)
-    patch = f"*** Begin Patch\n*** Add File: {step.path}\n{added}*** End Patch\n"
+    patch = f"*** Begin Patch\n*** Add File: {step.write}\n{added}*** End Patch\n"
     if patcher := _find(tools, "apply_patch"):
         key = _key(patcher, "input", "patchText", "patch")
         yield ToolCall(patcher, patch if patcher.freeform else {key: patch})
@@ -125,8 +123,8 @@ def _delegate(prompt: str, mark: str, serial: int, tools: Sequence[ToolSpec]) ->
             raise NoSuchTool("subagent")
         yield ToolCall(TOOL_SEARCH, {"query": "spawn_agent wait_agent"})
         return
-    alone = {"task_name": f"task_{serial}", "fork_turns": "none"}
-    result = yield _call(spawn, {"message": task}, title, **alone)
+    options = {"task_name": f"task_{serial}", "fork_turns": "none"}
+    result = yield _call(spawn, {"message": task}, title, **options)
     if not _has(wait, "targets"):
         yield ToolCall(wait, {"timeout_ms": _HOUR_MS})
     elif spawned := re.search(r'"agent_id":\s*"([^"]+)"', result.text):
@@ -134,22 +132,22 @@ def _delegate(prompt: str, mark: str, serial: int, tools: Sequence[ToolSpec]) ->
 
 
 def _general_kind(tool: ToolSpec) -> str:
-    """The CLI's name for a subagent with no speciality, from the list in the tool's description."""
+    """The CLI's name for a general-purpose subagent, from the list in the tool's description."""
     found = re.search(r"^- (general-purpose|general|coder)\b", tool.description, re.MULTILINE)
     return found[1] if found else "general"
 
 
-def _named(step: UseTool, tools: Sequence[ToolSpec]) -> ToolCall:
+def _use_tool(step: UseTool, tools: Sequence[ToolSpec]) -> ToolCall:
     for tool in tools:
-        if step.name in (tool.name, f"{tool.namespace}__{tool.name}"):
+        if step.tool in (tool.name, f"{tool.namespace}__{tool.name}"):
             return ToolCall(tool, step.input)
     if TOOL_SEARCH in tools:
-        return ToolCall(TOOL_SEARCH, {"query": step.name.replace("_", " ")})
+        return ToolCall(TOOL_SEARCH, {"query": step.tool.replace("_", " ")})
     if _code_tool(tools):
-        name, arguments = json.dumps(step.name), json.dumps(step.input)
-        return _code(f"text(await tools[{name}]({arguments}));", tools, step.name)
-    # A CLI may hold tools that it does not list; if not, it answers with its own error.
-    return ToolCall(ToolSpec(step.name), step.input)
+        name, arguments = json.dumps(step.tool), json.dumps(step.input)
+        return _code(f"text(await tools[{name}]({arguments}));", tools, step.tool)
+    # A CLI may have tools that it does not list. Otherwise it reports its own error.
+    return ToolCall(ToolSpec(step.tool), step.input)
 
 
 def _code_tool(tools: Sequence[ToolSpec]) -> ToolSpec | None:
@@ -170,7 +168,7 @@ def _find(tools: Sequence[ToolSpec], *names: str) -> ToolSpec | None:
 def _call(
     tool: ToolSpec, values: Mapping[str, Any], description: str, **optional: object
 ) -> ToolCall:
-    """A call with those of the optional arguments that the tool has."""
+    """Build a call. Optional arguments that the tool does not accept are left out."""
     extra = {key: value for key, value in optional.items() if _has(tool, key)}
     if "description" in _required(tool):
         extra["description"] = description

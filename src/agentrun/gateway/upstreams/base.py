@@ -1,36 +1,34 @@
-"""Whatever answers a model call: a provider's server, or the scripted model."""
+"""The interface of an upstream: a model service's server, or the scripted model."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Protocol
 
-from agentrun._base.valueclass import valueclass
 
-
-@valueclass()
+@dataclass(frozen=True)
 class UpstreamRequest:
     method: str
-    #: Below the base URL.
+    #: Relative to the base URL.
     path: str
     query: str = ""
-    #: With names in lower case.
+    #: Names are in lower case.
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     body: bytes = field(default=b"", repr=False)
 
 
-@valueclass()
+@dataclass(frozen=True)
 class UpstreamResponse:
     status: int
-    #: With names in lower case, and nothing about framing or coding.
+    #: Names are in lower case. Framing and compression headers are removed.
     headers: Mapping[str, str]
-    #: Decoded, as it arrives. It raises `OSError` if it breaks off.
+    #: The decompressed stream. It raises `OSError` if it is interrupted.
     body: AsyncIterator[bytes]
 
 
 class Upstream(Protocol):
     def send(self, request: UpstreamRequest) -> AbstractAsyncContextManager[UpstreamResponse]:
-        """The answer, to be read inside the block. `OSError` if none begins."""
+        """Send a request; read the response inside the block. Raises `OSError` if none comes."""
 
     def close(self) -> None:
-        """Lets go of idle connections."""
+        """Close idle connections."""

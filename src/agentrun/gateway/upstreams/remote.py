@@ -1,4 +1,4 @@
-"""A provider's server as an upstream, over connections that are kept for the next call."""
+"""An upstream that calls a model service's server, and reuses its connections."""
 
 import time
 from collections.abc import AsyncIterator
@@ -14,7 +14,7 @@ from agentrun.network.client.outbound import Outbound
 from agentrun.network.http import Connection
 
 _MAX_IDLE = 16
-# A router may forget an idle connection without a word, and a call sent on it would hang.
+# A router may silently drop an idle connection, and a call sent on it would hang.
 _IDLE_S = 50.0
 
 
@@ -32,8 +32,8 @@ class RemoteUpstream:
             body = _decoded(connection, headers.pop("content-encoding", ""))
             yield UpstreamResponse(head.status_code, headers, body)
         finally:
-            unasked, _ = connection.state.trailing_data
-            if len(self._idle) < _MAX_IDLE and not unasked and connection.next_cycle():
+            unexpected, _ = connection.state.trailing_data
+            if len(self._idle) < _MAX_IDLE and not unexpected and connection.next_cycle():
                 self._idle.append((connection, time.monotonic()))
             else:
                 connection.abort()
@@ -43,15 +43,15 @@ class RemoteUpstream:
             self._idle.pop()[0].abort()
 
     async def _begin(self, request: UpstreamRequest) -> tuple[Connection, h11.Response]:
-        if kept := self._take_idle():
+        if idle := self._take_idle():
             try:
-                return kept, await self._ask(kept, request)
+                return idle, await self._request(idle, request)
             except OSError:
-                self.close()  # the server hung up as we wrote, and the others are older still
+                self.close()  # the server closed it, and the other idle ones are even older
         address = self._address
         streams = await self._outbound.connect(address.host, address.port, tls=address.tls)
         connection = Connection(h11.CLIENT, *streams)
-        return connection, await self._ask(connection, request)
+        return connection, await self._request(connection, request)
 
     def _take_idle(self) -> Connection | None:
         while self._idle:
@@ -62,14 +62,11 @@ class RemoteUpstream:
             connection.abort()
         return None
 
-    async def _ask(self, connection: Connection, request: UpstreamRequest) -> h11.Response:
-        """Sends the request and awaits the answer's head. Any failure closes the connection."""
-        # Compression makes a server hold back events until a block is full.
-        headers = {
-            "host": self._address.authority,
-            **request.headers,
-            "accept-encoding": "identity",
-        }
+    async def _request(self, connection: Connection, request: UpstreamRequest) -> h11.Response:
+        """Send the request and read the response head. Any failure closes the connection."""
+        headers = {"host": self._address.authority, **request.headers}
+        # Compression makes a server delay events until a block is full.
+        headers["accept-encoding"] = "identity"
         if request.method == "POST":
             headers["content-length"] = str(len(request.body))
         try:
@@ -93,8 +90,8 @@ class RemoteUpstream:
 async def _decoded(connection: Connection, coding: str) -> AsyncIterator[bytes]:
     decode = decoder(coding)
     try:
-        while isinstance(event := await connection.next_event(), h11.Data):
-            for piece in decode(bytes(event.data)):
+        async for chunk in connection.body():
+            for piece in decode(chunk):
                 yield piece
     except h11.RemoteProtocolError:
         raise ConnectionError("the answer broke off") from None

@@ -19,7 +19,7 @@ _KEEPALIVE_S = 60
 
 
 async def resolve(host: str) -> Sequence[str]:
-    """The addresses of a canonical host, best first. `OSError` if it has none."""
+    """The addresses of a canonical host, best first. Raises `OSError` if it has none."""
     if address_of(host):
         return (host,)
     if is_loopback(host):
@@ -42,7 +42,7 @@ async def resolve(host: str) -> Sequence[str]:
 
 
 async def dial(addresses: Sequence[str], port: int) -> socket.socket:
-    """A connection to the first address that answers. A silent one delays the next only briefly."""
+    """Connect to the first address that answers. A slow one delays the next only briefly."""
     waiting = _alternate_families(addresses)
     attempts: list[socket.socket] = []
     errors: list[OSError] = []
@@ -50,7 +50,7 @@ async def dial(addresses: Sequence[str], port: int) -> socket.socket:
         while waiting or attempts:
             if waiting:
                 try:
-                    attempts.append(_begin(waiting.pop(0), port))
+                    attempts.append(_start_connect(waiting.pop(0), port))
                 except OSError as error:  # a machine without IPv6
                     errors.append(error)
                     continue
@@ -72,19 +72,19 @@ async def dial(addresses: Sequence[str], port: int) -> socket.socket:
 
 
 def is_own(address: str) -> bool:
-    """Whether this machine would send to the address from that address. Nothing is sent."""
+    """Whether the address belongs to this machine. It asks the routing table and sends nothing."""
     with suppress(OSError), socket.socket(_family(address), socket.SOCK_DGRAM) as probe:
         probe.connect((address, 9))
         return bool(probe.getsockname()[0] == probe.getpeername()[0])
     return False
 
 
-def _begin(address: str, port: int) -> socket.socket:
+def _start_connect(address: str, port: int) -> socket.socket:
     sock = socket.socket(_family(address))
     try:
         sock.setblocking(False)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        # A NAT forgets a connection on which a model thinks in silence for minutes.
+        # A NAT drops a connection that is idle for minutes while a model thinks.
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         if idle := getattr(socket, "TCP_KEEPIDLE", 0) or getattr(socket, "TCP_KEEPALIVE", 0):
             sock.setsockopt(socket.IPPROTO_TCP, idle, _KEEPALIVE_S)
@@ -101,7 +101,7 @@ def _family(address: str) -> socket.AddressFamily:
 
 
 def _alternate_families(addresses: Sequence[str]) -> list[str]:
-    """Moves the other family's best address to second place, for networks where one is broken."""
+    """Move the other family's best address to second place, for networks where one is broken."""
     ordered = list(addresses)
     other = next((each for each in ordered if (":" in each) != (":" in ordered[0])), None)
     if other:

@@ -1,11 +1,11 @@
-"""Connections to the outside, as the caller's proxy and CA settings want them.
+"""Opens outgoing connections with the user's proxy and CA settings.
 
 Nothing here decides whether a target is allowed. Every failure is an `OSError`.
 """
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -29,20 +29,20 @@ class Outbound:
         timeout: float = CONNECT_TIMEOUT_S,
     ) -> None:
         self._environ = environ
-        self._resolver = resolver
+        self.resolve = resolver
         self._timeout = timeout
 
     async def connect(
         self, host: str, port: int, *, tls: bool
     ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        """Streams to the target, through the caller's proxy if one applies."""
+        """Open streams to the target, through the parent proxy if one applies."""
         try:
             host = canonical(host)
         except ValueError as error:
             raise OSError(f"cannot connect to {host!r}: {error}") from None
         async with self.deadline(host, port):
-            if upstream := self.upstream(host, port, tls=tls):
-                sock = await self.through(upstream, host, port)
+            if proxy := self.proxy_for(host, port, tls=tls):
+                sock = await self.tunnel(proxy, host, port)
             else:
                 sock = await dial(await self.resolve(host), port)
             return await self.streams(sock, host, tls=tls)
@@ -50,7 +50,7 @@ class Outbound:
     async def streams(
         self, sock: socket.socket, host: str, *, tls: bool
     ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        """Streams that own `sock`. With `tls`, the peer has proved that it is `host`."""
+        """Wrap `sock` in streams that own it. With `tls`, verify that the peer is `host`."""
         try:
             context = self._tls if tls else None
         except OSError:
@@ -59,27 +59,22 @@ class Outbound:
         name = host if tls else None
         return await asyncio.open_connection(sock=sock, ssl=context, server_hostname=name)
 
-    def upstream(self, host: str, port: int, *, tls: bool) -> ParentProxy | None:
-        """The caller's proxy for a canonical host, or None if it is dialled directly."""
+    def proxy_for(self, host: str, port: int, *, tls: bool) -> ParentProxy | None:
+        """The parent proxy for a canonical host, or None if it is dialled directly."""
         return parent_proxy_for(self._environ, host, port, tls=tls)
 
-    async def resolve(self, host: str) -> Sequence[str]:
-        return await self._resolver(host)
-
-    async def reach(self, upstream: ParentProxy) -> socket.socket:
-        """A connection to the caller's proxy itself."""
+    async def dial_proxy(self, proxy: ParentProxy) -> socket.socket:
         try:
-            return await dial(await self.resolve(upstream.host), upstream.port)
+            return await dial(await self.resolve(proxy.host), proxy.port)
         except OSError as error:
-            raise ParentProxyError(
-                f"cannot reach the proxy in {upstream.variable}: {describe(error)}"
-            ) from None
+            cause = describe(error)
+            raise ParentProxyError(f"cannot reach the proxy in {proxy.variable}: {cause}") from None
 
-    async def through(self, upstream: ParentProxy, host: str, port: int) -> socket.socket:
-        """A tunnel to the target through the caller's proxy, which resolves the name."""
-        sock = await self.reach(upstream)
+    async def tunnel(self, proxy: ParentProxy, host: str, port: int) -> socket.socket:
+        """Open a tunnel to the target through the parent proxy, which resolves the name."""
+        sock = await self.dial_proxy(proxy)
         try:
-            await upstream.open_tunnel(sock, host, port)
+            await proxy.open_tunnel(sock, host, port)
         except BaseException:
             sock.close()
             raise
@@ -87,7 +82,7 @@ class Outbound:
 
     @asynccontextmanager
     async def deadline(self, host: str, port: int) -> AsyncIterator[None]:
-        """The time in which a connection must be made, from its look-up to its last handshake."""
+        """Limit the time to connect, from the DNS look-up to the last handshake."""
         try:
             async with asyncio.timeout(self._timeout):
                 yield
@@ -103,5 +98,5 @@ class Outbound:
 
 
 def describe(error: OSError) -> str:
-    """The cause in a few words. asyncio gives none for a peer that leaves amid a TLS handshake."""
+    """The cause in a few words. asyncio gives none if the peer leaves during a TLS handshake."""
     return error.strerror or str(error) or "the connection was closed"

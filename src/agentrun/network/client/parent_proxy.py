@@ -1,18 +1,17 @@
-"""The caller's own proxy: which one a target goes through, and the handshake with it.
+"""The parent proxy, which the user's environment names: choosing it, and the handshake with it.
 
-No error holds the proxy's URL, its user or its password, nor any text that the proxy sent.
+No error contains the proxy's URL, its user or its password, nor any text that the proxy sent.
 """
 
 import base64
 import re
 import socket
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import partial
 from ipaddress import ip_network
 from urllib.parse import unquote_to_bytes
 
-from agentrun._base.valueclass import valueclass
 from agentrun.network import socks
 from agentrun.network.hosts import address_of, authority, is_loopback, split_authority
 from agentrun.network.http import MAX_HEAD_BYTES, Headers
@@ -23,10 +22,10 @@ _URL = re.compile(r"(?:([A-Za-z][A-Za-z0-9]{0,9})://)?(?:(.*)@)?([^/@]*)/?", re.
 
 
 class ParentProxyError(OSError):
-    """The caller's proxy cannot be used, or would not connect us."""
+    """The parent proxy cannot be used, or refused the connection."""
 
 
-@valueclass()
+@dataclass(frozen=True)
 class ParentProxy:
     variable: str
     scheme: str
@@ -36,7 +35,7 @@ class ParentProxy:
 
     @property
     def headers(self) -> Headers:
-        """What a request to an HTTP proxy must carry."""
+        """The authentication headers for an HTTP proxy."""
         if not self.login:
             return []
         return [(b"Proxy-Authorization", b"Basic " + base64.b64encode(b":".join(self.login)))]
@@ -45,7 +44,7 @@ class ParentProxy:
         return self._error("wants a valid user and password in its URL")
 
     async def open_tunnel(self, sock: socket.socket, host: str, port: int) -> None:
-        """Asks the proxy on `sock` for the target, and reads no byte past its answer."""
+        """Ask the proxy on `sock` to connect to the target. Read no byte past its answer."""
         try:
             await (self._connect if self.scheme == "http" else self._socks)(sock, host, port)
         except ValueError:
@@ -95,7 +94,7 @@ class ParentProxy:
 def parent_proxy_for(
     environ: Mapping[str, str], host: str, port: int, *, tls: bool
 ) -> ParentProxy | None:
-    """The proxy for a canonical host, or None to dial it. `OSError` if its URL cannot be used."""
+    """The proxy for a canonical host, or None for no proxy. Raises `OSError` for a bad URL."""
     variable = _first_set(environ, "https_proxy" if tls else "http_proxy", "all_proxy")
     if variable is None or is_loopback(host):
         return None
@@ -111,7 +110,7 @@ def _first_set(environ: Mapping[str, str], *names: str) -> str | None:
 
 
 def _exempts(entry: str, host: str, port: int) -> bool:
-    """Whether one entry of NO_PROXY covers the target. One that makes no sense covers nothing."""
+    """Whether one entry of NO_PROXY covers the target. An invalid entry covers nothing."""
     if entry == "*":
         return True
     address = address_of(host)
@@ -145,7 +144,5 @@ def _parse(variable: str, url: str) -> ParentProxy:
         user, _, password = match[2].encode(errors="surrogateescape").partition(b":")
         login = unquote_to_bytes(user), unquote_to_bytes(password)
         if scheme != "http" and max(map(len, login)) > 255:
-            raise ParentProxyError(
-                f"SOCKS takes a user and password of 255 bytes; correct {variable}"
-            )
+            raise ParentProxyError(f"the SOCKS user or password in {variable} is over 255 bytes")
     return ParentProxy(variable, scheme, host, port or _DEFAULT_PORTS[scheme], login)

@@ -1,6 +1,6 @@
-"""The one place where a connection from the sandbox is judged, reported and dialled.
+"""Checks, reports and dials every connection from the sandbox.
 
-A name that no rule covers is never resolved, since a look-up alone carries data out. Any other is
+A name that no rule covers is never resolved, since a DNS look-up can leak data. Any other name is
 resolved once, and the addresses that were checked are the ones dialled.
 """
 
@@ -23,7 +23,7 @@ Emit = Callable[[Network | Notice], None]
 Reason = Literal["not_allowed", "private_address"]
 
 MAX_REMEMBERED = 4096
-# Where only a proxy leads out, the resolver often never answers for an outside name.
+# On a network that requires a proxy, DNS often never answers for an outside name.
 _LOOK_UP_BEHIND_PROXY_S = 3.0
 
 
@@ -40,8 +40,8 @@ class ConnectionDenied(Exception):
 @dataclass(frozen=True)
 class Destination:
     sock: socket.socket
-    #: Set when the peer is the caller's proxy, which expects a request with a full URL.
-    upstream: ParentProxy | None = None
+    #: Set when the peer is the parent proxy, which expects a request with a full URL.
+    proxy: ParentProxy | None = None
 
 
 class Egress:
@@ -49,43 +49,43 @@ class Egress:
         self.outbound = outbound
         self._policy = policy
         self._emit = emit
-        self._said: dict[Hashable, None] = {}
+        self._reported: dict[Hashable, None] = {}
 
     async def open(self, host: str, port: int, *, plain_http: bool = False) -> Destination:
-        """A connection for a canonical host. `Refused`, or `OSError` if it cannot be reached."""
+        """Connect to a canonical host. Raises `ConnectionDenied`, or `OSError` if unreachable."""
         try:
             async with self.outbound.deadline(host, port):
                 return await self._open(host, port, plain_http)
-        except ParentProxyError as error:  # the user's to fix, and few clients show a 502's text
+        except ParentProxyError as error:  # the user must fix it, and few clients show a 502's text
             self.warn(str(error))
             raise
 
     def warn(self, message: str) -> None:
-        """Emits a warning, once."""
+        """Emit a warning, unless it was emitted before."""
         if self._is_new(message):
             self._emit(Notice(message=message))
 
     def _is_new(self, key: Hashable) -> bool:
-        if key in self._said:
+        if key in self._reported:
             return False
-        # Forgetting may repeat an event. Falling silent would let a flood hide what follows it.
-        if len(self._said) >= MAX_REMEMBERED:
-            del self._said[next(iter(self._said))]
-        self._said[key] = None
+        # Dropping the oldest may repeat an event, but a flood cannot hide later connections.
+        if len(self._reported) >= MAX_REMEMBERED:
+            del self._reported[next(iter(self._reported))]
+        self._reported[key] = None
         return True
 
     async def _open(self, host: str, port: int, plain_http: bool) -> Destination:
-        with self._verdict(host, port):
-            way = await self._judge(host, port, plain_http)
-        if not isinstance(way, ParentProxy):
-            return Destination(await dial(way, port))
-        if plain_http and way.scheme == "http":  # most proxies refuse a CONNECT to port 80
-            return Destination(await self.outbound.reach(way), way)
-        return Destination(await self.outbound.through(way, host, port))
+        with self._report(host, port):
+            route = await self._check(host, port, plain_http)
+        if not isinstance(route, ParentProxy):
+            return Destination(await dial(route, port))
+        if plain_http and route.scheme == "http":  # most proxies refuse a CONNECT to port 80
+            return Destination(await self.outbound.dial_proxy(route), route)
+        return Destination(await self.outbound.tunnel(route, host, port))
 
     @contextmanager
-    def _verdict(self, host: str, port: int) -> Iterator[None]:
-        """A look-up that failed or was cut short is reported as allowed: the name did leave."""
+    def _report(self, host: str, port: int) -> Iterator[None]:
+        """Emit the `network` event. A failed look-up counts as allowed: the name was sent out."""
         reason: Reason | None = None
         try:
             yield
@@ -96,29 +96,29 @@ class Egress:
             if self._is_new((host, port, reason)):
                 self._emit(Network(host=host, port=port, allowed=reason is None, reason=reason))
 
-    async def _judge(self, host: str, port: int, plain_http: bool) -> ParentProxy | Sequence[str]:
-        """The caller's proxy to go through, or the addresses that may be dialled."""
+    async def _check(self, host: str, port: int, plain_http: bool) -> ParentProxy | Sequence[str]:
+        """Apply the policy. Return the parent proxy to use, or the addresses to dial."""
         grant = self._policy.grant(host, port)
         if grant is None:
             raise ConnectionDenied(host, port, "not_allowed")
-        if grant == "public" and address_of(host) and not _leads_out(host):
+        if grant == "public" and address_of(host) and not _is_external(host):
             raise ConnectionDenied(host, port, "private_address")
-        if upstream := self.outbound.upstream(host, port, tls=not plain_http and port != 80):
+        if proxy := self.outbound.proxy_for(host, port, tls=not plain_http and port != 80):
             if grant == "public" and not address_of(host) and await self._may_be_private(host):
                 raise ConnectionDenied(host, port, "private_address")
-            return upstream
+            return proxy
         addresses = await self.outbound.resolve(host)
-        if grant == "public" and not (addresses := list(filter(_leads_out, addresses))):
+        if grant == "public" and not (addresses := list(filter(_is_external, addresses))):
             raise ConnectionDenied(host, port, "private_address")
         return addresses
 
     async def _may_be_private(self, name: str) -> bool:
-        """The caller's proxy resolves the name anew, and could pick any of its addresses."""
+        """Whether any address is private. The parent proxy resolves again and may pick any."""
         if is_local_name(name):
             return True
         try:
             async with asyncio.timeout(_LOOK_UP_BEHIND_PROXY_S):
-                return not all(map(_leads_out, await self.outbound.resolve(name)))
+                return not all(map(_is_external, await self.outbound.resolve(name)))
         except OSError:
             self.warn(
                 "a name that does not resolve here went to your own proxy;"
@@ -127,6 +127,6 @@ class Egress:
             return False
 
 
-def _leads_out(address: str) -> bool:
-    # This machine's own public address would lead past its firewall.
+def _is_external(address: str) -> bool:
+    # This machine's own public address would bypass its firewall.
     return is_public(ip_address(address)) and not is_own(address)

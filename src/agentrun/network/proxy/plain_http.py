@@ -1,7 +1,7 @@
 """Relays one request that names its target by a full URL, as clients send plain HTTP to a proxy.
 
 A connection carries one request, so no permission is carried over to another, and the Host header
-is written from the target that was judged. Nothing that follows the request goes out.
+is written from the target that was checked. Nothing after the request is forwarded.
 """
 
 import asyncio
@@ -19,12 +19,12 @@ from agentrun.network.proxy.tunnel import Tunnels
 
 _URL = re.compile(r"(https?)://(?:[^/?#]*@)?([^/?#]*)([^#]*)(?:#.*)?", re.IGNORECASE)
 _CLOSE = (b"Connection", b"close")
-_OF_THE_BODY = (b"content-encoding", b"content-length", b"content-type", b"transfer-encoding")
+_BODY_HEADERS = (b"content-encoding", b"content-length", b"content-type", b"transfer-encoding")
 
 
 async def relay(client: Connection, request: h11.Request, egress: Egress, tunnels: Tunnels) -> None:
-    """`ValueError` for a target that is no URL; otherwise raises as `Egress.open` does."""
-    # In two steps, so that the parser's buffers are gone while a long download lasts.
+    """Relay the request. Raises `ValueError` for a bad URL, and what `Egress.open` raises."""
+    # In two steps, so that the parser's buffers are freed during a long download.
     if source := await _begin(client, request, egress, tunnels.half_closed_s):
         with source, (await client.detach())[0] as sink:
             await tunnels.join(sink, source, download_only=True)
@@ -35,7 +35,7 @@ async def relay(client: Connection, request: h11.Request, egress: Egress, tunnel
 async def _begin(
     client: Connection, request: h11.Request, egress: Egress, half_closed_s: float
 ) -> socket.socket | None:
-    """Relays all, or gives the server's socket for the rest: parsing a body costs copies of it."""
+    """Relay the exchange. Return the server's socket if the body can be copied unparsed."""
     if not (url := _URL.fullmatch(request.target.decode())):
         raise ValueError("this is a proxy; send CONNECT, or a request with a full http:// URL")
     tls = url[1].lower() == "https"
@@ -45,14 +45,14 @@ async def _begin(
     target = url[3] if url[3].startswith("/") else f"/{url[3]}"
     headers = [(b"Host", name.encode()), *end_to_end(request, drop=[b"host"]), _CLOSE]
     route = await egress.open(host, port, plain_http=not tls)
-    if route.upstream:
+    if route.proxy:
         target = f"http://{name}{target}"
-        headers += route.upstream.headers
+        headers += route.proxy.headers
     async with egress.outbound.deadline(host, port):
         origin = Connection(h11.CLIENT, *await egress.outbound.streams(route.sock, host, tls=tls))
     try:
         await origin.send(h11.Request(method=request.method, target=target, headers=headers))
-        if await _Exchange(client, origin, route.upstream, egress).run(half_closed_s):
+        if await _Exchange(client, origin, route.proxy, egress).run(half_closed_s):
             return None
         source, first = await origin.detach()
         try:
@@ -67,18 +67,18 @@ async def _begin(
 
 
 class _Exchange:
-    """Both bodies at once: a server may answer early, or first ask the client to continue."""
+    """Relays both bodies at once, since a server may answer early or send 100 Continue."""
 
     def __init__(
-        self, client: Connection, origin: Connection, upstream: ParentProxy | None, egress: Egress
+        self, client: Connection, origin: Connection, proxy: ParentProxy | None, egress: Egress
     ) -> None:
         self._client = client
         self._origin = origin
-        self._upstream = upstream
+        self._proxy = proxy
         self._egress = egress
 
     async def run(self, half_closed_s: float) -> bool:
-        """False if the answer's body is still to come, and can pass as it is."""
+        """Return True when done, or False if the response body is left to be copied unparsed."""
         upload = asyncio.create_task(self._upload(half_closed_s))
         try:
             return await self._download()
@@ -98,7 +98,7 @@ class _Exchange:
                     await origin.send(h11.Data(data=piece))
             with suppress(OSError, h11.LocalProtocolError):
                 await origin.send(h11.EndOfMessage())
-            # A silent server must not hold the place of a client that has left.
+            # A silent server must not keep a connection slot after the client has left.
             while await client.reader.read(MAX_HEAD_BYTES):
                 pass
             if origin.writer.can_write_eof():
@@ -112,19 +112,19 @@ class _Exchange:
 
     async def _download(self) -> bool:
         head = await self._final_head()
-        if self._upstream and head.status_code == 407:
-            self._egress.warn(str(error := self._upstream.bad_login()))
+        if self._proxy and head.status_code == 407:
+            self._egress.warn(str(error := self._proxy.bad_login()))
             raise error
         # Proxies quote a failed request in their error pages, password and all.
-        withheld = bool(self._upstream and self._upstream.login and head.status_code >= 400)
-        headers = [*end_to_end(head, drop=_OF_THE_BODY if withheld else ()), _CLOSE]
+        withheld = bool(self._proxy and self._proxy.login and head.status_code >= 400)
+        headers = [*end_to_end(head, drop=_BODY_HEADERS if withheld else ()), _CLOSE]
         if withheld:
             headers.append((b"Content-Length", b"0"))
         await self._client.send(
             h11.Response(status_code=head.status_code, reason=head.reason, headers=headers)
         )
         if not withheld:
-            if self._body_can_pass(head):
+            if self._can_copy_body(head):
                 return False
             async for piece in self._origin.body():
                 await self._client.send(h11.Data(data=piece))
@@ -142,8 +142,8 @@ class _Exchange:
             raise ConnectionResetError
         return head
 
-    def _body_can_pass(self, head: h11.Response) -> bool:
-        """Whether the request is out, and the client reads the body as the server frames it."""
+    def _can_copy_body(self, head: h11.Response) -> bool:
+        """Whether the request is fully sent, and the client accepts the server's framing."""
         writer = self._origin.writer
         if (
             self._origin.state.our_state is h11.SEND_BODY

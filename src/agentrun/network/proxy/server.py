@@ -1,20 +1,19 @@
-"""The sandbox's way out: HTTP, CONNECT and SOCKS5 on one port, and forwarded host ports.
+"""The sandbox's proxy: HTTP, CONNECT and SOCKS5 on one port, and forwarded host ports.
 
-This module accepts connections and speaks to the client; `Egress` judges every target. Whatever a
-client does ends its own connection at most. A `Proxy` belongs to one event loop.
+This module talks to the client, and `Egress` checks every target. A bad client can break only its
+own connection. A `Proxy` runs on one event loop.
 """
 
 import asyncio
 import resource
 import socket
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
-from dataclasses import field
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from functools import partial
 
 import h11
 
-from agentrun._base.valueclass import valueclass
 from agentrun.network import socks
 from agentrun.network.client.dial import Resolver, resolve
 from agentrun.network.client.outbound import Outbound, describe
@@ -24,24 +23,22 @@ from agentrun.network.proxy import plain_http
 from agentrun.network.proxy.egress import ConnectionDenied, Egress, Emit
 from agentrun.network.proxy.tunnel import Tunnels
 from agentrun.network.rules import NetworkPolicy
-from agentrun.network.sockets import ready, receive, send
+from agentrun.network.sockets import Handler, ready, receive, send, serve_clients
+from agentrun.network.socks import SocksReply
 
-_MAX_REFUSING = 16  # past the limit, this many are told why; the rest are only closed
+_MAX_REFUSING = 16  # this many connections over the limit get an error; the rest are just closed
 _REFUSAL_WAIT_S = 1.0
-_ACCEPT_PAUSE_S = 0.1
-
-Handler = Callable[[socket.socket], Awaitable[None]]
 
 
-def _affordable_connections() -> int:
+def _default_connection_limit() -> int:
     """An agent's connections must leave descriptors for the rest of the run."""
     descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     return 512 if descriptors == resource.RLIM_INFINITY else min(512, descriptors // 4)
 
 
-@valueclass()
+@dataclass(frozen=True)
 class ProxyLimits:
-    connections: int = field(default_factory=_affordable_connections)
+    connections: int = field(default_factory=_default_connection_limit)
     handshake_s: float = 30.0
     #: How long a connection may be silent once one side has closed.
     half_closed_s: float = 120.0
@@ -60,65 +57,41 @@ class Proxy:
         self._egress = Egress(policy, Outbound(environ, resolver=resolver), emit)
         self._limits = limits or ProxyLimits()
         self._tunnels = Tunnels(self._limits.half_closed_s)
-        self._serving: set[asyncio.Task[None]] = set()
-        self._refusing: set[asyncio.Task[None]] = set()
+        self._serving: set[socket.socket] = set()
+        self._refusing: set[socket.socket] = set()
+        self._too_many = f"{self._limits.connections} connections are open, which is the limit"
 
     async def serve(self, listener: socket.socket) -> None:
-        """Serves proxy clients until cancelled, then closes the listener and every connection."""
+        """Serve proxy clients until cancelled, then close the listener and every connection."""
         await self._listen(listener, self._serve_client, self._refuse_client)
 
     async def forward(self, listener: socket.socket, port: int) -> None:
-        """As `serve`, but joins each connection to that port of the host's loopback."""
+        """Like `serve`, but connect each client to that port of the host's loopback."""
         await self._listen(listener, partial(self._forward_client, port), None)
 
     async def _listen(self, listener: socket.socket, serve: Handler, busy: Handler | None) -> None:
-        clients: dict[asyncio.Task[None], socket.socket] = {}
-
-        def start(handler: Handler, client: socket.socket, among: set[asyncio.Task[None]]) -> None:
-            task = asyncio.create_task(_attend(handler, client))
-            clients[task] = client
-            among.add(task)
-            task.add_done_callback(among.discard)
-            task.add_done_callback(lambda done: clients.pop(done).close())
-
-        try:
-            listener.setblocking(False)
-            while True:
-                client = await self._accept(listener)
-                if len(self._serving) < self._limits.connections:
-                    start(serve, client, self._serving)
-                    continue
+        async def admit(client: socket.socket) -> None:
+            handler, group = serve, self._serving
+            if len(group) >= self._limits.connections:
                 self._egress.warn(f"the proxy refused a connection: {self._too_many}")
-                if busy and len(self._refusing) < _MAX_REFUSING:
-                    start(busy, client, self._refusing)
-                else:
-                    client.close()
-        finally:
-            listener.close()
-            for task in clients:
-                task.cancel()
-            if clients:
-                await asyncio.wait(clients)
-            self._tunnels.release()
-
-    async def _accept(self, listener: socket.socket) -> socket.socket:
-        while True:
-            await ready(listener)
+                if not busy or len(self._refusing) >= _MAX_REFUSING:
+                    return
+                handler, group = busy, self._refusing
+            group.add(client)
             try:
-                return listener.accept()[0]
-            except (BlockingIOError, ConnectionError):
-                continue
-            except OSError as error:  # out of descriptors: the backlog holds the client meanwhile
-                self._egress.warn(f"the proxy cannot accept connections for now: {describe(error)}")
-                await asyncio.sleep(_ACCEPT_PAUSE_S)
+                await handler(client)
+            finally:
+                group.remove(client)
 
-    @property
-    def _too_many(self) -> str:
-        return f"{self._limits.connections} connections are open, which is the limit"
+        def warn(error: OSError) -> None:
+            self._egress.warn(f"the proxy cannot accept connections for now: {describe(error)}")
+
+        with closing(self._tunnels):
+            await serve_clients(listener, admit, on_error=warn)
 
     async def _forward_client(self, port: int, client: socket.socket) -> None:
-        with (await self._egress.open("localhost", port)).sock as target:
-            await self._tunnels.join(client, target)
+        with suppress(ConnectionDenied), (await self._egress.open("localhost", port)).sock as sock:
+            await self._tunnels.join(client, sock)
 
     async def _refuse_client(self, client: socket.socket) -> None:
         if await _speaks_socks(client, _REFUSAL_WAIT_S):
@@ -127,7 +100,7 @@ class Proxy:
             return
         connection = await _http_over(client)
         try:
-            await _answer(connection, 503, self._too_many)
+            await _refuse(connection, 503, self._too_many)
         finally:
             connection.abort()
 
@@ -139,16 +112,16 @@ class Proxy:
         try:
             await self._serve_http(connection)
         except ConnectionDenied as refusal:
-            await _answer(connection, 403, str(refusal))
+            await _refuse(connection, 403, str(refusal))
         except h11.RemoteProtocolError as error:
             status = error.error_status_hint
             too_large = f"the request's head is over {MAX_HEAD_BYTES // 1024} KiB"
-            await _answer(connection, status, too_large if status == 431 else "not valid HTTP/1.1")
+            await _refuse(connection, status, too_large if status == 431 else "not valid HTTP/1.1")
         except OSError as error:
             status = 504 if isinstance(error, TimeoutError) else 502
-            await _answer(connection, status, f"cannot reach the server: {describe(error)}")
+            await _refuse(connection, status, f"cannot reach the server: {describe(error)}")
         except ValueError as error:
-            await _answer(connection, 400, f"bad target: {error}")
+            await _refuse(connection, 400, f"bad target: {error}")
         finally:
             connection.abort()
 
@@ -157,14 +130,14 @@ class Proxy:
             async with asyncio.timeout(self._limits.handshake_s):
                 request = await connection.next_event()
         except TimeoutError:
-            await _answer(connection, 408, f"no request in {self._limits.handshake_s:g} s")
+            await _refuse(connection, 408, f"no request in {self._limits.handshake_s:g} s")
             return
         if not isinstance(request, h11.Request):
             return
         if request.method == b"CONNECT":
             await self._serve_connect(connection, request)
-        elif request.method == b"TRACE":  # the caller's proxy would echo its password
-            await _answer(connection, 501, "TRACE is not relayed")
+        elif request.method == b"TRACE":  # the parent proxy would echo its password
+            await _refuse(connection, 501, "TRACE is not relayed")
         else:
             await plain_http.relay(connection, request, self._egress, self._tunnels)
 
@@ -192,7 +165,7 @@ class Proxy:
             async with asyncio.timeout_at(deadline):
                 command, host, port = await socks.read_message(read)
             if command != socks.CONNECT:
-                await send(client, socks.message(socks.SocksReply.COMMAND_NOT_SUPPORTED))
+                await send(client, socks.message(SocksReply.COMMAND_NOT_SUPPORTED))
                 return
             if port == 0:
                 raise ValueError("a port is 1 to 65535")
@@ -201,44 +174,31 @@ class Proxy:
             await send(client, socks.message(_socks_reply(error)))
             return
         with route.sock as target:
-            await send(client, socks.message(socks.SocksReply.SUCCEEDED))
+            await send(client, socks.message(SocksReply.SUCCEEDED))
             await self._tunnels.join(client, target)
 
 
-async def _attend(handler: Handler, client: socket.socket) -> None:
-    with suppress(
-        OSError, EOFError, ConnectionDenied
-    ):  # the client left, or there is no way to tell it
-        client.setblocking(False)
-        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        await handler(client)
-
-
-async def _speaks_socks(client: socket.socket, patience_s: float) -> bool:
-    async with asyncio.timeout(patience_s):
+async def _speaks_socks(client: socket.socket, timeout_s: float) -> bool:
+    async with asyncio.timeout(timeout_s):
         await ready(client)
     return client.recv(1, socket.MSG_PEEK) == bytes([socks.VERSION])
 
 
 async def _http_over(client: socket.socket) -> Connection:
     reader, writer = await asyncio.open_connection(sock=client)
-    writer.transport.set_write_buffer_limits(0)  # what was sent has left, so an abort loses nothing
+    writer.transport.set_write_buffer_limits(0)  # no buffering, so an abort loses nothing
     return Connection(h11.SERVER, reader, writer)
 
 
-async def _answer(connection: Connection, status: int, cause: str) -> None:
+async def _refuse(connection: Connection, status: int, cause: str) -> None:
     # After a CONNECT, the status line is all that most clients show.
     text = f"agentrun: {' '.join(cause.split())}".encode("ascii", "backslashreplace")
     await connection.refuse(status, text + b"\n", reason=text)
 
 
-def _socks_reply(error: Exception) -> socks.SocksReply:
+def _socks_reply(error: Exception) -> SocksReply:
     if isinstance(error, ConnectionDenied):
-        return socks.SocksReply.NOT_ALLOWED
+        return SocksReply.NOT_ALLOWED
     if isinstance(error, ConnectionRefusedError):
-        return socks.SocksReply.CONNECTION_REFUSED
-    return (
-        socks.SocksReply.HOST_UNREACHABLE
-        if isinstance(error, OSError)
-        else socks.SocksReply.FAILURE
-    )
+        return SocksReply.CONNECTION_REFUSED
+    return SocksReply.HOST_UNREACHABLE if isinstance(error, OSError) else SocksReply.FAILURE

@@ -1,4 +1,4 @@
-"""Carries bytes between sockets, with memory that does not grow with their number.
+"""Copies bytes between pairs of sockets. Buffer memory does not grow with the number of tunnels.
 
 Each direction ends by itself, so a half-close passes through. No tunnel has a buffer of its own:
 on Linux the bytes go through a pipe that is borrowed for one piece at a time, and otherwise they
@@ -31,38 +31,42 @@ class Tunnels:
     async def join(
         self, client: socket.socket, server: socket.socket, *, download_only: bool = False
     ) -> None:
-        """Returns when both directions have ended, or one has and the other stays silent.
+        """Copy until both directions have ended, or one has and the other stays silent.
 
         With `download_only`, what the client sends is dropped. The caller closes the sockets.
         """
-        stirred = asyncio.Event()
+        active = asyncio.Event()
         async with asyncio.TaskGroup() as group:
             flows = (
-                group.create_task(self._carry(client, server, stirred, drop=download_only)),
-                group.create_task(self._carry(server, client, stirred)),
+                group.create_task(self._pump(client, server, active, drop=download_only)),
+                group.create_task(self._pump(server, client, active)),
             )
             await asyncio.wait(flows, return_when=asyncio.FIRST_COMPLETED)
-            # A peer that is gone looks like one that half-closed, and must not keep its place.
-            stirred.set()
-            while stirred.is_set() and not all(flow.done() for flow in flows):
-                stirred.clear()
+            # A peer that is gone looks like one that half-closed, and must not keep its slot.
+            active.set()
+            while active.is_set() and not all(flow.done() for flow in flows):
+                active.clear()
                 await asyncio.wait(flows, timeout=self.half_closed_s)
             for flow in flows:
                 flow.cancel()
 
-    def release(self) -> None:
-        """Closes the pipes that are not in use."""
+    def close(self) -> None:
+        """Close the pipes that are not in use."""
         while self._idle:
             self._discard(self._idle.pop())
 
-    async def _carry(
-        self, source: socket.socket, sink: socket.socket, stirred: asyncio.Event, drop: bool = False
+    async def _pump(
+        self,
+        source: socket.socket,
+        sink: socket.socket,
+        active: asyncio.Event,
+        drop: bool = False,
     ) -> None:
-        with suppress(OSError):  # a reset is passed on as a close, which loses nothing under way
+        with suppress(OSError):  # a reset is passed on as a close, so no data in transit is lost
             moved = 1
             while moved:
                 await ready(source)  # also gives the loop's other work its turn
-                stirred.set()
+                active.set()
                 with suppress(BlockingIOError):
                     moved = len(source.recv(4096)) if drop else await self._move(source, sink)
         with suppress(OSError):
@@ -75,7 +79,7 @@ class Tunnels:
         try:
             moved = await _splice(source, pipe, sink)
         except BaseException:
-            self._discard(pipe)  # it may hold bytes that no other tunnel must get
+            self._discard(pipe)  # it may contain bytes that no other tunnel must get
             raise
         self._idle.append(pipe)
         return moved

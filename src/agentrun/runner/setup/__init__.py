@@ -1,1 +1,1 @@
-"""Builds what a command runs in: its sandbox policy, environment and private HOME."""
+"""Builds a command's sandbox policy, environment and private HOME."""

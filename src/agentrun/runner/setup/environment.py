@@ -1,4 +1,4 @@
-"""Builds a command's environment. Nothing of the caller's gets in unless it is named here."""
+"""Builds a command's environment. The caller's variables are passed only as listed here."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -13,7 +13,7 @@ from agentrun.sandbox.process import Sandbox
 _BASIC = ("LANG", "LANGUAGE", "TZ", "TERM", "COLORTERM", "NO_COLOR", "USER", "LOGNAME", "SHELL")
 _BASIC_PREFIXES = ("LC_", "GIT_AUTHOR_", "GIT_COMMITTER_")
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
-#: Even --inherit-env leaves these out: they lead to the user's own caches or settings.
+#: Even --inherit-env leaves these out: they point to the user's own caches or settings.
 _NOT_INHERITED = frozenset(
     {"XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR", "XDG_STATE_HOME"}
     | {"CARGO_HOME", "GOCACHE", "GOMODCACHE", "GOPATH", "GRADLE_USER_HOME", "NPM_CONFIG_CACHE"}
@@ -24,7 +24,7 @@ _NOT_INHERITED = frozenset(
 def chosen_variables(
     request: Options, environ: Mapping[str, str], passed: Mapping[str, str], private: RuntimeSecrets
 ) -> dict[str, str]:
-    """All that comes from the caller: the basics or everything, then what was passed."""
+    """The caller's basic variables (all, with --inherit-env), overridden by `passed`."""
     if request.inherit_env:
         keys = {environ[name] for name in private.keys if environ.get(name)}
         base = {
@@ -32,7 +32,7 @@ def chosen_variables(
             for name, value in environ.items()
             if is_name(name) and value not in keys and len(value) <= MAX_VALUE_BYTES
             if not name.startswith("AGENTRUN_") and name.upper() not in _NOT_INHERITED
-            if not name.upper().endswith("_PROXY")  # each tool has its own, with the password
+            if not name.upper().endswith("_PROXY")  # these may contain a proxy password
             if name not in private.keys and not private.is_marker(name)
         }
     else:
@@ -43,7 +43,7 @@ def chosen_variables(
 
 
 def sandbox_variables(sandbox: Sandbox, cwd: str) -> dict[str, str]:
-    """Where things are inside. They hold over anything that the caller passes."""
+    """The sandbox's folders and proxy. These override anything that the caller passes."""
     proxy = dict.fromkeys(_PROXIES, f"http://127.0.0.1:{sandbox.proxy_port}")
     proxy["NO_PROXY"] = "localhost,127.0.0.1,::1"
     return {
@@ -60,7 +60,7 @@ def sandbox_variables(sandbox: Sandbox, cwd: str) -> dict[str, str]:
 def without(
     env: Mapping[str, str], names: Collection[str], values: Collection[str]
 ) -> dict[str, str]:
-    """The variables that have none of those names, and hold none of those values."""
+    """Drop the variables that have one of these names or contain one of these values."""
     return {
         name: value
         for name, value in env.items()

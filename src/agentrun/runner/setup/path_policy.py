@@ -1,4 +1,4 @@
-"""Decides which of the host's paths a run may see and change: a request's sandbox policy."""
+"""Builds a run's sandbox policy: which of the host's paths it may read and change."""
 
 import contextlib
 import os
@@ -31,7 +31,7 @@ _KERNEL = ("/proc", "/sys", "/dev")
 
 
 class ExtraPaths(NamedTuple):
-    """What a caller adds to the user's options."""
+    """Paths that agentrun itself adds to those in the user's options."""
 
     #: Programs, folders of programs, and files that tools must read, even in a hidden folder.
     shown: Sequence[str] = ()
@@ -52,7 +52,7 @@ def real_cwd(request: Options) -> str:
 
 
 def open_policy(cwd: str, scratch: Scratch) -> Policy:
-    """For a run with no sandbox."""
+    """The policy of a run with no sandbox."""
     return Policy(cwd=cwd, home=scratch.home, tmp=scratch.tmp, writable=(cwd,))
 
 
@@ -68,7 +68,7 @@ def build_policy(
     allow_write = _existing(request.allow_write, "allow_write")
     allow_read = _existing(request.allow_read, "allow_read")
     writable = [cwd, *allow_write]
-    _check_openings(writable, allow_read)
+    _check_allowed(writable, allow_read)
     homes = _real(filter(None, (locations.user_home(environ), locations.account_home())))
     runtime_dir = filter(os.path.isabs, [environ.get("XDG_RUNTIME_DIR", "")])
     hidden = _real([*_HIDDEN, os.path.dirname(scratch.parent), *runtime_dir])
@@ -78,11 +78,11 @@ def build_policy(
         if path != "/" and (path in _HIDDEN or not within_any(path, writable))
     ]
 
-    defaults = [] if request.no_default_deny_read else _defaults(homes, environ, private)
+    defaults = [] if request.no_default_deny_read else _default_denied(homes, environ, private)
     defaults = [p for p in defaults if p not in allow_read + allow_write and p not in homes]
     own = [*_own_folders(environ, writable), scratch.parent]
     named = _real([*request.deny_read, *request.env_file, *needs.denied])
-    named = [path for path in named if not _is_the_kernel_s(path)]
+    named = [path for path in named if not _is_kernel_path(path)]
     config = _real(filter(None, [request.config or environ.get("AGENTRUN_CONFIG")]))
     named += [path for path in config if not within(path, cwd)]
     _check_cwd(cwd, named, defaults, own)
@@ -92,10 +92,10 @@ def build_policy(
     shown = [path for path in _real(installations(needs.shown)) if not within_any(path, denied)]
     shown += _program_places(needs.program, denied, defaults)
     shown += [top] if top else []
-    # resolv.conf often lies in /run. Nothing inside can resolve, but tools want to read it.
+    # resolv.conf is often in /run. Nothing inside can resolve, but tools want to read it.
     shown += _real(["/etc/resolv.conf"])
     shown = [p for p in shown if p not in hidden and within_any(p, hidden + denied)]
-    named_ways = [*needs.shown, *request.allow_read, *request.allow_write, needs.program or cwd]
+    requested = [*needs.shown, *request.allow_read, *request.allow_write, needs.program or cwd]
     # What an agent wrote there would run outside the sandbox at the binary's next start.
     code = filter(os.path.isdir, _real(locations.unpacked_dirs(environ)))
     protected = [*git.protected, *(path for path in code if within_any(path, writable))]
@@ -108,7 +108,7 @@ def build_policy(
         writable=(*writable, *git.writable),
         protected=(*protected, *(path for path in config if within(path, cwd))),
         denied=tuple(dict.fromkeys(denied)),
-        links=tuple(link for link in links_towards(named_ways) if within_any(link, hidden)),
+        links=tuple(link for link in links_towards(requested) if within_any(link, hidden)),
     )
     if needs.program and policy.access(os.path.realpath(needs.program)) is Access.DENIED:
         raise Rejected(
@@ -118,16 +118,16 @@ def build_policy(
     return policy
 
 
-def _is_the_kernel_s(path: str) -> bool:
+def _is_kernel_path(path: str) -> bool:
     return within_any(path, _KERNEL) and not within(path, "/dev/shm")
 
 
-def _check_openings(writable: list[str], readable: list[str]) -> None:
+def _check_allowed(writable: list[str], readable: list[str]) -> None:
     """Reject paths that the sandbox has its own version of. `writable` starts with the cwd."""
     options = dict.fromkeys(readable, "allow_read") | dict.fromkeys(writable, "allow_write")
     options[writable[0]] = "cwd"
     for path, option in options.items():
-        if _is_the_kernel_s(path):
+        if _is_kernel_path(path):
             cause = f"{path} would lead out of the sandbox, which has its own; drop it"
             raise Rejected(cause, option=option)
         # Under bubblewrap the private HOME is in /run, and the private temp dir is /tmp.
@@ -136,7 +136,7 @@ def _check_openings(writable: list[str], readable: list[str]) -> None:
             raise Rejected(cause, option=option)
 
 
-def _defaults(
+def _default_denied(
     homes: Sequence[str], environ: Mapping[str, str], private: RuntimeSecrets
 ) -> list[str]:
     credentials = (os.path.join(home, name) for home in homes for name in CREDENTIALS)
@@ -144,7 +144,7 @@ def _defaults(
 
 
 def _own_folders(environ: Mapping[str, str], writable: Sequence[str]) -> list[str]:
-    """Only what exists can be shut off, so they are made before another run or the agent does."""
+    """agentrun's state and config folders. They are created now: a mount needs them to exist."""
     state, config = _real([locations.state_dir(environ)]), _real([locations.config_dir(environ)])
     for folder in state + [path for path in config if within_any(path, writable)]:
         with contextlib.suppress(OSError):  # then the agent cannot make it either
@@ -154,10 +154,10 @@ def _own_folders(environ: Mapping[str, str], writable: Sequence[str]) -> list[st
 
 @about_option("cwd")
 def _check_cwd(cwd: str, named: list[str], defaults: list[str], own: list[str]) -> None:
-    """A workspace may lie in agentrun's own folders, or a runtime's. It opens only itself."""
-    if holder := next((path for path in named if within(cwd, path)), None):
+    """Reject a denied cwd. It may be below agentrun's or a runtime's folder, which stays denied."""
+    if parent := next((path for path in named if within(cwd, path)), None):
         raise Rejected(
-            f"{holder} is denied, but holds the working directory; deny less", option="deny_read"
+            f"{parent} is denied, but holds the working directory; deny less", option="deny_read"
         )
     if cwd in own:
         raise Rejected(f"{cwd} is agentrun's own folder; choose another --cwd")
@@ -168,7 +168,7 @@ def _check_cwd(cwd: str, named: list[str], defaults: list[str], own: list[str]) 
 def _guard_git(
     git: GitGuard, cwd: str, allow_write: Sequence[str], ceilings: Sequence[str]
 ) -> str | None:
-    """Guards each repository that can be written to. Gives the top of the one that holds cwd."""
+    """Guard each writable repository. Return the top of the one that contains cwd."""
     top = work_tree(cwd, ceilings)
     for folder in dict.fromkeys(filter(None, (top, *allow_write))):
         if os.path.lexists(os.path.join(folder, ".git")):
@@ -177,14 +177,14 @@ def _guard_git(
 
 
 def _program_places(program: str | None, denied: list[str], defaults: list[str]) -> list[str]:
-    """A CLI may be installed inside its own private folder."""
-    firm = [path for path in denied if path not in defaults]
+    """The folders that the CLI needs. It may be installed in one that is denied by default."""
+    always_denied = [path for path in denied if path not in defaults]
     places = _real(installations([program] if program else []))
-    return [path for path in places if path not in denied and not within_any(path, firm)]
+    return [path for path in places if path not in denied and not within_any(path, always_denied)]
 
 
 def _unless_writable(paths: Iterable[str], writable: list[str], denied: list[str]) -> list[str]:
-    """Showing a path must not take away the right to write it."""
+    """Drop the paths that are already writable, which a read rule would make read-only."""
     return [
         path
         for path in dict.fromkeys(paths)

@@ -1,6 +1,5 @@
-"""What a private HOME starts with, so that shells and git behave as the user expects."""
+"""The initial files of a private HOME, which make shells and git behave as the user expects."""
 
-import contextlib
 import os
 import re
 from collections.abc import Mapping
@@ -9,10 +8,11 @@ from agentrun._base.locations import user_home
 from agentrun._base.paths import which, within
 from agentrun._base.text import system_bytes
 from agentrun.runner.setup.toolchains import user_site_files
+from agentrun.sandbox.git.nested import read_start
 from agentrun.sandbox.policy import Access, Policy
 from agentrun.sandbox.process import output_of
 
-#: All that is taken from the user's git settings. The rest may hold tokens, or run programs.
+#: The only git settings that are copied. Others may contain tokens or run programs.
 _GIT_KEYS = (
     r"^(user\.(name|email)|core\.(autocrlf|eol|excludesfile)|init\.defaultbranch|filter\.lfs\.)"
 )
@@ -20,7 +20,7 @@ _GIT_DEFAULTS = {"user.name": "agentrun", "user.email": "agentrun@localhost"}
 
 
 def home_files(policy: Policy, path: str, environ: Mapping[str, str]) -> dict[str, str | bytes]:
-    """By their path in HOME. `path` is the PATH inside."""
+    """The files, keyed by their path in HOME. `path` is the PATH inside the sandbox."""
     home = user_home(environ)
     config_home = environ.get("XDG_CONFIG_HOME") or os.path.join(home, ".config")
     settings = _GIT_DEFAULTS | _git_settings(policy, environ, home, config_home)
@@ -50,7 +50,7 @@ def _git_settings(
     if not (git := which("git", environ.get("PATH", os.defpath), outside=policy.writable)):
         return {}
     names = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
-    # In cwd, for `includeIf`. A git dir's own config is not asked for, and runs nothing here.
+    # In cwd, for `includeIf`. A git dir's own config is not requested, and runs nothing here.
     argv = [git, "-C", policy.cwd, "config", "--global", "--includes", "-z", "--get-regexp"]
     output = output_of([*argv, _GIT_KEYS], {n: environ[n] for n in names if n in environ})
     pairs = [entry.partition("\n") for entry in os.fsdecode(output).split("\0")]
@@ -68,14 +68,11 @@ def _git_config(settings: Mapping[str, str]) -> bytes:
 
 def _own_ignores(path: str, policy: Policy) -> bytes:
     real = os.path.realpath(path)
-    if os.path.isfile(real) and policy.access(real) is not Access.DENIED:
-        with contextlib.suppress(OSError), open(real, "rb") as file:
-            return file.read(1 << 20) + b"\n"
-    return b""
+    return b"" if policy.access(real) is Access.DENIED else read_start(real) + b"\n"
 
 
 def _denied_ignores(policy: Policy) -> bytes:
-    """`git add -A` would stop at a file that it cannot read."""
+    """Ignore rules for denied paths, since `git add -A` fails on a file that it cannot read."""
     inside = [p for p in policy.denied if within(p, policy.cwd) and "\n" not in p]
     names = (re.sub(r"([][*?\\ ])", r"\\\1", os.path.relpath(p, policy.cwd)) for p in inside)
     return os.fsencode("".join(f"**/{name}\n" for name in names))

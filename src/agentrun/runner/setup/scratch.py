@@ -1,7 +1,7 @@
 """A run's temporary folder: its private HOME and temp dir.
 
-All of a user's runs share one parent, which every sandbox denies. A run holds a lock on its
-folder, so one that is not locked was left by a killed run, and the next run sweeps it away.
+All of a user's runs share one parent folder, which every sandbox denies. A run locks its folder.
+An unlocked folder was left by a killed run, and the next run removes it.
 """
 
 import contextlib
@@ -10,6 +10,7 @@ import os
 import stat
 from collections.abc import Mapping
 
+from agentrun._base.locks import lockable, try_lock
 from agentrun._base.paths import remove_tree
 from agentrun._base.text import utf8_bytes
 from agentrun.errors import Rejected
@@ -32,14 +33,14 @@ class Scratch:
         try:
             self.path, self._lock = _claim(self.parent)
         except OSError as error:
-            raise _no_room(root, error) from None
+            raise _unusable(root, error) from None
         self.home, self.tmp = os.path.join(self.path, "home"), os.path.join(self.path, "tmp")
         try:
             for folder in (self.home, self.tmp, *([f"{self.path}/{_KEEP}"] if keep else [])):
                 os.mkdir(folder, 0o700)
         except OSError as error:
             self.close()
-            raise _no_room(root, error) from None
+            raise _unusable(root, error) from None
 
     def write(self, files: Mapping[str, str | bytes]) -> None:
         """Put files into the private HOME, before anything runs there. Text becomes UTF-8."""
@@ -50,14 +51,14 @@ class Scratch:
                 with open(path, "wb", opener=lambda at, flags: os.open(at, flags, 0o600)) as file:
                     file.write(utf8_bytes(content) if isinstance(content, str) else content)
             except OSError as error:
-                raise _no_room(os.path.dirname(self.parent), error) from None
+                raise _unusable(os.path.dirname(self.parent), error) from None
 
     def note_git_dir(self, git_dir: str) -> None:
         with open(os.path.join(self.path, _GIT_DIRS), "ab") as notes:
             notes.write(os.fsencode(git_dir) + b"\0")
 
     def sweep(self) -> None:
-        """Clear what killed runs left."""
+        """Remove the folders of killed runs."""
         with contextlib.suppress(OSError):
             for name in os.listdir(self.parent):
                 if (path := os.path.join(self.parent, name)) != self.path:
@@ -72,7 +73,7 @@ class Scratch:
 
 
 def _claim(parent: str) -> tuple[str, int]:
-    """Until the lock is held, another run may remove the folder or its empty parent."""
+    """Create and lock a folder. Retry, as another run may remove it or its parent before that."""
     for _ in range(100):
         with contextlib.suppress(FileExistsError):
             os.mkdir(parent, 0o700)
@@ -83,10 +84,10 @@ def _claim(parent: str) -> tuple[str, int]:
             lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
             fcntl.flock(lock, fcntl.LOCK_EX)
             if os.path.isdir(path):
-                _check_own(parent)  # now that it can no longer be removed and made anew
+                _check_own(parent)  # now that it can no longer be removed and recreated
                 return path, lock
             os.close(lock)
-    raise OSError(0, "its folders keep vanishing")
+    raise OSError(0, "its folders keep being removed")
 
 
 def _check_own(parent: str) -> None:
@@ -96,10 +97,9 @@ def _check_own(parent: str) -> None:
 
 
 def _clear_if_abandoned(path: str) -> None:
-    with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
-        lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        stack.callback(os.close, lock)
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    with contextlib.suppress(OSError), lockable(path) as lock:
+        if os.path.islink(path) or not try_lock(lock):
+            return
         with contextlib.suppress(OSError), open(os.path.join(path, _GIT_DIRS), "rb") as notes:
             os.unlink(notes.name)
             for git_dir in notes.read().split(b"\0")[:-1]:
@@ -108,8 +108,8 @@ def _clear_if_abandoned(path: str) -> None:
             remove_tree(path)
 
 
-def _no_room(root: str, error: OSError) -> Rejected:
+def _unusable(root: str, error: OSError) -> Rejected:
     return Rejected(
         f"cannot use the temp dir {root}: {error.strerror}; "
-        "set TMPDIR to a folder with room that you can write to"
+        "set TMPDIR to a writable folder with free space"
     )

@@ -1,4 +1,4 @@
-"""Keeps the user's toolchains working although HOME is another: they are named by variable."""
+"""Keeps the user's toolchains working under a private HOME, by naming them in variables."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -28,7 +28,7 @@ PLACES = (
     *("CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "PIP_CERT"),
     *("REQUESTS_CA_BUNDLE", "SSL_CERT_DIR", "SSL_CERT_FILE"),
 )
-_CHOICES = (
+_SETTINGS = (
     *("GOENV_VERSION", "GOTOOLCHAIN", "NODENV_VERSION", "PYENV_VERSION", "RBENV_VERSION"),
     *("RUSTUP_TOOLCHAIN", "CC", "CXX", "LD_LIBRARY_PATH", "PKG_CONFIG_PATH"),
 )
@@ -38,7 +38,7 @@ def toolchain_variables(environ: Mapping[str, str]) -> dict[str, str]:
     home = user_home(environ)
     defaults = {name: os.path.join(home, folder) for name, folder in _ROOTS.items()}
     found = {name: folder for name, folder in defaults.items() if os.path.isdir(folder)}
-    return found | {name: environ[name] for name in (*PLACES, *_CHOICES) if environ.get(name)}
+    return found | {name: environ[name] for name in (*PLACES, *_SETTINGS) if environ.get(name)}
 
 
 def user_site_files(home: str) -> Iterator[tuple[str, str]]:
@@ -55,7 +55,7 @@ def user_site_files(home: str) -> Iterator[tuple[str, str]]:
 
 
 def installations(places: Iterable[str]) -> Iterator[str]:
-    """Each place, and the tree that a program in it cannot run without."""
+    """Each path, and the folders that a program there needs in order to run."""
     for place in places:
         yield place
         for path in dict.fromkeys((place, os.path.realpath(place))):

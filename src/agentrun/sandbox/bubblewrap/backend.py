@@ -1,8 +1,8 @@
 """Starts a command under bubblewrap. Linux only.
 
-The command starts only after a handshake from inside. By then the sandbox is known to stand, and
-it is tied to our life. Until then a watcher stands in: should we die in those milliseconds,
-bubblewrap's child would wait for ever to be let go.
+The command starts only after a handshake from inside. From then on the sandbox is known to work,
+and it dies when agentrun dies. Before that, `watched_group` kills it if agentrun dies: otherwise
+bubblewrap's child would wait for the handshake for ever.
 """
 
 import os
@@ -23,8 +23,8 @@ _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with
 _FIRST_PORT = 29170  # below the ephemeral range, and no well-known service's
 _START_S = 60
 _READY = b"agentrun:ready\n"
-# The sandbox's process 1. It reaps orphans, and its exit kills all. As bubblewrap waits for it,
-# bubblewrap's exit proves that nothing is left. 2 is our line, and 4 the command's stderr.
+# The sandbox's process 1. It reaps orphans, and its exit kills everything inside. bubblewrap waits
+# for it, so its exit proves that nothing is left. Descriptor 2 is our socket; 4 is the real stderr.
 _INIT = (
     f"echo {_READY.decode().strip()} >&2; read -r _ <&2 || exit; trap : INT TERM HUP; "
     '(exec "$@" 2>&4 4>&-); exit'
@@ -48,10 +48,10 @@ class Bubblewrap:
 
     def start(self, argv: Sequence[str], env: Mapping[str, str], stdio: Sequence[int]) -> Process:
         line, theirs = socket.socketpair()
-        warden = 0
+        child = 0
         try:
             with theirs, watched_group() as group:
-                warden = self._spawn(argv, env, stdio, theirs.fileno(), group)
+                child = self._spawn(argv, env, stdio, theirs.fileno(), group)
                 theirs.close()
                 load_setns()  # while bubblewrap mounts
                 leader = _await_ready(line)
@@ -60,18 +60,18 @@ class Bubblewrap:
                 line.sendall(b"\n")
         except BaseException as error:
             line.close()
-            if warden:
+            if child:
                 with suppress(ProcessLookupError):
-                    os.kill(warden, signal.SIGKILL)
-                reap(warden)
+                    os.kill(child, signal.SIGKILL)
+                reap(child)
             # A shortage is no reason to run without a sandbox, as `relax` would.
             if isinstance(error, OSError) and not is_shortage(error):
-                raise cannot_start(str(error)) from None
+                raise _cannot_start(str(error)) from None
             raise
-        return Process(warden, line, leader, listeners)
+        return Process(child, line, leader, listeners)
 
     def close(self) -> None:
-        """Nothing is held before `start`, and the process owns what is held after."""
+        """Nothing is open before `start`, and afterwards the `Process` owns everything."""
 
     def _spawn(
         self,
@@ -87,14 +87,14 @@ class Bubblewrap:
         with ours:
             with theirs:
                 ends = (*stdio[:2], line, line, stdio[2], theirs.fileno())
-                warden = spawn(command, {}, ends, group)
-            with suppress(ConnectionError):  # it has died, and its complaint is on the line
+                child = spawn(command, {}, ends, group)
+            with suppress(ConnectionError):  # it has died, and `_await_ready` reads its error
                 ours.sendall(args, socket.MSG_NOSIGNAL)
                 ours.shutdown(socket.SHUT_WR)
-        return warden
+        return child
 
     def _args(self, env: Mapping[str, str]) -> list[str]:
-        """They hold the environment's values, so they go by descriptor and not in an argv."""
+        """bwrap's options. They contain secrets, so they are sent over a descriptor, not argv."""
         args = [*_ISOLATION, "--as-pid-1", "--info-fd", "3"]
         args += mounts.mounts(self._policy, self._unreadable)
         for name, value in env.items():
@@ -103,25 +103,25 @@ class Bubblewrap:
 
 
 def _await_ready(line: socket.socket) -> int:
-    """The host's pid of the sandbox's process 1."""
-    said = b""
+    """Wait for the handshake. Return the host's pid of the sandbox's process 1."""
+    output = b""
     line.settimeout(_START_S)
-    while not said.endswith(_READY):
+    while not output.endswith(_READY):
         if not (chunk := line.recv(4096)):
-            complaint = re.sub(rb"\{[^{}]*\}", b"", said).decode(errors="replace").strip()
-            raise OSError(complaint or "bwrap exited without a word")
-        said += chunk
+            message = re.sub(rb"\{[^{}]*\}", b"", output).decode(errors="replace").strip()
+            raise OSError(message or "bwrap exited with no message")
+        output += chunk
     line.settimeout(None)
-    if not (leader := re.search(rb'"child-pid": *(\d+)', said)):
-        raise OSError("bwrap did not name its child")
+    if not (leader := re.search(rb'"child-pid": *(\d+)', output)):
+        raise OSError("bwrap did not report its child's pid")
     return int(leader[1])
 
 
-def cannot_start(cause: str) -> Rejected:
+def _cannot_start(cause: str) -> Rejected:
     message = f"the sandbox cannot start ({' '.join(cause.split())})"
     if "Unknown option" in cause:
         message += "; install bubblewrap 0.8 or later"
-    elif re.search("namespace|uid map|loopback|mount proc|not permitted|without a word", cause):
+    elif re.search("namespace|uid map|loopback|mount proc|not permitted|with no message", cause):
         message += (
             "; allow user namespaces: under AppArmor (Ubuntu 24.04 and later) with "
             "`sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`, in Docker with "

@@ -9,11 +9,11 @@ from agentrun.sandbox.policy import Access, Policy
 # Fixed, so that a session's files name the same HOME when it is resumed.
 HOME = "/run/agentrun/home"
 TMP = "/tmp"
-_SHUT = (Access.HIDDEN, Access.DENIED)
+_BLOCKED = (Access.HIDDEN, Access.DENIED)
 
 
 def mounts(policy: Policy, unreadable: str) -> list[str]:
-    """`unreadable` is an empty file of mode 0, to lay over each denied file."""
+    """The mount arguments. `unreadable` is an empty file of mode 0, mounted over denied files."""
     root = "--bind" if policy.access("/") is Access.WRITABLE else "--ro-bind"
     args = [root, "/", "/", "--proc", "/proc", "--dev", "/dev"]
     args += ["--tmpfs", "/run", "--bind", policy.home, HOME, "--bind", policy.tmp, TMP]
@@ -21,11 +21,11 @@ def mounts(policy: Policy, unreadable: str) -> list[str]:
     sockets = {path: Access.DENIED for path in _sockets() if _exposed(policy, path)}
     rules = dict.fromkeys(policy.pinned, Access.WRITABLE) | sockets | policy.rules
     for path, access in sorted(rules.items()):
-        if path == "/" or not os.path.exists(path) or _holds_already(policy, path, access):
+        if path == "/" or not os.path.exists(path) or _is_redundant(policy, path, access):
             continue
         if access is Access.WRITABLE:
             args += ["--bind", path, path]
-        elif access not in _SHUT:
+        elif access not in _BLOCKED:
             args += ["--ro-bind", path, path]
         elif not os.path.isdir(path):
             args += ["--ro-bind", unreadable, path]
@@ -43,15 +43,15 @@ def mounts(policy: Policy, unreadable: str) -> list[str]:
     return args
 
 
-def _holds_already(policy: Policy, path: str, access: Access) -> bool:
-    context = policy.context(path)
-    if access in _SHUT:
-        return context in _SHUT or (access is Access.HIDDEN and path in ("/run", TMP))
-    return access is context is Access.READABLE
+def _is_redundant(policy: Policy, path: str, access: Access) -> bool:
+    inherited = policy.inherited(path)
+    if access in _BLOCKED:
+        return inherited in _BLOCKED or (access is Access.HIDDEN and path in ("/run", TMP))
+    return access is inherited is Access.READABLE
 
 
 def _exposed(policy: Policy, path: str) -> bool:
-    """A socket in the project, or one that the run names, is the agent's to use."""
+    """Whether a socket must be masked. One in the project, or named by a rule, stays usable."""
     if path in policy.rules or policy.access(path) is not Access.READABLE:
         return False
     try:

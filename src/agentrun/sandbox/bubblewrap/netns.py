@@ -1,6 +1,6 @@
 """Listens on the loopback of a sandbox's network namespace, from outside it. Linux only.
 
-A socket belongs for good to the namespace that it was made in. Only a process with one thread
+A socket stays in the namespace that it was created in. Only a process with one thread
 can enter the user namespace that owns it, so a fork makes the sockets and hands them back.
 """
 
@@ -58,9 +58,9 @@ def _sockets_in(pid: int, families: Sequence[int]) -> list[socket.socket]:
         sockets: list[socket.socket] = []
         try:
             for family in families:
-                said, fds, _, _ = socket.recv_fds(ours, 1024, 1, socket.MSG_CMSG_CLOEXEC)
+                message, fds, _, _ = socket.recv_fds(ours, 1024, 1, socket.MSG_CMSG_CLOEXEC)
                 if not fds:
-                    raise OSError(said.decode() or "no socket came back")
+                    raise OSError(message.decode() or "no socket came back")
                 os.set_inheritable(fds[0], False)
                 sockets.append(socket.socket(family, fileno=fds[0]))
         finally:

@@ -1,41 +1,46 @@
-"""Lets an agent commit, yet keeps from it all in a git dir that makes git run a program.
+"""Lets an agent commit, but not change the files in a git dir that make git run a program.
 
-A mount needs something to stand on, so a guarded name that is missing gets a placeholder that
-means nothing to git. Runs share a lock on the git dir, and the last one out removes them.
+A mount point must exist, so a guarded name that is missing gets a placeholder that has no effect
+on git. Runs share a lock on the git dir, and the last run to finish removes the placeholders.
 """
 
 import contextlib
-import fcntl
 import os
 import re
 import stat
 import time
 from collections.abc import Callable, Collection
 
+from agentrun._base.locks import lockable, release, try_lock
 from agentrun._base.paths import within_any
 from agentrun.errors import Rejected
-from agentrun.sandbox.git.nested import ACTIVE, git_dir_of, nested_git_entries, set_aside
+from agentrun.sandbox.git.nested import (
+    ACTIVE,
+    git_dir_of,
+    nested_git_entries,
+    read_start,
+    set_aside,
+)
 
 _FOLDERS = ("hooks", "modules", "worktrees")
 _EMPTY_CONFIG = b"# placeholder of a running agentrun\n"
 _FILES = {"config": _EMPTY_CONFIG, "config.worktree": _EMPTY_CONFIG, "commondir": b"./\n"}
-_MAX_READ = 1 << 20
 
 
 class GitGuard:
     def __init__(
         self,
-        lifted: Collection[str],
-        note: Callable[[str], None],
+        allowed: Collection[str],
+        record: Callable[[str], None],
         find_git: Callable[[], str | None],
     ) -> None:
-        """`lifted` are paths that the user made writable by name. `note` is told of each git dir
-        before it gets placeholders, so that they can be removed after a crash."""
-        self._lifted = lifted
-        self._note = note
+        """`allowed` are the paths in --allow-write. `record` is called with each git dir before
+        it gets placeholders, so that they can be removed after a crash."""
+        self._allowed = allowed
+        self._record = record
         self._find_git = find_git
         self._tops: list[str] = []
-        #: Where a HEAD would make git take the work tree itself for a git dir, and none is yet.
+        #: Missing HEAD files that, if created, would make git treat the work tree as a git dir.
         self._heads: list[str] = []
         self._locks: dict[str, int] = {}
         self.writable: list[str] = []
@@ -43,10 +48,10 @@ class GitGuard:
         self.warnings: list[str] = []
 
     def add(self, top: str, *, writable: bool) -> None:
-        """Guard the repository whose work tree is `top`. `writable` tells of that folder."""
+        """Guard the repository whose work tree is `top`. `writable` is the access to `top`."""
         dot_git = os.path.join(top, ".git")
         if os.path.islink(dot_git):
-            if writable and dot_git not in self._lifted:
+            if writable and dot_git not in self._allowed:
                 raise Rejected(
                     f"{dot_git} is a symbolic link, which an agent could point at hooks of its "
                     f"own; work in a clone, or accept that with --allow-write {dot_git}"
@@ -63,7 +68,7 @@ class GitGuard:
             self._protect(nested)
 
     def disarm(self, could_write: Callable[[str], bool]) -> list[str]:
-        """Once the agent is gone: set aside what it made that no mount could prevent."""
+        """After the agent exits, rename new git files that could run a program. Return warnings."""
         aside: list[str | None] = []
         try:
             for head in self._heads:
@@ -72,7 +77,7 @@ class GitGuard:
                     aside.append(set_aside(head))
             for top in self._tops:
                 for nested in nested_git_entries(top, self._find_git):
-                    if nested not in self._lifted and could_write(nested):
+                    if nested not in self._allowed and could_write(nested):
                         aside += _disarm(nested, could_write)
         except OSError as error:
             return [f"run no git in this folder until you have looked at {error.filename}: {error}"]
@@ -83,21 +88,20 @@ class GitGuard:
 
     def close(self) -> None:
         for git_dir, lock in self._locks.items():
-            fcntl.flock(lock, fcntl.LOCK_UN)
-            os.close(lock)
+            release(lock)
             remove_placeholders(git_dir)
 
     def _open_linked(self, top: str, dot_git: str) -> None:
         """An agent may have written this file, so the git dir must point back at the work tree."""
         git_dir = git_dir_of(top)
-        holder = os.path.dirname(git_dir)
+        parent = os.path.dirname(git_dir)
         submodule = re.search(r"(?m)^\s*worktree\s*=\s*\"?(.+?)\"?\s*$", _read(git_dir, "config"))
         back_link = _resolve(git_dir, _read(git_dir, "gitdir").strip())
-        if os.path.basename(holder) == "worktrees" and back_link == dot_git:
-            if self._open(os.path.dirname(holder)):
+        if os.path.basename(parent) == "worktrees" and back_link == dot_git:
+            if self._open(os.path.dirname(parent)):
                 self._open(git_dir)
                 self._protect(os.path.join(git_dir, "gitdir"))
-        elif git_dir in self._lifted or (submodule and _resolve(git_dir, submodule[1]) == top):
+        elif git_dir in self._allowed or (submodule and _resolve(git_dir, submodule[1]) == top):
             self._open(git_dir)
         else:
             self.protected += [git_dir] if git_dir != top and within_any(git_dir, [top]) else []
@@ -107,18 +111,18 @@ class GitGuard:
             )
 
     def _open(self, git_dir: str) -> bool:
-        """Make the git dir writable but for its guarded names, or else leave it read-only."""
+        """Make the git dir writable except its guarded names. On failure, leave it read-only."""
         if git_dir in self._locks:
             return True
         guarded = [os.path.join(git_dir, name) for name in (*_FOLDERS, *_FILES)]
-        guarded = [path for path in guarded if path not in self._lifted]
+        guarded = [path for path in guarded if path not in self._allowed]
         try:
             if link := next(filter(os.path.islink, guarded), None):
                 raise OSError(f"{link} is a symbolic link; --allow-write {link} accepts that")
-            self._note(git_dir)
+            self._record(git_dir)
             self._locks[git_dir] = _lock_shared(git_dir)
             for path in guarded:
-                _ensure(path)
+                _create_placeholder(path)
         except OSError as error:
             self.protected.append(git_dir)
             self.warnings.append(f"{git_dir} is read-only, so git cannot commit: {error}")
@@ -128,7 +132,7 @@ class GitGuard:
         return True
 
     def _protect(self, path: str) -> None:
-        if path not in self._lifted:
+        if path not in self._allowed:
             self.protected.append(path)
 
 
@@ -141,7 +145,7 @@ def _disarm(dot_git: str, could_write: Callable[[str], bool]) -> list[str | None
 
 
 def work_tree(folder: str, ceilings: Collection[str]) -> str | None:
-    """The top of the user's own repository that holds the folder, below each ceiling."""
+    """The top of the user's own repository that contains the folder, below every ceiling."""
     top = folder
     while not os.path.lexists(dot_git := os.path.join(top, ".git")):
         top = os.path.dirname(top)
@@ -151,12 +155,10 @@ def work_tree(folder: str, ceilings: Collection[str]) -> str | None:
 
 
 def remove_placeholders(git_dir: str) -> None:
-    """Does nothing while another run stands on them."""
-    with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
-        lock = os.open(git_dir, os.O_RDONLY | os.O_DIRECTORY)
-        stack.callback(os.close, lock)
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        stack.callback(fcntl.flock, lock, fcntl.LOCK_UN)
+    """Remove the placeholders, unless another run still uses them."""
+    with contextlib.suppress(OSError), lockable(git_dir) as lock:
+        if not try_lock(lock):
+            return
         for name, content in _FILES.items():
             if _read(git_dir, name) == content.decode():
                 os.unlink(os.path.join(git_dir, name))
@@ -166,7 +168,7 @@ def remove_placeholders(git_dir: str) -> None:
                     os.rmdir(path)
 
 
-def _ensure(path: str) -> None:
+def _create_placeholder(path: str) -> None:
     if os.path.exists(path):
         return
     folder, name = os.path.split(path)
@@ -174,7 +176,7 @@ def _ensure(path: str) -> None:
         if name in _FOLDERS:
             os.mkdir(path, 0o777 | stat.S_ISVTX)  # the sticky bit marks it as ours
             return
-        # git dies on an empty commondir, so the file must appear whole.
+        # git dies on an empty commondir, so the file is created atomically.
         draft = os.path.join(folder, f"tmp_{os.urandom(6).hex()}")
         try:
             with open(draft, "xb") as file:
@@ -188,26 +190,20 @@ def _ensure(path: str) -> None:
 def _lock_shared(git_dir: str) -> int:
     lock = os.open(git_dir, os.O_RDONLY | os.O_DIRECTORY)
     deadline = time.monotonic() + 10
-    while True:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            return lock
-        except OSError as error:
-            if not isinstance(error, BlockingIOError) or time.monotonic() > deadline:
-                os.close(lock)
-                raise
-        time.sleep(0.005)
+    try:
+        while not try_lock(lock, shared=True):
+            if time.monotonic() > deadline:
+                raise OSError("another process has locked it")
+            time.sleep(0.005)
+    except OSError:
+        os.close(lock)
+        raise
+    return lock
 
 
 def _resolve(folder: str, path: str) -> str:
     return os.path.realpath(os.path.join(folder, path))
 
 
-def _read(*parts: str) -> str:
-    """A small regular file's text, or nothing."""
-    path = os.path.join(*parts)
-    with contextlib.suppress(OSError):
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                return os.fsdecode(file.read(_MAX_READ)).replace("\0", "")
-    return ""
+def _read(folder: str, name: str) -> str:
+    return os.fsdecode(read_start(os.path.join(folder, name))).replace("\0", "")

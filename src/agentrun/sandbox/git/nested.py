@@ -1,7 +1,7 @@
-"""Repositories inside a work tree. The host's `git status` enters each that the index names.
+"""Finds repositories inside a work tree. The host's `git status` enters those in the index.
 
 Those that exist before a run are read-only in it. A mount cannot stop an agent from making a new
-one and adding it, so what could run a program there is set aside once the agent is gone.
+one and adding it, so files there that could run a program are renamed after the agent exits.
 """
 
 import contextlib
@@ -10,16 +10,16 @@ from collections.abc import Callable, Iterator
 
 from agentrun.sandbox.process import output_of
 
-_GITLINK = b"\x00\x00\xe0\x00"  # its mode, as an index holds it
+_GITLINK = b"\x00\x00\xe0\x00"  # its mode, as stored in an index
 _MAX_SCAN = 256 << 20
-#: All in a git dir that makes git run a program, or leads to more of that.
+#: The entries of a git dir that make git run a program, or point to others that do.
 ACTIVE = ("config", "config.worktree", "commondir", "hooks")
 
 
 def nested_git_entries(top: str, find_git: Callable[[], str | None]) -> Iterator[str]:
     """The `.git` of each repository that the host's git would enter from `top`, at any depth.
 
-    git runs in each only after the caller has had it, and so has made it safe.
+    Each is yielded before git runs in it, so that the caller can make it safe first.
     """
     waiting = [top]
     while waiting:
@@ -33,12 +33,12 @@ def nested_git_entries(top: str, find_git: Callable[[], str | None]) -> Iterator
 
 def git_dir_of(folder: str) -> str:
     dot_git = os.path.join(folder, ".git")
-    pointer = os.fsdecode(_content(dot_git, 4096) or b"").replace("\0", "")
+    pointer = os.fsdecode(read_start(dot_git, 4096)).replace("\0", "")
     return os.path.realpath(os.path.join(folder, pointer.removeprefix("gitdir:").strip() or ".git"))
 
 
 def set_aside(path: str) -> str | None:
-    """Rename it, if it exists. Gives the new name."""
+    """Rename a path so that git ignores it. Return the new name, or None if it does not exist."""
     if not os.path.lexists(path):
         return None
     folder = os.path.dirname(path)
@@ -49,13 +49,13 @@ def set_aside(path: str) -> str | None:
 
 
 def _gitlinks(git_dir: str, find_git: Callable[[], str | None]) -> list[str]:
-    """Most indexes hold no gitlink, which shows without starting git."""
+    """The gitlinks in the index. Most have none, which a byte search shows without running git."""
     try:
         names = [n for n in os.listdir(git_dir) if n == "index" or n.startswith("sharedindex.")]
     except OSError:
         names = ["index"]
-    indexes = [_content(os.path.join(git_dir, name), _MAX_SCAN) for name in names]
-    suspect = any(data and (_GITLINK in data or len(data) == _MAX_SCAN) for data in indexes)
+    indexes = [read_start(os.path.join(git_dir, name), _MAX_SCAN) for name in names]
+    suspect = any(_GITLINK in data or len(data) == _MAX_SCAN for data in indexes)
     if not suspect or not (git := find_git()):
         return []
     listing = ["-C", git_dir, "--git-dir=.", "--work-tree=.", "-c", "core.fsmonitor="]
@@ -64,10 +64,10 @@ def _gitlinks(git_dir: str, find_git: Callable[[], str | None]) -> list[str]:
     return sorted({os.fsdecode(r.partition(b"\t")[2]) for r in rows if r.startswith(b"160000 ")})
 
 
-def _content(path: str, limit: int) -> bytes | None:
-    """The start of a regular file."""
+def read_start(path: str, limit: int = 1 << 20) -> bytes:
+    """The first bytes of a regular file. Empty for anything else, or if it cannot be read."""
     with contextlib.suppress(OSError):
         if os.path.isfile(path):
             with open(path, "rb") as file:
                 return file.read(min(limit, os.fstat(file.fileno()).st_size))
-    return None
+    return b""

@@ -1,4 +1,4 @@
-"""Starts a command on the host's own network, under the keeper: in Seatbelt, or in no sandbox."""
+"""Starts a command on the host's network under the watchdog, in Seatbelt or with no sandbox."""
 
 import marshal
 import os
@@ -27,10 +27,10 @@ class Unconfined:
 
     def start(self, argv: Sequence[str], env: Mapping[str, str], stdio: Sequence[int]) -> Process:
         line, theirs = socket.socketpair()
-        warden = 0
+        child = 0
         try:
             with theirs:
-                warden = spawn(*_keeper(), (*stdio, theirs.fileno()))
+                child = spawn(*_watchdog_command(), (*stdio, theirs.fileno()))
             words = list(map(system_bytes, self._wrap(argv)))
             values = {system_bytes(name): system_bytes(value) for name, value in env.items()}
             line.sendall(marshal.dumps((words, values, os.fsencode(self._policy.cwd))))
@@ -38,12 +38,12 @@ class Unconfined:
                 raise OSError(answer.decode(errors="replace") or "its watchdog died")
         except BaseException as error:
             line.close()
-            if warden:
-                reap(warden)
+            if child:
+                reap(child)
             if isinstance(error, OSError) and not is_shortage(error):
                 raise self._cannot_start(argv[0], error) from None
             raise
-        return Process(warden, line, int(answer), self._listeners)
+        return Process(child, line, int(answer), self._listeners)
 
     def close(self) -> None:
         self._listeners.close()
@@ -68,8 +68,8 @@ class Seatbelt(Unconfined):
         return unavailable(f"the sandbox cannot start ({error})")
 
 
-def _keeper() -> tuple[list[str], dict[str, str]]:
-    """The keeper's argv and environment. It gets only what this Python needs to start."""
+def _watchdog_command() -> tuple[list[str], dict[str, str]]:
+    """The watchdog's argv and environment. It gets only what this Python needs to start."""
     needed = ("LD_LIBRARY_PATH", "DYLD_", "LANG", "LC_")
     env = {name: value for name, value in os.environ.items() if name.startswith(needed)}
     if selfexec.FROZEN:

@@ -4,7 +4,7 @@ No path is part of the profile's text: each is a parameter, so none can be read 
 
 Seatbelt takes the last rule that matches, except that a rule for one operation beats a later one
 for its family (`file-write*`). So every path's rule names the same operations, folders come before
-what they hold, and the narrower operations come last.
+their contents, and the narrower operations come last.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ _SYSTEM = """\
 (version 1)
 (deny default)
 
-; The default does not cover these. Other processes' environments hold the keys.
+; The default does not cover these. Other processes' environments contain the keys.
 (deny process-info* file-link)
 ; F_MAKECOMPRESSED and F_TRANSFEREXTENTS alter a file that is open only for reading.
 (deny system-fcntl (fcntl-command 80 110))
@@ -28,7 +28,7 @@ _SYSTEM = """\
 (allow signal (target same-sandbox))
 (allow mach-priv-task-port (target same-sandbox))
 
-; By name, because the family also holds every process's arguments and environment.
+; By name, because the family also exposes every process's arguments and environment.
 (allow sysctl-read
   (sysctl-name-prefix "hw.")
   (sysctl-name-prefix "machdep.cpu.")
@@ -95,7 +95,7 @@ _LAST = """\
 
 _READ = "file-read-data file-read-xattr"
 _WRITE = "file-write* file-link file-clone"
-_SHUT = (Access.HIDDEN, Access.DENIED)
+_BLOCKED = (Access.HIDDEN, Access.DENIED)
 
 
 def command(policy: Policy, ports: Sequence[int], argv: Sequence[str]) -> list[str]:
@@ -108,7 +108,7 @@ def command(policy: Policy, ports: Sequence[int], argv: Sequence[str]) -> list[s
 
 
 def profile(policy: Policy, ports: Sequence[int]) -> str:
-    """The profile's text. `ports` are the only ones of the loopback that can be connected to."""
+    """The profile's text. `ports` are the only loopback ports that it may connect to."""
     return _render(policy, ports)[0]
 
 
@@ -126,7 +126,7 @@ def _render(policy: Policy, ports: Sequence[int]) -> tuple[str, dict[str, str]]:
         rules += _rules_for(param(path), access)
     # Bun, and so Claude Code, opens each folder above its own.
     for folder in map(str, PurePosixPath(policy.cwd).parents):
-        if policy.access(folder) in _SHUT:
+        if policy.access(folder) in _BLOCKED:
             rules.append(f"(allow file-read-data (literal {param(folder)}))")
     # A link put in place of a writable folder would widen the next run's sandbox.
     for path in dict.fromkeys((*policy.writable, *policy.pinned)):
@@ -137,7 +137,7 @@ def _render(policy: Policy, ports: Sequence[int]) -> tuple[str, dict[str, str]]:
 def _rules_for(path: str, access: Access) -> Iterator[str]:
     tree = f"(subpath {path})"
     write = "allow" if access is Access.WRITABLE else "deny"
-    yield f"({'deny' if access in _SHUT else 'allow'} {_READ} {tree})"
+    yield f"({'deny' if access in _BLOCKED else 'allow'} {_READ} {tree})"
     yield f"({write} {_WRITE} {tree})"
     # Reading a socket's folder gives no right to connect: only writing there, or naming it.
     yield f"({write} network-bind network-inbound (local unix-socket {tree}))"

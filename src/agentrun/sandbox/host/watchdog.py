@@ -1,8 +1,8 @@
-"""The watchdog of a run that has no PID namespace. A program of its own, on the standard library.
+"""The watchdog of a run that has no PID namespace. A separate, stdlib-only program.
 
 It starts the command and, when that exits or the supervisor dies, kills every descendant that it
-can find. On Linux orphans are handed to it; elsewhere it knows those that it saw in time.
-Descriptor 3 is the supervisor's line: the command comes in, its pid or an error goes out.
+can find. On Linux it adopts orphans. Elsewhere it polls for descendants, and may miss some.
+Descriptor 3 is a socket to the supervisor: it receives the command and returns a pid or an error.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ import sys
 
 _LINE = 3
 _PR_SET_CHILD_SUBREAPER = 36
-_SURVEY_S = 0.25
+_POLL_S = 0.25
 _LINUX = sys.platform == "linux"
 
 
@@ -60,13 +60,13 @@ def _start(argv: list[bytes], env: dict[bytes, bytes], cwd: bytes) -> int:
 
 def _watch(leader: int, woken: int, known: dict[int, str]) -> int:
     while True:
-        ready, _, _ = select.select([_LINE, woken], [], [], None if _LINUX else _SURVEY_S)
+        ready, _, _ = select.select([_LINE, woken], [], [], None if _LINUX else _POLL_S)
         if _LINE in ready:
             return 128 + signal.SIGKILL
         if ready:
             os.read(woken, 4096)
         if not _LINUX:
-            _survey(known)
+            _update_descendants(known)
         while (child := os.waitpid(-1, os.WNOHANG))[0]:
             if child[0] == leader:
                 code = os.waitstatus_to_exitcode(child[1])
@@ -76,14 +76,14 @@ def _watch(leader: int, woken: int, known: dict[int, str]) -> int:
 def _kill_all(leader: int, known: dict[int, str]) -> None:
     with contextlib.suppress(OSError):
         os.killpg(leader, signal.SIGKILL)
-    for _ in range(500):  # a process that we may not signal must not hold us for ever
+    for _ in range(500):  # a process that we may not signal must not block us for ever
         try:
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
         except ChildProcessError:
             if _LINUX:  # every descendant would be, or be under, a child
                 return
-        if not _survey(known) and not _LINUX:
+        if not _update_descendants(known) and not _LINUX:
             return
         for pid in known:
             with contextlib.suppress(OSError):
@@ -91,7 +91,7 @@ def _kill_all(leader: int, known: dict[int, str]) -> None:
         select.select([], [], [], 0.005)
 
 
-def _survey(known: dict[int, str]) -> dict[int, str]:
+def _update_descendants(known: dict[int, str]) -> dict[int, str]:
     """Update the live descendants. Each has its start time, so a reused pid drops out."""
     table = _proc_table() if _LINUX else _ps_table()
     for pid in [pid for pid in known if table.get(pid, (0, ""))[1] != known[pid]]:
