@@ -17,8 +17,8 @@ SCHEMA = 1
 Status = Literal["finished", "failed", "rejected", "timeout", "limit", "interrupted"]
 ReceiptStatus = Literal["verified", "mismatch", "not-observable"]
 
-# Line breaks to some readers (NEL, U+2028, U+2029), commands to some terminals (C1),
-# and halves of a character, which strict parsers refuse.
+# Some readers split lines at NEL, U+2028 and U+2029, some terminals obey C1 controls, and strict
+# parsers reject lone surrogates.
 _UNSAFE = "[\x7f-\x9f\u2028\u2029\ud800-\udfff]"  # slow to compile, and seldom needed
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=vars).encode
 
@@ -28,14 +28,14 @@ def now() -> str:
     return _stamp(time.time_ns() // 1_000_000)
 
 
-@functools.lru_cache(maxsize=1)  # a burst has many events to a millisecond
+@functools.lru_cache(maxsize=1)  # many events can share one millisecond
 def _stamp(since_epoch_ms: int) -> str:
     seconds, ms = divmod(since_epoch_ms, 1000)
     return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{ms:03d}Z"
 
 
 def json_line(value: object) -> str:
-    """Compact JSON that every reader takes for one line. Dataclasses become objects."""
+    """Encode as compact JSON that is one line to every reader. Dataclasses become objects."""
     line = _encode(value)
     return line if line.isascii() and "\x7f" not in line else re.sub(_UNSAFE, _escape, line)
 

@@ -1,4 +1,4 @@
-"""Keeps known secrets out of what agentrun writes. It finds them as they are, or JSON-escaped."""
+"""Removes known secrets from all that agentrun writes, whether plain or JSON-escaped."""
 
 import json
 import re
@@ -15,7 +15,7 @@ MARK = "[redacted]"
 #: A shorter value would match ordinary text.
 MIN_LENGTH = 8
 _SECRET_NAME = re.compile("key|token|secret|passw(or)?d", re.IGNORECASE)
-#: Fields whose values are agentrun's own words, which programs rely on.
+#: Event fields that are never redacted: agentrun sets their values, and programs rely on them.
 _FIXED = frozenset(
     {"time", "status", "failure", "reason", "sandbox", "runtime", "usage_source", "env"}
     | {"model_receipt_status"}
@@ -40,7 +40,7 @@ class Redactor:
             if len(secret) >= MIN_LENGTH:
                 escaped = (json.dumps(secret, ensure_ascii=flag)[1:-1] for flag in (True, False))
                 forms.update((secret, *escaped))
-        self._forms = tuple(sorted(forms, key=len, reverse=True))  # one may hold another
+        self._forms = tuple(sorted(forms, key=len, reverse=True))  # one may contain another
         encoded = (encode(form) for form in self._forms for encode in (utf8_bytes, system_bytes))
         self._bytes = tuple(dict.fromkeys(encoded))
 
@@ -58,11 +58,11 @@ class Redactor:
         return data
 
     def found(self, data: bytes) -> set[bytes]:
-        """The secrets that it holds, each in the form that it has there."""
+        """Return the secrets in `data`, each encoded as it is there."""
         return {form for form in self._bytes if form in data}
 
     def value(self, value: Any) -> Any:
-        """Plain JSON values, at any depth."""
+        """Redact a JSON value, at any depth."""
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, dict):
@@ -83,7 +83,7 @@ class Redactor:
         return replace(event, **changes) if changes else event
 
     def line(self, line: bytes) -> bytes:
-        """One line of output. If it is JSON it stays JSON, however the secret is escaped."""
+        """Redact one line of output. If it is JSON it stays JSON, however the secret is escaped."""
         if not self._forms or (b"\\" not in line and self.data(line) == line):
             return line
         try:
@@ -98,7 +98,7 @@ class Redactor:
         return json_line(clean).encode()
 
     def split(self, data: bytes) -> tuple[bytes, bytes]:
-        """For a stream: the part that can go out now, and an end that may start a secret."""
+        """Redact part of a stream. Returns the safe part, and a rest that may start a secret."""
         data = self.data(data)
         keep = len(data)
         for form in self._bytes:

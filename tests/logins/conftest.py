@@ -1,4 +1,4 @@
-"""A test that takes `vendor` runs anew in a network namespace, with nothing but loopback.
+"""A test that takes `vendor` runs again in a network namespace that has only loopback.
 
 A refresh runs a real CLI outside the sandbox. There it shares that namespace with agentrun and the
 mock, so it can reach nothing else.

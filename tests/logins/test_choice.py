@@ -46,7 +46,7 @@ def test_auto_takes_a_key_and_says_that_there_is_a_login(cli, kind):
 
 
 @each_kind
-def test_choosing_tells_of_an_expired_login_without_touching_it(cli, kind):
+def test_choosing_reports_an_expired_login_without_touching_it(cli, kind):
     account = kind.log_in(cli, -60)
     before = files_in(cli.home)
     access = choose(cli, kind.runtime)
@@ -68,25 +68,25 @@ def test_with_nothing_to_use_it_names_each_way(cli, name):
     "runtime", [r for r in RUNTIMES.values() if not r.login], ids=lambda r: r.name
 )
 def test_a_runtime_with_no_login_rejects_the_option_by_name(cli, runtime):
-    assert "cannot honour --auth login" in refusal(cli, runtime, KEYS, auth="login")
+    assert "does not support --auth login" in refusal(cli, runtime, KEYS, auth="login")
 
 
 def test_a_runtime_that_takes_no_key_rejects_that_option_by_name(cli):
     runtime = Runtime(name="bare", executable="bare", adapter=object)
-    assert "cannot honour --auth key" in refusal(cli, runtime, auth="key")
+    assert "does not support --auth key" in refusal(cli, runtime, auth="key")
 
 
-def test_a_limit_that_nothing_would_keep_is_rejected_by_name(cli):
+def test_a_limit_that_nothing_would_enforce_is_rejected_by_name(cli):
     CLAUDE.log_in(cli)
     store = RUNTIMES["claude-code"].login
     logins = [replace(store.logins()[0], limits=frozenset({"max_turns"}))]
     runtime = replace(RUNTIMES["claude-code"], login=store._replace(logins=lambda: logins))
     assert choose(cli, runtime, max_turns=3).limits == {"max_turns": 3}
-    assert "cannot honour --max-tokens with this login" in refusal(cli, runtime, max_tokens=3)
+    assert "does not support --max-tokens with this login" in refusal(cli, runtime, max_tokens=3)
     assert "no price is known" in refusal(cli, "claude-code", max_cost=1, model="made-up-1")
 
 
-def test_the_model_s_provider_chooses_among_pi_s_logins(cli):
+def test_the_model_service_chooses_among_pi_s_logins(cli):
     bodies = [json.loads(kind.body(kind.account())) for kind in (PI_CLAUDE, PI_CODEX)]
     cli.write(cli.home / PI_CODEX.file, json.dumps(bodies[0] | bodies[1]))
     assert choose(cli, "pi").signed_in_at.name == "anthropic"
@@ -94,7 +94,7 @@ def test_the_model_s_provider_chooses_among_pi_s_logins(cli):
     assert (access.source, access.route.service.name) == ("login", "openai-codex")
     assert "no key and no login for openai;" in refusal(cli, "pi", model="openai/gpt-5.5")
     assert "drop --auth key" in refusal(cli, "pi", model="openai-codex/x", auth="key")
-    assert "--script cannot" in refusal(cli, "pi", model="openai-codex/x", script="demo")
+    assert "--script does not support" in refusal(cli, "pi", model="openai-codex/x", script="demo")
     assert "did you mean 'openai-codex'" in refusal(cli, "pi", model="openai-codx/x")
 
 
@@ -219,7 +219,7 @@ def test_a_run_on_a_key_imports_no_login_code(cli):
     assert "login" not in cli.run(*CLAUDE.run, env=KEYS | imports).expect(0).stderr
     CLAUDE.log_in(cli)
     assert "login" not in cli.run(*CLAUDE.run, "--auth", "key", env=KEYS | imports).stderr
-    assert "runner.logins" in cli.run(*CLAUDE.run, env=KEYS | imports).stderr
+    assert "runner.auth.logins" in cli.run(*CLAUDE.run, env=KEYS | imports).stderr
 
 
 @pytest.mark.sandbox

@@ -112,7 +112,7 @@ def test_a_refresh_outlives_a_killed_run_and_is_saved(cli, vendor, kind):
 
 
 @with_real(CLAUDE, CODEX)
-def test_an_outage_at_the_token_endpoint_costs_no_login(cli, vendor, kind):
+def test_an_outage_at_the_token_endpoint_does_not_lose_the_login(cli, vendor, kind):
     account = kind.log_in(cli, 200)
     server = vendor(account, DONE)
     server.outage = 503
@@ -160,7 +160,7 @@ def test_a_refresh_runs_nothing_that_the_agent_or_the_settings_name(cli, vendor,
 
 
 @with_real(CODEX, PI_CODEX)
-def test_a_login_from_a_variable_lives_on_in_the_state_dir(cli, vendor, kind):
+def test_a_login_from_a_variable_is_kept_in_the_state_dir(cli, vendor, kind):
     account, name = kind.account(-60), f"AGENTRUN_{kind.runtime.upper()}_AUTH"
     server = vendor(account, {"run": "env > env"}, DONE)
     given = {name: kind.body(account)}
@@ -169,7 +169,7 @@ def test_a_login_from_a_variable_lives_on_in_the_state_dir(cli, vendor, kind):
 
     for done in [cli.finish(run) for run in [cli.start(*kind.run, env=given) for _ in range(2)]]:
         (warning,) = warnings(done.expect(0))
-        assert warning.startswith(f"the token in {name} is spent")
+        assert warning.startswith(f"the token in {name} is used up")
     copy = Path(warning.partition("lives in ")[2].partition(";")[0])
     assert account.refresh in copy.read_text() and copy.stat().st_mode & 0o077 == 0
     assert name not in (cli.cwd / "env").read_text()

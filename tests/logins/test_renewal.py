@@ -29,7 +29,7 @@ def finish(steps):
     return end.value.value
 
 
-def test_those_who_waited_for_a_failed_refresh_do_not_repeat_it(cli):
+def test_runs_that_waited_for_a_failed_refresh_do_not_repeat_it(cli):
     def start(place, stale, lock):
         plan = found.login.refresh(None, refresher.work_folder(place))
         return refresher.start(str(cli.bin / "codex"), cli.env, plan, place, stale.access, lock)
@@ -82,5 +82,5 @@ def test_a_cli_that_the_agent_can_change_is_not_run_outside(cli):
     cli.write("go", "")
     CODEX.log_in(cli, -60)
     done = cli.run(*CODEX.run, "--allow-write", cli.bin)
-    assert "the agent can write to each codex on PATH" in done.rejection()
+    assert "the agent can change each codex on PATH" in done.rejection()
     assert not (cli.root / "tries").exists()

@@ -20,7 +20,7 @@ def given(cli, body, **more):
 
 def rotate(found, account):
     """What a refresh does."""
-    place = found.source.home_for(found.source.read())
+    place = found.source.prepare_refresh(found.source.read())
     assert account.exchange(found.source.read().refresh)[0] == 200
     with open(place.file, "w") as file:
         file.write(CODEX.body(account))
@@ -82,13 +82,13 @@ def test_a_file_that_is_being_written_is_read_again(cli):
         ("exit 36", {"in": "file"}),
     ],
 )
-def test_the_keychain_goes_before_the_file(cli, answer, read):
+def test_the_keychain_overrides_the_file(cli, answer, read):
     file = cli.write("auth.json", '{"in": "file"}')
     security = cli.program("security", f'[ "$1" = -w ] || exit 1\n{answer}')
     assert LoginStorage(str(file), None, [os.fspath(security)]).read(STORE) == read
 
 
-def test_a_locked_keychain_is_told_from_an_empty_one(cli):
+def test_a_locked_keychain_is_distinguished_from_an_empty_one(cli):
     assert LoginStorage("/none", None, ["/bin/sh", "-c", "exit 44"]).read(STORE) == {}
     with pytest.raises(Rejected, match="unlock-keychain"):
         LoginStorage("/none", None, ["/bin/sh", "-c", "exit 36"]).read(STORE)

@@ -29,7 +29,7 @@ def test_a_relative_path_in_a_deleted_folder_is_rejected(cli):
 
 
 @each_sandbox
-def test_a_python_that_was_built_for_an_old_c_library_serves(cli, sandbox):
+def test_a_python_that_was_built_for_an_old_c_library_works(cli, sandbox):
     """As conda's is."""
     code = """
 import os, signal, sys
@@ -120,7 +120,7 @@ def test_a_run_that_starts_in_home_as_under_cron_is_warned(cli):
     assert cli.run(*RUN, "--cwd", ".", cwd=cli.home).expect(0).of("warning") == []
 
 
-def test_a_denial_that_no_sandbox_keeps_is_warned_of(cli):
+def test_a_denial_that_no_sandbox_enforces_gives_a_warning(cli):
     fake_claude(cli)
     done = cli.run(*RUN, "--deny-read", cli.home).expect(0)
     assert done.events[0]["deny_read"] == []

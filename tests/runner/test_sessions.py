@@ -54,7 +54,7 @@ def test_an_agent_cannot_have_the_host_s_files_saved_or_choose_where(cli, saving
     assert all(path.is_relative_to(cli.root / "sessions/claude-code") for path in saved)
 
 
-def test_a_session_that_was_never_written_is_not_promised(cli, saving):
+def test_a_session_that_was_never_written_has_no_session_id(cli, saving):
     fake_claude(cli)
     done = cli.run(*saving)
     assert done.end["session_id"] is None and "not saved" in done.of("warning")[0]["message"]

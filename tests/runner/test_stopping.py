@@ -31,7 +31,7 @@ def started(cli, *args, **options):
 
 @both_ways
 @pytest.mark.parametrize("name", ["INT", "TERM", "HUP"])
-def test_a_signal_reaches_the_agent_and_its_last_words_are_read(cli, sandbox, name):
+def test_a_signal_reaches_the_agent_and_its_last_output_is_read(cli, sandbox, name):
     goodbye = cli.write(cli.cwd / "goodbye", emit(said(name), result()))
     fake_claude(cli, f"trap 'sh {goodbye}; exit 0' {name}", ORPHAN, "touch started; wait")
     process = started(cli, "--sandbox", sandbox)
@@ -50,7 +50,7 @@ def test_an_agent_that_ignores_the_timeout_is_killed(cli, sandbox):
     assert cli.processes() == []
 
 
-def test_a_second_signal_kills_without_the_grace(cli):
+def test_a_second_signal_kills_without_the_grace_period(cli):
     late = "sleep 4; touch late"
     fake_claude(cli, f"trap 'touch got; {late}' INT", "touch started; sleep 999 & wait")
     process = started(cli)
@@ -160,7 +160,7 @@ def test_a_non_blocking_stdout_gets_every_event(cli):
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
-def test_a_full_disk_is_told_of(cli):
+def test_a_full_disk_is_reported(cli):
     fake_claude(cli)
     done = cli.run(*RUN, "--raw", "/dev/full").expect(0)
     assert "--raw is incomplete" in done.of("warning")[0]["message"]

@@ -1,4 +1,4 @@
-"""Small JSON files in which a provider keeps its own state. A crash leaves one whole or absent."""
+"""Atomic file writes, and small JSON state files. A crash never leaves a partial file."""
 
 import json
 import os
@@ -12,9 +12,9 @@ from typing import IO, Any
 def atomic_write(
     path: Path, *, draft: Path | None = None, mode: int = 0o666, once: bool = False
 ) -> Iterator[IO[bytes]]:
-    """A file that appears at `path` when the block ends well, and otherwise leaves nothing.
+    """Open a file that appears at `path` only if the block succeeds.
 
-    With `once`, it raises `FileExistsError` where it would replace one.
+    With `once`, raises `FileExistsError` instead of replacing an existing file.
     """
     draft = draft or path.with_name(f".{path.name}.{os.urandom(8).hex()}")
     try:
@@ -29,7 +29,7 @@ def atomic_write(
 
 
 def write_note(path: Path, value: object, *, once: bool = False) -> bool:
-    """With `once`, the first writer wins, and every other gets False."""
+    """Write a JSON file. With `once`, only the first writer succeeds, and the others get False."""
     try:
         with atomic_write(path, mode=0o600, once=once) as file:
             file.write(json.dumps(value).encode())
@@ -44,7 +44,7 @@ def write_note(path: Path, value: object, *, once: bool = False) -> bool:
 
 
 def read_note(path: Path) -> Any:
-    """None where there is none."""
+    """Read a JSON file. Returns None if it does not exist."""
     try:
         return json.loads(path.read_bytes())
     except FileNotFoundError:

@@ -5,7 +5,7 @@ import time
 from typing import Protocol
 
 # Launchers and `timeout` deliver one Ctrl-C twice, which must not count as a second one.
-_ECHO_S = 0.1
+_DUPLICATE_S = 0.1
 
 
 class Flag(Protocol):
@@ -15,20 +15,20 @@ class Flag(Protocol):
 
 
 class Cancel:
-    """The first request passes a signal on to the agent; a second one kills it. Takes no lock."""
+    """A request to stop. The first signals the agent, and a second kills it. Takes no lock."""
 
     def __init__(self, also: Flag | None = None) -> None:
         """Setting `also` counts as a first request."""
         self._also = [also] if also else []
         self.signal: int | None = None
         self.repeated = False
-        self._since = 0.0
+        self._first_at = 0.0
 
     def set(self, signum: int = signal.SIGINT) -> None:
         if self.signal is None:
-            self._since = time.monotonic()
+            self._first_at = time.monotonic()
             self.signal = signum
-        elif time.monotonic() - self._since > _ECHO_S:
+        elif time.monotonic() - self._first_at > _DUPLICATE_S:
             self.repeated = True
 
     def follow(self, flag: Flag) -> None:

@@ -13,7 +13,7 @@ def user_home(environ: Mapping[str, str]) -> str:
 
 
 def account_home() -> str | None:
-    """The home in the user database, which HOME need not name."""
+    """The home folder in the user database, which may differ from HOME."""
     import pwd
 
     try:
@@ -35,14 +35,14 @@ def state_dir(environ: Mapping[str, str]) -> str:
 
 
 def unpacked_dirs(environ: Mapping[str, str]) -> list[str]:
-    """Where the binary keeps its own code: the usual place, and the one that it runs from."""
+    """The folders that the binary unpacks its code into: the default, and the one in use."""
     base = _absolute(environ, "XDG_CACHE_HOME") or os.path.join(user_home(environ), ".cache")
     running = [os.path.dirname(os.path.dirname(sys.executable))] if FROZEN else []
     return [os.path.join(base, "agentrun-unpacked"), *running]
 
 
 def make_state_dir(environ: Mapping[str, str], *parts: str) -> str:
-    """A folder in the state dir, created if need be and open to its owner alone."""
+    """Create a folder in the state dir if it is missing. Only its owner has access."""
     root = state_dir(environ)
     path = os.path.join(root, *parts)
     try:
@@ -51,10 +51,8 @@ def make_state_dir(environ: Mapping[str, str], *parts: str) -> str:
             os.chmod(root, 0o700)
         os.makedirs(path, 0o700, exist_ok=True)
     except OSError as error:
-        raise Rejected(
-            f"cannot use the state dir {root}: {error.strerror}; "
-            "set AGENTRUN_STATE_DIR to a folder that you own"
-        ) from None
+        fix = "set AGENTRUN_STATE_DIR to a folder that you own"
+        raise Rejected(f"cannot use the state dir {root}: {error.strerror}", fix=fix) from None
     return path
 
 

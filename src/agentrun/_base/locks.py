@@ -1,4 +1,4 @@
-"""Locks that the kernel frees however their holder dies."""
+"""File locks, which the kernel releases when their process dies."""
 
 import fcntl
 import os
@@ -16,14 +16,14 @@ def try_lock(descriptor: int, *, shared: bool = False) -> bool:
 
 
 def release(descriptor: int) -> None:
-    """Unlock first: closing alone would leave the lock to any fork that shares the descriptor."""
+    """Unlock and close. Closing alone would leave the lock to a fork that shares the descriptor."""
     fcntl.flock(descriptor, fcntl.LOCK_UN)
     os.close(descriptor)
 
 
 @contextmanager
 def lockable(folder: str | Path) -> Iterator[int]:
-    """A descriptor of the folder. Any lock that is taken on it ends with the block."""
+    """Open a folder for locking. Any lock on the descriptor is released when the block ends."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         yield descriptor

@@ -1,4 +1,4 @@
-"""Paths and folders: what lies within what, finding programs, removing what an agent left."""
+"""Compares paths, finds programs and removes folders."""
 
 import contextlib
 import os
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 
 def within(path: str, folder: str) -> bool:
-    """Whether the path is the folder or lies under it. Both are absolute and normal."""
+    """Whether the path is the folder or is inside it. Both must be absolute and normalised."""
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
@@ -15,24 +15,24 @@ def within_any(path: str, folders: Iterable[str]) -> bool:
 
 
 def links_towards(paths: Iterable[str]) -> list[str]:
-    """Each symbolic link that is followed on the way to these paths, in its real folder."""
+    """List the symbolic links that resolving these paths follows, each in its real folder."""
     links: list[str] = []
-    waiting, seen = list(map(os.path.abspath, paths)), {"/"}
-    while waiting:
-        if (path := waiting.pop()) not in seen:
+    pending, seen = list(map(os.path.abspath, paths)), {"/"}
+    while pending:
+        if (path := pending.pop()) not in seen:
             seen.add(path)
             folder, name = os.path.split(path)
-            waiting.append(folder)
+            pending.append(folder)
             if os.path.islink(path):
                 folder = os.path.realpath(folder)
                 links.append(os.path.join(folder, name))
-                waiting.append(os.path.normpath(os.path.join(folder, os.readlink(path))))
+                pending.append(os.path.normpath(os.path.join(folder, os.readlink(path))))
     return sorted(set(links))
 
 
 def which(name: str, path: str, *, outside: Iterable[str] = ()) -> str | None:
-    """The program on that PATH. Relative entries are passed over, and so is what lies in the
-    folders `outside`: an agent that can write there must not choose what the host runs."""
+    """Find a program on `path`. Skips relative entries and anything in the folders `outside`,
+    because an agent that can write there must not choose what the host runs."""
     distrusted = tuple(outside)
     for folder in filter(os.path.isabs, path.split(os.pathsep)):
         found = os.path.join(folder, name)

@@ -6,5 +6,5 @@ FROZEN: bool = getattr(sys, "frozen", False)
 
 
 def command(*args: str) -> list[str]:
-    """The argv. `-P` keeps the working directory, where an agent writes, off the import path."""
+    """Build the argv. `-P` keeps the working directory, where an agent writes, off `sys.path`."""
     return [sys.executable, *args] if FROZEN else [sys.executable, "-P", "-m", "agentrun", *args]

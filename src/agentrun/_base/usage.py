@@ -1,15 +1,13 @@
 """Token counts and their sums. Unknown is None, never zero."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
-
-_N = TypeVar("_N", int, float)
+from typing import Any
 
 
 @dataclass(frozen=True, kw_only=True)
 class Counts:
-    """What one or more model calls used. `input_tokens` leaves out the cached ones."""
+    """The tokens and cost of one or more model calls. `input_tokens` excludes cached tokens."""
 
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -19,32 +17,20 @@ class Counts:
 
     @property
     def tokens(self) -> int:
-        """All four kinds together."""
-        return (
-            (self.input_tokens or 0)
-            + (self.output_tokens or 0)
-            + (self.cache_read_tokens or 0)
-            + (self.cache_write_tokens or 0)
-        )
+        """The sum of all four kinds."""
+        cached = (self.cache_read_tokens or 0) + (self.cache_write_tokens or 0)
+        return (self.input_tokens or 0) + (self.output_tokens or 0) + cached
 
     def __add__(self, other: "Counts") -> "Counts":
-        return Counts(
-            input_tokens=_plus(self.input_tokens, other.input_tokens),
-            output_tokens=_plus(self.output_tokens, other.output_tokens),
-            cache_read_tokens=_plus(self.cache_read_tokens, other.cache_read_tokens),
-            cache_write_tokens=_plus(self.cache_write_tokens, other.cache_write_tokens),
-            cost_usd=_plus(self.cost_usd, other.cost_usd),
-        )
+        return self._combine(other, _plus)
 
     def __sub__(self, other: "Counts") -> "Counts":
-        """What was used since `other`, both being running totals."""
-        return Counts(
-            input_tokens=_minus(self.input_tokens, other.input_tokens),
-            output_tokens=_minus(self.output_tokens, other.output_tokens),
-            cache_read_tokens=_minus(self.cache_read_tokens, other.cache_read_tokens),
-            cache_write_tokens=_minus(self.cache_write_tokens, other.cache_write_tokens),
-            cost_usd=_minus(self.cost_usd, other.cost_usd),
-        )
+        """The difference between two running totals."""
+        return self._combine(other, _minus)
+
+    def _combine(self, other: "Counts", combine: Callable[[Any, Any], Any]) -> "Counts":
+        names = Counts.__dataclass_fields__  # without the fields of a subclass
+        return Counts(**{n: combine(getattr(self, n), getattr(other, n)) for n in names})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +49,7 @@ class Totals(Counts):
         return cls(**vars(total), by_model=by_model)
 
     def priced_by(self, other: "Totals") -> "Totals":
-        """These counts, with the other's costs if they have none of their own."""
+        """Return these counts, with the costs of `other` if their own cost is unknown."""
         if self.cost_usd is not None:
             return self
         by_model = {
@@ -73,13 +59,13 @@ class Totals(Counts):
         return replace(self, cost_usd=other.cost_usd, by_model=by_model)
 
 
-def _plus(a: _N | None, b: _N | None) -> _N | None:
+def _plus(a: float | None, b: float | None) -> float | None:
     if a is None or b is None:
         return b if a is None else a
     return round(a + b, 10)  # leaves integers alone; keeps float noise out of costs
 
 
-def _minus(a: _N | None, b: _N | None) -> _N | None:
+def _minus(a: float | None, b: float | None) -> float | None:
     if a is None or b is None:
         return a
     return round(a - min(a, b), 10)

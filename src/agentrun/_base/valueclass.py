@@ -1,8 +1,8 @@
-"""`@valueclass`: a frozen dataclass that is cheap, for the classes that every run defines.
+"""`@valueclass`: a dataclass that is quick to define, for modules imported before the spawn.
 
-`dataclass(frozen=True)` compiles six methods for each class, which came to nearly half of
-agentrun's start-up. This compiles `__init__` and shares the rest. It is the type checker that
-refuses an assignment to a field, which also makes instances three times as quick to create.
+`dataclass(frozen=True)` compiles six methods for each class, which took nearly half of
+agentrun's start-up. This compiles only `__init__` and shares the rest. Only the type checker
+rejects an assignment to a field, which also makes instances three times as quick to create.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _T = TypeVar("_T")
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def valueclass(*, kw_only: bool = False) -> Callable[[type[_T]], type[_T]]:
     def decorate(cls: Any) -> Any:
-        cls.__doc__ = cls.__doc__ or cls.__name__  # or `dataclass` works out a signature for it
+        cls.__doc__ = cls.__doc__ or cls.__name__  # else `dataclass` builds one, which is slow
         cls.__repr__, cls.__eq__, cls.__hash__ = _repr, _eq, _hash
         return dataclass(cls, repr=False, eq=False, kw_only=kw_only)
 

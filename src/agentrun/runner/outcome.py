@@ -1,4 +1,4 @@
-"""Weighs all that is known of a run into one status and one exit code. Pure."""
+"""Decides a run's status and exit code. Does no I/O."""
 
 import signal
 from typing import TYPE_CHECKING, NamedTuple
@@ -26,7 +26,7 @@ def decide_outcome(
     verdict: "Failure | None",
     limit: str | None = None,
 ) -> Outcome:
-    """`verdict` and `limit` are the adapter's. The gateway saw the statuses, so it goes first."""
+    """`verdict` and `limit` come from the adapter. A failure seen by the gateway has priority."""
     if interrupted:
         return Outcome("interrupted", interruption(interrupted))
     if timed_out:

@@ -1,4 +1,4 @@
-"""Events as lines for people. Only agentrun's own lines start in the first column."""
+"""Formats events as lines of text. Only agentrun's own lines start in the first column."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,7 @@ from agentrun._base.sanitize import one_line, printable
 from agentrun._base.usage import Counts
 
 _PROMPT_CHARACTERS = 200
+_NO_SANDBOX = "no sandbox: the agent can read and change all that you can"
 
 
 class Line(NamedTuple):
@@ -25,15 +26,13 @@ class Lines:
         self._names: dict[str | None, str] = {}
 
     def name(self, agent: str | None) -> str:
-        """What the subagent with that id is called."""
+        """The display name of the agent with this id."""
         return self._names.get(agent, "subagent" if agent else "main")
 
     def of(self, event: events.Event) -> Line | None:
         match event:
             case events.Start(sandbox="none"):
-                return Line(
-                    "note", "", "no sandbox: the agent can read and change all that you can"
-                )
+                return Line("note", "", _NO_SANDBOX)
             case events.Prompt(text=text):
                 more = "…" if len(text) > _PROMPT_CHARACTERS else ""
                 return Line("main", "prompt", one_line(text[:_PROMPT_CHARACTERS]) + more)
@@ -49,17 +48,14 @@ class Lines:
                 self._names[event.id] = f"{one_line(event.kind).lower()[:30]}#{event.number}"
                 return Line(self.name(event.id), "start", one_line(event.description))
             case events.SubagentEnd():
-                line = Line(
-                    self.name(event.id), event.status, spent(event.duration_ms, event.usage)
-                )
-                self._names.pop(event.id, None)
-                return line
+                name = self._names.pop(event.id, "subagent")
+                return Line(name, event.status, spent(event.duration_ms, event.usage))
             case events.End():
                 return _end(event)
-        return _aside(event)
+        return _warning(event)
 
 
-def _aside(event: events.Event) -> Line | None:
+def _warning(event: events.Event) -> Line | None:
     match event:
         case events.Network(allowed=False):
             host = f"[{event.host}]" if ":" in event.host else event.host
@@ -83,14 +79,14 @@ def _end(end: events.End) -> Line:
 
 
 def spent(duration_ms: int, usage: Counts) -> str:
-    """As in `5.2s  in 65.3k  out 0.9k  cached 64%  $0.0437`. What is unknown is left out."""
+    """Format as `5.2s  in 65.3k  out 0.9k  cached 64%  $0.0437`. Unknown values are left out."""
     parts = [f"{duration_ms / 1000:.1f}s"]
-    if taken := usage.tokens - (usage.output_tokens or 0):
-        parts.append(f"in {tokens(taken)}")
+    if inputs := usage.tokens - (usage.output_tokens or 0):
+        parts.append(f"in {tokens(inputs)}")
     if usage.output_tokens is not None:
         parts.append(f"out {tokens(usage.output_tokens)}")
-    if taken and usage.cache_read_tokens:
-        parts.append(f"cached {usage.cache_read_tokens / taken:.0%}")
+    if inputs and usage.cache_read_tokens:
+        parts.append(f"cached {usage.cache_read_tokens / inputs:.0%}")
     if usage.cost_usd is not None:
         parts.append(f"${usage.cost_usd:.4f}")
     return "  ".join(parts)

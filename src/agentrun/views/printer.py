@@ -1,4 +1,4 @@
-"""Prints a run's output, on threads of its own: a reader that stalls delays no deadline."""
+"""Prints a run's output, on separate threads, so that a stalled reader delays no timeout."""
 
 import codecs
 import os
@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from agentrun.views.events import Lines
     from agentrun.views.live.view import LiveView
 
-#: How long a stalled reader is waited for, once the time limit has passed or a signal came.
+#: How long to wait for a stalled reader after the time limit has passed, or after a signal.
 AFTER_TIMEOUT_S = 10.0
 AFTER_SIGNAL_S = 2.0
-_LOOK_S = 0.1
+_POLL_S = 0.1
 
 Sink = Callable[[list[Item]], None]
 
@@ -29,10 +29,10 @@ def default_format() -> str:
 
 
 class Printer:
-    """Takes the output of one run, or of several in a row. Nothing else may write meanwhile."""
+    """Prints the output of one run, or of several in a row. Nothing else may write meanwhile."""
 
     def __init__(self, format: str, lines: "Lines | None" = None) -> None:
-        """`lines` words the events for `text` and `rich`; a subclass can word events of its own."""
+        """`lines` formats events for `text` and `rich`. Pass a subclass to format other events."""
         #: Why events could not be written.
         self.error: OSError | None = None
         self._lines = lines
@@ -41,9 +41,9 @@ class Printer:
         events = Outbox()
         sink = _jsonl if format == "jsonl" else self._rich if live else self._text
         sinks: dict[Outbox, Sink] = {events: sink}
-        # On one screen a second writer would tear the panel.
+        # On one screen a second writer would corrupt the panel.
         self.output = Output(events, events if live and _one_screen() else Outbox())
-        sinks.setdefault(self.output.stderr, stderr_sink())
+        sinks.setdefault(self.output.stderr, _stderr_sink())
         self._threads = [
             threading.Thread(target=self._pump, args=args, name="agentrun-output", daemon=True)
             for args in sinks.items()
@@ -52,7 +52,7 @@ class Printer:
             thread.start()
 
     def finish(self, cancel: Flag, deadline: float | None = None) -> None:
-        """Wait until all is printed. `deadline` is the time limit's, by the monotonic clock."""
+        """Wait until all is printed. `deadline` is the time limit, on the monotonic clock."""
         for outbox in self.output:
             outbox.close()
         give_up = float("inf")
@@ -62,14 +62,14 @@ class Printer:
             while thread.is_alive() and time.monotonic() < give_up:
                 if cancel.is_set():
                     give_up = min(give_up, time.monotonic() + AFTER_SIGNAL_S)
-                thread.join(_LOOK_S)
+                thread.join(_POLL_S)
         if self._threads[0].is_alive():
             self.error = BrokenPipeError()
 
     def _pump(self, outbox: Outbox, sink: Sink) -> None:
         events = outbox is self.output.events
         try:
-            while (items := outbox.take(_LOOK_S if events else None)) is not None:
+            while (items := outbox.take(_POLL_S if events else None)) is not None:
                 if items:
                     sink(items)
                 elif streams.has_no_reader(streams.STDOUT):
@@ -84,17 +84,17 @@ class Printer:
             outbox.abandon()
 
     def _text(self, items: list[Item]) -> None:
-        shown = map(self._wording().of, (item for item in items if not isinstance(item, bytes)))
+        shown = map(self._formatter().of, (item for item in items if not isinstance(item, bytes)))
         streams.write(streams.STDOUT, "".join(f"{line}\n" for line in shown if line).encode())
 
     def _rich(self, items: list[Item]) -> None:
-        if not self._live:  # the first event follows the spawn: rich loads while the agent boots
+        if not self._live:  # the first event follows the spawn: rich loads while the agent starts
             from agentrun.views.live.view import LiveView
 
-            self._live = LiveView(self._wording())
+            self._live = LiveView(self._formatter())
         self._live.show(items)
 
-    def _wording(self) -> "Lines":
+    def _formatter(self) -> "Lines":
         if not self._lines:
             from agentrun.views.events import Lines
 
@@ -110,8 +110,8 @@ def _one_screen() -> bool:
     return os.path.sameopenfile(streams.STDOUT, streams.STDERR)
 
 
-def stderr_sink() -> Sink:
-    """Passes the runtime's stderr on: as it is, or made harmless for a terminal."""
+def _stderr_sink() -> Sink:
+    """Forward the runtime's stderr. On a terminal, control characters are escaped."""
     decode = codecs.getincrementaldecoder("utf-8")("replace").decode
     terminal = os.isatty(streams.STDERR)
 

@@ -1,4 +1,4 @@
-"""A delegation's progress and its receipt, in words for people."""
+"""Formats a delegation's progress and its receipt as text."""
 
 import os
 import shlex
@@ -119,4 +119,4 @@ def _next_steps(receipt: Receipt, applied: str | None) -> Iterator[tuple[str, st
         yield "Read it", f"agentrun show {receipt.id} --diff"
         yield "Apply it", f"agentrun apply {receipt.id}"
     elif receipt.status == "host-fallback-authorized":
-        yield "No agent was available. This is no pass: the work is left to you.", ""
+        yield "No agent was available. This is not a pass: the work is left to you.", ""

@@ -1,4 +1,4 @@
-"""Writes to stdout and stderr by descriptor: as UTF-8, whole, and with no buffer to flush."""
+"""Writes to stdout and stderr by descriptor, in full and without buffering."""
 
 import contextlib
 import os
@@ -24,7 +24,7 @@ def warn(message: str) -> None:
 
 
 def has_no_reader(descriptor: int) -> bool:
-    """Whether a write would fail, which a quiet run would otherwise not learn."""
+    """Whether a write would fail. A run that prints nothing would not notice otherwise."""
     if not hasattr(select, "poll"):
         return False
     poll = select.poll()

@@ -1,4 +1,4 @@
-"""How an agent gets to its model, as data; and what a way by key and a way by login share."""
+"""Describes how an agent reaches its model, with the helpers that keys and logins share."""
 
 import os
 import re
@@ -23,7 +23,7 @@ _URL = re.compile(r"https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:(?P<port>\d{1,5}))?(/[!$
 
 @valueclass(kw_only=True)
 class GatewayRoute:
-    """The way through the gateway."""
+    """Where the gateway sends model calls, and with which credential."""
 
     service: Service
     key: Key
@@ -49,30 +49,28 @@ class ModelAccess:
     route: GatewayRoute | None = None
     hosts: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
-    #: Values that no output may show, and that the agent gets only by `env`.
+    #: Values that no output may show, and that the agent gets only through `env`.
     secrets: tuple[str, ...] = field(default=(), repr=False)
-    #: The variable or file that holds the key or login.
+    #: The variable or file that contains the key or login.
     origin: str | None = None
     #: Both are set when `source` is `login`. A direct login's calls go to this service's base URL.
     login: "FoundLogin | None" = None
     signed_in_at: Service | None = None
-    #: The files that hold the credential.
+    #: The files that contain the credential.
     files: tuple[str, ...] = ()
-    #: Those that the adapter keeps, since no gateway does.
+    #: The limits that the adapter enforces, because there is no gateway.
     limits: Mapping[Limit, float] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
 
     def shielded(self, sandbox: policy.Policy) -> bool:
-        """A file is only as hidden as its folder: a refresh replaces it, from under any mask."""
-        shut = (policy.Access.HIDDEN, policy.Access.DENIED)
+        """Whether the agent cannot read the credential. A refresh would undo a mask on one file."""
+        closed = (policy.Access.HIDDEN, policy.Access.DENIED)
         folders = map(os.path.dirname, self.files)
-        return self.route is not None and all(sandbox.access(each) in shut for each in folders)
+        return self.route is not None and all(sandbox.access(each) in closed for each in folders)
 
     def reached(self, limit: Limit) -> str | None:
-        most = self.limits.get(limit)
-        return (
-            f"reached {OPTIONS[limit].flag} {most:.15g}; raise it to go further" if most else None
-        )
+        value, flag = self.limits.get(limit), OPTIONS[limit].flag
+        return f"reached {flag} {value:.15g}; raise it to go further" if value else None
 
     def spec(
         self,
@@ -81,7 +79,7 @@ class ModelAccess:
         environ: Mapping[str, str],
         credential: Callable[[], Awaitable[Credential]] | None = None,
     ) -> GatewaySpec | None:
-        """`credential` stands in for the route's, for a login whose token changes."""
+        """Configure the gateway. `credential` overrides the route's, for a token that changes."""
         if self.route is None:
             return None
         return GatewaySpec(
@@ -106,11 +104,9 @@ class ModelAccess:
 def check_is_key(runtime: Runtime, service: Service, secret: str, origin: str) -> None:
     if service.login_prefix and secret.startswith(service.login_prefix):
         variable = runtime.login and runtime.login.token_variable
-        raise Rejected(
-            f"{origin} holds a login's token, which may not pass through the gateway; "
-            + (f"move it to {variable}" if variable else "set an API key"),
-            failure="auth",
-        )
+        cause = f"{origin} contains a login token, which must not pass through the gateway"
+        fix = f"move it to {variable}" if variable else "set an API key"
+        raise Rejected(cause, fix=fix, failure="auth")
 
 
 def choose_base_url(service: Service, request: Options, environ: Mapping[str, str]) -> str:
@@ -118,10 +114,9 @@ def choose_base_url(service: Service, request: Options, environ: Mapping[str, st
     url = request.base_url or environ.get(variable, "").strip() or service.base_url
     match = _URL.fullmatch(url)
     if not match or not 0 < int(match["port"] or 1) < 1 << 16:
-        raise Rejected(
-            f"{'--base-url' if request.base_url else variable} is not a base URL; write "
-            f"http(s)://HOST[:PORT][/PATH] with no password or query, as in {service.base_url}"
-        )
+        source, option = ("--base-url", "base_url") if request.base_url else (variable, None)
+        form = f"http(s)://HOST[:PORT][/PATH] with no password or query, as in {service.base_url}"
+        raise Rejected(f"{source} is not a base URL", fix=f"write {form}", option=option)
     return url.rstrip("/")
 
 

@@ -1,4 +1,4 @@
-"""Decides whether an agent that can do without the gateway gets it in this run.
+"""Decides whether a run uses the gateway, for a runtime where it is optional.
 
 A key that the gateway could shield reaches the agent only if the user both passes it by name and
 allows its service's host by name.
@@ -18,7 +18,7 @@ def resolve_gateway_mode(
     passed: Mapping[str, str],
     model_keys: Collection[str],
 ) -> Runtime:
-    """The runtime as one that always takes the gateway, or as one that never does."""
+    """Return a copy of the runtime that either always uses the gateway or never does."""
     if not runtime.gateway_optional:
         return runtime
     # Any other prefix is part of the agent's own name for a model.
@@ -38,15 +38,15 @@ def resolve_gateway_mode(
     if given and not any(_is_allowed(service, request) for service in given):
         return replace(runtime, services=tuple(given))
     if given or (keys and not named):
-        closed = [service for service in runtime.services if not _is_allowed(service, request)]
-        own = tuple(name for name in keys if name not in _variables(*closed))
+        blocked = [service for service in runtime.services if not _is_allowed(service, request)]
+        own = tuple(name for name in keys if name not in _variables(*blocked))
         return replace(runtime, services=(), key_variables=own)
-    keyed = [s for s in services if any(environ.get(name, "").strip() for name in _variables(s))]
-    # An address that is passed with no key is that of a model which needs none.
-    addressed = [service for service in services if service.base_url_variable in passed]
-    if named or (keyed and not addressed):
+    with_key = [s for s in services if any(environ.get(name, "").strip() for name in _variables(s))]
+    # A base URL that is passed without a key belongs to a model that needs no key.
+    with_url = [service for service in services if service.base_url_variable in passed]
+    if named or (with_key and not with_url):
         return runtime
-    return replace(runtime, services=tuple(s for s in addressed if s in keyed))
+    return replace(runtime, services=tuple(s for s in with_url if s in with_key))
 
 
 def _variables(*services: Service) -> set[str]:

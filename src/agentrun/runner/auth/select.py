@@ -1,6 +1,6 @@
-"""Decides how an agent gets to its model: which service, with a key or a login, or the script.
+"""Chooses an agent's model service, and whether it uses a key, a login or the scripted model.
 
-Choosing only reads. A login is refreshed by the run that uses it, and never here.
+This module only reads. A login is refreshed by the run that uses it.
 """
 
 import os
@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping
 
 from agentrun._base.locations import user_home
-from agentrun.errors import Rejected, nearest
+from agentrun.errors import Rejected, about_option, nearest
 from agentrun.options.values import OPTIONS, Options
 from agentrun.plugin import LoginStore, Runtime, Service
 from agentrun.runner.auth.access import (
@@ -43,20 +43,17 @@ def choose_access(runtime: Runtime, request: Options, environ: Mapping[str, str]
 
 
 def _check_auth(runtime: Runtime, request: Options) -> None:
-    if request.auth == "login" and not (runtime.login and runtime.services):
-        lack = "agentrun can use no login of its"
-    elif request.auth == "key" and not (runtime.services or runtime.key_variables):
-        lack = "agentrun has no key for it"
-    else:
-        return
-    raise Rejected(
-        f"{runtime.name} cannot honour --auth {request.auth}, since {lack}; drop the option",
-        failure="incompatible",
-    )
+    supported = {
+        "login": runtime.login and runtime.services,
+        "key": runtime.services or runtime.key_variables,
+    }
+    if not supported.get(request.auth, True):
+        cause = f"{runtime.name} does not support --auth {request.auth}"
+        raise Rejected(cause, fix="remove the option", failure="incompatible", option="auth")
 
 
 def _named_service(runtime: Runtime, model: str | None) -> tuple[Service | None, str | None]:
-    """The one that the model's name asks for, and the name without its prefix."""
+    """Split `SERVICE/MODEL` into the model service and the model's name."""
     prefix, slash, rest = (model or "").partition("/")
     if not (runtime.prefixed_models and slash):
         return None, model
@@ -64,21 +61,20 @@ def _named_service(runtime: Runtime, model: str | None) -> tuple[Service | None,
     if prefix not in named and runtime.login:
         named |= {each.service.name: each.service for each in runtime.login.logins()}
     if prefix not in named or not rest:
-        raise Rejected(
-            f"--model {model}: {runtime.name} has no provider {prefix!r}{nearest(prefix, named)}; "
-            f"write PROVIDER/MODEL with one of: {', '.join(named)}",
-            failure="incompatible",
-        )
+        cause = f"{runtime.name} has no model service {prefix!r}{nearest(prefix, named)}"
+        fix = f"write SERVICE/MODEL with one of: {', '.join(named)}"
+        raise Rejected(f"--model {model}: {cause}", fix=fix, failure="incompatible", option="model")
     return named[prefix], None if rest == "auto" else rest
 
 
+@about_option("script")
 def _scripted(service: Service, request: Options, model: str | None) -> ModelAccess:
     from agentrun.gateway.scripted.script import load_script
 
     if request.base_url:
-        raise Rejected("--script answers in place of --base-url; drop one of them")
+        raise Rejected("--script and --base-url cannot be used together", fix="drop one of them")
     if not service.keys:
-        raise Rejected(f"--script cannot stand in for {service.name}; name another provider")
+        raise Rejected(f"--script does not support {service.name}; name another model service")
     key = service.keys[0]
     route = GatewayRoute(
         service=service,
@@ -97,12 +93,12 @@ def _key_or_login(
     environ: Mapping[str, str],
     model: str | None,
 ) -> ModelAccess:
-    """A key in a variable, else a plan's login, else a key that the CLI has stored."""
+    """Use a key in a variable, else a subscription login, else a key that the CLI has stored."""
     services = (named,) if named else runtime.services
-    keyed = None if request.auth == "login" else _keyed(runtime, services, request, environ, model)
+    keyed = None if request.auth == "login" else _by_key(runtime, services, request, environ, model)
     if keyed and request.auth == "key":
         return keyed
-    if (store := runtime.login) and _may_hold_a_login(store, environ):
+    if (store := runtime.login) and _may_have_login(store, environ):
         from agentrun.runner.auth.logins import select
 
         logins = [each for each in store.logins() if not named or each.service.name == named.name]
@@ -112,10 +108,10 @@ def _key_or_login(
             return access
     if keyed:
         return keyed
-    raise _nothing_found(runtime, named, request.auth)
+    raise _no_credential_error(runtime, named, request.auth)
 
 
-def _may_hold_a_login(store: LoginStore, environ: Mapping[str, str]) -> bool:
+def _may_have_login(store: LoginStore, environ: Mapping[str, str]) -> bool:
     return (
         any(environ.get(name or "") for name in (store.body_variable, store.token_variable))
         or os.path.exists(store.locate(user_home(environ), environ)[0])
@@ -123,21 +119,19 @@ def _may_hold_a_login(store: LoginStore, environ: Mapping[str, str]) -> bool:
     )
 
 
-def _nothing_found(runtime: Runtime, named: Service | None, auth: str) -> Rejected:
+def _no_credential_error(runtime: Runtime, named: Service | None, auth: str) -> Rejected:
     services = (named,) if named else runtime.services
     variables = dict.fromkeys(service.keys[0].variable for service in services if service.keys)
     ways = {"key": f"set {' or '.join(variables)}, "} if variables and auth != "login" else {}
     if runtime.login and auth != "key":
         ways["login"] = f"log in with {runtime.login.command}, "
-    lack = " and no ".join(ways or ["key"]) + (f" for {named.name}" if named else "")
+    missing = " and no ".join(ways or ["key"]) + (f" for {named.name}" if named else "")
     fix = "".join(ways.values()) or "drop --auth key, "
-    return Rejected(
-        f"{runtime.name} has no {lack}; {fix}or try it with no account: --script demo",
-        failure="auth",
-    )
+    fix += "or try it with no account: --script demo"
+    return Rejected(f"{runtime.name} has no {missing}", fix=fix, failure="auth")
 
 
-def _keyed(
+def _by_key(
     runtime: Runtime,
     services: tuple[Service, ...],
     request: Options,
@@ -162,19 +156,15 @@ def _direct(
     runtime: Runtime, request: Options, environ: Mapping[str, str], model: str | None
 ) -> ModelAccess:
     for name in filter(request.given.__contains__, _NEED_GATEWAY):
-        raise Rejected(
-            f"{runtime.name} cannot honour {OPTIONS[name].flag}, since its model calls do not "
-            "pass agentrun's gateway; drop the option",
-            failure="incompatible",
-        )
+        cause = f"{runtime.name} does not support {OPTIONS[name].flag}"
+        cause += ", because its model calls bypass agentrun's gateway"
+        raise Rejected(cause, fix="remove the option", failure="incompatible", option=name)
     env = {name: value for name in runtime.key_variables if (value := _secret(name, environ))}
     if runtime.key_variables and not env:
-        raise Rejected(
-            f"{runtime.name} has no key; set {' or '.join(runtime.key_variables)}", failure="auth"
-        )
-    source = "key" if env else "none"
+        fix = f"set {' or '.join(runtime.key_variables)}"
+        raise Rejected(f"{runtime.name} has no key", fix=fix, failure="auth")
     return ModelAccess(
-        source=source,
+        source="key" if env else "none",
         model=model,
         hosts=runtime.hosts,
         env=env,
@@ -186,8 +176,6 @@ def _direct(
 def _secret(variable: str, environ: Mapping[str, str]) -> str:
     secret = environ.get(variable, "").strip()
     if not (secret.isascii() and secret.isprintable()):
-        raise Rejected(
-            f"{variable} holds a line break or a character that no key has; set it anew",
-            failure="auth",
-        )
+        cause = f"{variable} contains a line break or another character that no key has"
+        raise Rejected(cause, fix="set it again", failure="auth")
     return secret

@@ -3,8 +3,8 @@
     DIR/RUNTIME/ID/session.json     format, id, runtime, cwd, running_total, files
     DIR/RUNTIME/ID/files-XXXX/      the files, by their path in HOME
 
-Replacing session.json is what saves a session, so a crash leaves the old one whole. A run holds a
-lock on the ID folder. Only regular files are copied, and no link is followed.
+A session is saved by replacing session.json, so a crash leaves the old session intact. A run locks
+the ID folder. Only regular files are copied, and no link is followed.
 """
 
 import fcntl
@@ -15,11 +15,13 @@ import shutil
 import stat
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from pathlib import Path
 
+from agentrun._base.atomic import atomic_write
 from agentrun._base.paths import remove_tree
 from agentrun._base.text import read_json
 from agentrun._base.usage import Counts
-from agentrun.errors import Rejected, nearest
+from agentrun.errors import Rejected, about_option, nearest
 from agentrun.plugin import Runtime
 
 FORMAT = 1
@@ -37,7 +39,7 @@ class Sessions:
         self._locked: set[str] = set()
         self._files: str | None = None
         self.root = os.path.join(os.path.realpath(directory), runtime.name)
-        #: What the runtime had counted when the opened session was saved.
+        #: The runtime's usage total when the opened session was saved.
         self.running_total: Counts | None = None
 
     def create(self) -> None:
@@ -46,19 +48,17 @@ class Sessions:
             if os.path.islink(self.root) or not os.access(self.root, os.W_OK | os.X_OK):
                 raise OSError(0, f"{self.root} is a link, or not writable")
         except OSError as error:
-            raise Rejected(
-                f"cannot use --session-dir {self._directory}: {error.strerror}; choose another"
-            ) from None
+            cause = f"cannot use --session-dir {self._directory}: {error.strerror}"
+            raise Rejected(cause, fix="choose another folder", option="session_dir") from None
 
+    @about_option("resume")
     def open(self, id: str) -> None:
         folder = self._folder(id)
         index = os.path.join(folder, _INDEX)
         if not os.path.isfile(index):
             known = os.listdir(self.root) if os.path.isdir(self.root) else []
-            raise Rejected(
-                f"no session {id!r}{nearest(id, known)} in {self.root}; "
-                "pass the session_id of an `end` event, and the same --session-dir"
-            )
+            fix = "pass the session_id of an `end` event, and the same --session-dir"
+            raise Rejected(f"no session {id!r}{nearest(id, known)} in {self.root}", fix=fix)
         try:
             self._lock(folder)
         except BlockingIOError:
@@ -73,53 +73,46 @@ class Sessions:
         except (KeyError, TypeError):
             raise Rejected(f"{index} is damaged; start a new session") from None
         if cwd != self._cwd and self._runtime.resumes_in_place:
-            raise Rejected(
-                f"session {id} ran in {cwd}, and {self._runtime.name} resumes only there; "
-                "pass that as --cwd"
-            )
+            cause = f"session {id} ran in {cwd}, and {self._runtime.name} resumes only there"
+            raise Rejected(cause, fix="pass that folder as --cwd")
 
     def restore(self, home: str) -> None:
         if self._files:
             try:
                 _copy(self._files, home, os.listdir(self._files))
             except OSError as error:
-                raise Rejected(f"cannot restore the session: {error}; correct that") from None
+                raise Rejected(f"cannot restore the session: {error}", option="resume") from None
 
     def save(
         self, id: str, home: str, running_total: Counts, mask: Callable[[str], None] | None = None
     ) -> None:
-        """Raises `OSError`. Nothing may be running in `home`. `mask` may alter the copy."""
+        """Save from a `home` that is no longer in use. `mask` edits the copy. Raises `OSError`."""
         folder = self._folder(id)
         os.makedirs(folder, 0o700, exist_ok=True)
         self._lock(folder)
         files = f"files-{os.urandom(4).hex()}"
         index = {"format": FORMAT, "id": id, "runtime": self._runtime.name, "cwd": self._cwd}
         index |= {"running_total": vars(running_total), "files": files}
-        draft = os.path.join(folder, f"{files}.json")
+        copy, index_path = os.path.join(folder, files), Path(folder, _INDEX)
         try:
-            os.mkdir(os.path.join(folder, files), 0o700)
+            os.mkdir(copy, 0o700)
             paths = self._runtime.session_paths
             if "*" in paths:
                 paths = tuple(name for name in os.listdir(home) if name not in _CACHES)
-            if not _copy(home, os.path.join(folder, files), paths) and paths:
+            if not _copy(home, copy, paths) and paths:
                 raise OSError(f"{self._runtime.name} had not written it yet")
             if mask:
-                mask(os.path.join(folder, files))
-            with open(draft, "x") as file:
-                json.dump(index, file)
-            os.replace(draft, os.path.join(folder, _INDEX))
+                mask(copy)
+            with atomic_write(index_path) as file:
+                file.write(json.dumps(index).encode())
         except OSError:
-            remove_tree(
-                os.path.join(folder, files) if os.path.exists(f"{folder}/{_INDEX}") else folder
-            )
+            remove_tree(copy if index_path.exists() else folder)
             raise
         for name in set(os.listdir(folder)) - {files, _INDEX}:
             remove_tree(os.path.join(folder, name))
 
     def _folder(self, id: str) -> str:
-        name = re.sub(
-            rb"^\.|[^\w.-]", lambda odd: b"%%%02X" % odd[0][0], id.encode(errors="replace")
-        )
+        name = re.sub(rb"^\.|[^\w.-]", lambda m: b"%%%02X" % m[0][0], id.encode(errors="replace"))
         return os.path.join(self.root, name.decode())
 
     def _lock(self, folder: str) -> None:
@@ -131,15 +124,15 @@ class Sessions:
 
 
 def _copy(source: str, target: str, names: Iterable[str]) -> int:
-    """Copy these files and folders, and count the files. One that is there already stays."""
+    """Copy these files and folders, and count the files. An existing file is not overwritten."""
     source = os.path.realpath(source)
     paths = (os.path.join(source, name) for name in names)
-    waiting = [path for path in paths if os.path.realpath(path) == path and os.path.exists(path)]
+    pending = [path for path in paths if os.path.realpath(path) == path and os.path.exists(path)]
     files = size = 0
-    while waiting:
-        found = os.lstat(path := waiting.pop())
+    while pending:
+        found = os.lstat(path := pending.pop())
         if stat.S_ISDIR(found.st_mode):
-            waiting += (os.path.join(path, name) for name in os.listdir(path))
+            pending += (os.path.join(path, name) for name in os.listdir(path))
         elif stat.S_ISREG(found.st_mode):
             files, size = files + 1, size + found.st_size
             if size > MAX_BYTES:

@@ -1,6 +1,6 @@
-"""The log of a command that is not trusted. The command gets a pipe, never the file.
+"""Writes the log of an untrusted command. The command gets a pipe, never the file.
 
-What comes through is redacted and bounded. The end is always kept, since that is where a command
+The output is redacted and limited in size. Its end is always kept, because that is where a command
 says why it failed.
 """
 
@@ -19,7 +19,7 @@ _DRAIN_S = 5.0
 
 @contextmanager
 def logging_to(paths: Iterable[str | Path], redactor: Redactor, head_bytes: int) -> Iterator[int]:
-    """A pipe's end. Each file gains the first `head_bytes` at once, and the tail afterwards."""
+    """Yield a pipe to write to. Each file gets the first `head_bytes` at once, the tail last."""
     head_left, tail, dropped = head_bytes, b"", 0
 
     def write(data: bytes) -> None:
@@ -35,12 +35,12 @@ def logging_to(paths: Iterable[str | Path], redactor: Redactor, head_bytes: int)
         tail, dropped = rest[-TAIL_BYTES:], dropped + max(0, len(rest) - TAIL_BYTES)
 
     def pump() -> None:
-        held = b""
+        pending = b""
         with open(source, "rb", buffering=0) as pipe:
             while chunk := pipe.read(1 << 16):
-                ready, held = redactor.split(held + chunk)
+                ready, pending = redactor.split(pending + chunk)
                 add(ready)
-        add(held)
+        add(pending)
 
     with ExitStack() as stack:
         files = [stack.enter_context(open(path, "ab", buffering=0)) for path in paths]
@@ -58,7 +58,7 @@ def logging_to(paths: Iterable[str | Path], redactor: Redactor, head_bytes: int)
 
 
 def remark(event: Event) -> str | None:
-    """What a log should say of an event, not yet redacted."""
+    """Format an event as a log line, or return None to skip it. The line is not redacted."""
     if isinstance(event, Notice):
         return f"agentrun: {event.message}"
     if isinstance(event, Network) and not event.allowed:

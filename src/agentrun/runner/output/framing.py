@@ -10,7 +10,7 @@ class Framer:
         self._size = 0
 
     def feed(self, data: bytes) -> list[bytes | None]:
-        """The lines that this completes, without their newline. None stands for one too long."""
+        """Return the completed lines, without newlines. A line over the limit becomes None."""
         *whole, rest = data.split(b"\n")
         lines: list[bytes | None] = [None if len(line) > self._limit else line for line in whole]
         if whole and self._size:
@@ -20,7 +20,7 @@ class Framer:
         return lines
 
     def end(self) -> list[bytes | None]:
-        """A last line that has no newline."""
+        """Return the last line, if it has no newline."""
         return [self._take()] if self._size else []
 
     def _keep(self, part: bytes) -> None:

@@ -1,4 +1,4 @@
-"""Hands a run's output to a reader on another thread, so that a slow one delays no deadline."""
+"""Queues a run's output for a reader on another thread, so a slow reader delays no timeout."""
 
 import threading
 from collections.abc import Callable
@@ -13,10 +13,10 @@ _LIMIT_BYTES = 1 << 20
 
 
 class Outbox:
-    """Putting never blocks. Instead the supervisor stops reading its pipes while this is full."""
+    """A queue whose `put` never blocks. While it is full, the supervisor stops reading."""
 
     def __init__(self, wake: Callable[[], object] | None = None) -> None:
-        """`wake` is called when there is news, for a reader that cannot block in `take`."""
+        """`wake` is called after `put` and `close`, for a reader that cannot block in `take`."""
         self._changed = threading.Condition(threading.Lock())
         self._wake = wake
         self._items: list[Item] = []
@@ -24,7 +24,7 @@ class Outbox:
         self.closed = False
         #: The reader went away.
         self.abandoned = False
-        #: Sees all that is put, on the putting thread, whether or not the reader is there.
+        #: Called with all items, on the thread that puts them, even after the reader went away.
         self.tap: Callable[[list[Item]], None] | None = None
 
     @property
@@ -32,7 +32,7 @@ class Outbox:
         return self._size >= _LIMIT_BYTES
 
     def put(self, items: list[Item], size: int) -> None:
-        """`size` is roughly the memory that they hold."""
+        """`size` is roughly the memory that the items use."""
         if tap := self.tap:
             tap(items)
         with self._changed:
@@ -45,7 +45,7 @@ class Outbox:
             self._wake()
 
     def take(self, timeout: float | None = None) -> list[Item] | None:
-        """All that waits: nothing if the time ran out, and None once it is closed and empty."""
+        """Return all queued items: an empty list on timeout, and None once closed and empty."""
         with self._changed:
             self._changed.wait_for(lambda: self._items or self.closed, timeout)
             items, self._items, self._size = self._items, [], 0
@@ -70,7 +70,7 @@ class Outbox:
 
 
 class Output(NamedTuple):
-    """They may be one and the same. A run ends when its events are abandoned."""
+    """A run's two outboxes, which may be the same one. The run ends if `events` is abandoned."""
 
     events: Outbox
     stderr: Outbox

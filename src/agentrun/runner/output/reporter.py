@@ -1,4 +1,4 @@
-"""The one way out for all that a run tells: events, stderr and the raw file. All is redacted."""
+"""Redacts and sends all of a run's output: events, stderr and the raw file."""
 
 from io import BufferedWriter
 
@@ -7,7 +7,7 @@ from agentrun.events import Event, Notice
 from agentrun.redact import Redactor
 from agentrun.runner.output.outbox import Output
 
-_EVENT_BYTES = 400  # what an event weighs beside its text
+_EVENT_BYTES = 400  # the memory that an event uses, apart from its text
 _TAIL_BYTES = 4096
 
 
@@ -19,11 +19,11 @@ class Reporter:
         self._redactor = redactor
         self._debug = debug
         self._raw = raw
-        self._held = b""
+        self._pending = b""
         self._tail = b""
 
     def event(self, event: Event) -> None:
-        """Safe on any thread."""
+        """Send one event. Safe on any thread."""
         self.events([event], 0)
 
     def events(self, events: list[Event], text_bytes: int) -> None:
@@ -40,13 +40,13 @@ class Reporter:
                 self.event(Notice(message=f"--raw is incomplete: {error.strerror}"))
 
     def stderr(self, data: bytes) -> None:
-        ready, self._held = self._redactor.split(self._held + data)
-        self._pass_on(ready)
+        ready, self._pending = self._redactor.split(self._pending + data)
+        self._send_stderr(ready)
 
     def end_stderr(self) -> str:
-        """Lets out what was held back, and gives the last of it all."""
-        self._pass_on(self._held)
-        self._held = b""
+        """Send the buffered rest of stderr, and return its last few kilobytes."""
+        self._send_stderr(self._pending)
+        self._pending = b""
         return self._tail.decode(errors="replace").strip()
 
     def debug(self, message: str) -> None:
@@ -54,7 +54,7 @@ class Reporter:
             line = f"[debug] {one_line(self._redactor.text(message))}\n".encode()
             self.output.stderr.put([line], len(line))
 
-    def _pass_on(self, data: bytes) -> None:
+    def _send_stderr(self, data: bytes) -> None:
         if data:
             self._tail = (self._tail + data)[-_TAIL_BYTES:]
             self.output.stderr.put([data], len(data) + 50)

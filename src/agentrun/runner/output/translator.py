@@ -1,14 +1,13 @@
 """Turns a runtime's lines into events, through its adapter. It does no I/O.
 
-Whatever the adapter yields, events come in order: each start has one end, and nothing ends twice.
+Whatever the adapter yields, events come in order, and each start has exactly one end.
 """
 
 import json
 import os
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from agentrun import events, plugin
 from agentrun._base.paths import within
@@ -43,20 +42,20 @@ class Translator:
         self._tools: dict[str, events.ToolStart] = {}
         self._subagents: dict[str, _Subagent] = {}
         self._subagents_started = 0
-        self._hidden_work = False
+        self._adapter_busy = False
         self._shares: Shares = {}
         self._last_text: str | None = None
         self._answer: str | None = None
-        #: What the lines have caused, for the caller to take away.
+        #: New events and input for the runtime. The caller removes what it has sent.
         self.events: list[events.Event] = []
         self.input = bytearray()
         self.input_closed = False
         self.running_total = baseline or Counts()
         self.session: str | None = None
-        #: The runtime has had its last word; and whether it went on working after that.
+        #: Whether the runtime has reported its result.
         self.done = False
-        self.went_on = False
-        #: The limit that stopped the runtime, where the adapter keeps them.
+        self.worked_after_done = False
+        #: The limit that stopped the runtime, if the adapter enforces the limits.
         self.limit: plugin.Limit | None = None
         #: Set when the adapter raised. No later line is translated.
         self.fault: Failure | None = None
@@ -71,7 +70,7 @@ class Translator:
 
     @property
     def busy(self) -> bool:
-        return bool(self._tools) or self._hidden_work
+        return bool(self._tools) or self._adapter_busy
 
     def feed(self, line: bytes) -> None:
         try:
@@ -82,16 +81,16 @@ class Translator:
             try:
                 for record in self._adapter.translate(message):
                     check(record, plugin.Record, "a record")
-                    _HANDLERS[type(record)](self, record)
+                    self._apply(record)
             except (Exception, SystemExit) as error:
                 self.fault = _adapter_fault(error)
 
     def conclude(self, exit: Exit) -> Failure | None:
-        """The adapter's verdict. Closes what is still open."""
+        """Close the open tools and subagents, and return the adapter's verdict."""
         for id in reversed(list(self._tools)):
             self._end_tool(plugin.ToolEnded(id))
         for id in reversed(list(self._subagents)):
-            self._close_subagent(id, "interrupted")
+            self._end_subagent(id, "interrupted")
         try:
             failure = self.fault or self._adapter.conclude(exit)
             if failure is not None:
@@ -100,19 +99,47 @@ class Translator:
             self.fault = failure = _adapter_fault(error)
         return failure
 
-    def _name_session(self, record: plugin.Session) -> None:
-        self.session = self.session or record.id  # a later one could be the agent's own doing
+    def _apply(self, record: plugin.Record) -> None:
+        match record:
+            case plugin.Said():
+                self._add_text(record)
+            case plugin.ToolStarted():
+                self._start_tool(record)
+            case plugin.ToolEnded():
+                self._end_tool(record)
+            case plugin.Used():
+                self._add_usage(record)
+            case plugin.SubagentStarted():
+                self._start_subagent(record)
+            case plugin.SubagentEnded():
+                status: _Status = "failed" if record.failed else "finished"
+                self._end_subagent(record.id, status, record.duration_ms)
+            case plugin.Session():
+                self.session = self.session or record.id  # the agent could forge a later one
+            case plugin.Busy():
+                self._adapter_busy = record.busy
+            case plugin.Warned():
+                self.events.append(events.Notice(message=record.message))
+            case plugin.LimitReached():
+                self.limit = self.limit or record.limit
+            case plugin.Done():
+                self.done, self._answer = True, record.result
+                self.worked_after_done = self._adapter_busy = False
+            case plugin.Send():
+                self.input += events.json_line(record.message).encode() + b"\n"
+            case plugin.CloseInput():
+                self.input_closed = True
 
-    def _say(self, record: plugin.Said) -> None:
+    def _add_text(self, record: plugin.Said) -> None:
         if record.text.strip():
-            self.went_on = self.done
+            self.worked_after_done = self.done
             if record.parent is None:
                 self._last_text = record.text
             self.events.append(events.Text(parent=record.parent, text=record.text))
 
     def _start_tool(self, record: plugin.ToolStarted) -> None:
         if record.id not in self._tools:
-            self.went_on = self.done
+            self.worked_after_done = self.done
             start = events.ToolStart(
                 id=record.id, parent=record.parent, name=record.name, summary=self._summary(record)
             )
@@ -121,32 +148,20 @@ class Translator:
 
     def _end_tool(self, record: plugin.ToolEnded) -> None:
         if start := self._tools.pop(record.id, None):
-            self.events.append(
-                events.Tool(
-                    id=start.id,
-                    parent=start.parent,
-                    name=start.name,
-                    summary=start.summary,
-                    denied=record.denied,
-                    error=record.error,
-                )
-            )
+            shared = vars(start) | {"time": events.now()}
+            self.events.append(events.Tool(**shared, denied=record.denied, error=record.error))
 
-    def _use(self, record: plugin.Used) -> None:
+    def _add_usage(self, record: plugin.Used) -> None:
         counts, model = record.counts, record.model
         if record.cumulative:
             counts, self.running_total = counts - self.running_total, counts
         _add(self._shares, model, counts)
         if subagent := self._subagents.get(record.parent or ""):
             _add(subagent.shares, model, counts)
-        self.events.append(
-            events.Usage(
-                parent=record.parent,
-                model=model,
-                context_tokens=record.context_tokens,
-                **vars(counts),
-            )
+        usage = events.Usage(
+            parent=record.parent, model=model, context_tokens=record.context_tokens, **vars(counts)
         )
+        self.events.append(usage)
 
     def _start_subagent(self, record: plugin.SubagentStarted) -> None:
         if record.id not in self._subagents:
@@ -154,41 +169,15 @@ class Translator:
             self._subagents_started += 1
             self.events.append(events.SubagentStart(number=self._subagents_started, **vars(record)))
 
-    def _end_subagent(self, record: plugin.SubagentEnded) -> None:
-        status: _Status = "failed" if record.failed else "finished"
-        self._close_subagent(record.id, status, record.duration_ms)
-
-    def _close_subagent(self, id: str, status: _Status, duration_ms: int | None = None) -> None:
+    def _end_subagent(self, id: str, status: _Status, duration_ms: int | None = None) -> None:
         if subagent := self._subagents.pop(id, None):
             for tool in [tool for tool in self._tools.values() if tool.parent == id]:
                 self._end_tool(plugin.ToolEnded(tool.id))
+            ms = duration_ms or round((time.monotonic() - subagent.started) * 1000)
+            usage = Totals.of(subagent.shares.items())
             self.events.append(
-                events.SubagentEnd(
-                    id=id,
-                    status=status,
-                    duration_ms=duration_ms or round((time.monotonic() - subagent.started) * 1000),
-                    usage=Totals.of(subagent.shares.items()),
-                )
+                events.SubagentEnd(id=id, status=status, duration_ms=ms, usage=usage)
             )
-
-    def _note_work(self, record: plugin.Busy) -> None:
-        self._hidden_work = record.busy
-
-    def _warn(self, record: plugin.Warned) -> None:
-        self.events.append(events.Notice(message=record.message))
-
-    def _note_limit(self, record: plugin.LimitReached) -> None:
-        self.limit = self.limit or record.limit
-
-    def _finish(self, record: plugin.Done) -> None:
-        self.done, self.went_on, self._answer = True, False, record.result
-        self._hidden_work = False
-
-    def _send(self, record: plugin.Send) -> None:
-        self.input += events.json_line(record.message).encode() + b"\n"
-
-    def _close_input(self, _: plugin.CloseInput) -> None:
-        self.input_closed = True
 
     def _summary(self, tool: plugin.ToolStarted) -> str:
         subject = ", ".join(map(self._relative, tool.paths)) if tool.paths else tool.subject
@@ -203,27 +192,9 @@ class Translator:
         return (whole[len(self._cwd) :].lstrip("/") or ".") if within(whole, self._cwd) else path
 
 
-_HANDLERS: dict[type, Callable[[Translator, Any], None]] = {
-    plugin.Session: Translator._name_session,
-    plugin.Said: Translator._say,
-    plugin.ToolStarted: Translator._start_tool,
-    plugin.ToolEnded: Translator._end_tool,
-    plugin.Used: Translator._use,
-    plugin.SubagentStarted: Translator._start_subagent,
-    plugin.SubagentEnded: Translator._end_subagent,
-    plugin.Busy: Translator._note_work,
-    plugin.Warned: Translator._warn,
-    plugin.LimitReached: Translator._note_limit,
-    plugin.Done: Translator._finish,
-    plugin.Send: Translator._send,
-    plugin.CloseInput: Translator._close_input,
-}
-
-
 def _adapter_fault(error: BaseException) -> Failure:
-    return Failure(
-        "protocol", f"the adapter raised {type(error).__name__}: {error}; update its plugin"
-    )
+    detail = f"the adapter raised {type(error).__name__}: {error}; update its plugin"
+    return Failure("protocol", detail)
 
 
 def _add(shares: Shares, model: str | None, counts: Counts) -> None:

@@ -20,5 +20,5 @@ class Pipes:
         for ours in (self.stdin, self.stdout, self.stderr):
             os.set_blocking(ours.fileno(), False)
         # Some CLIs exit without waiting for a full pipe, and so lose their last lines.
-        with suppress(OSError, AttributeError):  # Linux alone, and within the user's quota
+        with suppress(OSError, AttributeError):  # only on Linux, and within the user's quota
             fcntl.fcntl(self.stdout, fcntl.F_SETPIPE_SZ, LARGEST_PIPE)

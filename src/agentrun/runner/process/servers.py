@@ -1,7 +1,7 @@
 """Serves a sandbox's listeners, the gateway and the proxy, on a thread of their own.
 
-They are imported on that thread, while the command boots: a listener's backlog holds its first
-connection until then.
+They are imported on that thread while the command starts. Until then, a connection waits in the
+listener's backlog.
 """
 
 import os
@@ -36,68 +36,66 @@ class Servers:
         self._emit = emit
         self._spec = spec
         self._thread: threading.Thread | None = None
-        self._quit = -1
+        self._quit_writer = -1
         self.gateway: Gateway | None = None
-        #: Whether the run must end: the gateway said so, or a service broke.
-        self.halt = False
+        #: Whether the run must end: the gateway asked for it, or a server failed.
+        self.must_stop = False
         self.error: Exception | None = None
         if spec is None:
             listeners.gateway.close()
 
     @property
     def proxy_listeners(self) -> list[socket.socket]:
-        """The proxy's listeners. A caller may put off `start` until one of them is readable."""
+        """The proxy's listeners. A caller may delay `start` until one of them is readable."""
         return [self._listeners.proxy, *self._listeners.host_ports]
 
     def start(self) -> None:
-        told, self._quit = os.pipe()
+        quit_reader, self._quit_writer = os.pipe()
         thread = threading.Thread(
-            target=self._main, args=(told,), name="agentrun-services", daemon=True
+            target=self._main, args=(quit_reader,), name="agentrun-services", daemon=True
         )
         try:
             thread.start()
         except RuntimeError:  # a limit on threads
-            os.close(told)
-            os.close(self._quit)
+            os.close(quit_reader)
+            os.close(self._quit_writer)
             raise
         self._thread = thread
 
     def close(self) -> None:
-        """After this no event is emitted, and the gateway's report is final."""
+        """Stop serving. No event is emitted afterwards, and the gateway's report is final."""
         if thread := self._thread:
             self._thread = None
-            os.close(self._quit)
+            os.close(self._quit_writer)
             thread.join()
 
-    def _main(self, told: int) -> None:
+    def _main(self, quit_reader: int) -> None:
         try:
             import asyncio
 
-            asyncio.run(self._serve(told))
+            asyncio.run(self._serve(quit_reader))
         except Exception as error:
             while isinstance(error, ExceptionGroup):
                 error = error.exceptions[0]
-            self.error, self.halt = error, True
+            self.error, self.must_stop = error, True
         finally:
-            os.close(told)
+            os.close(quit_reader)
 
-    async def _serve(self, told: int) -> None:
+    async def _serve(self, quit_reader: int) -> None:
         import asyncio
 
         async with asyncio.TaskGroup() as group:
-            tasks = [
-                group.create_task(self._serve_door(listener)) for listener in self.proxy_listeners
-            ]
+            tasks = [group.create_task(self._serve_proxy(each)) for each in self.proxy_listeners]
             if self._spec:
                 from agentrun.gateway.server import Gateway
 
-                self.gateway = Gateway(self._spec, self._emit, self._request_halt)
+                self.gateway = Gateway(self._spec, self._emit, self._request_stop)
                 tasks.append(group.create_task(self.gateway.serve(self._listeners.gateway)))
-            await _readable(told)
+            await _readable(quit_reader)
             for task in tasks:
                 task.cancel()
 
-    async def _serve_door(self, listener: socket.socket) -> None:
+    async def _serve_proxy(self, listener: socket.socket) -> None:
         await _readable(listener.fileno())
         if listener is self._listeners.proxy:
             await self._proxy.serve(listener)
@@ -110,8 +108,8 @@ class Servers:
 
         return Proxy(self._network, self._environ, self._emit)
 
-    def _request_halt(self) -> None:
-        self.halt = True
+    def _request_stop(self) -> None:
+        self.must_stop = True
 
 
 async def _readable(descriptor: int) -> None:

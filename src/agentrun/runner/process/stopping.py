@@ -1,4 +1,4 @@
-"""When and how a process is stopped: a signal first, and after a grace everything is killed."""
+"""Stops a process: first with a signal, then after a grace period by killing everything."""
 
 import signal
 import time
@@ -7,7 +7,7 @@ from agentrun._base.cancel import Cancel, Flag
 from agentrun.sandbox.process import Process
 
 GRACE_S = 5.0
-#: How often a supervisor looks at the clock and at requests to stop.
+#: How often a supervisor checks deadlines and requests to stop.
 TICK_S = 0.05
 
 
@@ -20,7 +20,7 @@ class Stopper:
         self._kill_at: float | None = None
         #: The signal that interrupted it.
         self.interrupted: int | None = None
-        #: Which time limit it ran into, as a sentence.
+        #: A message that names the time limit that it reached.
         self.timed_out: str | None = None
 
     @property
@@ -28,8 +28,8 @@ class Stopper:
         return self._kill_at is not None
 
     def check(self) -> None:
-        """To be called at least every tick."""
-        self.notice_interrupt()
+        """Enforce the timeout and requests to stop. Call it at least once per tick."""
+        self.check_interrupt()
         now = time.monotonic()
         if self._timeout is not None and now - self._started >= self._timeout:
             self.time_out(f"stopped after --timeout {self._timeout:g} s")
@@ -37,14 +37,14 @@ class Stopper:
         if self._kill_at is not None and (now >= self._kill_at or repeated):
             self._process.kill()
 
-    def notice_interrupt(self) -> None:
+    def check_interrupt(self) -> None:
         if self._cancel.is_set():
             signum = getattr(self._cancel, "signal", None) or signal.SIGINT
-            self.interrupt(signum, passed_on=signum)
+            self.interrupt(signum, send=signum)
 
-    def interrupt(self, signum: int, *, passed_on: int) -> None:
+    def interrupt(self, signum: int, *, send: int) -> None:
         self.interrupted = self.interrupted or signum
-        self.stop(passed_on)
+        self.stop(send)
 
     def time_out(self, detail: str) -> None:
         if not self.stopping:

@@ -1,7 +1,7 @@
-"""Stays with a running agent: feeds its input, reads its output, and ends it when it must.
+"""Supervises a running agent: writes its input, reads its output, and stops it when necessary.
 
-One thread, and no call that blocks for longer than a tick, so that every deadline holds. The
-process is over when its warden exits, whoever still has its pipes open.
+It uses one thread, and no call blocks for longer than a tick, so every deadline is met. The agent
+has ended when the sandbox's top process exits, even if another process still has its pipes open.
 """
 
 import selectors
@@ -19,7 +19,7 @@ from agentrun.runner.process.servers import Servers
 from agentrun.runner.process.stopping import TICK_S, Stopper
 from agentrun.sandbox.process import Process
 
-#: How long a runtime may be quiet after its last word; and after it took up work again.
+#: How long a runtime may be silent after its result, and if it started more work after that.
 LINGER_S = 5.0
 LINGER_AT_WORK_S = 60.0
 _CHUNK = 1 << 16
@@ -30,70 +30,72 @@ class Supervisor:
         self,
         process: Process,
         pipes: Pipes,
-        stream: Translator,
+        translator: Translator,
         reporter: Reporter,
-        services: Servers,
+        servers: Servers,
         stopper: Stopper,
         idle_timeout: float | None,
     ) -> None:
         self._process = process
         self._pipes = pipes
-        self._stream = stream
+        self._translator = translator
         self._reporter = reporter
-        self._services = services
+        self._servers = servers
         self._stopper = stopper
         self._idle_timeout = idle_timeout
         self._framer = Framer()
-        self._open: dict[FileIO, Callable[[bytes], None]] = {
+        self._readers: dict[FileIO, Callable[[bytes], None]] = {
             pipes.stdout: self._on_stdout,
             pipes.stderr: reporter.stderr,
         }
-        #: When it last showed any life, and when it last did something that counts as work.
+        #: The time of its last activity, including stderr and excluding it.
         self._alive_at = self._worked_at = time.monotonic()
         #: It had finished but would not exit, so its exit code means nothing.
         self.lingered = False
 
     def run(self) -> None:
-        """Until the process and all that it started are gone."""
+        """Run until the process and all its descendants have ended."""
         with selectors.DefaultSelector() as selector:
             selector.register(self._process.line, selectors.EVENT_READ)
             while not self._step(selector):
-                self._enforce()
-        self._stopper.notice_interrupt()
+                self._check_stop()
+        self._stopper.check_interrupt()
         self._process.finish()
-        for pipe in list(self._open):
-            for _ in range(LARGEST_PIPE // _CHUNK):  # bounded: a survivor could write for ever
+        for pipe in list(self._readers):
+            for _ in range(
+                LARGEST_PIPE // _CHUNK
+            ):  # bounded: a process left behind could write forever
                 if not self._read(pipe):
                     break
         self._translate(self._framer.end())
 
     def _step(self, selector: selectors.BaseSelector) -> bool:
-        """Move what can be moved within one tick. True when the process is over."""
+        """Read and write for at most one tick. Returns True when the process has ended."""
         pipes, output = self._pipes, self._reporter.output
         outboxes = {pipes.stdout: output.events, pipes.stderr: output.stderr}
         for pipe, outbox in outboxes.items():
-            _watch(selector, pipe, selectors.EVENT_READ, pipe in self._open and not outbox.full)
+            _watch(selector, pipe, selectors.EVENT_READ, pipe in self._readers and not outbox.full)
         if not pipes.stdin.closed:
-            _watch(selector, pipes.stdin, selectors.EVENT_WRITE, bool(self._stream.input))
-            if self._stream.input_closed and not self._stream.input:
+            _watch(selector, pipes.stdin, selectors.EVENT_WRITE, bool(self._translator.input))
+            if self._translator.input_closed and not self._translator.input:
                 pipes.stdin.close()
         full = next((outbox for outbox in output if outbox.full), None)
         ready = [key.fileobj for key, _ in selector.select(0 if full else TICK_S)]
-        if full:  # the wait is the reader's doing, not the agent's
+        if full:  # waiting for a slow reader does not count as idle time
             self._alive_at = self._worked_at = time.monotonic()
             if not ready:
                 full.wait_for_room(TICK_S)
         if pipes.stdin in ready:
             self._write()
         elif pipes.stdin.closed:
-            self._stream.input.clear()
+            self._translator.input.clear()
         for pipe in outboxes:
             if pipe in ready:
                 self._read(pipe)
         return self._process.line in ready and self._process.ended()
 
     def _write(self) -> None:
-        unsent = self._stream.input
+        unsent = self._translator.input
         try:
             del unsent[: self._pipes.stdin.write(unsent[:_CHUNK]) or 0]
         except BrokenPipeError:
@@ -103,9 +105,9 @@ class Supervisor:
         data = pipe.read(_CHUNK)
         if data:
             self._alive_at = time.monotonic()
-            self._open[pipe](data)
+            self._readers[pipe](data)
         elif data is not None:
-            del self._open[pipe]
+            del self._readers[pipe]
         return bool(data)
 
     def _on_stdout(self, data: bytes) -> None:
@@ -113,38 +115,38 @@ class Supervisor:
         self._translate(self._framer.feed(data))
 
     def _translate(self, lines: list[bytes | None]) -> None:
-        stream = self._stream
+        translator = self._translator
         whole = [line for line in lines if line is not None]
         self._reporter.raw(whole)
         for line in lines:
             if line is None:
                 message = f"a line of output was over {MAX_LINE_BYTES >> 20} MiB, and was dropped"
-                stream.events.append(Notice(message=message))
+                translator.events.append(Notice(message=message))
             else:
-                stream.feed(line)
-        self._reporter.events(stream.events, sum(map(len, whole)))
-        stream.events.clear()
+                translator.feed(line)
+        self._reporter.events(translator.events, sum(map(len, whole)))
+        translator.events.clear()
 
-    def _enforce(self) -> None:
-        stopper, stream, now = self._stopper, self._stream, time.monotonic()
+    def _check_stop(self) -> None:
+        stopper, translator, now = self._stopper, self._translator, time.monotonic()
         if self._reporter.output.events.abandoned:
-            stopper.interrupt(signal.SIGPIPE, passed_on=signal.SIGTERM)
-        gateway = self._services.gateway
-        if stream.busy or (gateway and gateway.in_flight):
+            stopper.interrupt(signal.SIGPIPE, send=signal.SIGTERM)
+        gateway = self._servers.gateway
+        if translator.busy or (gateway and gateway.in_flight):
             self._alive_at = self._worked_at = now
         quiet = now - self._worked_at
-        if self._services.halt or stream.fault:
+        if self._servers.must_stop or translator.fault:
             stopper.stop()
-        elif stream.done and not stream.went_on:
+        elif translator.done and not translator.worked_after_done:
             if quiet >= LINGER_S:
-                self._let_go()
+                self._stop_lingering()
         elif self._idle_timeout and now - self._alive_at >= self._idle_timeout:
             stopper.time_out(f"nothing happened for --idle-timeout {self._idle_timeout:g} s")
-        elif stream.done and quiet >= LINGER_AT_WORK_S:
-            self._let_go()
+        elif translator.done and quiet >= LINGER_AT_WORK_S:
+            self._stop_lingering()
         stopper.check()
 
-    def _let_go(self) -> None:
+    def _stop_lingering(self) -> None:
         if not self._stopper.stopping:
             self.lingered = True
             self._stopper.stop()

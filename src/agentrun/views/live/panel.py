@@ -1,4 +1,4 @@
-"""Draws the live view with rich. Text from outside is never read as markup."""
+"""Draws the live view with rich. Untrusted text is never read as markup."""
 
 import io
 import os
@@ -25,7 +25,7 @@ _MAX_WIDTH = 140
 _WITH_MODEL, _WITH_TOKENS, _MIN_WIDTH = 72, 48, 28
 _MIN_HEIGHT = 6
 
-# The terminal's own 16 colours, which its user has made legible on its background.
+# The terminal's own 16 colours, which are readable on its background.
 _WHO = {"main": "cyan", "end": "bold", "note": "yellow", "warning": "yellow", "stderr": "dim"}
 _SUBAGENT = "magenta"
 _WHAT = {
@@ -52,7 +52,7 @@ class Painter:
         )
 
     def line(self, line: Line) -> str:
-        """The text format's line, in colour. The terminal wraps it, so it can be copied whole."""
+        """Colour a line of the text format. The terminal wraps it, so it can be copied whole."""
         parts = (
             self.styled(f"[{line.who}]", _WHO.get(line.who, _SUBAGENT if "#" in line.who else "")),
             self.styled(line.what, _WHAT.get(line.what, "")),
@@ -67,7 +67,7 @@ class Painter:
         now: float,
         size: os.terminal_size,
     ) -> list[str]:
-        """Its rows. They leave the last column free, and half the screen to the lines above."""
+        """Render the panel's rows. They leave the last column and half of the screen free."""
         width = min(size.columns - 1, _MAX_WIDTH)
         if width < _MIN_WIDTH or size.lines < _MIN_HEIGHT:
             return []
@@ -83,7 +83,7 @@ class Painter:
             table,
             box=box.ROUNDED,
             border_style="dim",
-            title=_caption(_setting(activity.start), width),
+            title=_caption(_title(activity.start), width),
             title_align="left",
             subtitle=_caption(list(map(Text, totals)), width),
             subtitle_align="right",
@@ -135,14 +135,14 @@ def _cells(agent: AgentActivity, name: str, now: float) -> dict[str, Text]:
 
 
 def _short(name: str, cells: int) -> str:
-    """The number tells subagents apart, so it is the kind that is cut."""
+    """Shorten a subagent's name. Its number is kept, because that identifies it."""
     kind, mark, number = name.rpartition("#")
     short = Text(kind)
     short.truncate(max(2, cells - len(mark + number)), overflow="ellipsis")
     return short.plain + mark + number
 
 
-def _setting(start: Start) -> list[Text]:
+def _title(start: Start) -> list[Text]:
     runtime = Text(one_line(start.runtime), "bold")
     if start.sandbox == "none":
         return [runtime, Text("no sandbox", "yellow")]
@@ -150,7 +150,7 @@ def _setting(start: Start) -> list[Text]:
 
 
 def _caption(parts: list[Text], width: int) -> Text | None:
-    """As many of the parts as fit into the border."""
+    """Join as many of the parts as fit into the border."""
     while len(parts) > 1 and sum(part.cell_len + 2 for part in parts) > width - 4:
         parts = parts[:-1]
     return Text("  ", "not dim").join(parts) if parts else None

@@ -1,8 +1,8 @@
-"""The rich format: the text format's lines scroll above a panel of what is going on.
+"""The rich format: the text format's lines scroll above a panel of current activity.
 
 Each write leaves the terminal as a shell expects it, so even SIGKILL leaves nothing to undo: the
 cursor is never hidden, and rests at the start of the blank row above the panel. From there the
-panel is erased downwards, which still works when a resize has wrapped its rows anew.
+panel is erased downwards, which still works when a resize has rewrapped its rows.
 """
 
 import codecs
@@ -18,7 +18,7 @@ from agentrun.views.live.activity import Activity
 from agentrun.views.live.panel import FRAME_S, Painter
 
 _ERASE_BELOW, _ERASE_RIGHT = "\x1b[J", "\x1b[K"
-# A terminal may take a character for wider than rich does. The row must not wrap for that.
+# A terminal may draw a character wider than rich expects. That must not make the row wrap.
 _NO_WRAP, _WRAP = "\x1b[?7l", "\x1b[?7h"
 _DEFAULT_SIZE = os.terminal_size((80, 24))
 #: A piece of stderr waits this long, and up to this size, for the end of its line.
@@ -26,7 +26,7 @@ _HOLD_S, _HOLD_CHARACTERS = 1.0, 4096
 
 
 class LiveView:
-    """For any number of runs in a row. Between an `end` and the next `start` there is no panel."""
+    """Shows any number of runs in a row. There is no panel between two runs."""
 
     def __init__(self, lines: Lines) -> None:
         self._lines = lines
@@ -37,18 +37,17 @@ class LiveView:
         self._painted = 0.0
 
     def show(self, items: list[Item]) -> None:
-        """Print these, and bring the panel up to date. Called with nothing, it moves the clock."""
+        """Print the items and update the panel. An empty list only updates the clock."""
         now = time.monotonic()
-        lines = [line for item in items for line in self._take(item, now)]
+        lines = [line for item in items for line in self._lines_for(item, now)]
         if now - self._stderr.since > _HOLD_S:
             lines += self._stderr.rest()
-        self._draw(lines, now)
+        self._screen.draw(lines, self._panel(now))
 
     def close(self) -> None:
-        self._activity = None
-        self._draw(self._stderr.rest(), time.monotonic())
+        self._screen.draw(self._stderr.rest(), [])
 
-    def _take(self, item: Item, now: float) -> list[Line]:
+    def _lines_for(self, item: Item, now: float) -> list[Line]:
         if isinstance(item, bytes):
             return self._stderr.feed(item, now)
         before = []
@@ -57,12 +56,9 @@ class LiveView:
         elif isinstance(item, events.End):
             self._activity, before = None, self._stderr.rest()
         elif self._activity:
-            self._activity.follow(item, now)
+            self._activity.update(item, now)
         line = self._lines.of(item)
         return [*before, line] if line else before
-
-    def _draw(self, lines: list[Line], now: float) -> None:
-        self._screen.draw(lines, self._panel(now))
 
     def _panel(self, now: float) -> list[str]:
         if not (self._activity and (size := self._screen.size())):
@@ -74,14 +70,14 @@ class LiveView:
 
 
 class Screen:
-    """Lines that scroll, above rows that are drawn anew."""
+    """Lines that scroll, above rows that are redrawn."""
 
     def __init__(self, painter: Painter) -> None:
         self._painter = painter
         self.rows: list[str] = []
 
     def size(self) -> os.terminal_size | None:
-        """None while no rows may be drawn."""
+        """The terminal's size, or None while no rows may be drawn."""
         return _size() if _in_foreground() else None
 
     def draw(self, lines: list[Line], rows: list[str]) -> None:
@@ -100,26 +96,26 @@ class Screen:
 
 
 class _Stderr:
-    """Cuts the runtime's stderr into lines, each marked, so that none can pass for an event."""
+    """Cuts the runtime's stderr into lines, and labels each so that it cannot imitate an event."""
 
     def __init__(self) -> None:
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
-        self._held = ""
+        self._pending = ""
         #: When the last piece came.
         self.since = 0.0
 
     def feed(self, data: bytes, now: float) -> list[Line]:
-        *whole, self._held = (self._held + self._decode(data)).split("\n")
+        *whole, self._pending = (self._pending + self._decode(data)).split("\n")
         self.since = now
-        lines = [_marked(text) for text in whole if text.strip()]
-        return lines + self.rest() if len(self._held) > _HOLD_CHARACTERS else lines
+        lines = [_labelled(text) for text in whole if text.strip()]
+        return lines + self.rest() if len(self._pending) > _HOLD_CHARACTERS else lines
 
     def rest(self) -> list[Line]:
-        held, self._held = self._held, ""
-        return [_marked(held)] if held.strip() else []
+        pending, self._pending = self._pending, ""
+        return [_labelled(pending)] if pending.strip() else []
 
 
-def _marked(text: str) -> Line:
+def _labelled(text: str) -> Line:
     text = printable(text.rstrip())
     if text.startswith("[debug] "):
         return Line("debug", "", text.removeprefix("[debug] "))
@@ -135,7 +131,7 @@ def _size() -> os.terminal_size:
 
 
 def _in_foreground() -> bool:
-    """A job in the background would draw over what its user is typing."""
+    """Whether drawing is allowed. A background job would draw over what the user is typing."""
     try:
         return os.tcgetpgrp(streams.STDOUT) in (0, os.getpgrp())
     except OSError:  # it is not the controlling terminal, so there are no jobs

@@ -1,1 +1,1 @@
-"""Runs on a CLI's own login. Nothing here is imported unless there may be one."""
+"""Uses and refreshes a CLI's own login. Imported only when a login may exist."""

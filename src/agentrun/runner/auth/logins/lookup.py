@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from agentrun.errors import Rejected
 from agentrun.plugin import LoginStore
 from agentrun.plugin.login import Login, Token
-from agentrun.runner.auth.logins.sources import StoredLogin, TokenSource, VariableLogin, unquoted
+from agentrun.runner.auth.logins.sources import TokenSource, VariableLogin, unquoted
 from agentrun.runner.auth.logins.storage import cli_storage
 
 
@@ -27,25 +27,22 @@ class FoundLogin:
 def find_login(
     store: LoginStore, logins: Sequence[Login], environ: Mapping[str, str]
 ) -> FoundLogin | None:
-    """The first of these logins that the user has. A variable hides the CLI's own file."""
+    """Return the first of these logins that the user has. A variable overrides the CLI's file."""
     bare = unquoted(environ.get(store.token_variable or "", ""))
     if bare and (direct := next((login for login in logins if login.direct), None)):
         return _checked(FoundLogin(store, direct, Token(bare), None))
-    name = store.body_variable or ""
-    given = bool(environ.get(name, "").strip())
+    given = environ.get(store.body_variable or "", "").strip()
     for login in logins:
-        source = (
-            VariableLogin(name, store, login, environ)
-            if given
-            else StoredLogin(store, login, environ)
-        )
+        source = (VariableLogin if given else TokenSource)(store, login, environ)
         if token := source.read():
             return _checked(FoundLogin(store, login, token, source))
     return None
 
 
-def unused(store: LoginStore, logins: Sequence[Login], environ: Mapping[str, str]) -> str | None:
-    """Where a login lies that could have served in place of a key. Its faults stop nothing."""
+def login_origin(
+    store: LoginStore, logins: Sequence[Login], environ: Mapping[str, str]
+) -> str | None:
+    """Say where one of these logins is stored, if anywhere. A broken login counts as none."""
     if any(cli_storage(store, login, environ).in_keychain() for login in logins):
         return "the keychain"
     try:
@@ -58,7 +55,7 @@ def unused(store: LoginStore, logins: Sequence[Login], environ: Mapping[str, str
 def _checked(found: FoundLogin) -> FoundLogin:
     token, fix = found.token, f"log in again with {found.store.command}"
     if not (token.access.isascii() and token.access.isprintable()) or " " in token.access:
-        cause = "holds a blank, a line break or a character that no token has"
+        cause = "contains a space, a line break or another character that no token has"
         raise Rejected(f"{found.origin} {cause}; {fix}", failure="auth")
     if not token.refresh and token.expires_at is not None and token.expires_at <= time.time():
         raise Rejected(f"the login in {found.origin} has expired; {fix}", failure="auth")

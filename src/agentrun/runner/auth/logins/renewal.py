@@ -1,11 +1,11 @@
-"""Keeps one login's access token good, with any number of runs doing the same at once.
+"""Keeps a login's access token valid, while any number of other runs do the same.
 
-Refresh tokens are single-use, and not every CLI locks its own exchange. So whoever finds the token
-due takes a lock beside the login, reads again, and only then lets the CLI refresh. The outcome is
-judged by the login alone. No refresh starts unless the new token can be saved.
+Refresh tokens are single-use, and not every CLI locks its own exchange. So a run whose token is
+about to expire takes a lock next to the login, reads it again, and only then lets the CLI refresh.
+Only the stored login shows whether that worked. No refresh starts unless its result can be saved.
 
 `steps` is a generator that yields where it would sleep, so that a thread or an event loop can drive
-it and drop it at any point.
+it and stop at any point.
 """
 
 import os
@@ -29,7 +29,7 @@ STEP_S = 0.05
 LOCK = ".agentrun-refresh.lock"
 _LOCK_WAIT_S = 150.0
 
-#: Starts the CLI on a place, for this token, under the lock with this descriptor.
+#: Starts the CLI's refresh. Takes the storage, the old token and the lock's descriptor.
 Refresher = Callable[[LoginStorage, Token, int], threading.Thread]
 
 
@@ -39,12 +39,12 @@ class Renewal:
         found: FoundLogin,
         source: TokenSource,
         refresher: Refresher,
-        seen: Callable[[Token], None],
+        on_token: Callable[[Token], None],
         warn: Callable[[str], None],
     ) -> None:
-        """`seen` is told of each token before anyone else gets it."""
+        """`on_token` is called with each new token before it is used."""
         self._found, self._source = found, source
-        self._refresher, self._seen, self._warn = refresher, seen, warn
+        self._refresher, self._on_token, self._warn = refresher, on_token, warn
         self._last: Token | None = None
         self._retry_at = 0.0
         self._fix = f"log in again with {found.store.command}"
@@ -82,33 +82,31 @@ class Renewal:
             raise Rejected(message, failure="auth")
         if token != self._last:
             self._last = token
-            self._seen(token)
-            if remark := self._source.remark(token):
-                self._warn(remark)
+            self._on_token(token)
+            if warning := self._source.warning(token):
+                self._warn(warning)
         return token
 
     def _renew(self, stale: Token) -> Generator[None, None, None]:
         if not (stale.refresh and self._found.login.refresh):
             raise Rejected(f"it has no refresh token; {self._fix}")
-        place = self._source.home_for(stale)
-        _check_savable(place)
+        storage = self._source.prepare_refresh(stale)
+        _check_savable(storage)
         with ExitStack() as stack:
-            os.makedirs(place.folder, 0o700, exist_ok=True)
-            lock = os.open(os.path.join(place.folder, LOCK), os.O_RDWR | os.O_CREAT, 0o600)
+            os.makedirs(storage.folder, 0o700, exist_ok=True)
+            lock = os.open(os.path.join(storage.folder, LOCK), os.O_RDWR | os.O_CREAT, 0o600)
             stack.callback(os.close, lock)  # without unlocking: a refresher may hold it now
             last_attempt, deadline = os.fstat(lock).st_mtime_ns, time.monotonic() + _LOCK_WAIT_S
             while not try_lock(lock):
                 if self._read().access != stale.access:
                     return
                 if time.monotonic() >= deadline:
-                    raise Rejected(
-                        f"another run's refresh hangs; end the process that holds {LOCK}"
-                    )
+                    raise Rejected(f"another run's refresh hangs; end the process using {LOCK}")
                 yield
-            # An attempt that ended while we waited speaks for us too, whatever came of it.
+            # An attempt that ended while we waited is not repeated, even if it failed.
             if self._read().access != stale.access or os.fstat(lock).st_mtime_ns != last_attempt:
                 return
-            self.refreshing = refreshing = self._refresher(place, stale, lock)
+            self.refreshing = refreshing = self._refresher(storage, stale, lock)
         while refreshing.is_alive() and self._read().access == stale.access:
             yield
 
@@ -117,9 +115,9 @@ def _expired(token: Token) -> bool:
     return token.expires_at is not None and token.expires_at <= time.time()
 
 
-def _check_savable(place: LoginStorage) -> None:
-    """A CLI spends the token first, and only then finds that it cannot replace the file."""
-    real = os.path.realpath(place.file)
+def _check_savable(storage: LoginStorage) -> None:
+    """Reject a file that cannot be replaced. A CLI would notice only after using the token."""
+    real = os.path.realpath(storage.file)
     if os.path.exists(real) and (not os.access(real, os.W_OK) or _is_mounted(real)):
         raise Rejected(
             "a new token could not be saved, since the file is read-only or mounted by itself; "
@@ -128,8 +126,8 @@ def _check_savable(place: LoginStorage) -> None:
 
 
 def _is_mounted(path: str) -> bool:
-    """`os.path.ismount` misses a file that is bound from the same file system."""
-    escaped = re.sub(rb"[ \t\n\\]", lambda odd: b"\\%03o" % odd[0][0], os.fsencode(path))
+    """Whether it is a mount point. `os.path.ismount` misses a bind mount on one file system."""
+    escaped = re.sub(rb"[ \t\n\\]", lambda m: b"\\%03o" % m[0][0], os.fsencode(path))
     with suppress(OSError), open("/proc/self/mountinfo", "rb") as mounts:
         return any(row.split(b" ")[4] == escaped for row in mounts)
     return False

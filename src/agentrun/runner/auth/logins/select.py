@@ -1,4 +1,4 @@
-"""The login's half of `access`: through the gateway, or for a direct login through a tunnel."""
+"""Sets up model access with a login: through the gateway, or a tunnel for a direct login."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -16,15 +16,15 @@ from agentrun.runner.auth.access import (
     choose_base_url,
     fixed_credential,
 )
-from agentrun.runner.auth.logins.lookup import FoundLogin, find_login, unused
+from agentrun.runner.auth.logins.lookup import FoundLogin, find_login, login_origin
 
 
 def with_warning(
     keyed: ModelAccess, runtime: Runtime, logins: Sequence[Login], environ: Mapping[str, str]
 ) -> ModelAccess:
-    """If a plan's login could have served in place of this key."""
-    plans = [login for login in logins if login.write]
-    if not (runtime.login and (where := unused(runtime.login, plans, environ))):
+    """Add a warning if a subscription login could have been used instead of this key."""
+    subscriptions = [login for login in logins if login.write]
+    if not (runtime.login and (where := login_origin(runtime.login, subscriptions, environ))):
         return keyed
     warning = (
         f"{keyed.origin} is billed, although {runtime.name} has a login in {where}; "
@@ -40,13 +40,13 @@ def by_login(
     environ: Mapping[str, str],
     model: str | None,
 ) -> ModelAccess | None:
-    """By the first of these that the user has, and that `--auth` admits."""
-    admitted = [e for e in logins if request.auth in ("auto", "login" if e.write else "key")]
-    if not (runtime.login and (found := find_login(runtime.login, admitted, environ))):
+    """Use the first of these logins that the user has and that `--auth` allows."""
+    allowed = [e for e in logins if request.auth in ("auto", "login" if e.write else "key")]
+    if not (runtime.login and (found := find_login(runtime.login, allowed, environ))):
         return None
     login, token, service = found.login, found.token, found.login.service
     url = choose_base_url(service, request, environ)
-    place = found.source and found.source.place
+    storage = found.source and found.source.storage
     access = ModelAccess(
         source="login" if login.write else "key",
         model=model,
@@ -54,7 +54,7 @@ def by_login(
         origin=found.origin,
         login=found if login.write else None,
         signed_in_at=service if login.write else None,
-        files=(os.path.realpath(place.file),) if place else (),
+        files=(os.path.realpath(storage.file),) if storage else (),
     )
     if login.direct:
         return _tunnelled(runtime, found, request, replace(service, base_url=url), access)
@@ -76,9 +76,10 @@ def _tunnelled(
     limits = {name: request.given[name] for name in LIMITS if name in request.given}
     for name in limits.keys() - found.login.limits:
         raise Rejected(
-            f"{runtime.name} cannot honour {OPTIONS[name].flag} with this login, whose calls do "
-            "not pass agentrun's gateway; drop the option, or use a key",
+            f"{runtime.name} does not support {OPTIONS[name].flag} with this login, whose calls "
+            "bypass agentrun's gateway; remove the option, or use a key",
             failure="incompatible",
+            option=name,
         )
     address = parse_base_url(service.base_url)
     return replace(

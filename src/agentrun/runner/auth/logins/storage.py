@@ -1,4 +1,4 @@
-"""Where a CLI keeps its logins: a file or, on macOS, a keychain item first. This only reads."""
+"""Reads a CLI's stored logins from a file or, on macOS, first from a keychain item."""
 
 import os
 import re
@@ -22,14 +22,14 @@ _REREADS = 4
 
 class LoginStorage(NamedTuple):
     file: str
-    #: The folder as a variable gave it. None for the CLI's default.
+    #: The folder, if a variable names it. None for the CLI's default.
     moved: str | None = None
     #: The command that finds the keychain item.
     keychain: Sequence[str] = ()
 
     @property
     def folder(self) -> str:
-        """Of the real file, so that all who reach it by a link share one lock."""
+        """The real file's folder, so that runs which reach it through a link share one lock."""
         return os.path.dirname(os.path.realpath(self.file))
 
     @property
@@ -37,16 +37,15 @@ class LoginStorage(NamedTuple):
         return f"the keychain or {self.file}" if self.keychain else self.file
 
     def text(self) -> str:
-        """Empty where there is none."""
+        """The stored text, or an empty string if there is no login."""
         code, secret = self._ask_keychain("-w")
         if code == 0:
             return _from_hex(secret.strip())
         if os.path.isfile(self.file):
             return read_text(self.file, "the login file")
         if code != _NO_SUCH_ITEM:
-            raise Rejected(
-                "the keychain cannot be read; run `security unlock-keychain`", failure="auth"
-            )
+            fix = "run `security unlock-keychain`"
+            raise Rejected("the keychain cannot be read", fix=fix, failure="auth")
         return ""
 
     def read(self, store: LoginStore) -> Json:
@@ -58,7 +57,7 @@ class LoginStorage(NamedTuple):
         return parse_body(text, self.label, store)
 
     def in_keychain(self) -> bool:
-        """Without the secret, so that macOS asks the user nothing."""
+        """Whether the item exists. Does not read the secret, so macOS shows no dialog."""
         return self._ask_keychain()[0] == 0
 
     def _ask_keychain(self, *flags: str) -> tuple[int, str]:
@@ -75,7 +74,7 @@ class LoginStorage(NamedTuple):
 
 
 def cli_storage(store: LoginStore, login: Login, environ: Mapping[str, str]) -> LoginStorage:
-    """Where the user's CLI would look."""
+    """Find where the user's CLI stores this login."""
     file, moved = store.locate(user_home(environ), environ)
     if sys.platform != "darwin" or not login.keychain_item:
         return LoginStorage(file, moved)
@@ -87,18 +86,16 @@ def cli_storage(store: LoginStore, login: Login, environ: Mapping[str, str]) -> 
 
 
 def parse_body(text: str, what: str, store: LoginStore) -> Json:
-    """The error shows none of the text."""
+    """Parse a login file. The error shows none of its text."""
     with suppress(Rejected):
         if isinstance(body := parse_json(text.lstrip("\ufeff").strip() or "{}", what), dict):
             return body
-    raise Rejected(
-        f"{what} is not the JSON of a login file; log in again with {store.command}",
-        failure="auth",
-    )
+    fix = f"log in again with {store.command}"
+    raise Rejected(f"{what} is not the JSON of a login file", fix=fix, failure="auth")
 
 
 def _from_hex(secret: str) -> str:
-    """`security` prints in hex a value that holds more than printable ASCII."""
+    """Decode the hex that `security` prints for a value that is not all printable ASCII."""
     if re.fullmatch("([0-9a-fA-F]{2})+", secret):
         return bytes.fromhex(secret).decode(errors="replace")
     return secret

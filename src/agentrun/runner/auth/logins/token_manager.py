@@ -1,7 +1,7 @@
-"""Looks after a login for as long as one run uses it.
+"""Supplies a valid access token for as long as one run uses a login.
 
-The gateway asks for the token before each call. A direct login's access token is lent instead: it
-is written to the private HOME, and written again whenever anyone has refreshed the login.
+The gateway asks for the token before each call. For a direct login, the access token is written to
+the private HOME instead, and written again whenever any process has refreshed the login.
 """
 
 import json
@@ -28,12 +28,12 @@ from agentrun.runner.setup.toolchains import toolchain_variables
 if TYPE_CHECKING:
     from agentrun.runner.prepare import PreparedRun
 
-_LOOK_S = 0.25
-_LOOK_IN_KEYCHAIN_S = 2.0
-_SOON_S = 310.0
+_POLL_S = 0.25
+_KEYCHAIN_POLL_S = 2.0
+_NEAR_EXPIRY_S = 310.0
 #: Follows no link.
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-#: A container may go with the run, so a refresh that is under way gets this long to be saved.
+#: A container may end with the run, so the run waits this long for a refresh to be saved.
 _LAST_WAIT_S = 30.0
 _OWN_VARIABLES = ("HOME", "USER", "LOGNAME", "LANG")
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
@@ -41,7 +41,7 @@ _CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
 
 
 class TokenManager:
-    """Making it gets a good token, or raises `Rejected`. The run's `cleanup` ends it."""
+    """The constructor gets a valid token or raises `Rejected`. The run's `cleanup` closes it."""
 
     def __init__(self, run: "PreparedRun", found: FoundLogin, cancel: Flag) -> None:
         self._run, self._found, self._cancel = run, found, cancel
@@ -53,10 +53,12 @@ class TokenManager:
         self._renewal: Renewal | None = None
         if not (found.source and found.login.write):
             return
-        self._renewal = Renewal(found, found.source, self._refresh, self._note, self._warn_once)
+        self._renewal = Renewal(
+            found, found.source, self._refresh, self._add_secrets, self._warn_once
+        )
         run.cleanup.callback(self._await_refresher)
         deadline = time.monotonic() + (run.request.timeout or float("inf"))
-        token = self._drive(lambda: cancel.is_set() or time.monotonic() >= deadline)
+        token = self._wait_for_token(lambda: cancel.is_set() or time.monotonic() >= deadline)
         if token is None and not cancel.is_set():
             raise Rejected("the login was not refreshed within --timeout; raise it", failure="auth")
         self._token = token or found.token
@@ -65,17 +67,21 @@ class TokenManager:
         try:
             os.makedirs(folder, 0o700, exist_ok=True)
             self._folder = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-            run.cleanup.callback(self._take_back)
+            run.cleanup.callback(self._remove_login)
             route = run.access.route
-            self._lend(replace(self._token, access=route.placeholder) if route else self._token)
+            self._write_login(
+                replace(self._token, access=route.placeholder) if route else self._token
+            )
         except OSError as error:
             raise Rejected(f"cannot write to the temp dir: {error.strerror}; set TMPDIR") from None
 
     def attend(self, warn: Callable[[str], None]) -> None:
-        """To be called once the run can emit events."""
+        """Start keeping the agent's token current. Call it once the run can emit events."""
         self._warn = warn
         if self._renewal and self._found.login.direct:
-            thread = threading.Thread(target=self._keep_lending, name="agentrun-login", daemon=True)
+            thread = threading.Thread(
+                target=self._keep_login_current, name="agentrun-login", daemon=True
+            )
             thread.start()
             self._run.cleanup.callback(thread.join)
             self._run.cleanup.callback(self._closing.set)
@@ -95,7 +101,7 @@ class TokenManager:
         return Credential("authorization", "Bearer ", token.access)
 
     def mask(self, folder: str) -> None:
-        """Overwrites each token that the agent could read, in these files. No length changes."""
+        """Overwrite, in place, each token that the agent could read in the folder's files."""
         secrets = [os.fsencode(each) for each in self._secrets.copy() if len(each) >= MIN_LENGTH]
         paths = (os.path.join(top, name) for top, _, names in os.walk(folder) for name in names)
         for path in filter(os.path.getsize, paths):
@@ -108,7 +114,7 @@ class TokenManager:
                         at += len(secret)
             os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
 
-    def _drive(
+    def _wait_for_token(
         self, give_up: Callable[[], bool], waiting: Callable[[], None] = lambda: None
     ) -> Token | None:
         assert self._renewal
@@ -123,43 +129,45 @@ class TokenManager:
                 return token
         return None
 
-    def _keep_lending(self) -> None:
-        while not self._closing.wait(self._pause_s()):
+    def _keep_login_current(self) -> None:
+        while not self._closing.wait(self._poll_interval()):
             try:
-                token = self._drive(self._closing.is_set, self._hold_calls)
+                token = self._wait_for_token(self._closing.is_set, self._mark_refreshing)
                 if token and token != self._token:
-                    self._lend(token)
+                    self._write_login(token)
                     self._token = token
-            except Rejected as error:  # the CLI's next call ends the run, unless this is put right
+            except Rejected as error:  # the CLI's next call ends the run, unless this is fixed
                 self._warn_once(str(error))
             except OSError as error:
                 self._warn_once(f"the agent did not get the refreshed login: {error.strerror}")
             with suppress(OSError):
                 os.unlink(REFRESHING, dir_fd=self._folder)
 
-    def _pause_s(self) -> float:
-        """Each look into the keychain starts a process, so it is rare until a CLI may refresh."""
-        place = self._found.source.place if self._found.source else None
+    def _poll_interval(self) -> float:
+        """Reading the keychain starts a process, so it is polled slowly until expiry is near."""
+        storage = self._found.source.storage if self._found.source else None
         left = (self._token.expires_at or float("inf")) - time.time()
-        return _LOOK_IN_KEYCHAIN_S if place and place.keychain and left > _SOON_S else _LOOK_S
+        return (
+            _KEYCHAIN_POLL_S if storage and storage.keychain and left > _NEAR_EXPIRY_S else _POLL_S
+        )
 
-    def _hold_calls(self) -> None:
+    def _mark_refreshing(self) -> None:
         with suppress(OSError):
             os.close(os.open(REFRESHING, _NEW_FILE, 0o600, dir_fd=self._folder))
 
-    def _lend(self, token: Token) -> None:
+    def _write_login(self, token: Token) -> None:
         assert self._found.login.write
         body, draft = self._found.login.write(replace(token, refresh="")), os.urandom(8).hex()
         with open(os.open(draft, _NEW_FILE, 0o600, dir_fd=self._folder), "w") as file:
             json.dump(body, file)
         os.replace(draft, self._name, src_dir_fd=self._folder, dst_dir_fd=self._folder)
 
-    def _take_back(self) -> None:
+    def _remove_login(self) -> None:
         with suppress(OSError):  # --debug keeps the private HOME
             os.unlink(self._name, dir_fd=self._folder)
         os.close(self._folder)
 
-    def _note(self, token: Token) -> None:
+    def _add_secrets(self, token: Token) -> None:
         self._secrets.add(token.access)
         self._run.context.redactor.add((token.access, token.refresh))
 
@@ -168,31 +176,27 @@ class TokenManager:
             self._warned.add(message)
             self._warn(message)
 
-    def _refresh(self, place: LoginStorage, stale: Token, lock: int) -> threading.Thread:
+    def _refresh(self, storage: LoginStorage, stale: Token, lock: int) -> threading.Thread:
         from agentrun.runner.auth.logins import refresher
 
         assert self._found.login.refresh
-        plan = self._found.login.refresh(place.moved, refresher.work_folder(place))
-        return refresher.start(*_outside(self._run), plan, place, stale.access, lock)
+        plan = self._found.login.refresh(storage.moved, refresher.work_folder(storage))
+        return refresher.start(*_host_command(self._run), plan, storage, stale.access, lock)
 
     def _await_refresher(self) -> None:
-        thread, deadline = (
-            self._renewal and self._renewal.refreshing,
-            time.monotonic() + _LAST_WAIT_S,
-        )
+        thread = self._renewal and self._renewal.refreshing
+        deadline = time.monotonic() + _LAST_WAIT_S
         while thread and thread.is_alive() and not self._cancel.is_set():
             if time.monotonic() >= deadline:
                 break
             thread.join(STEP_S)
 
 
-def _outside(run: "PreparedRun") -> tuple[str, dict[str, str]]:
-    """The CLI and its environment for outside the sandbox. The agent can change neither."""
-    context, name = run.context, run.runtime.executable or ""
-    # With / writable, or no sandbox, no place is safer than another.
-    writable = (
-        set(run.sandbox_setup.policy.writable) - {"/"} if run.sandbox_setup.confined else set()
-    )
+def _host_command(run: "PreparedRun") -> tuple[str, dict[str, str]]:
+    """Choose a CLI and environment that the agent cannot change, to run outside the sandbox."""
+    context, setup, name = run.context, run.sandbox_setup, run.runtime.executable or ""
+    # With / writable, or no sandbox, no folder is safer than another.
+    writable = set(setup.policy.writable) - {"/"} if setup.confined else set()
     folders = filter(os.path.isabs, context.chosen["PATH"].split(os.pathsep))
     path = os.pathsep.join(
         folder
@@ -200,10 +204,8 @@ def _outside(run: "PreparedRun") -> tuple[str, dict[str, str]]:
         if not (within_any(folder, writable) or within_any(os.path.realpath(folder), writable))
     )
     if not (program := which(name, path, outside=writable)):
-        raise Rejected(
-            f"a refresh runs outside the sandbox, but the agent can write to each {name} on PATH; "
-            "install one elsewhere"
-        )
+        cause = f"a refresh runs outside the sandbox, but the agent can change each {name} on PATH"
+        raise Rejected(cause, fix="install one elsewhere")
     passed = (*_PROXY_VARIABLES, *map(str.lower, _PROXY_VARIABLES), *_CA_VARIABLES)
     return program, {
         **toolchain_variables(context.environ),
