@@ -1,41 +1,56 @@
 #!/usr/bin/env bash
-# Installs what the demo, or with `tests` the test suite, needs. Running it again is quick.
-# All goes into .venv and .tools, but for the system's own packages.
+# Installs into .venv and .tools, and installs missing system packages. Running it again is quick.
+# Usage: scripts/setup.sh [TARGET]
+#   (none)        agentrun, and the pinned agent CLIs from npm
+#   demo RUNTIME  agentrun, and that runtime's pinned CLI only; prints the folder of the CLI
+#   fast          what the fast tests need
+#   tests         what the whole test suite needs
+#   binary        what the tests of a built agentrun need
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 # shellcheck source=scripts/system.sh
 . scripts/system.sh
 
-# Whether a folder was installed from this very file.
-current() { cmp -s "$1" "$2/.installed-from"; }
+# is_current FILE FOLDER succeeds if the folder was installed from this version of the file.
+is_current() { cmp -s "$1" "$2/.installed-from"; }
 
 python_environment() {
     need_uv
     .tools/uv/bin/uv sync --quiet --frozen --inexact "$@"
 }
 
+# npm_clis FOLDER [PACKAGE] installs Node and the pinned CLIs, or only that one.
 npm_clis() {
-    current scripts/clis/package-lock.json .tools/clis && return
+    local folder=$PWD/$1
+    is_current scripts/clis/package-lock.json "$folder" && return
     need npm:npm
-    echo "Installing the pinned agent CLIs and Node into .tools/clis" >&2
-    mkdir -p .tools/clis
-    cp scripts/clis/package.json scripts/clis/package-lock.json .tools/clis
-    local npm=(npm --prefix "$PWD/.tools/clis" --loglevel error --no-audit --no-fund) offline=()
+    echo "Installing ${2:-the pinned agent CLIs} and Node into $1" >&2
+    mkdir -p "$folder"
+    cp scripts/clis/package-lock.json "$folder"
+    # npm ci takes the versions from the lock file, and leaves out what package.json does not need.
+    .venv/bin/python - "${@:2}" >"$folder/package.json" <<'END'
+import json, sys
+package = json.load(open("scripts/clis/package.json"))
+if only := sys.argv[1:]:
+    package["dependencies"] = {name: package["dependencies"][name] for name in ["node", *only]}
+print(json.dumps(package, indent=2))
+END
+    local npm=(npm --prefix "$folder" --loglevel error --no-audit --no-fund) offline=()
     "${npm[@]}" ci --ignore-scripts >&2
     "${npm[@]}" rebuild node >&2
-    # These two link their binary, and may start it: so with no network, and not in your home.
+    # The install scripts of these two may start the CLI, so they get no network and an empty HOME.
     if [ "$(uname)" = Linux ]; then offline=(bwrap --dev-bind / / --unshare-net); fi
-    env -i PATH="$PATH" HOME="$PWD/.tools/clis/.home" ${offline[@]+"${offline[@]}"} \
+    env -i PATH="$PATH" HOME="$folder/.home" ${offline[@]+"${offline[@]}"} \
         "${npm[@]}" rebuild @anthropic-ai/claude-code opencode-ai >&2 || {
         echo "If bwrap cannot start, see 'The sandbox does not start' in docs/troubleshooting.md" >&2
         exit 1
     }
-    cp scripts/clis/package-lock.json .tools/clis/.installed-from
+    cp scripts/clis/package-lock.json "$folder/.installed-from"
 }
 
 pypi_clis() {
-    current scripts/clis/requirements.txt .tools/dsh && return
+    is_current scripts/clis/requirements.txt .tools/dsh && return
     .tools/uv/bin/uv venv --quiet --allow-existing --python .venv/bin/python .tools/dsh
     .tools/uv/bin/uv pip install --quiet --python .tools/dsh/bin/python -r scripts/clis/requirements.txt
     mkdir -p .tools/bin
@@ -43,20 +58,57 @@ pypi_clis() {
     cp scripts/clis/requirements.txt .tools/dsh/.installed-from
 }
 
+demo() {
+    local package folder=.tools/clis
+    case $1 in
+    claude | claude-code) package=@anthropic-ai/claude-code ;;
+    codex) package=@openai/codex ;;
+    gemini) package=@google/gemini-cli ;;
+    kimi) package=@moonshot-ai/kimi-code ;;
+    opencode) package=opencode-ai ;;
+    pi) package=@earendil-works/pi-coding-agent ;;
+    dsh) package= ;;
+    *)
+        echo "The demo cannot install '$1'; choose claude-code, codex, dsh, gemini, kimi, opencode or pi" >&2
+        exit 2
+        ;;
+    esac
+    python_environment --no-dev
+    if [ -z "$package" ]; then
+        pypi_clis
+        echo "$PWD/.tools/bin"
+        return
+    fi
+    is_current scripts/clis/package-lock.json $folder || folder=.tools/demo/${package##*/}
+    npm_clis "$folder" "$package"
+    echo "$PWD/$folder/node_modules/.bin"
+}
+
 need git:git rg:ripgrep
 if [ "$(uname)" = Linux ]; then need bwrap:bubblewrap; fi
-if [ "${1:-}" = tests ]; then
-    need curl:curl fish:fish zsh:zsh perl:perl shellcheck:shellcheck
+case "${1:-}:$#" in
+:0)
+    python_environment --no-dev
+    npm_clis .tools/clis
+    ;;
+demo:2) demo "$2" ;;
+fast:1) python_environment --all-extras ;;
+tests:1)
+    need chromium:chromium curl:curl file:file fish:fish jq:jq make:make perl:perl \
+        shellcheck:shellcheck zsh:zsh
     python_environment --all-extras
-    pypi_clis
-    need chromium:chromium
     from_conda_forge temporal:temporalio-cli
-    need file:file jq:jq make:make
     from_conda_forge actionlint:actionlint
-elif [ "${1:-}" = binary ]; then # to test and accept a built agentrun
+    pypi_clis
+    npm_clis .tools/clis
+    ;;
+binary:1)
     python_environment
     pypi_clis
-else
-    python_environment --no-dev
-fi
-npm_clis
+    npm_clis .tools/clis
+    ;;
+*)
+    sed -n '3,8s/^# //p' scripts/setup.sh >&2
+    exit 2
+    ;;
+esac

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installs system packages where it may, and otherwise names the command that does.
+# Functions that install tools. Without permission to install a package, they print the command.
 
 install_packages() {
     local as_root=() manager
@@ -47,16 +47,12 @@ need_uv() {
 # from_conda_forge PROGRAM:PACKAGE installs it into .tools/PROGRAM, linked from .tools/bin.
 from_conda_forge() {
     local program=${1%%:*}
-    local create=(micromamba create --quiet --yes --prefix "$PWD/.tools/$program"
-        --override-channels --channel conda-forge "${1#*:}")
     [ -x ".tools/bin/$program" ] && return
     if [ ! -x ".tools/$program/bin/$program" ]; then
-        command -v micromamba >/dev/null || {
-            echo "Install micromamba or use conda in its place, run this, then try again: ${create[*]}" >&2
-            exit 1
-        }
         echo "Installing ${1#*:} into .tools/$program" >&2
-        "${create[@]}" >&2
+        need_uv
+        .tools/uv/bin/uv run --quiet --no-project --with py-rattler==0.28.0 \
+            python scripts/conda_forge.py "${1#*:}" "$PWD/.tools/$program" >&2
     fi
     mkdir -p .tools/bin
     ln -sf "../$program/bin/$program" ".tools/bin/$program"

@@ -1,4 +1,7 @@
-"""Markers for what a test needs. Where that is missing the test skips, and under CI it fails."""
+"""Markers, the `--fast` option and the `cli` fixture.
+
+A marker names what a test needs. If that is missing, the test is skipped, or fails under CI.
+"""
 
 import functools
 import os
@@ -6,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from collections import Counter, defaultdict
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -15,8 +19,18 @@ pytest.register_assert_rewrite("support")
 from support.harness import CliHarness  # noqa: E402
 from support.programs import PATH  # noqa: E402
 
-# A background job ignores SIGINT, and the programs that the tests start would inherit that.
+# nohup and background jobs ignore some signals, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM):
+    signal.signal(number, signal.SIG_DFL)
+signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+#: A test with one of these markers needs an installed program or is known to take long.
+SLOW_MARKERS = {"cli", "install", "sandbox", "slow", "timeout", "tool"}
+#: A test with one of these fixtures starts processes, which takes a good part of a second.
+PROCESS_FIXTURES = {"cli", "project"}
+SAMPLED_FILES_PER_FOLDER = 2
+SAMPLED_CASES_PER_TEST = 4
 
 settings.register_profile(
     "quick",
@@ -30,6 +44,40 @@ settings.register_profile(
     "fuzz", settings.get_profile("quick"), derandomize=False, max_examples=20_000
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fast", action="store_true", help="run only the quick tests")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes over a second, so --fast leaves it out")
+    if config.getoption("fast"):
+        settings.register_profile("fast", settings.get_profile("quick"), max_examples=10)
+        settings.load_profile("fast")
+
+
+def pytest_collection_modifyitems(config, items):
+    """With --fast, keep the tests that run in this process, and a sample of the others.
+
+    The sample is the first such test of the first files in each folder. Of a parametrized test,
+    only the first few cases are kept.
+    """
+    if not config.getoption("fast"):
+        return
+    kept, dropped, sampled, cases = [], [], defaultdict(set), Counter()
+    for item in items:
+        slow = any(marker.name in SLOW_MARKERS for marker in item.iter_markers())
+        if not slow:
+            cases[item.path, item.originalname] += 1
+            slow = cases[item.path, item.originalname] > SAMPLED_CASES_PER_TEST
+        if not slow and PROCESS_FIXTURES.intersection(item.fixturenames):
+            files = sampled[item.path.parent]
+            slow = item.path in files or len(files) >= SAMPLED_FILES_PER_FOLDER
+            files.add(item.path)
+        (dropped if slow else kept).append(item)
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept
 
 
 @functools.cache

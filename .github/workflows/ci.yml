@@ -38,7 +38,6 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - uses: ./.github/actions/sandbox
-      - uses: mamba-org/setup-micromamba@v3 # some tests need programs from conda-forge
       - name: Choose the Python
         run: echo "UV_PYTHON=$CHOSEN" >>"$GITHUB_ENV"
         env:

@@ -11,8 +11,8 @@ on:
       - docker/**
       - packaging/**
       - pyproject.toml
-      - src/agentrun/frozen.py
-      - src/agentrun/selfexec.py
+      - src/agentrun/_base/selfexec.py
+      - src/agentrun/install/**
       - tests/packaging/**
       - THIRD-PARTY-LICENSES.txt
       - uv.lock

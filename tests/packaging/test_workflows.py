@@ -64,6 +64,11 @@ def test_every_script_that_a_step_calls_can_be_run():
     assert [name for name in scripts if not os.access(ROOT / name, os.X_OK)] == []
 
 
+def test_every_path_that_triggers_a_release_build_exists():
+    patterns = WORKFLOWS["release"][True]["pull_request"]["paths"]  # YAML reads `on` as true
+    assert [pattern for pattern in patterns if not any(ROOT.glob(pattern))] == []
+
+
 def test_a_draft_waits_for_every_check_and_pypi_for_its_variable():
     jobs = WORKFLOWS["release"]["jobs"]
     checks = jobs.keys() - {"version", "draft", "pypi", "image", "manifest"}
@@ -101,3 +106,9 @@ def test_the_example_delegates_in_a_shallow_clone_and_pushes_a_branch(cli):
     assert cli.git("show", f"{branch}:src/answer", cwd=origin) == "42\n"
     assert branch in (cli.root / "summary").read_text()
     assert cli.git("status", "--short") == ""
+
+
+def test_the_demo_can_install_each_pinned_npm_cli():
+    pinned = json.loads((ROOT / "scripts/clis/package.json").read_text())["dependencies"]
+    known = re.findall(r"\) package=(\S+) ;;", (ROOT / "scripts/setup.sh").read_text())
+    assert {*known, "node"} == pinned.keys()
