@@ -1,5 +1,5 @@
 # What the acceptance suite needs: Node, the pinned agent CLIs and bubblewrap.
-# It holds no agentrun and no credentials: accept.sh mounts the binary, and keys come by environment.
+# It contains no agentrun and no credentials: accept.sh mounts the binary, and keys come by environment.
 # Do not publish it, since not every CLI's licence allows that. Build it with docker/build.sh.
 ARG BASE=ubuntu:24.04
 

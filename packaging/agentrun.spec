@@ -40,7 +40,7 @@ def is_standard(name):
 
 def installed(path):
     if path.parent.suffix == ".dist-info" and path.name in INSTALLERS_NOTES:
-        return False  # they hold paths of the machine that built this
+        return False  # they contain paths of the machine that built this
     return path.is_file() and path.parent.name != "__pycache__" and path.suffix != ".pth"
 
 

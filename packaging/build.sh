@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds into dist/ all that a release holds for this platform, and installs what that takes.
+# Builds this platform's release files into dist/, and installs the tools for that.
 # PYTHON names the Python to freeze.
 set -euo pipefail
 cd "$(dirname "$0")/.."

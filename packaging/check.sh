@@ -52,7 +52,7 @@ binary() {
     if [ "$(uname)" = Linux ]; then
         [[ $kind == *"statically linked"* ]] || fail "$1 is not static: $kind"
     else
-        codesign --verify --strict --verbose "$1" || fail "the signature of $1 does not hold"
+        codesign --verify --strict --verbose "$1" || fail "the signature of $1 is not valid"
         if [[ $kind == *x86_64* && $(uname -m) = arm64 ]]; then
             start=(arch -x86_64)
             if ! "${start[@]}" /usr/bin/true 2>/dev/null; then

@@ -14,14 +14,14 @@ from notices import POLICY, Notice, Refused
 _LOCKED = """\
 Third-party software in agentrun
 
-agentrun's binaries hold CPython and the Python packages below. Its wheel holds none of them, but
+agentrun's binaries contain CPython and the Python packages below. Its wheel has none of them, but
 depends on the packages. The source of each package is on PyPI, under its name and version.
 packaging/licenses.sh writes this file from uv.lock.
 """
 _NATIVE = """\
 Also in this build
 
-The binary that was built with this copy also holds what follows. On Linux its launcher is linked
+The binary that was built with this copy also has what follows. On Linux its launcher is linked
 statically with glibc and zlib, and can be built again from packaging/ in agentrun's source. A
 source package named below is that of the distribution in the SBOM: `apt-get source NAME=VERSION`.
 """
@@ -47,15 +47,15 @@ def check_licences(shipped: Sequence[Notice], allowed: Collection[str]) -> None:
 def _permitted(expression: str, allowed: Collection[str]) -> bool:
     licensing = Licensing()
 
-    def holds(term: Any) -> bool:
+    def is_allowed(term: Any) -> bool:
         if isinstance(term, licensing.OR):
-            return any(map(holds, term.args))
+            return any(map(is_allowed, term.args))
         if isinstance(term, licensing.AND):
-            return all(map(holds, term.args))
+            return all(map(is_allowed, term.args))
         return str(term) in allowed
 
     try:
-        return holds(licensing.parse(expression))
+        return is_allowed(licensing.parse(expression))
     except ExpressionError:
         return False
 

@@ -1,4 +1,4 @@
-"""Finds the name, version, licence and licence text of all that a binary holds of others' work."""
+"""Finds the name, version, licence and licence text of all third-party software in a binary."""
 
 import json
 import platform
@@ -88,7 +88,7 @@ def _project(library: Path) -> str:
         if any(fnmatchcase(library.name, pattern) for pattern in known["files"]):
             return str(name)
     raise Refused(
-        f"the binary would hold {library}, whose licence is not known; add it to [native] in "
+        f"the binary would contain {library}, whose licence is not known; add it to [native] in "
         "packaging/licenses/policy.toml, or leave out the module that needs it"
     )
 

@@ -98,4 +98,4 @@ def test_a_stale_file_fails(cli, package, licenses, change):
 def test_a_native_library_of_unknown_licence_fails(cli, licenses):
     listing = cli.write("native.json", json.dumps(["/usr/lib/libreadline.so.8"]))
     done = licenses("append", "--bundled", cli.folder("site"), "--native", listing).expect(1)
-    assert "would hold /usr/lib/libreadline.so.8" in done.stderr
+    assert "would contain /usr/lib/libreadline.so.8" in done.stderr
