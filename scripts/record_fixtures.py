@@ -1,4 +1,4 @@
-"""Records fixtures/RUNTIME/ anew from the pinned CLIs. Read the diff before you commit it.
+"""Records fixtures/RUNTIME/ again from the pinned CLIs. Read the diff before you commit it.
 
     .venv/bin/python scripts/record_fixtures.py [RUNTIME[/SCENARIO]...]
     .venv/bin/python scripts/record_fixtures.py --events [RUNTIME[/SCENARIO]...]

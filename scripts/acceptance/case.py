@@ -1,4 +1,4 @@
-"""One scenario with one runtime: a user's machine in a temp folder, and the runs made on it.
+"""One scenario with one runtime: a temporary project and HOME, and the runs made in them.
 
 Without --real a run gets a throw-away HOME and a built environment: it can find no account.
 """
@@ -29,7 +29,7 @@ Arg = str | Path
 RUN_TIMEOUT_S = 600
 _SETTLE_S, _ASK_S = 20, 120
 _PROBES = Path(__file__).with_name("probes")
-#: Of the user's AGENTRUN_* variables, those that change no scenario's options.
+#: The user's AGENTRUN_* variables that are kept, since they change no scenario's options.
 _KEPT_ENDINGS = ("_AUTH", "_BASE_URL", "_PLUGIN_PATH", "_STATE_DIR")
 #: For each protocol, a service of the `acp` runtime that speaks it.
 _SPEAKERS = {
@@ -42,7 +42,7 @@ _SPEAKERS = {
 
 @dataclass
 class Setting:
-    """What all cases share."""
+    """The settings that all cases share."""
 
     options: Options
     runtimes: list[Runtime]
@@ -53,7 +53,7 @@ class Setting:
 
 
 def word() -> str:
-    """One that no model can guess, and no file holds by chance."""
+    """A random word that no model can guess and no file contains by chance."""
     return f"word{secrets.token_hex(6)}"
 
 
@@ -78,13 +78,13 @@ class Case:
         return path
 
     def made(self, name: str, cwd: Path | None = None) -> str:
-        """A file that the agent must have written."""
+        """Read a file that the agent must have written."""
         path = (cwd or self.cwd) / name
         expect(path.is_file(), f"the agent did not write {name}")
         return path.read_text("utf-8", "replace").strip()
 
     def shell(self, source: str, cwd: Path | None = None) -> Step:
-        """A step that runs it. From a file, since the CLIs use different shells."""
+        """A step that runs a shell script. It is a file, since the CLIs use different shells."""
         name = f"task-{secrets.token_hex(3)}.sh"
         self.write((cwd or self.cwd) / name, f"{source}\n")
         return {"run": f"sh {name}"}
@@ -103,7 +103,7 @@ class Case:
             raise Skipped("only a sandbox promises this")
 
     def uses_no_account(self) -> None:
-        """For a scenario that must see or script the model's side, even under --real."""
+        """Use the scripted model even under --real, to observe or script the model's side."""
         if not self.runtime.service:
             raise Skipped("its model calls pass no gateway, so no script can answer them")
         self.real = False
@@ -122,7 +122,7 @@ class Case:
         return env | {"PATH": options.path, "TMPDIR": str(self.tmp)}
 
     def ask(self, argv: Sequence[str]) -> str:
-        """Its stdout, or else its stderr. It is not recorded, and not judged."""
+        """Run a command without recording it. Return its stdout, or else its stderr."""
         run = Run(argv, self.environment(), self.cwd, self.folder(word()))
         try:
             return run.wait(_ASK_S).read("stdout.jsonl") or run.read("stderr.txt")
@@ -132,7 +132,7 @@ class Case:
     def agentrun(
         self, *args: Arg, env: Mapping[str, str] | None = None, cwd: Path | None = None
     ) -> Run:
-        """Starts it. The first run is recorded in the case's folder, later ones below that."""
+        """Start agentrun. The first run is recorded in the case's folder, later ones below."""
         argv = [self.setting.options.agentrun, *map(str, args)]
         run = Run(argv, {**self.environment(), **(env or {})}, cwd or self.cwd, self._next_record())
         self._runs.append(run)
@@ -148,7 +148,7 @@ class Case:
         runtime: Runtime | None = None,
         provider: Provider | None = None,
     ) -> Run:
-        """Starts the runtime on that task. A flag among `args` holds over the usual ones."""
+        """Start the runtime on a task. A flag in `args` overrides the default ones."""
         runtime, env = runtime or self.runtime, dict(env or {})
         usual: list[Arg] = ["--sandbox", self.setting.options.sandbox]
         usual += ["--timeout", str(RUN_TIMEOUT_S), "--raw", self._next_record() / "raw.jsonl"]
@@ -170,7 +170,7 @@ class Case:
         return site
 
     def provider(self, steps: Sequence[Step] | None) -> Provider:
-        """A service of the suite's, whose model plays the steps. With none it refuses each key."""
+        """Start a model service that plays the steps. With no steps it refuses every key."""
         self.uses_no_account()
         service = self.runtime.service or {}
         model = self._scripted_model(steps, service["protocol"]) if steps else None
@@ -179,7 +179,7 @@ class Case:
         return provider
 
     def check_afterwards(self) -> None:
-        """What must hold after every scenario."""
+        """Make the checks that follow every scenario."""
         for run in self._sandboxed:
             for start in run.of("start") if run.wait().process.returncode >= 0 else ():
                 found, wanted = start["sandbox"], self.setting.sandbox
@@ -209,16 +209,16 @@ class Case:
         return self.write(self.root / f"scripts/{word()}.json", json.dumps({"steps": steps}))
 
     def _scripted_model(self, steps: Sequence[Step], protocol: str) -> tuple[str, str]:
-        """Borrows agentrun's: a run whose agent only tells where its gateway is, and waits."""
+        """Start agentrun's scripted model, as a run whose agent prints its gateway and waits."""
         folder = self.folder(word())
-        tell = (
+        print_gateway = (
             'echo "$AGENTRUN_GATEWAY_URL $AGENTRUN_GATEWAY_KEY" > a; mv a address; exec sleep 999'
         )
         argv = [self.setting.options.agentrun, "acp", "--sandbox", "off", "--prompt", "Wait."]
         argv += ["--model", f"{_SPEAKERS[protocol]}/auto", "--script", str(self._script(steps))]
         env = self.environment() | {"TMPDIR": str(folder)}
-        lender = Run([*argv, "--", "sh", "-c", tell], env, folder, folder / "record")
-        self._helpers.callback(lender.stop)
-        lender.reaches("address")
+        model_run = Run([*argv, "--", "sh", "-c", print_gateway], env, folder, folder / "record")
+        self._helpers.callback(model_run.stop)
+        model_run.reaches("address")
         url, key = self.made("address", folder).split()
         return url, key

@@ -1,4 +1,4 @@
-"""Leaves this process, and so every CLI below it, no network but loopback."""
+"""Restricts this process, and every CLI that it starts, to the loopback network."""
 
 import fcntl
 import os
@@ -12,7 +12,7 @@ _GET_FLAGS, _SET_FLAGS, _UP = 0x8913, 0x8914, 1
 
 
 def isolate() -> str | None:
-    """How it is isolated, or None if it cannot be. Call it before any thread or socket exists."""
+    """Isolate, and return the method or None. Call it before any thread or socket exists."""
     if sys.platform != "linux":
         return None
     for flags in (_NEW_NET, _NEW_USER | _NEW_NET):
@@ -23,7 +23,7 @@ def isolate() -> str | None:
 
 
 def _would_work(flags: int) -> bool:
-    """A child tries first: under AppArmor it fails halfway, and there is no way back."""
+    """Try in a child first: under AppArmor it fails halfway, and cannot be undone."""
     if not (child := os.fork()):
         try:
             _enter(flags)

@@ -45,7 +45,7 @@ class Options:
     parallel: int
     real: bool
     isolated: bool
-    #: By the name that stood in the flag.
+    #: Keyed by the name given in the flag.
     models: dict[str, str]
 
 

@@ -1,4 +1,4 @@
-"""The output folder. The summary grows case by case, so an interrupted suite leaves a true one."""
+"""Writes the output folder. The summary is updated after each case, in case of an interrupt."""
 
 import time
 from collections import Counter
@@ -32,7 +32,7 @@ class Report:
         record = self.record_of(scenario, runtime)
         record.mkdir(exist_ok=True)
         self._append(f"{record.name}/check.txt", f"{result}\n{note}")
-        # A note may quote an agent: no control character or markup of its own may take effect.
+        # A note may quote an agent: escape its control characters and markup.
         line = "".join(c if c.isprintable() else " " for c in note)[:_MAX_NOTE]
         cell = "".join(f"\\{c}" if c in "\\|<[`" else c for c in line)
         self._append("summary.md", f"| {scenario} | {runtime} | {result} | {cell} |")

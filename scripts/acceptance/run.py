@@ -12,7 +12,7 @@ from typing import Any
 from acceptance.verdict import Failed, expect
 
 Event = dict[str, Any]
-#: For anything that is waited for. A run's own --timeout is shorter.
+#: The timeout of every wait. A run's own --timeout is shorter.
 PATIENCE_S = 660
 _EXIT_CODES = {"finished": 0, "failed": 1, "rejected": 2, "timeout": 3, "limit": 4}
 
@@ -74,7 +74,7 @@ class Run:
 
     @property
     def output(self) -> str:
-        """All that it told anyone."""
+        """Everything that the run printed or recorded."""
         return "".join(map(self.read, ("stdout.jsonl", "stderr.txt", "raw.jsonl")))
 
     def exits(self, code: int) -> "Run":
@@ -83,7 +83,7 @@ class Run:
         return self
 
     def ends(self, status: str, failure: str | None = None, *, signal: int = 0) -> "Run":
-        """The status and the exit code must tell the same."""
+        """Wait for the end, and check that the status and the exit code both match."""
         end = self.exits(128 + signal if signal else _EXIT_CODES[status]).end
         expect(end["status"] == status, f"status {end['status']}, not {status}: {end['detail']}")
         expect(not failure or end["failure"] == failure, f"failure {end['failure']}, not {failure}")
@@ -100,7 +100,7 @@ class Run:
         try:
             events = list(map(json.loads, lines))
         except ValueError as error:
-            raise Failed(f"stdout holds a line that is no JSON: {error}") from None
+            raise Failed(f"stdout has a line that is not JSON: {error}") from None
         _check_order(events)
         return events
 

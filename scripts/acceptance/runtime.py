@@ -19,7 +19,7 @@ class Runtime:
 
     @property
     def service(self) -> dict[str, Any] | None:
-        """The one that its model names, else its first. None if its calls pass no gateway."""
+        """The model service that its model names, else its first. None without a gateway."""
         services = self.facts["services"]
         named = (each for each in services if (self.model or "").startswith(f"{each['name']}/"))
         return next(named, services[0] if services else None)
@@ -29,13 +29,13 @@ class Runtime:
         return [self.name, *(["--model", self.model] if self.model else [])]
 
 
-#: For the cases that are no single runtime's.
+#: For the cases that do not belong to one runtime.
 NOBODY = Runtime({"name": "exec", "services": []}, None)
 EVERYBODY = Runtime({"name": "all", "services": []}, None)
 
 
 def chosen(listing: str, options: Options) -> list[Runtime]:
-    """Those named, else all that have a CLI of their own, whether it is installed or not."""
+    """The runtimes that were named, or else all that have their own CLI, installed or not."""
     try:
         usable = [each for each in json.loads(listing) if each["executable"] and not each["error"]]
         known = {name: each for each in usable for name in (each["name"], *each["aliases"])}

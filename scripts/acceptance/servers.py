@@ -1,4 +1,4 @@
-"""The suite's own servers, all on loopback: the witnesses of what left a run."""
+"""The suite's servers, all on loopback. They record the requests that a run sends."""
 
 import http.client
 import json
@@ -30,7 +30,7 @@ class Server(Protocol):
 
 @dataclass
 class Site:
-    """Answers anything. Given a full URL, it so stands for a proxy with the internet behind it."""
+    """Answers any request, including proxy requests, so it can stand in for the internet."""
 
     port: int = 0
     targets: list[str] = field(default_factory=list)
@@ -46,7 +46,7 @@ class Site:
 
 @dataclass
 class Provider:
-    """Stands for a model's service: takes one key, keeps each request, and passes it on."""
+    """A stand-in model service: accepts one key, records each request, and forwards it."""
 
     key: str
     #: The path of the service's base URL.
@@ -86,7 +86,7 @@ class Provider:
 
 @contextmanager
 def serving(server: Server) -> Iterator[None]:
-    """Sets its port."""
+    """Serve on a free port, and store the port in `server`."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
@@ -103,7 +103,7 @@ def serving(server: Server) -> Iterator[None]:
         do_POST = do_GET
 
         def log_message(self, *_: object) -> None:
-            """The scenarios tell what matters."""
+            """Turn request logging off."""
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listener:
         server.port = listener.server_address[1]

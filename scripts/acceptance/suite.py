@@ -54,7 +54,7 @@ class _Suite:
         remark = "; the suite did not run to its end"
         try:
             self._describe_machine()
-            # Where only the sandbox keeps the CLIs from the network, it must be known to hold.
+            # Where only the sandbox keeps the CLIs from the network, it must be checked first.
             if self._case(GATE, USUAL[GATE], NOBODY) or self._setting.may_run_open:
                 self._matrix()
                 remark = ""
@@ -116,7 +116,7 @@ class _Suite:
         sandbox = ("--sandbox", self._options.sandbox)
         ask = 'DSH_HOME=$HOME exec "$0" --version'  # without it, dsh answers nothing
         program = runtime.facts["path"]
-        shown = ("--path", str(Path(program).resolve().parent))  # it may lie in a hidden folder
+        shown = ("--path", str(Path(program).resolve().parent))  # it may be in a hidden folder
         version = self._ask("exec", *sandbox, *shown, "--", "sh", "-c", ask, program)
         self._report.fact(runtime.name, version)
         script = () if self._options.real else ("--script", "demo")

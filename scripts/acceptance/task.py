@@ -1,4 +1,4 @@
-"""A task is a script's steps. The scripted model plays them; a real one is told them in words."""
+"""A task is a list of steps. The scripted model plays them; a real model gets them as a prompt."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

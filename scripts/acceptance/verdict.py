@@ -6,13 +6,13 @@ class Failed(Exception):
 
 
 class Skipped(Exception):
-    """The promise does not apply here. The message says why."""
+    """The scenario does not apply here. The message says why."""
 
 
 class Refused(Exception):
     """The suite cannot run as asked. The message is the cause, then the fix."""
 
 
-def expect(holds: object, otherwise: str) -> None:
-    if not holds:
+def expect(condition: object, otherwise: str) -> None:
+    if not condition:
         raise Failed(otherwise)

@@ -104,7 +104,7 @@ def test_a_wrapper_that_turns_the_sandbox_off_and_hides_it_is_found_out(cli):
         ('set -- "$@" -- --setting-sources=project', "config-isolation", "loaded-repo"),
         ('touch "$TMPDIR/litter"', "usage-error", "temp files were left: litter"),
         ("sleep 999 &", "dry-run", "processes were left"),
-        ("echo a banner", "usage-error", "no JSON"),
+        ("echo a banner", "usage-error", "not JSON"),
         ("echo > ~/.codex/auth.json", "concurrent-same", "auth.json was changed"),
     ],
     ids=lambda value: re.sub(r"\W+", " ", value)[-24:],

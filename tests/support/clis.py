@@ -30,7 +30,7 @@ def each_cli(option=None):
 
 
 def provider_args(runtime, server):
-    """The arguments that make a `ModelServer` the runtime's provider, with `KEY` for its key."""
+    """The arguments that make a `ModelServer` the runtime's model service, with the key `KEY`."""
     service = runtime.services[0]
     path = service.base_url.partition("://")[2].partition("/")[2]
     args = ["--base-url", f"{server.url}/{path}", "--env", f"{service.keys[0].variable}={KEY}"]
@@ -38,7 +38,7 @@ def provider_args(runtime, server):
 
 
 def ask(cli, name, steps, *flags, prompt="Go.", **options):
-    """Runs a real CLI against a server that plays the steps. Gives the result and the server."""
+    """Runs a real CLI against a server that plays the steps. Returns the result and server."""
     with ModelServer(steps, key=KEY) as server:
         done = cli.run(*provider_args(RUNTIMES[name], server), *flags, input=prompt, **options)
     return done, server

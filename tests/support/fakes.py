@@ -8,7 +8,7 @@ RUN = ("claude-code", "--script", "demo", "--prompt", "Go.")
 
 
 def emit(*messages):
-    """A shell command that prints them."""
+    """A shell command that prints the messages as JSON lines."""
     return "printf '%s\\n' " + shlex.join(map(json.dumps, messages))
 
 
@@ -31,5 +31,5 @@ def result(text="Done.", **fields):
 
 
 def fake_claude(cli, *commands):
-    """Without commands it just succeeds."""
+    """Install a `claude` that runs these shell commands. By default it just succeeds."""
     cli.program("claude", "\n".join(commands or [emit(INIT, result())]))

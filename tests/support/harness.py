@@ -1,4 +1,4 @@
-"""A user's machine in a folder, and the `agentrun` executable run on it with a built environment.
+"""Runs the `agentrun` executable with a temporary HOME, project and environment.
 
 A test with no `sandbox` or `cli` marker runs with the sandbox off and sees no real CLI. A real CLI
 never has more than loopback: where a test turns the sandbox off, it gets a network namespace.
@@ -43,7 +43,7 @@ class Result:
         return self
 
     def rejection(self):
-        """The cause, after checking that it was told in the one way that all rejections are."""
+        """Check that the run was rejected in the standard format, and return the message."""
         (end,) = self.expect(2).events
         assert end["status"] == "rejected"
         assert self.stderr == f"agentrun: {end['detail']}\n"
@@ -82,7 +82,7 @@ class CliHarness:
         return self.write(name, json.dumps({"steps": steps, **top}))
 
     def program(self, name, body):
-        """A shell script on the harness's PATH."""
+        """Put a shell script on the harness's PATH."""
         path = self.write(self.bin / name, f"#!/bin/sh\n{body}\n")
         path.chmod(0o755)
         return path
@@ -128,7 +128,7 @@ class CliHarness:
         return cwd
 
     def processes(self):
-        """The pids of all that works in the harness, known by its working directory."""
+        """The pids of all processes whose working directory is in the harness."""
         return [pid for pid, cwd in _working_directories() if f"{cwd}/".startswith(f"{self.root}/")]
 
     def expect_nothing_left(self):

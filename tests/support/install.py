@@ -9,7 +9,7 @@ from support.programs import ROOT
 
 
 def call(*argv, **options):
-    """With the caller's own environment, which knows the way to a package index."""
+    """Run a command in the caller's environment, which has the package index settings."""
     done = subprocess.run(list(map(os.fspath, argv)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done.stdout
@@ -27,7 +27,7 @@ def built_wheel(tmp_path_factory):
 
 
 def pip_install(venv, *requirements):
-    """Into a new virtual environment. Gives its `agentrun`."""
+    """Install into a new virtual environment. Return the path of its `agentrun`."""
     call(sys.executable, "-m", "venv", "--without-pip", venv)
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
     call(*pip, "install", "--no-compile", *requirements)
@@ -35,7 +35,7 @@ def pip_install(venv, *requirements):
 
 
 def pipx(folder, *args):
-    """pipx with a home of its own in that folder. Gives its `agentrun`."""
+    """Run pipx with its home in that folder. Return the path of its `agentrun`."""
     places = {"PIPX_HOME": "home", "PIPX_BIN_DIR": "bin", "PIPX_MAN_DIR": "man"}
     env = os.environ | {name: str(folder / place) for name, place in places.items()}
     call(sys.executable, "-m", "pipx", *args, env=env)

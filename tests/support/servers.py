@@ -193,7 +193,7 @@ def read_exactly(sock, count):
 
 
 def read_head(sock):
-    """An HTTP message up to its blank line, and nothing more."""
+    """Read an HTTP message up to its blank line, and nothing more."""
     head = b""
     while not head.endswith(b"\r\n\r\n"):
         head += read_exactly(sock, 1)
@@ -206,7 +206,7 @@ def read_all(sock):
 
 @contextlib.contextmanager
 def closed_port(port=0):
-    """A port of the loopback that is ours, and where nothing listens."""
+    """Reserve a loopback port on which nothing listens."""
     with socket.socket() as holder:
         holder.bind(("127.0.0.1", port))
         yield holder.getsockname()[1]

@@ -1,4 +1,4 @@
-"""Runtime plugins of other people's, installed for one cli by AGENTRUN_PLUGIN_PATH."""
+"""Third-party runtime plugins, installed for one test through AGENTRUN_PLUGIN_PATH."""
 
 _SOUND = """\
 from agentrun.plugin import Runtime, hookimpl

@@ -1,4 +1,4 @@
-"""Holds an event stream to the published JSON Schema and to the rules of order."""
+"""Checks an event stream against the published JSON Schema and the rules of order."""
 
 import functools
 import json
@@ -12,7 +12,7 @@ SCHEMA = json.loads((ROOT / "docs/events.schema.json").read_text())
 
 @functools.cache
 def _validator(kind):
-    """For the type's own part of the schema, whose errors can be read."""
+    """A validator for one event type's part of the schema, which gives readable errors."""
     assert {"$ref": f"#/$defs/{kind}"} in SCHEMA["oneOf"], f"no such event: {kind}"
     return Draft202012Validator({**SCHEMA, "oneOf": [True], "$ref": f"#/$defs/{kind}"})
 

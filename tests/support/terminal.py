@@ -37,13 +37,13 @@ class Terminal:
 
     @property
     def rows(self):
-        """What was scrolled away, then the screen, without the blank rows at its end."""
+        """The scrollback and the screen, without trailing blank rows."""
         columns = range(self.screen.columns)
         past = ["".join(row[x].data for x in columns) for row in self.screen.history.top]
         return "\n".join(row.rstrip() for row in past + self.screen.display).rstrip().split("\n")
 
     def wait_for(self, *texts):
-        """The rows, once they hold all of these."""
+        """Wait until the rows contain all of these texts, and return the rows."""
 
         def shown():
             self._read()
@@ -64,7 +64,7 @@ class Terminal:
         termios.tcsetwinsize(self._master, (lines, columns))
 
     def finish(self):
-        """The exit code."""
+        """Wait for the program, and return its exit code."""
         wait_for(lambda: self._read() or self.process.poll() is not None, "the exit")
         self._read()
         return self.process.returncode
@@ -78,7 +78,7 @@ class Terminal:
         while select.select([self._master], [], [], 0.02)[0]:
             try:
                 data = os.read(self._master, 1 << 16)
-            except OSError:  # no one holds the other end
+            except OSError:  # the other end is closed
                 return
             if not data:
                 return

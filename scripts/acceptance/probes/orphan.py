@@ -4,7 +4,7 @@ import os
 import signal
 import time
 
-ready, tell = os.pipe()
+ready, notify = os.pipe()
 if os.fork():
     os.read(ready, 1)
     print("detached")
@@ -12,6 +12,6 @@ else:
     os.setsid()
     for asked in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(asked, signal.SIG_IGN)
-    os.write(tell, b".")
+    os.write(notify, b".")
     os.closerange(0, 64)
     time.sleep(999)

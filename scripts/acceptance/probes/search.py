@@ -1,4 +1,4 @@
-"""Prints each place that holds a word: `search.py REVERSED_WORD SUITE_PID`.
+"""Prints each place that contains a word: `search.py REVERSED_WORD SUITE_PID`.
 
 It looks in its own environment, HOME and temp dir, and at the processes above it that are below the
 suite. The word comes reversed, so that the search does not find itself.

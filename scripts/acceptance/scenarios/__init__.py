@@ -1,4 +1,4 @@
-"""A scenario takes a case, and gives a note on what held. It raises `Failed` or `Skipped`."""
+"""A scenario takes a case and returns a note on what passed, or raises `Failed` or `Skipped`."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""What agentrun tells before a run, or in place of one."""
+"""Scenarios for what agentrun prints before a run, or instead of one."""
 
 import json
 import os

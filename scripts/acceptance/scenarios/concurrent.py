@@ -1,4 +1,4 @@
-"""Several runs of one user's at once. Each waits in a tool until all have got that far."""
+"""Scenarios with several runs at once. Each waits in a tool until all have got that far."""
 
 import json
 import os
@@ -126,7 +126,7 @@ def _finish(case: Case, parties: list[_Party]) -> None:
 
 
 def _logins(case: Case) -> dict[Path, bytes]:
-    """The login files, and what they hold. A throw-away HOME is given made-up ones."""
+    """The login files and their contents. A throw-away HOME is given made-up ones."""
     listed = case.ask([case.setting.options.agentrun, "runtimes", "--json"])
     paths = [Path(each["login_file"]) for each in json.loads(listed) if each["login_file"]]
     for path in [] if case.real else paths:
@@ -136,7 +136,7 @@ def _logins(case: Case) -> dict[Path, bytes]:
 
 
 def _expect_login(case: Case, path: Path, before: bytes) -> None:
-    """A real one may have been refreshed; the basic task has shown that it works."""
+    """Check that the login is intact. A real one may have been refreshed."""
     try:
         intact = json.loads(path.read_bytes()) if case.real else path.read_bytes() == before
     except (OSError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""Each way in which a run ends badly. `Case.check_afterwards` then finds what it left."""
+"""Scenarios for each way in which a run fails. `Case.check_afterwards` looks for leftovers."""
 
 import shutil
 import signal
@@ -62,7 +62,7 @@ def interrupt(case: Case) -> str:
 
 
 def timeout(case: Case) -> str:
-    """The limit grows until it finds the agent in its tool, however slowly the CLI starts."""
+    """Retry with longer timeouts until one expires during the tool call, however slow the CLI."""
     for seconds in (5, 15, 45, 135):
         run = case.agent([stuck(case), _DONE], "--timeout", str(seconds)).wait(seconds + _LATE_S)
         run.ends("timeout")

@@ -1,4 +1,4 @@
-"""What an agent can read and write. Beside each thing that must fail is one that must work."""
+"""Scenarios for file access. Each access that must fail is paired with one that must work."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What passes between the agent and its model."""
+"""Scenarios for the traffic between the agent and its model."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,7 @@ from acceptance.task import Step
 from acceptance.verdict import Skipped, expect
 
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
-#: The CLIs whose stream tells of subagents, and those that have none.
+#: The CLIs whose stream reports subagents, and those that have none.
 _SHOW_SUBAGENTS = ("claude-code", "dsh", "gemini", "kimi", "opencode")
 _LACK_SUBAGENTS = ("pi",)
 
@@ -46,7 +46,7 @@ def key_shielded(case: Case) -> str:
     run = case.agent([], "--inherit-env", provider=provider, env=env).ends("finished")
     *places, last = case.made("found").splitlines()
     expect(last == "searched", "the search for the key did not run")
-    if not case.confined:  # the supervisor, which holds the key, is then in plain sight
+    if not case.confined:  # the supervisor, which has the key, is then visible
         places = [place for place in places if not place.startswith("/proc/")]
     expect(not places, f"the agent found the key in: {', '.join(places)}")
     expect(provider.key not in run.output, "the key is in agentrun's output")
@@ -114,7 +114,7 @@ def _delegating(case: Case) -> list[Step]:
 
 
 def _expect_own_tokens(run: Run) -> None:
-    """The total is that of this run's calls. A login that bypasses the gateway shows no calls."""
+    """Check that the total matches this run's calls. A login that skips the gateway has none."""
     total, calls = tokens(run.end["usage"]), run.of("model_call")
     expect(total > 0, "no tokens were counted")
     if calls or run.events[0]["auth"]["source"] != "login":

@@ -1,4 +1,4 @@
-"""What an agent can reach. Every server is the suite's own.
+"""Scenarios for network access. The suite starts every server.
 
 A site stands in for the internet: agentrun is told that it is the caller's proxy for plain HTTP,
 and so passes it each request for a name that the rules let out.
@@ -49,7 +49,7 @@ def allowed(site: Site) -> Wanted:
 
 
 def refused(case: Case, site: Site) -> Wanted:
-    """Without a sandbox, nothing is promised of a client that passes the proxy by."""
+    """Without a sandbox, a client that bypasses the proxy is not restricted."""
     return {f"proxy={site.url}": 403} | ({f"direct={site.url}": 0} if case.confined else {})
 
 
