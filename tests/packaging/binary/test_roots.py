@@ -47,7 +47,7 @@ def test_it_starts_on_a_root_whose_c_library_is_musl(cli, inside):
 def test_on_an_empty_root_it_has_certificate_authorities_and_resolves_names(cli, inside, probe):
     source = """
 import socket
-from agentrun.network.trust import tls_context
+from agentrun.network.certificates import tls_context
 print(tls_context({}).cert_store_stats()["x509_ca"], socket.gethostbyname("model.test"))
 """
     probe(source, "root/plugins")
