@@ -1,20 +1,23 @@
 """Run any coding-agent CLI unattended.
 
-Each name is imported when it is first used, so that the command line pays for none of them.
+Each name is imported when it is first used, so that the command line starts quickly.
 """
 
 TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
     from agentrun import events as events
+    from agentrun import plugin as plugin
+    from agentrun import testing as testing
+    from agentrun import work as work
     from agentrun.api.asynchronous import Run as Run
     from agentrun.api.asynchronous import start as start
     from agentrun.api.blocking import dry_run as dry_run
     from agentrun.api.blocking import execute as execute
     from agentrun.api.blocking import run as run
-    from agentrun.api.delegation import DelegateOptions as DelegateOptions
     from agentrun.api.delegation import apply as apply
     from agentrun.api.delegation import delegate as delegate
     from agentrun.api.delegation import show as show
+    from agentrun.api.keywords import DelegateOptions as DelegateOptions
     from agentrun.api.keywords import ExecOptions as ExecOptions
     from agentrun.api.keywords import RunOptions as RunOptions
     from agentrun.delegation.receipt import Receipt as Receipt
@@ -30,7 +33,7 @@ else:
         "dry_run": "api.blocking",
         "execute": "api.blocking",
         "run": "api.blocking",
-        "DelegateOptions": "api.delegation",
+        "DelegateOptions": "api.keywords",
         "apply": "api.delegation",
         "delegate": "api.delegation",
         "show": "api.delegation",
@@ -43,16 +46,17 @@ else:
         "Executed": "runner.command",
         "__version__": "version",
     }
+    _PACKAGES = ("events", "plugin", "testing", "work")
     __all__ = [*_MODULES, "events"]
 
     def __getattr__(name):
         import importlib
 
-        if name == "events":
-            return importlib.import_module("agentrun.events")
+        if name in _PACKAGES:
+            return importlib.import_module(f"agentrun.{name}")
         if name not in _MODULES:
             raise AttributeError(f"module 'agentrun' has no attribute {name!r}")
         return getattr(importlib.import_module(f"agentrun.{_MODULES[name]}"), name)
 
     def __dir__():
-        return __all__
+        return [*_MODULES, *_PACKAGES]

@@ -2,16 +2,13 @@
 
 import json
 import os
-import tomllib
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from agentrun.batch.local_executor import LocalExecutor
 from agentrun.batch.taskfile.tasks import Tasks
-from agentrun.batch.taskfile.toml_lines import key_lines
 from agentrun.errors import Rejected
+from agentrun.options.values import Options
 
 TOML = '''\
 [defaults]
@@ -53,8 +50,10 @@ def read(batch, monkeypatch):
 
     def read(name, content, **flags):
         batch.cli.write(name, content)
-        tasks = Tasks(name, {"script": "demo", **flags}, LocalExecutor(print).vet)
-        orders = {item.task: tasks.order(item) for item in tasks.items}
+        tasks = Tasks(
+            name, Options.parse({"script": "demo", **flags}, "batch"), LocalExecutor(print).vet
+        )
+        orders = {item.task: tasks.request(item) for item in tasks.items}
         tasks.close()
         return orders
 
@@ -83,7 +82,7 @@ def test_a_file_reads_the_same_however_it_was_saved(read, saving):
         assert read(f"{name}.txt", SAVINGS[saving](text)) == clean
 
 
-def test_a_task_holds_over_a_flag_and_a_flag_over_the_defaults(read):
+def test_a_task_overrides_a_flag_and_a_flag_over_the_defaults(read):
     text = """
     [defaults]
     repo = "project"
@@ -101,18 +100,18 @@ def test_a_task_holds_over_a_flag_and_a_flag_over_the_defaults(read):
     prompt_file = "prompts/seven.md"
     """
     order = read("t.toml", text, timeout="2", max_turns="2", env=["B=2"], agents=["claude"])["a"]
-    assert (order.options["timeout"], order.options["max_turns"], order.repair) == (3, 2, 1)
-    assert order.options["env"] == ["A=1", "B=2", "C=3"]
-    assert order.options["deny_read"] == ["/one", "/three"]
+    assert (order.options.timeout, order.options.max_turns, order.repair) == (3, 2, 1)
+    assert order.options.env == ("A=1", "B=2", "C=3")
+    assert order.options.deny_read == ("/one", "/three")
     assert (order.prompt, order.agents) == ("Do @7@", ("claude",))
 
 
 @pytest.mark.parametrize(
     ("change", "told"),
     [
-        ({"chek": "true"}, "unknown field `chek` (did you mean 'check'?); correct or remove it"),
+        ({"chek": "true"}, "unknown field `chek` (did you mean 'check'?)"),
         ({"allow-host": "a"}, "(did you mean 'allow_host'?)"),
-        ({"id": "a"}, "`id` 'a' is already on line 1; give each task its own"),
+        ({"id": "a"}, "`id` 'a' is already used by tasks.jsonl, line 1; give each task its own"),
         ({"id": None}, "the task has no `id`; give it a name"),
         ({"id": "two\nlines"}, "`id` takes one line"),
         ({"id": True}, "`id` takes one line"),
@@ -124,19 +123,19 @@ def test_a_task_holds_over_a_flag_and_a_flag_over_the_defaults(read):
         ({"prompt": None}, "the task has no `prompt`; give one, or a `prompt_file`"),
         ({"prompt": " "}, "`prompt` takes text that is not blank"),
         ({"prompt_file": "x"}, "`prompt_file` comes with a `prompt`; keep one"),
-        ({"prompt": None, "prompt_file": "gone.md"}, "cannot read `prompt_file` "),
+        ({"prompt": None, "prompt_file": "gone.md"}, "`prompt_file`: cannot read"),
         ({"agents": []}, "`agents`: there is no agent"),
         ({"agents": None}, "the task has no `agents`"),
         ({"agents": ["codx"]}, "`agents`: unknown runtime 'codx' (did you mean 'codex'?)"),
-        ({"timeout": "soon"}, "`timeout` takes a number above 0, not 'soon'; correct it"),
+        ({"timeout": "soon"}, "`timeout` takes a number above 0, not 'soon'"),
         ({"repair": -1}, "`repair` takes a whole number"),
         ({"check": [["make", "test"]]}, "`check` takes text"),
-        ({"scope": ["../other"]}, "`scope` ../other leaves the repository"),
+        ({"scope": ["../other"]}, "`scope`: --scope ../other leaves the repository"),
         ({"allow_host": ["http://a b"]}, "`allow_host`"),
-        ({"setup_allow_host": "@npm"}, "`setup_allow_host` opens hosts to `setup`"),
-        ({"env": ["UNSET"]}, "`env` UNSET: it is not set"),
-        ({"env_file": "gone.env"}, "cannot read `env_file`"),
-        ({"cwd": "."}, "a batch's task takes no `cwd`; name the repository with `repo`"),
+        ({"setup_allow_host": "@npm"}, "`setup_allow_host`: --setup-allow-host opens hosts"),
+        ({"env": ["UNSET"]}, "`env`: --env UNSET"),
+        ({"env_file": "gone.env"}, "`env_file`: cannot read"),
+        ({"cwd": "."}, "a batch's task takes no `cwd`; name the repository with --repo"),
         ({"work": "w404"}, "`work`: "),
     ],
 )
@@ -144,36 +143,40 @@ def test_a_bad_field_is_named_with_its_line(read, change, told):
     with pytest.raises(Rejected) as caught:
         read("tasks.jsonl", f"{jsonl(GOOD)}\n{jsonl(GOOD | {'id': 'b'} | change)}")
     assert str(caught.value).startswith("tasks.jsonl, line 3: ") and told in str(caught.value)
-    assert ";" in str(caught.value) and "hunter2" not in str(caught.value)
+    assert "hunter2" not in str(caught.value)
 
 
 @pytest.mark.parametrize(
     ("name", "text", "told"),
     [
-        ("t.toml", TOML + "timeout = 0\n", "line 17: `timeout` takes"),
-        ("t.toml", TOML.replace("check =", "checks ="), "line 4: unknown field `checks`"),
-        ("t.toml", TOML.replace("claude:good", "claud"), "line 3: `agents`: unknown runtime"),
-        ("t.toml", TOML.replace("id = 7", ""), "line 13: the task has no `id`"),
-        ("t.toml", TOML.replace("id = 7", "id = seven"), "line 14, column 6: not valid TOML"),
-        ("t.toml", TOML + 'check = "unclosed', "line 17: not valid TOML"),
-        ("t.toml", TOML + "[[tasks]]\n", "line 17: unknown key `tasks` (did you mean 'task'?)"),
-        ("t.toml", "\n[task]\nid = 1\n", "line 2: `task` is no list; write [[task]]"),
-        ("t.toml", "task = [\n{id = 1, x = 2}]", "line 2: unknown field `x`"),
-        ("t.toml", "[defaults]\nid = 1\n", "line 2: `id` is each task's own"),
+        ("t.toml", TOML + "timeout = 0\n", "t.toml, task 2 (7): `timeout` takes"),
+        ("t.toml", TOML.replace("check =", "checks ="), "[defaults]: unknown field `checks`"),
+        ("t.toml", TOML.replace("claude:good", "claud"), "[defaults]: `agents`: unknown runtime"),
+        ("t.toml", TOML.replace("id = 7", ""), "task 2: the task has no `id`"),
+        ("t.toml", TOML.replace("id = 7", "id = seven"), "line 14, column 6"),
+        ("t.toml", TOML + 'check = "unclosed', "not valid TOML"),
+        ("t.toml", TOML + "[[tasks]]\n", "unknown key `tasks` (did you mean 'task'?)"),
+        ("t.toml", "\n[task]\nid = 1\n", "`task` is no list of tables; write [[task]]"),
+        ("t.toml", "task = [\n{id = 1, x = 2}]", "task 1 (1): unknown field `x`"),
+        ("t.toml", "[defaults]\nid = 1\n", "[defaults]: `id` is each task's own"),
         ("t.toml", "# nothing yet\n", "has no task"),
         ("t.toml", "[[task]]\nid =\xa01", "retype the no-break space"),
-        ("t.jsonl", '{"id": “a”}', "retype the left double quotation mark there"),
+        ("t.jsonl", '{"id": “a”}', "retype the left double quotation mark"),
         ("t.jsonl", "", "has no task"),
         ("t.jsonl", jsonl(GOOD) + '{"id": "b" x}', "line 2, column 12: not valid JSON"),
         ("t.jsonl", '{"check": "a", "check": "b"}', "line 1: `check` is there twice"),
-        ("t.jsonl", '{"id": "a", "check": "\\ud83d"}', "line 1: `check`: it holds half a char"),
+        (
+            "t.jsonl",
+            '{"id": "a", "check": "\\ud83d"}',
+            "line 1: `check` takes text without half a char",
+        ),
         ("t.json", json.dumps([GOOD], indent=2), "as one JSON object on one line"),
         ("t.jsonl", "[" * 100_000, "line 1: a value is too deep"),
         ("t.jsonl", jsonl(GOOD).encode() + b'{"id": "\xfc"}', "is not UTF-8 (line 2)"),
     ],
     ids=lambda value: str(value)[-30:],
 )
-def test_a_bad_file_is_rejected_at_the_right_line(read, name, text, told):
+def test_a_bad_file_is_rejected_at_the_right_place(read, name, text, told):
     with pytest.raises(Rejected) as caught:
         read(name, text)
     assert told in str(caught.value)
@@ -182,44 +185,32 @@ def test_a_bad_file_is_rejected_at_the_right_line(read, name, text, told):
 def test_a_fault_on_the_last_line_starts_nothing(batch):
     batch.write("one", "two", batch.task("three", max_turns="many"))
     assert batch.rejection() == (
-        f"{batch.file}, line 3: `max_turns` takes a whole number above 0, not 'many'; correct it"
+        f"{batch.file}, line 3: `max_turns` takes a whole number above 0, not 'many'"
     )
     assert not batch.out.exists() and not list(batch.state.glob("batches/*"))
 
 
 def test_bad_flags_start_nothing(batch):
     batch.write("one")
-    assert batch.rejection("--jobs", "0").startswith("--jobs takes a whole number above 0")
+    assert batch.rejection("--jobs", "0").startswith("--jobs takes a whole number from 1 to 1,024")
     assert batch.rejection("--budget", "$5").startswith("--budget takes a number above 0")
     assert batch.rejection("--timeout", "x").startswith("--timeout takes a number")
     assert batch.rejection("--artifacts", "x").endswith("add --temporal ADDRESS")
     assert batch.rejection("--out", batch.file).startswith("cannot write to --out")
 
 
-_VALUES = st.sampled_from(
-    [
-        *(
-            "1",
-            '"a # b"',
-            "'['",
-            '"""\n[[task]]\nid = "\\"""\n"""',
-            "'''\n]''''",
-            '[\n1, # ]\n"="\n]',
-        ),
-        *("{a = [1]}", '"\\\\"', '""', '"""a""""'),
-    ]
-)
+def test_settings_fill_in_what_a_task_leaves_out(read, batch):
+    config = (
+        'agents = ["strict"]\nrepair = 2\n[profiles.strict]\nruntime = "claude"\ncheck = "make"'
+    )
+    batch.cli.write(batch.cli.home / ".config/agentrun/config.toml", config)
+    bare = {"repo": "project", "prompt": "Go."}
+    found = read("t.jsonl", jsonl(bare | {"id": "a"}, bare | {"id": "b", "check": "true"}))
+    assert (found["a"].agents, found["a"].check, found["a"].repair) == (("strict",), ("make",), 2)
+    assert found["b"].check == ("true",)
 
 
-@given(st.lists(st.lists(st.tuples(_VALUES, st.sampled_from(["", " # ' [", "\n"])), max_size=4)))
-def test_each_toml_key_is_found_on_its_line(tables):
-    text, expected = "", {}
-    for index, pairs in enumerate(tables):
-        expected["task", index] = text.count("\n") + 1
-        text += "[[ task ]] # [\n"
-        for number, (value, after) in enumerate(pairs):
-            expected["task", index, f"k={number}"] = text.count("\n") + 1
-            text += f'  "k={number}" = {value}{after}\n'
-    assert len(tomllib.loads(text).get("task", [])) == len(tables)
-    found = key_lines(text)
-    assert {path: found[path] for path in expected} == expected
+def test_a_batch_option_can_be_a_setting(batch):
+    batch.write("one")
+    done = batch.cli.run("batch", batch.file, env={"AGENTRUN_JOBS": "0"})
+    assert done.expect(2).stderr.startswith("agentrun: AGENTRUN_JOBS takes a whole number")

@@ -3,8 +3,6 @@
 import json
 import subprocess
 import sys
-from dataclasses import replace
-from typing import get_type_hints
 
 import pytest
 
@@ -14,8 +12,10 @@ from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.fallback import conclude
 from agentrun.delegation.plan import plan
 from agentrun.delegation.receipt import Attempt
-from agentrun.delegation.request import TERMS, read_order
+from agentrun.delegation.request import new_request
 from agentrun.delegation.task import Task
+from agentrun.options.settings import load_settings
+from agentrun.options.values import Options
 from agentrun.work import Ledger
 from delegation.harness import events_of, receipt_of, regular, text_of
 from support.harness import wait_for
@@ -35,7 +35,6 @@ def test_the_python_call_gives_events_and_a_receipt(cli, delegation, as_user):
     assert seen[-1] == receipt == agentrun.show(receipt.id)
     assert all(part in text_of(receipt.passed.checks[0].log) for part in ("Go.", " cat told"))
     assert cli.git("rev-parse", agentrun.apply(receipt.id)).strip() == receipt.transport_commit
-    assert set(TERMS) - set(get_type_hints(agentrun.DelegateOptions)) == {"agents"}
 
 
 def test_an_exception_from_a_callback_stops_it_and_the_work_is_saved(cli, delegation, as_user):
@@ -54,14 +53,14 @@ def test_a_task_and_its_result_travel_as_json_and_a_bundle_without_a_secret(
 ):
     _, name = delegation.agent('test "$MODE" = ci; echo ${#API_TOKEN} > length')
     given = {"agents": [name], "script": "demo", "env": {"MODE": "ci", "API_TOKEN": TOKEN}}
-    order, variables = read_order("Go.", given, str(delegation.repo))
-    task = plan(order, DelegationContext(variables=variables), here=False)
+    options = Options.parse(given, "delegate")
+    task = plan(*new_request("Go.", options, load_settings(), str(delegation.repo)), here=False)
     sent = json.dumps(task.to_dict())
-    assert TOKEN not in sent and Task.from_dict(json.loads(sent)) == task
+    assert TOKEN not in sent and Task.from_dict(json.loads(sent)).to_dict() == task.to_dict()
 
     cli.git("clone", "--bare", ".", mirror := str(cli.root / "mirror"))
     worker = cli.env | {"AGENTRUN_STATE_DIR": str(cli.root / "worker"), "API_TOKEN": "the worker's"}
-    made = run_attempt(replace(task, repo=mirror), name, DelegationContext(environ=worker))
+    made = run_attempt(task.with_options(repo=mirror), name, DelegationContext(environ=worker))
     returned = Attempt.from_dict(json.loads(json.dumps(made.to_dict())))
     assert returned == made and conclude(task, [returned]).status == "pass"
     cli.git("fetch", returned.bundle, "result")

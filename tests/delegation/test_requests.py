@@ -8,9 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import agentrun
-from agentrun.delegation.request import TERMS, read_order
+from agentrun.delegation.request import new_request, resolve_terms
 from agentrun.delegation.task import DelegationRequest
 from agentrun.delegation.workspace.patterns import checked_scope
+from agentrun.options.settings import Profile, Settings
+from agentrun.options.values import OPTIONS, Options
 from support.harness import KEY
 
 
@@ -52,7 +54,7 @@ def test_names_the_cause(delegation, as_user, options, cause):
     options = {"agents": ["claude"], "prompt": "Go.", "script": "demo"} | options
     with pytest.raises(agentrun.Rejected) as caught:
         agentrun.delegate(**options)
-    assert cause in str(caught.value) and "; " in str(caught.value)
+    assert cause in str(caught.value)
     assert (
         not (delegation.state / "delegations").exists() and not (delegation.state / "clis").exists()
     )
@@ -86,17 +88,20 @@ def test_no_sandbox_is_a_rejection_and_no_reason_to_fall_back(cli, delegation):
     assert "the sandbox cannot start" in done.rejection()
 
 
+TERMS = [name for name, option in OPTIONS.items() if option.level == "delegation"]
+NO_SETTINGS = Settings(None, Profile("", True, {}, {}), {})
 VALUES = st.recursive(st.none() | st.booleans() | st.floats() | st.integers() | st.text(), st.lists)
 
 
 @given(st.dictionaries(st.sampled_from([*TERMS, "env", "timeout"]), VALUES, max_size=2))
-def test_any_options_make_an_order_that_survives_json_or_a_rejection(options):
+def test_any_options_make_a_request_that_survives_json_or_a_rejection(options):
     try:
-        order, _ = read_order("Go.", {"agents": "claude"} | options, os.sep)
-        checked_scope(order.scope, "/no/such/repo")
+        terms = resolve_terms(
+            Options.parse({"agents": "claude"} | options, "delegate"), NO_SETTINGS
+        )
+        request, _ = new_request("Go.", terms, NO_SETTINGS, os.sep)
+        checked_scope(request.scope, "/no/such/repo")
     except agentrun.Rejected:
         return
-    assert (
-        DelegationRequest.from_dict(json.loads(json.dumps(order.to_dict(), allow_nan=False)))
-        == order
-    )
+    stored = json.loads(json.dumps(request.to_dict(), allow_nan=False))
+    assert DelegationRequest.from_dict(stored).to_dict() == request.to_dict()

@@ -1,9 +1,5 @@
-import typing
-
 import pytest
 
-import agentrun
-from agentrun.options.values import EXEC_OPTIONS, OPTIONS
 from support.fakes import RUN, fake_claude
 
 CONFIG = ".config/agentrun/config.toml"
@@ -14,7 +10,7 @@ def _claude(cli):
     fake_claude(cli)
 
 
-def test_a_flag_holds_over_a_variable_over_a_profile_over_the_file(cli):
+def test_a_flag_overrides_a_variable_over_a_profile_over_the_file(cli):
     cli.write(cli.home / CONFIG, 'model = "file"\n[profiles.fast]\nruntime = "claude"\nmodel = "p"')
     variable = {"AGENTRUN_MODEL": "variable"}
     runs = [
@@ -54,6 +50,8 @@ def test_denied_paths_add_up_and_are_relative_to_the_file(cli):
         ('debug = "no"', "`debug` takes true or false"),
         ('cwd = "."', "pass --cwd"),
         ("[profiles]\nx = 1", "is no table"),
+        ("[profiles.x]\njobs = 1", "move it to the top"),
+        ('agent = "a"\nagents = ["b"]', "a second time"),
         ("timeout = ", "not valid TOML"),
     ],
 )
@@ -83,6 +81,41 @@ def test_nothing_is_loaded_from_the_working_directory(cli):
     assert cli.run(*RUN, env=env).expect(0).events[0]["model"] is None
 
 
-def test_the_python_api_types_every_option():
-    assert set(typing.get_type_hints(agentrun.ExecOptions)) == set(EXEC_OPTIONS)
-    assert set(typing.get_type_hints(agentrun.RunOptions)) == set(OPTIONS) - {"format"}
+def test_a_misspelt_variable_gives_a_warning_that_names_the_nearest(cli):
+    env = {"AGENTRUN_MAX_TURN": "3", "AGENTRUN_CWD": "/", "AGENTRUN_PI_AUTH": "{}"}
+    assert [event["message"] for event in cli.run(*RUN, env=env).expect(0).of("warning")] == [
+        "AGENTRUN_CWD is ignored: it belongs to one run; pass --cwd",
+        "AGENTRUN_MAX_TURN is ignored: there is no such option (did you mean AGENTRUN_MAX_TURNS?)",
+    ]
+    assert "AGENTRUN_MAX_TURNS?" in cli.sh("true", env=env).expect(0).stderr
+
+
+def test_the_opposite_flag_turns_off_a_switch_of_the_config_file(cli):
+    cli.write(cli.home / CONFIG, "inherit_env = true")
+    env = {"MINE": "yes"}
+    assert cli.sh('echo "$MINE"', env=env).stdout == "yes\n"
+    assert cli.sh('echo "$MINE"', "--no-inherit-env", env=env).stdout == "\n"
+    assert cli.sh('echo "$MINE"', env=env | {"AGENTRUN_INHERIT_ENV": "0"}).stdout == "\n"
+
+
+def test_a_host_rule_under_the_full_network_gives_a_warning(cli):
+    cli.write(cli.home / CONFIG, 'network = "full"')
+    (warning,) = cli.run(*RUN, "--allow-host", "example.com").expect(0).of("warning")
+    assert warning["message"].startswith("--allow-host restricts nothing")
+    assert cli.sh("true", "--allow-host", "localhost:5432").expect(0).stderr == ""
+
+
+def test_a_variable_drops_the_setting_that_it_contradicts(cli):
+    cli.write(cli.home / CONFIG, 'allow_host = ["@pypi"]')
+    network = cli.run(*RUN, env={"AGENTRUN_NETWORK": "none"}).expect(0).events[0]["network"]
+    assert (network["mode"], network["allow"]) == ("none", [])
+
+
+def test_an_overridden_value_must_be_valid_too(cli):
+    cli.write(cli.home / CONFIG, "timeout = -1")
+    assert "`timeout` takes" in cli.run(*RUN, env={"AGENTRUN_TIMEOUT": "5"}).rejection()
+
+
+@pytest.mark.parametrize("flag", ["--failed", "--colour"])
+def test_no_distant_flag_is_suggested(cli, flag):
+    assert "did you mean" not in cli.run(*RUN, flag).rejection()

@@ -16,15 +16,14 @@ from pathlib import Path
 import agentrun
 from agentrun._base.paths import within
 from agentrun._base.text import MIB
-from agentrun.cli.work_options import anchored
 from agentrun.events import Event
-from agentrun.options.flags import EXEC_OPTIONS, add_options, given_flags
+from agentrun.options.flags import add_flags, read_flags
 from agentrun.options.parser import Parser
 from agentrun.options.settings import load_settings
 from agentrun.plugin.provider import Job, Rejected
 from agentrun.runner.command import Command, Executed
+from agentrun.runner.context import RunContext
 from agentrun.runner.output.command_log import TAIL_BYTES, logging_to, remark
-from agentrun.runner.setup.sandbox_setup import RunContext
 
 #: Of one command's output, and of one file.
 MAX_BYTES = 64 * MIB
@@ -34,7 +33,7 @@ _PROGRAM = re.compile(r"[\w.+/-]+")
 
 def parser(provider: str, usage: str) -> Parser:
     made = Parser(prog=f"agentrun work start WORK {provider} --", usage=f"%(prog)s {usage}")
-    add_options(made, EXEC_OPTIONS)
+    add_flags(made, "exec")
     return made
 
 
@@ -58,8 +57,10 @@ def ending(executed: Executed) -> str:
 
 class Sandboxed:
     def __init__(self, flags: argparse.Namespace, folder: str) -> None:
-        self._options = anchored({"cwd": folder} | given_flags(flags), folder)
-        self._request = load_settings(self._options).request(self._options, EXEC_OPTIONS)
+        given = read_flags(flags, "exec")
+        given = given.replace(cwd=given.cwd).absolute(folder)
+        self._options = given.given
+        self._request = load_settings(given.config).resolve("exec", given)
         context = RunContext(self._request, os.environ)
         self.cwd, self.find, self.redactor = context.cwd, context.find, context.redactor
 

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Self, Unpack
 
-from agentrun.api.background import Background, Job, agent_job, pass_on_stderr
+from agentrun.api.jobs import agent_job
 from agentrun.api.keywords import Path, RunOptions
 from agentrun.events import End, Event
+from agentrun.runner.background import Background, Job, pass_on_stderr
 
 
 class Run:

@@ -4,20 +4,21 @@ import os
 import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import IO, Any, TypeVar, Unpack
+from typing import IO, Any, Unpack
 
 from agentrun._base.cancel import Cancel, Flag
-from agentrun.api.background import Background, Job, agent_job, pass_on_stderr, prepare
+from agentrun.api.jobs import agent_job, run_request
 from agentrun.api.keywords import ExecOptions, Path, RunOptions
-from agentrun.errors import Rejected, nearest
-from agentrun.events import End, Event
+from agentrun.errors import Rejected
+from agentrun.events import End, Event, Notice
 from agentrun.options.settings import load_settings
-from agentrun.options.values import EXEC_OPTIONS
+from agentrun.options.values import Options
+from agentrun.runner.background import pass_on_stderr, run_with_callbacks
 from agentrun.runner.command import Command, Executed
 from agentrun.runner.dry_run import describe
 from agentrun.runner.output.outbox import Output
+from agentrun.tracking.runs import prepare_run
 
-_T = TypeVar("_T")
 #: A file or descriptor, `subprocess.DEVNULL`, or None for this process's own.
 Stdio = IO[Any] | int | None
 
@@ -51,7 +52,7 @@ def dry_run(
 ) -> str:
     """Make every check that `run` would, start no agent, and give what `--dry-run` prints."""
     with ExitStack() as cleanup:
-        ready = prepare(runtime, prompt, prompt_file, options, cleanup).run
+        ready = prepare_run(run_request(runtime, prompt, prompt_file, options), cleanup).prepared
         return describe(ready.argv, ready.env, ready.context, ready.sandbox_setup)
 
 
@@ -68,45 +69,20 @@ def execute(
     """Run a plain command in the sandbox. Its output goes where it is sent, unredacted."""
     if isinstance(command, str):
         raise Rejected('a command is a list of words; write ["sh", "-c", COMMAND] for a shell')
-    for name in options.keys() - set(EXEC_OPTIONS):
-        raise Rejected(f"execute has no option {name!r}{nearest(name, EXEC_OPTIONS)}; remove it")
+    given = Options.parse(options, "exec")
 
     def job(output: Output, cancel: Cancel) -> Executed:
         with ExitStack() as cleanup:
             stdio = [
                 _descriptor(each, n, cleanup) for n, each in enumerate((stdin, stdout, stderr))
             ]
-            request = load_settings(options).request(options, EXEC_OPTIONS)
+            request = load_settings(given.config).resolve("exec", given)
             ready = Command(list(map(os.fspath, command)), request, dict(os.environ), cleanup)
-            return ready.perform(stdio, lambda event: output.events.put([event], 0), cancel)
+            for warning in ready.context.ignored_variables:
+                output.events.put([Notice(message=warning)], 0)
+            return ready.run(stdio, lambda event: output.events.put([event], 0), cancel)
 
     return run_with_callbacks(job, on_event, pass_on_stderr, cancel)
-
-
-def run_with_callbacks(
-    job: Job[_T],
-    on_event: Callable[[Event], object] | None,
-    on_stderr: Callable[[bytes], object],
-    cancel: Flag | None,
-) -> _T:
-    """Do the job, and hand its output to the callbacks. However this ends, the job has ended."""
-    background = Background(job, cancel)
-    try:
-        while (items := background.outbox.take()) is not None:
-            for item in items:
-                if isinstance(item, bytes):
-                    on_stderr(item)
-                elif on_event:
-                    on_event(item)
-    except BaseException:
-        background.stop()
-        try:
-            background.outbox.take()
-        except KeyboardInterrupt:
-            background.cancel.repeated = True
-            background.outbox.take()
-        raise
-    return background.result()
 
 
 def _descriptor(stream: Stdio, own: int, cleanup: ExitStack) -> int:

@@ -19,14 +19,14 @@ class Executor:
     #: Gets what the user should know, from any thread.
     warn: Callable[[str], object]
 
-    def vet(self, order: DelegationRequest, host: DelegationContext) -> None:
+    def vet(self, request: DelegationRequest, context: DelegationContext) -> None:
         """Raises `Rejected` for an order that it could not carry out in any repository."""
         raise NotImplementedError
 
-    def plan(self, order: DelegationRequest, host: DelegationContext) -> Task:
+    def plan(self, request: DelegationRequest, context: DelegationContext) -> Task:
         raise NotImplementedError
 
-    def carry(self, task: Task, host: DelegationContext, origin: str) -> Receipt:
+    def carry(self, task: Task, context: DelegationContext, origin: str) -> Receipt:
         """Takes the task to its end, from wherever an earlier call left it. Saves the receipt."""
         raise NotImplementedError
 

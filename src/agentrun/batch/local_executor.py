@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from agentrun.batch.executor import Executor
-from agentrun.delegation.candidate import Candidate
+from agentrun.delegation.candidate import load_candidate
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.plan import available_candidates, plan
 from agentrun.delegation.receipt import Attempt, Receipt
@@ -19,23 +19,23 @@ class LocalExecutor(Executor):
     def __init__(self, warn: Callable[[str], object]) -> None:
         self.warn = warn
 
-    def vet(self, order: DelegationRequest, host: DelegationContext) -> None:
-        available = {candidate.name for candidate in available_candidates(order, host)}
-        for name in (name for name in order.agents if name not in available):
+    def vet(self, request: DelegationRequest, context: DelegationContext) -> None:
+        available = {candidate.name for candidate in available_candidates(request, context)}
+        for name in (name for name in request.agents if name not in available):
             try:
-                Candidate(name, order, host)
+                load_candidate(name, request, context)
             except Rejected as error:
                 self.warn(f"{name} is unavailable: {error}")
 
-    def plan(self, order: DelegationRequest, host: DelegationContext) -> Task:
-        return plan(order, host)
+    def plan(self, request: DelegationRequest, context: DelegationContext) -> Task:
+        return plan(request, context)
 
-    def carry(self, task: Task, host: DelegationContext, origin: str) -> Receipt:
+    def carry(self, task: Task, context: DelegationContext, origin: str) -> Receipt:
         """An attempt that came to a verdict stands. One that was cut short starts afresh."""
-        record = records.Record(task.id, host.environ)
+        record = records.Record(task.id, context.environ)
         with record.held():
             earlier = [_wound_up(folder) for folder in record.attempt_folders()]
-            return run_delegation(task, host, [a for a in earlier if a.verdict != "interrupted"])
+            return run_delegation(task, context, [a for a in earlier if a.verdict != "interrupted"])
 
 
 def _wound_up(folder: Path) -> Attempt:

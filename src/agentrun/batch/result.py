@@ -51,10 +51,9 @@ class Result:
         )
 
 
-def bare_task(order: DelegationRequest, id: str) -> Task:
+def bare_task(request: DelegationRequest, id: str) -> Task:
     """For one that was never planned. Its message is left out, since nothing has redacted it."""
-    fields: dict[str, Any] = vars(order) | {"message": ""}
-    return Task(**fields, id=id, author_name="", author_email="")
+    return Task(**vars(request.with_options(message=None)), id=id, author_name="", author_email="")
 
 
 def unattempted(task: Task, reason: str, *, failed: bool = False) -> Receipt:

@@ -14,11 +14,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from agentrun._base.cancel import Cancel
 from agentrun._base.sanitize import one_line
-from agentrun.api.delegation import LedgerEntry, run_and_record
 from agentrun.batch.cost import cost_of
 from agentrun.batch.executor import Executor, Halt
 from agentrun.batch.repos.pins import Repos
@@ -30,6 +30,8 @@ from agentrun.delegation.receipt import Receipt
 from agentrun.delegation.storage import records
 from agentrun.delegation.task import DelegationRequest, Task
 from agentrun.errors import Rejected
+from agentrun.options.values import Options
+from agentrun.tracking.delegations import run_and_record
 
 TICK_S = 0.1
 #: With less room than this, each task would fail in its turn, and count as ended.
@@ -146,9 +148,9 @@ class Scheduler:
             if self.stopping or over.is_set():
                 break
             with suppress(Rejected, OSError):  # it fails again in its turn, and is recorded then
-                order = self.tasks.order(item)
-                task = self._plan(item, order, self.tasks.host(item, order))
-                self._executor.queue(task, order.repo)
+                request = self.tasks.request(item)
+                task = self._plan(item, request, self.tasks.context(item, request))
+                self._executor.queue(task, request.repo)
         while not (self.cancel.is_set() or over.wait(TICK_S)):
             pass
         if self.cancel.is_set():
@@ -199,32 +201,31 @@ class Scheduler:
                     f"{attempt.profile} ({attempt.model or 'no model named'})"
                 )
 
-    def _plan(self, item: Item, order: DelegationRequest, host: DelegationContext) -> Task:
-        task = self._executor.plan(self._repos.pinned(order), host)
+    def _plan(self, item: Item, request: DelegationRequest, context: DelegationContext) -> Task:
+        task = self._executor.plan(self._repos.pinned(request), context)
         for warning in task.warnings:
-            self._executor.warn(f"{order.repo}: {warning}")
+            self._executor.warn(f"{request.repo}: {warning}")
         return replace(task, id=self.state.delegation_id(item))
 
     def _delegate(self, item: Item) -> Result:
-        order, id = self.tasks.order(item), self.state.delegation_id(item)
+        request, id = self.tasks.request(item), self.state.delegation_id(item)
         self.running[item] = running = Running(item.name, Cancel(self.cancel))
-        host = self.tasks.host(item, order)
-        host = replace(host, cancel=running.cancel, on_progress=running.follow)
+        context = self.tasks.context(item, request)
+        context = replace(context, cancel=running.cancel, on_progress=running.follow)
         key = f"batch/{self.state.id}/{id}"
-        entry = LedgerEntry(item.work or self.state.work, key, rerun=True)
+        ledger = Options({"work": item.work or self.state.work, "key": key, "rerun": True})
         try:
             try:
-                task = self._plan(item, order, host)
-                entry = entry._replace(carrier=lambda t, h: self._executor.carry(t, h, order.repo))
+                task = self._plan(item, request, context)
+                runner = partial(self._executor.carry, origin=request.repo)
             except Rejected as error:
-                task, reason = bare_task(order, id), str(error)
-                entry = entry._replace(carrier=lambda t, h: _refused(t, h, reason))
-            receipt = run_and_record(order, task, host, entry)
+                task, runner = bare_task(request, id), partial(_refused, reason=str(error))
+            receipt = run_and_record(request, task, context, ledger, runner)
         except Halt:
             raise
         except Exception as error:  # it would come again, and so keep the batch from ever ending
             reason = str(error) if isinstance(error, Rejected) else _breakage(error)
-            receipt = unattempted(bare_task(order, id), reason, failed=True)
+            receipt = unattempted(bare_task(request, id), reason, failed=True)
         finally:
             del self.running[item]
         costs = tuple(map(cost_of, receipt.attempts))
@@ -232,7 +233,7 @@ class Scheduler:
         return Result(
             task=item.task,
             agent=item.agent,
-            origin=order.repo,
+            origin=request.repo,
             status=receipt.status,
             # One that was cancelled by itself, as by `execution cancel`, is not run again.
             ended=receipt.status != "interrupted" or not self.stopping,
@@ -242,12 +243,12 @@ class Scheduler:
         )
 
     def _without_attempts(self, item: Item, status: str, reason: str) -> Result:
-        order = self.tasks.order(item)
-        receipt = unattempted(bare_task(order, self.state.delegation_id(item)), reason)
+        request = self.tasks.request(item)
+        receipt = unattempted(bare_task(request, self.state.delegation_id(item)), reason)
         return Result(
             task=item.task,
             agent=item.agent,
-            origin=order.repo,
+            origin=request.repo,
             status=status,
             ended=status != PENDING,
             receipt=receipt,
@@ -266,10 +267,10 @@ def _breakage(error: Exception) -> str:
     return f"agentrun broke ({type(error).__name__} at {where}); please report it"
 
 
-def _refused(task: Task, host: DelegationContext, reason: str) -> Receipt:
-    if host.stopping:  # the signal may be why it could not be planned
+def _refused(task: Task, context: DelegationContext, reason: str) -> Receipt:
+    if context.stopping:  # the signal may be why it could not be planned
         return unattempted(task, "it was interrupted")
-    record = records.Record(task.id, host.environ)
+    record = records.Record(task.id, context.environ)
     with record.held():
         record.save(receipt := unattempted(task, reason, failed=True))
     return receipt

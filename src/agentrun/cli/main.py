@@ -12,7 +12,7 @@ from contextlib import suppress
 from agentrun.errors import Rejected, explain
 from agentrun.version import __version__
 
-#: Each is the module `agentrun.cli.NAME`, with `parser()` and `main(argv)`.
+#: Each is the module `agentrun.cli.commands.NAME`, with `parser()` and `main(argv)`.
 COMMANDS = {
     "exec": "run a plain command in the same sandbox",
     "delegate": "get a commit that passed your checks, or a receipt that says why not",
@@ -25,10 +25,13 @@ COMMANDS = {
     "work": "the ledger: create, list, show and complete Work",
     "execution": "start, observe, resume and cancel what serves a Work",
     "providers": "list the providers of Executions",
+    "config": "show the settings in effect, and where each comes from",
     "doctor": "check that a run would work here, and say how to fix it",
     "runtimes": "list the runtimes, and what each supports",
     "completion": "print a completion script for bash, zsh or fish",
 }
+#: The commands that came after the first release. A profile or runtime of that name is preferred.
+_NEWER_COMMANDS = ("config",)
 _HELP = """\
 usage: agentrun RUNTIME|PROFILE [options] [-- runtime args]
        agentrun COMMAND ...
@@ -47,6 +50,7 @@ examples:
   agentrun exec --allow-host @npm -- npm test
 
 `agentrun RUNTIME --help` and `agentrun COMMAND --help` list the options.
+If a profile has the name of a command, `agentrun --command COMMAND` runs the command.
 """
 
 
@@ -113,11 +117,26 @@ def _dispatch(words: list[str]) -> int:
         from agentrun.runner.auth.logins import refresher
 
         return refresher.main()
-    module, rest = (first, words[1:]) if first in COMMANDS else ("run", words)
+    if first == "--command" and words[1:] and words[1] in COMMANDS:
+        module, rest = words[1], words[2:]
+    elif first in COMMANDS and not (first in _NEWER_COMMANDS and _names_an_agent(words)):
+        module, rest = first, words[1:]
+    else:
+        module, rest = "run", words
     code: int = importlib.import_module(f"agentrun.cli.commands.{module}").main(rest)
     if sys.stdout:
         sys.stdout.flush()
     return code
+
+
+def _names_an_agent(words: list[str]) -> bool:
+    from agentrun.install import discovery
+    from agentrun.options.parser import split_args, value_of
+    from agentrun.options.settings import load_settings
+
+    config = value_of("--config", split_args(words)[0])
+    runtimes = (entry.name for entry in discovery.entries(discovery.RUNTIMES))
+    return words[0] in (*runtimes, *load_settings(config and os.path.expanduser(config)).profiles)
 
 
 def _help() -> str:

@@ -3,10 +3,13 @@
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from agentrun._base.cancel import Cancel
+from agentrun.delegation.task import DelegationRequest
 from agentrun.events import Event
-from agentrun.options.settings import Settings
+from agentrun.options.settings import Settings, load_settings
+from agentrun.options.values import Options
 from agentrun.runner.output.outbox import Item, Outbox, Output
 
 
@@ -39,14 +42,21 @@ class DelegationContext:
     output: Output = field(default_factory=lambda: Output(_Unread(), _Unread()))
     cancel: Cancel = field(default_factory=Cancel)
     on_progress: Callable[[Progress], object] = lambda _: None
-    #: None reads the user's.
-    settings: Settings | None = None
+    settings: Settings = field(default_factory=load_settings)
+    #: The agents that have been validated. Delegations with the same `environ` may share it.
+    candidates: dict[str, Any] = field(default_factory=dict, repr=False)
     #: False tries a candidate even if it is remembered as out of quota.
-    heeds_quota: bool = True
+    check_quota: bool = True
 
     @property
     def stopping(self) -> bool:
         return self.cancel.is_set() or self.output.events.abandoned
+
+    def run_options(self, request: DelegationRequest) -> Options:
+        """The request's run options, with the values of its secret variables."""
+        options, values = request.options.for_command("run"), self.variables
+        env = tuple(f"{name}={values[name]}" if name in values else name for name in options.env)
+        return options.replace(env=env) if env else options
 
     def emit(self, event: Event) -> None:
         self.output.events.put([event], 0)

@@ -1,13 +1,12 @@
-"""Turns an order into a task. All bad input is rejected here, before any agent starts."""
+"""Turns a request into a task. All bad input is rejected here, before any agent starts."""
 
 import os
-from typing import Any
 
 from agentrun._base.locations import state_dir
 from agentrun._base.paths import within
 from agentrun._base.sanitize import one_line, printable, shortened
 from agentrun.delegation.attempt.verdict import UNAVAILABLE, named
-from agentrun.delegation.candidate import Candidate, given_options, settings_for
+from agentrun.delegation.candidate import Candidate, load_candidate
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.git.repository import Repository
 from agentrun.delegation.storage import records
@@ -15,84 +14,77 @@ from agentrun.delegation.task import DelegationRequest, Task
 from agentrun.delegation.workspace import copies
 from agentrun.delegation.workspace.patterns import checked_scope
 from agentrun.errors import Rejected
-from agentrun.loading import runtime_secrets
-from agentrun.network.rules import NetworkPolicy
-from agentrun.redact import Redactor, names_a_secret
-from agentrun.runner.inputs.variables import passed_variables
+from agentrun.redact import Redactor
+from agentrun.runner.context import RunContext
 
 _SUBJECT_CHARACTERS = 200
 
 
-def plan(
-    order: DelegationRequest, host: DelegationContext | None = None, *, here: bool = True
-) -> Task:
-    """`here=False` leaves the candidates unchecked, for a task that other machines will attempt."""
-    host = host or DelegationContext()
-    source = Repository(order.repo, host.environ)
-    base = source.resolve(order.base)
+def plan(request: DelegationRequest, context: DelegationContext, *, here: bool = True) -> Task:
+    """With `here=False` the agents are not validated, since other machines will run them."""
+    source = Repository(request.repo, context.environ)
+    base = source.resolve(request.base)
     source.require_objects(base)
-    if within(state := os.path.realpath(state_dir(host.environ)), source.root):
+    if within(state := os.path.realpath(state_dir(context.environ)), source.root):
         raise Rejected(
             f"the state dir {state} is inside the repository; set AGENTRUN_STATE_DIR to a folder "
             "outside it"
         )
-    scope = checked_scope(order.scope, source.root)
-    copy = copies.checked_copies(order.copy, source, base)
-    check_setup_hosts(order)
-    available = available_candidates(order, host) if here else []
+    scope = checked_scope(request.scope, source.root)
+    copy = copies.checked_copies(request.copy, source, base)
+    available = available_candidates(request, context) if here else []
     for candidate in available:
-        candidate.require_apart(source.root, source.git_dir)
+        candidate.require_no_write_to(source.root, source.git_dir)
+    run_context = caller_context(request, context)
+    message = _message(request, [run_context.redactor, *(each.redactor for each in available)])
     name, email = source.identity()
-    fields: dict[str, Any] = {
-        "repo": source.root,
-        "base": base,
-        "scope": scope,
-        "copy": copy,
-        "message": _message(order, host, available),
-        "warnings": tuple(_warnings(source, copy)),
-    }
-    return Task(**vars(order) | fields, id=records.new_id(), author_name=name, author_email=email)
+    request = request.with_options(
+        repo=source.root, base=base, scope=scope, copy=copy, message=message
+    )
+    return Task(
+        **vars(request),
+        id=records.new_id(),
+        author_name=name,
+        author_email=email,
+        warnings=(*run_context.ignored_variables, *_warnings(source, copy)),
+    )
 
 
-def check_setup_hosts(order: DelegationRequest) -> None:
-    try:
-        NetworkPolicy.of(None, order.setup_allow_host, ())
-    except Rejected as error:
-        raise Rejected(str(error).replace("--allow-host", "--setup-allow-host")) from None
+def caller_context(request: DelegationRequest, context: DelegationContext) -> RunContext:
+    """The caller's variables and secrets, apart from any agent's profile."""
+    options = context.settings.resolve("run", context.run_options(request))
+    return RunContext(options.replace(cwd=os.sep, path=None), context.environ)
 
 
-def available_candidates(order: DelegationRequest, host: DelegationContext) -> list[Candidate]:
+def available_candidates(request: DelegationRequest, context: DelegationContext) -> list[Candidate]:
     """Raises `Rejected` for a bad name or option. It needs no repository."""
     available: list[Candidate] = []
-    for name in dict.fromkeys(order.agents):
+    for name in dict.fromkeys(request.agents):
         try:
-            available.append(Candidate(name, order, host, prove=not available))
+            available.append(load_candidate(name, request, context))
         except Rejected as error:
             if error.failure not in UNAVAILABLE:
                 raise
-    shared = settings_for(order, host).request(order.options).base_url
+    shared = context.settings.resolve("run", request.options).base_url
     providers = {
         route.service.base_url.split("/")[2]: candidate.name
         for candidate in available
-        if shared and candidate.request.base_url == shared and (route := candidate.access.route)
+        if shared and candidate.options.base_url == shared and (route := candidate.access.route)
     }
     if len(providers) > 1:
         raise Rejected(
             f"--base-url would get the keys of different providers, from "
-            f"{' and '.join(providers.values())}; set base_url in each one's profile"
+            f"{' and '.join(providers.values())}; set base_url in each one's profile",
+            option="base_url",
         )
     return available
 
 
-def _message(order: DelegationRequest, host: DelegationContext, available: list[Candidate]) -> str:
-    request = settings_for(order, host).request(given_options(order, host))
-    known = {**host.environ, **(passed := passed_variables(request, host.environ))}
-    secrets = [known.get(name, "") for name in runtime_secrets.read_all().keys]
-    text = order.message or order.prompt
-    own = Redactor(secrets + [value for name, value in passed.items() if names_a_secret(name)])
-    for redactor in (own, *(candidate.redactor for candidate in available)):
+def _message(request: DelegationRequest, redactors: list[Redactor]) -> str:
+    text = request.message or request.prompt
+    for redactor in redactors:
         text = redactor.text(text)
-    if order.message:
+    if request.message:
         return printable(text).strip()
     subject = one_line(text.lstrip("\ufeff").strip().partition("\n")[0][: 4 * _SUBJECT_CHARACTERS])
     return shortened(subject, _SUBJECT_CHARACTERS)

@@ -1,122 +1,104 @@
-"""Reads a delegation's options, from flags, Python or a task file. It looks at no repository."""
+"""Builds a delegation's request from its options and the settings. It looks at no repository."""
 
 import json
 import os
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
 
+from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.task import DelegationRequest
-from agentrun.errors import Rejected, nearest
+from agentrun.errors import Rejected
 from agentrun.loading import runtime_secrets
+from agentrun.network.rules import parse_rules
+from agentrun.options.settings import Settings
 from agentrun.options.values import OPTIONS, Options
 from agentrun.redact import names_a_secret
 from agentrun.runner.inputs.files import checked_prompt, read_mcp_servers
 
-MAX_REPAIRS = 100
-_MAX_TEXT_BYTES = 100_000  # a command is one argument, and Linux takes none much longer
+
+def resolve_terms(given: Options, settings: Settings) -> Options:
+    """The given options, with the delegation's own filled in from the settings.
+
+    Run options stay as given: they are resolved for each agent, on the machine that runs it.
+    """
+    given = given.only(lambda option: option.level != "command")
+    defaults = Options(settings.defaults.values).only(lambda option: option.level == "delegation")
+    values: dict[str, Any] = {}
+    owners: dict[str, str] = {}
+    for agent in given.over(defaults).agents:
+        for name, value in profile_terms(agent, settings):
+            if name not in given.given and values.setdefault(name, value) != value:
+                raise Rejected(
+                    f"the profiles {owners[name]} and {agent} differ in `{name}`, but all agents "
+                    "of a delegation get the same terms",
+                    fix=f"choose with {OPTIONS[name].flag}",
+                    option="agents",
+                )
+            owners.setdefault(name, agent)
+    options = given.over(Options(values).over(defaults))
+    if not options.agents:
+        fix = "name one, as in --agent codex"
+        raise Rejected("there is no agent to delegate to", fix=fix, option="agents")
+    if given.setup_allow_host and not options.setup:
+        cause = "--setup-allow-host opens hosts to --setup, and there is none"
+        raise Rejected(cause, fix="add --setup, or drop it", option="setup_allow_host")
+    parse_rules(options.setup_allow_host, "setup_allow_host")
+    return options
 
 
-class Term(NamedTuple):
-    """An option that only a delegation has."""
-
-    flag: str
-    metavar: str
-    help: str
-    #: The run option whose values have the same shape.
-    like: str
-    repeats: bool = False
-
-
-_TEXT, _WORD, _PATH = "append_system_prompt", "model", "cwd"
-# fmt: off
-TERMS = {
-    "agents": Term("--agent", "AGENT", "a profile, a runtime or runtime:model; tried in order",
-                   _WORD, True),
-    "repo": Term("--repo", "DIR", "the repository (default: .)", _PATH),
-    "base": Term("--base", "REF", "the commit to start from (default: HEAD)", _WORD),
-    "scope": Term("--scope", "PATTERN", "what may change, as in .gitignore (default: anything)",
-                  _TEXT, True),
-    "check": Term("--check", "COMMAND", "must pass on a fresh checkout of the result", _TEXT, True),
-    "setup": Term("--setup", "COMMAND", "prepares each checkout, as `npm ci` does", _TEXT, True),
-    "setup_allow_host": Term("--setup-allow-host", "HOST", "as --allow-host, for setup alone",
-                             _WORD, True),
-    "copy": Term("--copy", "PATH", "an ignored file or folder to bring along", _PATH, True),
-    "check_timeout": Term("--check-timeout", "SECONDS", "for each check and setup (default: 1800)",
-                          "timeout"),
-    "repair": Term("--repair", "N", "give a failed check back to the agent up to N times",
-                   "max_turns"),
-    "allow_no_change": Term("--allow-no-change", "", "an agent may find nothing to do", "debug"),
-    "message": Term("--message", "TEXT", "of the commit (default: the prompt's first line)", _TEXT),
-}
-# fmt: on
-#: The run options that a delegation sets itself, and what to do instead.
-NOT_FOR_DELEGATIONS = {
-    "cwd": "name the repository with --repo",
-    "resume": "use --repair to continue an attempt",
-    "raw": "each attempt's raw output is kept in its folder",
-    "work": "record the whole delegation in the Work",
-}
+def profile_terms(agent: str, settings: Settings) -> Iterator[tuple[str, Any]]:
+    """The delegation options that this agent's profile sets itself."""
+    with suppress(Rejected):  # an unknown name is rejected later, unless a fleet's workers know it
+        profile = settings.profile(split_agent(agent, settings)[0])
+        for name, source in profile.sources.items():
+            if OPTIONS[name].level == "delegation" and source != settings.defaults.sources.get(
+                name
+            ):
+                yield name, profile.values[name]
 
 
-def read_order(
-    prompt: str, given: Mapping[str, Any], folder: str
-) -> tuple[DelegationRequest, dict[str, str]]:
-    """The order, and the values of its secret variables. Relative paths start at `folder`."""
-    given = {name: value for name, value in given.items() if value is not None}
-    for name in given.keys() - TERMS.keys() - OPTIONS.keys():
-        hint = nearest(name, [*TERMS, *OPTIONS])
-        raise Rejected(f"unknown option {name!r}{hint}; correct or remove it")
-    for name in given.keys() & NOT_FOR_DELEGATIONS.keys():
-        raise Rejected(f"a delegation takes no {OPTIONS[name].flag}; {NOT_FOR_DELEGATIONS[name]}")
-    terms = {name: _term(name, value) for name, value in given.items() if name in TERMS}
-    if not terms.get("agents"):
-        raise Rejected("there is no agent to delegate to; name one, as in --agent codex")
-    if terms.get("setup_allow_host") and not terms.get("setup"):
-        raise Rejected("--setup-allow-host opens hosts to --setup, and there is none; add or drop")
-    terms["repo"] = os.path.realpath(os.path.join(folder, terms.get("repo", ".")))
-    request = Options({name: value for name, value in given.items() if name in OPTIONS})
-    options = {n: OPTIONS[n].relative_to(folder, value) for n, value in request.given.items()}
-    options.pop("format", None)
-    variables = _withhold(options)
+def split_agent(agent: str, settings: Settings) -> tuple[str, str | None]:
+    """The profile or runtime, and the model, that an `--agent` names."""
+    name, _, model = (agent, "", "") if agent in settings.profiles else agent.partition(":")
+    return name, model or None
+
+
+def new_request(
+    prompt: str, options: Options, settings: Settings, folder: str, *, from_file: bool = False
+) -> tuple[DelegationRequest, DelegationContext]:
+    """`options` come from `resolve_terms`, and their relative paths start at `folder`.
+
+    The request contains no secret. The values of secret variables go into the context.
+    """
+    options = options.replace(repo=options.repo).absolute(folder)
+    if os.path.isabs(options.repo):  # and not a URL
+        options = options.replace(repo=os.path.realpath(options.repo))
     try:
-        options = json.loads(json.dumps(options, default=dict))
+        options = Options.from_json(json.loads(json.dumps(options.given, default=dict)))
     except (TypeError, ValueError, RecursionError):
-        raise Rejected("mcp_config and output_schema take JSON values; correct them") from None
-    return DelegationRequest(prompt=checked_prompt(prompt), options=options, **terms), variables
-
-
-def _term(name: str, value: object) -> Any:
-    term = TERMS[name]
-    if term.repeats:
-        items = value if isinstance(value, list | tuple) else [value]
-        return tuple(_value(term, item) for item in items)
-    if name != "repair":
-        return _value(term, value)
-    if isinstance(value, bool) or str(value) not in map(str, range(MAX_REPAIRS + 1)):
-        raise Rejected(f"--repair takes a whole number from 0 to {MAX_REPAIRS}; correct it")
-    return int(str(value))
-
-
-def _value(term: Term, value: object) -> object:
-    checked = OPTIONS[term.like].check(value, term.flag)
-    if isinstance(checked, str) and len(checked.encode(errors="replace")) > _MAX_TEXT_BYTES:
-        raise Rejected(f"{term.flag} is over {_MAX_TEXT_BYTES:,} bytes; shorten it")
-    return checked
-
-
-def _withhold(options: dict[str, Any]) -> dict[str, str]:
-    if isinstance(options.get("mcp_config"), Mapping):
-        for server in read_mcp_servers(options["mcp_config"]).values():
+        raise Rejected("mcp_config and output_schema take JSON values") from None
+    if isinstance(options.mcp_config, Mapping):
+        for server in read_mcp_servers(options.mcp_config).values():
             if server.headers or any(map(names_a_secret, server.env)):
-                raise Rejected("a task holds no secret, and this mcp_config may; pass it as a file")
-    if "env" not in options:
-        return {}
+                cause = "a task must contain no secret, and this mcp_config may"
+                raise Rejected(cause, fix="pass it as a file", option="mcp_config")
+    options, secrets = split_secrets(options)
+    prompt = checked_prompt(prompt)
+    request = DelegationRequest(prompt=prompt, options=options, prompt_from_file=from_file)
+    return request, DelegationContext(variables=secrets, settings=settings)
+
+
+def split_secrets(options: Options) -> tuple[Options, dict[str, str]]:
+    """The options with secret variables by name alone, and the values of those variables."""
+    if not options.env:
+        return options, {}
     keys = runtime_secrets.read_all().keys
-    last = {item.partition("=")[0]: item for item in options["env"]}
-    withheld = {
+    last = {item.partition("=")[0]: item for item in options.env}
+    secrets = {
         name: item.partition("=")[2]
         for name, item in last.items()
         if "=" in item and (names_a_secret(name) or name in keys)
     }
-    options["env"] = [name if name in withheld else item for name, item in last.items()]
-    return withheld
+    env = tuple(name if name in secrets else item for name, item in last.items())
+    return options.replace(env=env), secrets

@@ -15,20 +15,22 @@ from agentrun.events import Notice
 DelegationRunner = Callable[[Task, DelegationContext], Receipt]
 
 
-def run_delegation(task: Task, host: DelegationContext, earlier: Sequence[Attempt] = ()) -> Receipt:
+def run_delegation(
+    task: Task, context: DelegationContext, earlier: Sequence[Attempt] = ()
+) -> Receipt:
     """The host's output gets the task's warnings and each attempt's events, but not the receipt.
 
     It goes on after the `earlier` attempts.
     """
-    record = Record(task.id, host.environ)
+    record = Record(task.id, context.environ)
     attempts = list(earlier)
     with record.held():
         try:
             record.begin(task)
             for message in task.warnings:
-                host.emit(Notice(message=message))
-            while (name := next_step(attempts, task.agents).candidate) and not host.stopping:
-                attempts.append(run_attempt(task, name, host))
+                context.emit(Notice(message=message))
+            while (name := next_step(attempts, task.agents).candidate) and not context.stopping:
+                attempts.append(run_attempt(task, name, context))
             record.save(receipt := conclude(task, attempts))
         except OSError as error:
             raise Rejected(

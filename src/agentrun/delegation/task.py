@@ -5,10 +5,18 @@ an attempt supplies the value.
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Self
 
-CHECK_TIMEOUT_S = 1800.0
+from agentrun.options.declarations.delegation import DelegationOptions
+from agentrun.options.values import Options
+
+#: The options that stored tasks have always had as fields. All others go under `options`, where a
+#: worker rejects one that it does not know. Keys and batch ids are digests of this form.
+_TOP_LEVEL = (
+    *("agents", "repo", "base", "scope", "check", "setup", "setup_allow_host", "copy"),
+    *("check_timeout", "repair", "allow_no_change", "message"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,32 +42,48 @@ class JsonRecord:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DelegationRequest(JsonRecord):
-    """A delegation as it was asked for. Each field is the flag of the same name."""
+class DelegationRequest(DelegationOptions):
+    """A delegation as it was asked for. Its own options read as attributes, such as `check`."""
 
     prompt: str
-    #: The candidates in order: each a profile, a runtime or `runtime:model`.
-    agents: tuple[str, ...]
-    repo: str
-    base: str = "HEAD"
-    scope: tuple[str, ...] = ()
-    check: tuple[str, ...] = ()
-    setup: tuple[str, ...] = ()
-    setup_allow_host: tuple[str, ...] = ()
-    copy: tuple[str, ...] = ()
-    check_timeout: float = CHECK_TIMEOUT_S
-    repair: int = 0
-    allow_no_change: bool = False
-    message: str = ""
-    #: The run options for every candidate, with absolute paths.
-    options: Mapping[str, Any] = field(default_factory=dict)
+    #: Its own options, and the run options that were given for every agent. Paths are absolute.
+    options: Options
+    #: Whether the prompt came from a file or from stdin.
+    prompt_from_file: bool = False
+
+    @property
+    def given(self) -> Mapping[str, Any]:
+        return self.options.given
+
+    def with_options(self, **changes: object) -> Self:
+        return replace(self, options=self.options.replace(**changes))
+
+    def to_dict(self) -> dict[str, Any]:
+        own = {n: value for n, value in vars(self).items() if n != "prompt_from_file"}
+        rest = {name: value for name, value in self.given.items() if name not in _TOP_LEVEL}
+        return own | {name: getattr(self, name) for name in _TOP_LEVEL} | {"options": rest}
+
+    def identity(self) -> dict[str, Any]:
+        """What a key or a continued batch compares. A prompt file's line ends do not count."""
+        prompt = self.prompt
+        if self.prompt_from_file:
+            prompt = prompt.replace("\r\n" if "\n" in prompt else "\r", "\n")
+        return self.to_dict() | {"prompt": prompt}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        terms = {name: stored[name] for name in _TOP_LEVEL if stored.get(name)}
+        own = {each.name: stored[each.name] for each in fields(cls) if each.name in stored}
+        own = {name: tuple(v) if isinstance(v, list) else v for name, v in own.items()}
+        own["options"] = Options.from_json(terms | own.get("options", {}))
+        return cls(**own)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task(DelegationRequest):
-    """An order that was found sound: `repo` is the repository's root, and `base` a commit's id."""
+    """A valid request: `repo` is the repository's root, and `base` is a commit's id."""
 
-    #: The receipt's.
+    #: The delegation id, which is also the id of its receipt.
     id: str
     author_name: str
     author_email: str

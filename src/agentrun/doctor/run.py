@@ -11,11 +11,11 @@ from agentrun.doctor.scratch_project import ScratchProject, scratch_project
 from agentrun.errors import Rejected
 from agentrun.loading.runtimes import check_options
 from agentrun.network.rules import NetworkPolicy
-from agentrun.options.settings import RawOptions, Settings
-from agentrun.options.values import EXEC_OPTIONS, Options
+from agentrun.options.settings import Settings
+from agentrun.options.values import Options, options_of
 from agentrun.plugin import Runtime
-from agentrun.runner.prepare import find_program
-from agentrun.runner.setup.sandbox_setup import RunContext
+from agentrun.runner.context import RunContext
+from agentrun.runner.validate import find_program
 
 #: In the place of a runtime's name when there is none to check: the sandbox serves `exec` too.
 NO_RUNTIME = "exec"
@@ -29,12 +29,12 @@ class Doctor:
         self,
         names: Sequence[str],
         settings: Settings,
-        given: RawOptions,
+        given: Options,
         environ: Mapping[str, str],
         cancel: Flag,
     ) -> None:
         self._settings, self._given, self._environ, self._cancel = settings, given, environ, cancel
-        self._plain = settings.request(given, EXEC_OPTIONS)
+        self._plain = settings.resolve("exec", given)
         NetworkPolicy.of(self._plain.network, self._plain.allow_host)
         RunContext(self._plain, environ)
         self._named = bool(names)
@@ -107,7 +107,7 @@ class Doctor:
 
     def _check_walls(self, request: Options) -> tuple[Finding, Finding]:
         """They do not depend on the runtime, so each set of options is tried once."""
-        key = repr([getattr(request, name) for name in EXEC_OPTIONS])
+        key = repr([getattr(request, name) for name in options_of("exec")])
         if key not in self._walls:
             try:
                 with scratch_project(request, self._environ, self._cancel) as project:

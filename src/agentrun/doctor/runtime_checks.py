@@ -8,18 +8,19 @@ from contextlib import ExitStack
 
 from agentrun import events
 from agentrun._base.cancel import Cancel
-from agentrun.api.blocking import run_with_callbacks
 from agentrun.doctor.finding import Finding
 from agentrun.doctor.scratch_project import ScratchProject
 from agentrun.options.values import Options
 from agentrun.plugin import Runtime
 from agentrun.runner.auth.gateway_mode import resolve_gateway_mode
 from agentrun.runner.auth.select import choose_access
+from agentrun.runner.background import pass_on_stderr, run_with_callbacks
 from agentrun.runner.compatibility import inspect_cli
+from agentrun.runner.context import RunContext
 from agentrun.runner.output.outbox import Output
-from agentrun.runner.prepare import PreparedRun
+from agentrun.runner.prepare import set_up_run
 from agentrun.runner.run import run_agent
-from agentrun.runner.setup.sandbox_setup import RunContext
+from agentrun.runner.validate import validate_run
 
 UNVERIFIED = "unverified: this adapter has never been run against its real CLI"
 
@@ -79,11 +80,13 @@ def check_turn(name: str, runtime: Runtime, project: ScratchProject) -> Finding:
 
     def job(output: Output, cancel: Cancel) -> events.End:
         with ExitStack() as cleanup:
-            run = PreparedRun(name, "Run the command.", request, project.environ, cleanup)
-            return run_agent(run, output, cancel).end
+            run = validate_run(name, "Run the command.", request, project.environ)
+            return run_agent(set_up_run(run, cleanup), output, cancel).end
 
     seen: list[events.Event] = []
-    end = run_with_callbacks(job, seen.append, lambda _: None, project.cancel)
+    end = run_with_callbacks(
+        job, seen.append, pass_on_stderr if request.debug else lambda _: None, project.cancel
+    )
     proof = project.project / "proof"
     if end.failure == "model" and not runtime.version_tried:
         return Finding(

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from agentrun._base.sanitize import one_line
 from agentrun.doctor.finding import Finding
 from agentrun.doctor.scratch_project import ScratchProject, Tried
-from agentrun.runner.setup.sandbox_setup import RunContext
+from agentrun.runner.context import RunContext
 
 #: Sandboxes that agentrun's own tests have never run in.
 UNVERIFIED = ("seatbelt",)

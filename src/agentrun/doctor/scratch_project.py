@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentrun._base.cancel import Flag
-from agentrun.options.values import EXEC_OPTIONS, Options
+from agentrun.options.values import Options
 from agentrun.runner.command import Command
 from agentrun.runner.setup.scratch import Scratch
 
@@ -33,10 +33,10 @@ class ScratchProject:
 
     def request(self, *kept: str, **changes: object) -> Options:
         """The user's options for a command, and those named, with changes. None drops one."""
-        given = self._request.given
-        options = {name: given[name] for name in (*EXEC_OPTIONS, *kept) if name in given}
-        timeout = self._request.timeout or TIMEOUT_S
-        return Options(options | {"cwd": self.project, "timeout": timeout, "debug": None} | changes)
+        options = self._request.only(lambda each: "exec" in each.commands or each.name in kept)
+        timeout = options.timeout or TIMEOUT_S
+        changed = {**options.given, "cwd": self.project, "timeout": timeout, **changes}
+        return Options.parse(changed, "run")
 
     def run(self, argv: Sequence[str], **changes: object) -> Tried:
         """Raises `Rejected` if the sandbox does not start."""
@@ -45,7 +45,7 @@ class ScratchProject:
             output = cleanup.enter_context(open(self.aside / "output", "w+b"))
             nothing = cleanup.enter_context(open(os.devnull, "rb"))
             stdio = (nothing.fileno(), output.fileno(), output.fileno())
-            command.perform(stdio, lambda _: None, self.cancel)
+            command.run(stdio, lambda _: None, self.cancel)
             said = os.pread(output.fileno(), _MAX_BYTES, 0).decode(errors="replace")
         sandbox_setup = command.sandbox_setup
         return Tried(
@@ -57,7 +57,7 @@ class ScratchProject:
 def scratch_project(
     request: Options, environ: Mapping[str, str], cancel: Flag
 ) -> Iterator[ScratchProject]:
-    scratch = Scratch(environ)
+    scratch = Scratch(environ, keep=request.debug)
     try:
         yield ScratchProject(scratch, request, environ, cancel)
     finally:

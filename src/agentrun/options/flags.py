@@ -1,31 +1,51 @@
-"""Turns the options of a request into flags, and parsed flags back into options."""
+"""Turns option declarations into flags, and parsed flags into `Options`."""
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from agentrun.options.values import EXEC_OPTIONS, OPTIONS
-
-__all__ = ["EXEC_OPTIONS", "RUN_OPTIONS", "add_options", "given_flags"]
-
-#: All but the runtime args, which follow `--`.
-RUN_OPTIONS = tuple(name for name in OPTIONS if name != "args")
+from agentrun.options.spec import DELEGATIONS, Command, Option
+from agentrun.options.values import OPTIONS, Options
 
 
-def add_options(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
+def add_flags(
+    parser: argparse.ArgumentParser,
+    command: Command,
+    keep: Callable[[Option[Any]], object] = lambda _: True,
+) -> None:
+    """Add the command's flags. `keep` selects some of them."""
     groups: dict[str, Any] = {}
-    for option in map(OPTIONS.__getitem__, names):
-        if option.group not in groups:
-            groups[option.group] = parser.add_argument_group(option.group)
-        shape: dict[str, Any] = {"metavar": option.metavar or "|".join(option.choices)}
+    for option in OPTIONS.values():
+        shape: dict[str, Any] = {"dest": option.name, "default": None}
         if option.is_switch:
-            shape = {"action": "store_true"}
-        elif option.repeats:
-            shape["action"] = "append"
-        help = option.help + (" (repeats)" if option.repeats else "")
-        groups[option.group].add_argument(option.flag, default=None, help=help, **shape)
+            shape["action"] = "store_true"
+        else:
+            shape |= {
+                "metavar": option.metavar,
+                "action": "append" if option.type.repeats else None,
+            }
+        if command not in option.commands:
+            if option.instead and command in DELEGATIONS:  # so that the rejection has the advice
+                parser.add_argument(option.flag, help=argparse.SUPPRESS, **shape)
+        elif option.flag != "--" and keep(option):
+            if option.title not in groups:
+                groups[option.title] = parser.add_argument_group(option.title)
+            group, opposite = groups[option.title], option.opposite_flag
+            group.add_argument(option.flag, help=help_text(option), **shape)
+            if option.is_switch:
+                shape["action"] = "store_false"
+                group.add_argument(opposite, help=f"the opposite of {option.flag}", **shape)
 
 
-def given_flags(namespace: argparse.Namespace) -> dict[str, Any]:
-    """The options that the command line set."""
-    return {n: v for n, v in vars(namespace).items() if n in OPTIONS and v is not None}
+def help_text(option: Option[Any]) -> str:
+    default = option.type.default
+    if option.type.repeats:
+        return f"{option.help} (repeats)"
+    shown = f"{default:g}" if isinstance(default, float) else default
+    return f"{option.help} (default: {shown})" if default else option.help
+
+
+def read_flags(flags: argparse.Namespace, command: Command, args: Sequence[str] = ()) -> Options:
+    """The options that the command line sets. `args` is what follows `--`."""
+    given = Options.parse({n: v for n, v in vars(flags).items() if n in OPTIONS}, command)
+    return given.replace(args=OPTIONS["args"].parse(args) if args else None)

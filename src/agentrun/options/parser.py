@@ -50,3 +50,14 @@ def split_args(argv: Sequence[str]) -> tuple[list[str], list[str]]:
     """What stands before the first `--`, and what after."""
     at = argv.index("--") if "--" in argv else len(argv)
     return list(argv[:at]), list(argv[at + 1 :])
+
+
+def value_of(flag: str, words: Sequence[str]) -> str | None:
+    """A flag's value, for when it is needed before the command line can be parsed."""
+    found = None
+    for before, word in zip(["", *words], words, strict=False):
+        if before == flag:
+            found = word
+        elif word.startswith(f"{flag}=") and before not in ("--prompt", "--append-system-prompt"):
+            found = word.partition("=")[2]
+    return found

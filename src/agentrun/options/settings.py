@@ -1,105 +1,112 @@
-"""Lays options over one another: a flag, then `AGENTRUN_*`, then a profile, then the config file.
+"""The user's settings: `AGENTRUN_*` variables, over a profile, over the config file.
 
-Nothing is read from the working directory, where an agent writes. Reading the settings takes
-longer than the rest of start-up, so it is skipped when there are none.
+Nothing is read from the working directory, because an agent can write there.
 """
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from agentrun._base.locations import config_dir
-from agentrun.errors import Rejected, nearest
+from agentrun._base.text import MIB, read_bytes
+from agentrun.errors import Rejected, about_option, closest, nearest
 from agentrun.install import discovery
-from agentrun.options.values import OPTIONS, Options
+from agentrun.options.spec import Command
+from agentrun.options.values import BY_VARIABLE, Options
 
-RawOptions = Mapping[str, Any]
+PREFIX = "AGENTRUN_"
+_OTHER_VARIABLES = ("AGENTRUN_CONFIG", "AGENTRUN_PLUGIN_PATH", "AGENTRUN_STATE_DIR")
 
 
 class Profile(NamedTuple):
+    """The settings that apply under one name, with the file's and the variables' included."""
+
     runtime: str
-    options: RawOptions
-    enabled: bool = True
+    enabled: bool
+    values: Mapping[str, Any]
+    #: Where each value came from.
+    sources: Mapping[str, str]
 
 
 class Settings(NamedTuple):
-    variables: RawOptions
-    file: RawOptions
+    #: The config file, if there is one.
+    path: str | None
+    #: What applies without a profile.
+    defaults: Profile
     profiles: Mapping[str, Profile]
 
-    def request(self, given: RawOptions, names: Collection[str] = OPTIONS.keys()) -> Options:
-        """For a command that takes only the options `names`."""
-        layers = (self.file, self.variables)
-        return _merge(*({n: v for n, v in each.items() if n in names} for each in layers), given)
+    def resolve(self, command: Command, given: Options) -> Options:
+        """The given options over the settings that this command takes."""
+        return given.over(Options(self.defaults.values).for_command(command))
 
-    def for_agent(self, name: str, given: RawOptions) -> tuple[str, Options]:
-        """The runtime that a runtime's or a profile's name stands for, and its options."""
+    def for_agent(self, name: str, given: Options) -> tuple[str, Options]:
+        """The runtime that a runtime's or a profile's name stands for, and its run options."""
         profile = self.profile(name)
         if not profile.enabled:
-            raise Rejected(
-                f"{name} is disabled; set `enabled = true` in its profile", failure="incompatible"
-            )
-        return profile.runtime, _merge(self.file, profile.options, self.variables, given)
+            fix = "set `enabled = true` in its profile"
+            raise Rejected(f"{name} is disabled", fix=fix, failure="incompatible")
+        return profile.runtime, given.over(Options(profile.values).for_command("run"))
 
     def profile(self, name: str) -> Profile:
-        """A profile that has a runtime's name holds for each name of that runtime."""
+        """A profile that is named after a runtime applies to every name of that runtime."""
+        plain = self.defaults._replace(runtime=name)
         if name in self.profiles or not self.profiles:
-            return self.profiles.get(name, Profile(name, {}))
+            return self.profiles.get(name, plain)
         targets = {entry.name: entry.target for entry in discovery.entries(discovery.RUNTIMES)}
         if name not in targets:
             known = sorted({*targets, *self.profiles})
             raise Rejected(
-                f"unknown runtime or profile {name!r}{nearest(name, known)}; "
-                f"choose one of: {', '.join(known)}"
+                f"unknown runtime or profile {name!r}{nearest(name, known)}",
+                fix=f"choose one of: {', '.join(known)}",
             )
         aliases = (
             profile
             for alias, profile in self.profiles.items()
             if targets.get(alias) == targets.get(profile.runtime) == targets[name]
         )
-        return next(aliases, Profile(name, {}))
+        return next(aliases, plain)
 
 
-def variable_of(option: str) -> str:
-    return f"AGENTRUN_{option.upper()}"
-
-
-def load_settings(given: RawOptions) -> Settings:
-    """`given` are the flags, of which `config` names the file."""
+def load_settings(config: str | None = None) -> Settings:
+    """`config` is the value of `--config`."""
     environ = os.environ
-    path = given.get("config") or environ.get("AGENTRUN_CONFIG")
-    if path:
-        path = OPTIONS["config"].check(path)
-    elif not os.path.exists(path := os.path.join(config_dir(environ), "config.toml")):
-        path = None
-    used = [n for n, option in OPTIONS.items() if option.setting and environ.get(variable_of(n))]
-    if path or not all(OPTIONS[name].choices for name in used):
-        from agentrun.options.sources import read_file, read_variables
-
-        file, profiles = read_file(str(path)) if path else ({}, {})
-        return Settings(read_variables(), file, {n: Profile(*p) for n, p in profiles.items()})
-    words = {n: OPTIONS[n].check(environ[variable_of(n)], variable_of(n)) for n in used}
-    return Settings(words, {}, {})
-
-
-def _merge(*layers: RawOptions) -> Options:
-    merged: dict[str, Any] = {}
-    for layer in (Options(options).given for options in layers):
-        for name in _overruled(layer, merged):
-            merged.pop(name, None)
-        denied = (*merged.get("deny_read", ()), *layer.get("deny_read", ()))
-        merged |= layer
-        if denied:  # a flag must not lift, by accident, what the file protects
-            merged["deny_read"] = denied
-    return Options(merged)
-
-
-def _overruled(layer: RawOptions, below: RawOptions) -> list[str]:
-    """The lower options that would contradict this layer."""
-    conflicts = {
-        "allow_host": layer.get("network") == "none",
-        "network": layer.get("allow_host") and below.get("network") == "none",
-        "base_url": "script" in layer,
-        "script": "base_url" in layer,
+    variables = {
+        name: environ[name]
+        for name, option in BY_VARIABLE.items()
+        if option.setting != "none" and environ.get(name)
     }
-    return [name for name, conflict in conflicts.items() if conflict]
+    path = config or os.path.expanduser(environ.get("AGENTRUN_CONFIG", ""))
+    if not path and os.path.exists(usual := os.path.join(config_dir(environ), "config.toml")):
+        path = usual
+    if not path and all(BY_VARIABLE[name].type.choices for name in variables):
+        # Plain words such as AGENTRUN_SANDBOX=off need no conversion and have nothing below them.
+        values = {BY_VARIABLE[n].name: BY_VARIABLE[n].parse(v, n) for n, v in variables.items()}
+        return Settings(
+            None, Profile("", True, values, {BY_VARIABLE[n].name: n for n in variables}), {}
+        )
+
+    from agentrun.options.cache import cached
+
+    def read() -> Any:
+        from agentrun.options.sources import read_settings
+
+        return read_settings(path, content)
+
+    with about_option("config"):
+        content = read_bytes(path, "the config file", MIB) if path else b""
+        defaults, profiles = cached(path and os.path.abspath(path), content, variables, read)
+    return Settings(path or None, Profile(*defaults), {n: Profile(*p) for n, p in profiles.items()})
+
+
+def ignored_variables(environ: Mapping[str, str], also_known: Collection[str]) -> Iterator[str]:
+    """A warning for each `AGENTRUN_*` variable that has no effect."""
+    for name in sorted(name for name in environ if name.startswith(PREFIX) and environ[name]):
+        if name in _OTHER_VARIABLES or name in also_known:
+            continue
+        if not (option := BY_VARIABLE.get(name)):
+            known = (each.removeprefix(PREFIX) for each in (*BY_VARIABLE, *_OTHER_VARIABLES))
+            close = closest(name.removeprefix(PREFIX).upper(), known)
+            hint = f" (did you mean {PREFIX}{close}?)" if close else ""
+            yield f"{name} is ignored: there is no such option{hint}"
+        elif option.setting == "none":
+            yield f"{name} is ignored: it belongs to one run; pass {option.flag}"

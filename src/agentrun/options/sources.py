@@ -1,89 +1,158 @@
-"""Reads the `AGENTRUN_*` variables and the config file. Their fields are made from the options."""
+"""Reads, validates and layers the settings with pydantic-settings.
+
+Its model has a field for each option that may be a setting. Importing this module takes longer
+than the rest of start-up, so the result is cached.
+"""
 
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import BeforeValidator, ValidationError, create_model
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic import AliasChoices, Field, PlainValidator, TypeAdapter, ValidationError, create_model
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    InitSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
 
-from agentrun._base.text import parse_json, read_toml
+from agentrun._base.text import decode, parse_toml
 from agentrun.errors import Rejected, nearest
-from agentrun.options.values import OPTIONS, Option
+from agentrun.options.spec import Option
+from agentrun.options.values import BY_VARIABLE, KEYS, OPTIONS, is_cleared
 
-_SETTINGS = {name: option for name, option in OPTIONS.items() if option.setting}
-_PREFIX = "AGENTRUN_"
-
-RawOptions = dict[str, Any]
+_SETTINGS = {name: option for name, option in OPTIONS.items() if option.setting != "none"}
 
 
-class _Variables(BaseSettings):
+class _Input(NamedTuple):
+    """A value before validation."""
+
+    value: object
+    #: Its variable, or its file and key.
+    source: str
+    #: Where its relative paths start. None leaves them relative to the working directory.
+    folder: str | None = None
+
+
+class _Base(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix=_PREFIX, env_ignore_empty=True, case_sensitive=True
+        case_sensitive=True, env_ignore_empty=True, validate_default=False
     )
 
+    @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: type[BaseSettings], init_settings: Any, *_: Any, **__: Any
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """The caller passes the sources, highest first."""
+        return tuple(init_settings.init_kwargs["sources"])
 
-def read_variables() -> RawOptions:
-    fields: dict[str, Any] = {n.upper(): (_type(option), None) for n, option in _SETTINGS.items()}
-    try:
-        found = create_model("Variables", __base__=_Variables, **fields)()
-    except ValidationError as error:  # only a switch can be wrong by its type
-        name = error.errors()[0]["loc"][0]
-        raise Rejected(f"{_PREFIX}{name} takes true or false; correct it") from None
+
+def _validate(option: Option[Any], found: _Input | dict[str, _Input]) -> tuple[object, str]:
+    inputs = list(found.values()) if isinstance(found, dict) else [found]
+    values = []
+    for value, source, folder in inputs:
+        parsed = option.parse(value, source)
+        values.append(parsed if folder is None else option.absolute(parsed, folder))
+    combined = sum(values, ()) if option.merge == "extend" else values[0]
+    return combined, " and ".join(each.source for each in inputs)
+
+
+#: A field is named as its variable is, since pydantic reserves names such as `copy`.
+_FIELDS: dict[str, Any] = {
+    option.variables[0]: (
+        Annotated[Any, PlainValidator(partial(_validate, option))],
+        Field(None, validation_alias=AliasChoices(*option.variables)),
+    )
+    for option in _SETTINGS.values()
+}
+_Model: Any = create_model("Settings", __base__=_Base, **_FIELDS)
+
+
+def _as_layer(source: PydanticBaseSettingsSource, inputs: Mapping[str, _Input]) -> dict[str, Any]:
+    """Apply the merge rules. pydantic-settings replaces a lower value, but merges dictionaries."""
+    higher = [
+        {BY_VARIABLE[n].name: each.value for n, each in layer.items() if isinstance(each, _Input)}
+        for layer in source.settings_sources_data.values()
+    ]
     return {
-        name.lower(): _SETTINGS[name.lower()].check(value, _PREFIX + name)
-        for name, value in found.model_dump(exclude_none=True).items()
+        OPTIONS[name].variables[0]: {each.source: each} if OPTIONS[name].merge == "extend" else each
+        for name, each in inputs.items()
+        if not any(is_cleared(name, each.value, layer) for layer in higher)
     }
 
 
-def _type(option: Option[Any]) -> object:
-    if option.is_switch:
-        return bool | None
-    if not option.repeats:
-        return str | None
-
-    def split(text: str | None) -> object:
-        if text is None or text.lstrip().startswith("["):
-            return text and parse_json(text, _PREFIX + option.name.upper())
-        parts = text.split(os.pathsep if option.is_path else ",")
-        return [part.strip() for part in parts if part.strip()]
-
-    return Annotated[Any, NoDecode, BeforeValidator(split)]
+class _Variables(EnvSettingsSource):
+    def __call__(self) -> dict[str, Any]:
+        found, inputs = super().__call__(), {}
+        for name, option in _SETTINGS.items():
+            if text := next((found[each] for each in option.variables if each in found), None):
+                variable = next(each for each in option.variables if os.environ.get(each))
+                value = _boolean(text) if option.is_switch else option.split(text, variable)
+                inputs[name] = _Input(value, variable)
+        return _as_layer(self, inputs)
 
 
-def read_file(path: str) -> tuple[RawOptions, dict[str, tuple[str, RawOptions, bool]]]:
-    """The file's options, and each profile's runtime, options and whether it is enabled."""
-    table = read_toml(path, "the config file")
-    tables = table.pop("profiles", {})
-    options = _options(table, path, "", ("profiles",))
-    if not isinstance(tables, dict):
-        raise Rejected(f"{path}: `profiles` holds tables; write [profiles.NAME]")
-    return options, {name: _profile(name, each, path) for name, each in tables.items()}
+def _boolean(text: str) -> bool | str:
+    try:
+        return TypeAdapter(bool).validate_python(text.strip())
+    except ValidationError:
+        return text  # the option rejects it, and names the variable
 
 
-def _profile(name: str, table: object, path: str) -> tuple[str, RawOptions, bool]:
-    prefix = f"profiles.{name}."
-    if not isinstance(table, dict):
-        raise Rejected(f"{path}: `profiles.{name}` is no table; put it under [profiles.NAME]")
-    runtime, enabled = table.pop("runtime", name), table.pop("enabled", True)
-    if not isinstance(runtime, str):
-        raise Rejected(f"{path}: `{prefix}runtime` takes a runtime's name in quotes; correct it")
-    if not isinstance(enabled, bool):
-        raise Rejected(f"{path}: `{prefix}enabled` takes true or false; correct it")
-    return runtime, _options(table, path, prefix, ("runtime", "enabled")), enabled
+class _Table(InitSettingsSource):
+    """The top of the config file, or one of its profiles."""
+
+    def __init__(self, table: Mapping[str, object], path: str, prefix: str = "") -> None:
+        super().__init__(_Model, {})
+        self.__name__ = prefix or path
+        self._inputs: dict[str, _Input] = {}
+        for key, value in table.items():
+            source = f"{path}: `{prefix}{key}`"
+            if not (option := KEYS.get(key)):
+                known = [*_SETTINGS, *(("runtime", "enabled") if prefix else ("profiles",))]
+                hint = nearest(key.lower().replace("-", "_"), known)
+                raise Rejected(f"{path}: unknown key `{prefix}{key}`{hint}")
+            if option.setting == "none":
+                raise Rejected(f"{source} belongs to one run", fix=f"pass {option.flag}")
+            if option.setting == "global" and prefix:
+                raise Rejected(f"{source} is not about one agent", fix="move it to the top")
+            if option.name in self._inputs:
+                raise Rejected(
+                    f"{source} is set a second time, in another spelling", fix="keep one"
+                )
+            self._inputs[option.name] = _Input(value, source, os.path.dirname(path))
+
+    def __call__(self) -> dict[str, Any]:
+        return _as_layer(self, self._inputs)
 
 
-def _options(
-    table: Mapping[str, object], path: str, prefix: str, also: tuple[str, ...]
-) -> RawOptions:
-    options: RawOptions = {}
-    for key, value in table.items():
-        if key in OPTIONS and key not in _SETTINGS:
-            raise Rejected(f"{path}: `{prefix}{key}` belongs to one run; pass {OPTIONS[key].flag}")
-        if key not in _SETTINGS:
-            hint = nearest(key.lower().replace("-", "_"), [*_SETTINGS, *also])
-            raise Rejected(f"{path}: unknown key `{prefix}{key}`{hint}; correct or remove it")
-        option = _SETTINGS[key]
-        checked = option.check(value, f"{path}: `{prefix}{key}`")
-        options[key] = option.relative_to(os.path.dirname(os.path.abspath(path)), checked)
-    return options
+def read_settings(path: str, content: bytes) -> tuple[object, dict[str, object]]:
+    """The fields of a `Profile` for the defaults, and for each profile."""
+    path = path and os.path.abspath(path)
+    what = f"the config file {path}"
+    document = parse_toml(decode(content, what), what)
+    if not isinstance(tables := document.pop("profiles", {}), dict):
+        raise Rejected(f"{path}: `profiles` must contain tables", fix="write [profiles.NAME]")
+    variables, file = _Variables(_Model), _Table(document, path)
+    _layered(file)  # an overridden value must be valid too
+    profiles: dict[str, object] = {}
+    for name, table in tables.items():
+        prefix = f"profiles.{name}"
+        if not isinstance(table, dict):
+            raise Rejected(f"{path}: `{prefix}` is no table", fix="put it under [profiles.NAME]")
+        runtime, enabled = table.pop("runtime", name), table.pop("enabled", True)
+        if not isinstance(runtime, str):
+            raise Rejected(f"{path}: `{prefix}.runtime` takes a runtime's name in quotes")
+        if not isinstance(enabled, bool):
+            raise Rejected(f"{path}: `{prefix}.enabled` takes true or false")
+        _layered(profile := _Table(table, path, f"{prefix}."))
+        profiles[name] = (runtime, enabled, *_layered(variables, profile, file))
+    return ("", True, *_layered(variables, file)), profiles
+
+
+def _layered(*sources: PydanticBaseSettingsSource) -> tuple[dict[str, object], dict[str, str]]:
+    """Each option's value, and its source."""
+    found = {BY_VARIABLE[field].name: pair for field, pair in _Model(sources=sources) if pair}
+    return {n: pair[0] for n, pair in found.items()}, {n: pair[1] for n, pair in found.items()}

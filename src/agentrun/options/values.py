@@ -1,220 +1,102 @@
-"""Every option, declared once. The flags, the settings and the Python API are made from this."""
+"""`Options`: the validated values of one run, delegation or batch, and how layers of them merge."""
 
-import os
-import re
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, Literal, TypeVar, cast, overload
+from typing import Any, Self
 
-from agentrun._base.text import system_bytes
 from agentrun.errors import Rejected, nearest
-
-_T = TypeVar("_T")
-Group = Literal["task", "model", "limits", "sandbox", "network", "environment", "output"]
-
-
-def _text(value: object) -> str:
-    if not isinstance(value, str) or not value.strip() or "\0" in value:
-        raise ValueError("text that is not blank")
-    return value
+from agentrun.options.declarations import batch, delegation, model, run, sandbox
+from agentrun.options.spec import DELEGATIONS, Command, Option
 
 
-def _word(value: object) -> str:
-    """A value that becomes one argument of a CLI, where it must not pass for a flag."""
-    if not isinstance(value, str) or not value.isprintable() or value.strip()[:1] in ("", "-"):
-        raise ValueError("a name that does not start with -")
-    return value.strip()
+class Options(
+    delegation.DelegationOptions,
+    batch.BatchOptions,
+    batch.FleetOptions,
+    run.TaskOptions,
+    model.ModelOptions,
+    run.LimitOptions,
+    sandbox.SandboxOptions,
+    sandbox.NetworkOptions,
+    sandbox.EnvironmentOptions,
+    run.FormatOptions,
+    run.DebugOptions,
+    run.LedgerOptions,
+):
+    """Immutable. Input is validated once, by `parse`; the constructor trusts its values."""
 
-
-def _argument(value: object) -> str:
-    if not isinstance(value, str) or "\0" in value:
-        raise ValueError("text")
-    return value
-
-
-def _path(value: object) -> str:
-    path = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if not isinstance(path, str) or not path or "\0" in path:
-        raise ValueError("a path")
-    return os.path.expanduser(os.fsdecode(system_bytes(path)))
-
-
-def _json_or_path(value: object) -> str | Mapping[str, Any]:
-    return value if isinstance(value, Mapping) else _path(value)
-
-
-def _switch(value: object) -> bool:
-    if not isinstance(value, bool):
-        raise ValueError("true or false")
-    return value
-
-
-def _amount(value: Any) -> float:
-    try:
-        if not isinstance(value, bool) and 0 < float(value) < float("inf"):
-            return float(value)
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise ValueError("a number above 0")
-
-
-def _whole(value: Any) -> int:
-    if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 19:
-        value = int(value)
-    if type(value) is not int or value < 1:
-        raise ValueError("a whole number above 0")
-    return value
-
-
-def _price(value: object) -> str:
-    if not isinstance(value, str) or not re.fullmatch(r"\S+=(\d{1,9}(\.\d+)?(/(?=.)|$)){4}", value):
-        raise ValueError("MODEL=INPUT/OUTPUT/CACHE_READ/CACHE_WRITE, as in my-model=3/15/0.3/3.75")
-    return value
-
-
-class Option(Generic[_T]):
-    """One option. On a `Request` it reads as its value."""
-
-    name: str
-
-    def __init__(
-        self,
-        group: Group,
-        metavar: str,
-        read: Callable[[Any], object],
-        help: str,
-        *,
-        default: object = None,
-        repeats: bool = False,
-        choices: tuple[str, ...] = (),
-        setting: bool = True,
-    ) -> None:
-        self.group, self.metavar, self.help, self.choices = group, metavar, help, choices
-        self.repeats = repeats
-        #: Whether a variable or the config file may set it. What names one run's task may not.
-        self.setting = setting
-        self.is_switch = read is _switch
-        self.is_path = read in (_path, _json_or_path)
-        self.default = () if repeats else False if self.is_switch else default
-        self._read = read
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    @overload
-    def __get__(self, request: None, owner: type) -> "Option[_T]": ...
-    @overload
-    def __get__(self, request: "Options", owner: type) -> _T: ...
-    def __get__(self, request: "Options | None", owner: type) -> "_T | Option[_T]":
-        return self if request is None else cast(_T, request.given.get(self.name, self.default))
+    def __init__(self, given: Mapping[str, Any] | None = None) -> None:
+        self._given = {name: value for name, value in (given or {}).items() if value is not None}
 
     @property
-    def flag(self) -> str:
-        return "--" + self.name.replace("_", "-")
+    def given(self) -> Mapping[str, Any]:
+        return self._given
 
-    def check(self, value: object, where: str | None = None) -> object:
-        """The value in its one form. `where` names its source in an error."""
-        if self.name == "env" and isinstance(value, Mapping):
-            value = [key if item is None else f"{key}={item}" for key, item in value.items()]
-        try:
-            if self.choices and value not in self.choices:
-                raise ValueError("one of " + ", ".join(self.choices))
-            if not self.repeats:
-                return self._read(value)
-            return tuple(map(self._read, value if isinstance(value, list | tuple) else [value]))
-        except ValueError as wanted:
-            shown = "" if self.name in ("env", "base_url") else f", not {value!r:.60}"
-            raise Rejected(f"{where or self.flag} takes {wanted}{shown}; correct it") from None
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Options) and self._given == other._given
 
-    def relative_to(self, folder: str, value: object) -> object:
-        """A checked value from a file in that folder, with its paths made absolute."""
-        if isinstance(value, tuple):
-            return tuple(self.relative_to(folder, item) for item in value)
-        if self.is_path and isinstance(value, str) and (self.name, value) != ("script", "demo"):
-            return os.path.join(folder, value)
-        return value
+    @classmethod
+    def parse(cls, raw: Mapping[str, object], command: Command) -> Self:
+        """Validate flags or Python keywords. None means that an option is not set."""
+        known = options_of(command)
+        for name in (name for name in raw if name not in known):
+            if name not in OPTIONS:
+                raise Rejected(f"unknown option {name!r}{nearest(name, known)}")
+            if raw[name] is not None:
+                option = OPTIONS[name]
+                fix = option.instead if command in DELEGATIONS else None
+                raise Rejected(f"{command} takes no {option.flag}", fix=fix, option=name)
+        return cls({n: known[n].parse(value) for n, value in raw.items() if value is not None})
 
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        """Read values that agentrun stored itself."""
+        for name in stored.keys() - OPTIONS.keys():
+            raise Rejected(
+                f"the option {name!r} comes from a newer agentrun", fix="upgrade this one"
+            )
+        return cls({n: tuple(v) if isinstance(v, list) else v for n, v in stored.items()})
 
-Maybe = Option[str | None]
-Many = Option[tuple[str, ...]]
-Switch = Option[bool]
-Amount = Option[float | None]
-Whole = Option[int | None]
-Document = Option[str | Mapping[str, Any] | None]
+    def replace(self, **changes: object) -> Self:
+        """A copy with values that are already valid. None unsets an option."""
+        return type(self)(self._given | {OPTIONS[name].name: changes[name] for name in changes})
 
+    def only(self, keep: Callable[[Option[Any]], object]) -> Self:
+        return type(self)({n: value for n, value in self._given.items() if keep(OPTIONS[n])})
 
-class Options:
-    """The options of one run or command, each checked. None stands for an option not given."""
+    def for_command(self, command: Command) -> Self:
+        return self.only(lambda option: command in option.commands)
 
-    # fmt: off
-    cwd = Option[str]("task", "DIR", _path, "the agent's folder (default: .)", default=".",
-                      setting=False)
-    image = Many("task", "FILE", _path, "attach a PNG, JPEG, GIF or WebP image", repeats=True,
-                 setting=False)
-    append_system_prompt = Maybe("task", "TEXT", _text, "add to the CLI's system prompt")
-    repo_instructions = Switch("task", "", _switch, "let the CLI read AGENTS.md and the like")
-    no_subagents = Switch("task", "", _switch, "take the CLI's subagent tools away")
-    mcp_config = Document("task", "FILE", _json_or_path, "MCP servers, as {\"mcpServers\": {...}}")
-    output_schema = Document("task", "FILE", _json_or_path, "a JSON Schema for the answer")
-    session_dir = Maybe("task", "DIR", _path, "save the session here")
-    resume = Maybe("task", "ID", _word, "continue a saved session", setting=False)
-    work = Maybe("task", "ID", _word, "record the run in this Work of the ledger", setting=False)
-    args = Many("task", "ARG", _argument, "arguments for the CLI itself", repeats=True)
+    def absolute(self, folder: str) -> Self:
+        """A copy whose relative paths are taken from `folder`."""
+        return type(self)({n: OPTIONS[n].absolute(v, folder) for n, v in self._given.items()})
 
-    model = Maybe("model", "MODEL", _word, "default, or auto: the CLI's choice")
-    effort = Maybe("model", "EFFORT", _word, "how hard it thinks, in the CLI's own terms")
-    auth = Option[str]("model", "", _word, "a key, the CLI's login, or (auto) a key if any",
-                       default="auto", choices=("auto", "key", "login"))
-    base_url = Maybe("model", "URL", _word, "where model calls go, as the provider's SDK takes it")
-    script = Maybe("model", "FILE", _path, "the scripted model answers; `demo` is built in")
-
-    timeout = Amount("limits", "SECONDS", _amount, "stop after this long")
-    idle_timeout = Amount("limits", "SECONDS", _amount, "stop when nothing happens for this long")
-    max_turns = Whole("limits", "N", _whole, "model calls of the main agent")
-    max_tokens = Whole("limits", "N", _whole, "tokens of all kinds, in all calls")
-    max_cost = Amount("limits", "USD", _amount, "the price of all calls")
-    price = Many("limits", "MODEL=IN/OUT/READ/WRITE", _price,
-                 "for --max-cost: dollars per million tokens, cache last", repeats=True)
-
-    sandbox = Option[str]("sandbox", "", _word, "on (default); relax goes on where none starts",
-                          default="on", choices=("on", "relax", "off"))
-    allow_write = Many("sandbox", "PATH", _path, "make this writable too", repeats=True)
-    allow_read = Many("sandbox", "PATH", _path, "show a hidden or denied path", repeats=True)
-    deny_read = Many("sandbox", "PATH", _path, "make this unreadable", repeats=True)
-    no_default_deny_read = Switch("sandbox", "", _switch, "leave ~/.ssh and the like readable")
-
-    network = Maybe("network", "", _word, "none (default) reaches the model only",
-                    choices=("none", "full", "custom"))
-    allow_host = Many("network", "HOST[:PORT]", _word,
-                      "a name, address, *.domain, or @pypi @npm @crates @go @github", repeats=True)
-
-    path = Many("environment", "DIR", _path, "put this first on the agent's PATH", repeats=True)
-    env = Many("environment", "NAME[=VALUE]", _text, "set a variable, or copy yours", repeats=True)
-    env_file = Many("environment", "FILE", _path, "set the variables in this file", repeats=True)
-    inherit_env = Switch("environment", "", _switch, "pass all your variables but model keys")
-    config = Maybe("environment", "FILE", _path, "read settings from this file", setting=False)
-
-    format = Maybe("output", "", _word, "default: rich on a terminal, else jsonl",
-                   choices=("rich", "text", "jsonl"))
-    raw = Maybe("output", "FILE", _path, "save each line that the CLI prints", setting=False)
-    debug = Switch("output", "", _switch, "explain on stderr, and keep the temp dirs")
-    # fmt: on
-
-    def __init__(self, options: Mapping[str, object]) -> None:
-        for name in options.keys() - OPTIONS.keys():
-            raise Rejected(f"unknown option {name!r}{nearest(name, OPTIONS)}; correct or remove it")
-        #: The options that were set, by name.
-        self.given: Mapping[str, Any] = {
-            name: OPTIONS[name].check(value) for name, value in options.items() if value is not None
-        }
+    def over(self, lower: "Options", *, in_task: bool = False) -> Self:
+        """These options on top of a lower layer, by each option's merge rule."""
+        merged = {n: v for n, v in lower.given.items() if not is_cleared(n, v, self._given)}
+        extending = ("extend", "extend_in_tasks") if in_task else ("extend",)
+        for name, value in self._given.items():
+            merged[name] = (
+                merged.get(name, ()) + value if OPTIONS[name].merge in extending else value
+            )
+        return type(self)(merged)
 
 
 OPTIONS: Mapping[str, Option[Any]] = {
-    name: option for name, option in vars(Options).items() if isinstance(option, Option)
+    name: option
+    for group in Options.__bases__
+    for name, option in vars(group).items()
+    if isinstance(option, Option)
 }
-#: The options that a plain command takes.
-EXEC_OPTIONS = (
-    "cwd",
-    "timeout",
-    *(n for n, o in OPTIONS.items() if o.group in ("sandbox", "network", "environment")),
-    "debug",
-)
+#: The options by each spelling that a config file or task file may use.
+KEYS: Mapping[str, Option[Any]] = {key: each for each in OPTIONS.values() for key in each.keys}
+BY_VARIABLE = {variable: each for each in OPTIONS.values() for variable in each.variables}
+
+
+def options_of(command: Command) -> dict[str, Option[Any]]:
+    return {name: option for name, option in OPTIONS.items() if command in option.commands}
+
+
+def is_cleared(name: str, value: object, higher: Mapping[str, object]) -> bool:
+    """Whether a higher layer contradicts this value, and so unsets it."""
+    tests = ((OPTIONS[other].clears.get(name), theirs) for other, theirs in higher.items())
+    return any(test and test(theirs, value) for test, theirs in tests)

@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from agentrun._base.cancel import Flag
 from agentrun.errors import Rejected, as_rejection
+from agentrun.network.rules import NetworkPolicy
 from agentrun.options.values import Options
+from agentrun.runner.context import RunContext
 from agentrun.runner.process.servers import Servers
 from agentrun.runner.process.stopping import TICK_S, Stopper
 from agentrun.runner.setup.path_policy import ExtraPaths
-from agentrun.runner.setup.sandbox_setup import RunContext, SandboxSetup
+from agentrun.runner.setup.sandbox_setup import SandboxSetup
+from agentrun.runner.setup.scratch import Scratch
 
 if TYPE_CHECKING:
     from agentrun.events import Event
@@ -26,7 +29,7 @@ class Executed(NamedTuple):
 
 
 class Command:
-    """One command, checked and ready. It must be performed by the thread that stays with it."""
+    """One command, checked and ready. The thread that runs it must outlive it."""
 
     @as_rejection()
     def __init__(
@@ -37,12 +40,12 @@ class Command:
         self._cleanup = cleanup
         self.argv = tuple(argv)
         self.context = RunContext(request, environ)
-        self.sandbox_setup = SandboxSetup(
-            self.context, cleanup, ExtraPaths(program=self.context.find(argv[0]))
-        )
+        network = NetworkPolicy.of(request.network, request.allow_host)
+        paths = ExtraPaths(program=self.context.find(argv[0]))
+        self.sandbox_setup = SandboxSetup(self.context, cleanup, paths, network)
         self.env = self.sandbox_setup.env
 
-    def perform(self, stdio: Sequence[int], emit: Emit, cancel: Flag) -> Executed:
+    def run(self, stdio: Sequence[int], emit: Emit, cancel: Flag) -> Executed:
         """`emit` is called from another thread too."""
         _warn(emit, self.sandbox_setup.warnings)
         process = self.sandbox_setup.start(self.argv, self.env, stdio)
@@ -71,6 +74,17 @@ class Command:
         if stopper.interrupted or stopper.timed_out:
             return Executed(code, "interrupted" if stopper.interrupted else "timeout")
         return Executed(code, "failed" if code else "finished")
+
+
+def probe_sandbox(options: Options, environ: Mapping[str, str], program: str) -> bool:
+    """Whether these options confine a command. Rejects them if their sandbox cannot start."""
+    with ExitStack() as cleanup:
+        scratch = Scratch(environ)
+        cleanup.callback(scratch.close)
+        options = options.for_command("exec").replace(cwd=scratch.tmp, debug=None)
+        setup = Command([program], options, environ, cleanup).sandbox_setup
+        setup.prove()
+        return setup.confined
 
 
 def _warn(emit: Emit, messages: Sequence[str]) -> None:

@@ -18,17 +18,16 @@ from agentrun._base.cancel import Cancel, Flag
 from agentrun._base.locations import make_state_dir
 from agentrun._base.sanitize import one_line
 from agentrun.errors import Rejected
-from agentrun.options.values import EXEC_OPTIONS, Options
+from agentrun.options.values import Options
 from agentrun.plugin import Runtime
 from agentrun.runner.command import Command
-from agentrun.runner.prepare import find_program
+from agentrun.runner.context import RunContext
 from agentrun.runner.setup.environment import without
-from agentrun.runner.setup.sandbox_setup import RunContext
 from agentrun.runner.setup.scratch import Scratch
+from agentrun.runner.validate import find_program
 
 TIMEOUT_S = 60
 _MAX_BYTES = 1 << 20
-_NOT_FOR_ASKING = ("network", "allow_host", "allow_write", "debug")
 _VERSION = re.compile(r"\d+\.\d+(\.\d+)*([-+][\w.-]*\w)?")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -103,19 +102,19 @@ def _ask(
     cancel: Flag | None,
 ) -> tuple[bool, str]:
     """Whether the command succeeded, and what it printed."""
-    names = set(EXEC_OPTIONS).difference(_NOT_FOR_ASKING)
-    options = {name: value for name, value in request.given.items() if name in names}
+    options = request.for_command("exec")
+    options = options.replace(network=None, allow_host=None, allow_write=None, debug=None)
     with ExitStack() as cleanup:
         scratch = Scratch(environ)
         cleanup.callback(scratch.close)
-        options |= {"cwd": scratch.tmp, "timeout": TIMEOUT_S}
-        command = Command(argv, Options(options), environ, cleanup)
+        options = options.replace(cwd=scratch.tmp, timeout=TIMEOUT_S)
+        command = Command(argv, options, environ, cleanup)
         command.env = without(command.env, command.context.private.keys, ())
         command.env |= dict.fromkeys(runtime.help_homes, command.sandbox_setup.sandbox.home)
         # A file, since Node drops what it has not yet written to a pipe when it exits.
         output = cleanup.enter_context(open(os.path.join(scratch.home, "output"), "w+b"))
         nothing = cleanup.enter_context(open(os.devnull, "rb"))
         stdio = (nothing.fileno(), output.fileno(), output.fileno())
-        executed = command.perform(stdio, lambda _: None, cancel or Cancel())
+        executed = command.run(stdio, lambda _: None, cancel or Cancel())
         said = os.pread(output.fileno(), _MAX_BYTES, 0).decode(errors="replace")
     return executed.status == "finished", command.context.redactor.text(_COLOUR.sub("", said))

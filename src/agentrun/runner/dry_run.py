@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from agentrun._base.sanitize import printable
-from agentrun.runner.setup.sandbox_setup import RunContext, SandboxSetup
+from agentrun.runner.context import RunContext
+from agentrun.runner.setup.sandbox_setup import SandboxSetup
 
 
 def describe(

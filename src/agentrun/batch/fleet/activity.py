@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 from agentrun._base.cancel import Cancel
 from agentrun._base.locations import make_state_dir
@@ -23,10 +22,11 @@ from agentrun.batch.fleet.workflow import Step, StepResult
 from agentrun.delegation.attempt.run import run_attempt
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.receipt import Attempt
+from agentrun.delegation.request import profile_terms
 from agentrun.delegation.storage.records import Record
-from agentrun.delegation.task import Task
 from agentrun.errors import Rejected
-from agentrun.options.settings import Settings, load_settings
+from agentrun.options.settings import load_settings
+from agentrun.options.values import Options
 
 #: An attempt was paid for, so sending it is tried again after each of these.
 _RESEND_S = (1, 5, 15, 60, 120)
@@ -39,7 +39,7 @@ class AttemptActivity:
     #: This machine's name for the artifacts, if it is not the submitter's.
     artifacts: str | None
     #: Run options that hold over every task's, and the values of their secret variables.
-    options: Mapping[str, Any]
+    options: Options
     variables: Mapping[str, str]
     #: What no agent may read.
     hidden: Sequence[str]
@@ -47,20 +47,20 @@ class AttemptActivity:
     tell: Callable[[str], object]
 
     def perform(self, step: Step, cancel: Cancel) -> StepResult:
-        order, agent = step.assignment, step.assignment.agents[step.number]
-        if not re.fullmatch("[0-9a-f]+", order.batch):
+        assignment, agent = step.assignment, step.assignment.agents[step.number]
+        if not re.fullmatch("[0-9a-f]+", assignment.batch):
             raise Rejected("the workflow names no batch; start it with `agentrun batch`")
-        record = Record(order.id, self.environ)
-        artifacts = Artifacts(self.artifacts or checked_url(order.artifacts), order.batch)
+        record = Record(assignment.id, self.environ)
+        artifacts = Artifacts(self.artifacts or checked_url(assignment.artifacts), assignment.batch)
         with record.held():
-            parcels = AttemptArchives(artifacts, order.id, make_state_dir(self.environ))
+            parcels = AttemptArchives(artifacts, assignment.id, make_state_dir(self.environ))
             if found := parcels.finished(step.number):
                 name, done = found
             else:
-                self.tell(f"{order.id} {agent}: started")
+                self.tell(f"{assignment.id} {agent}: started")
                 done = self._attempt(artifacts, record, agent, cancel)
                 name = _send(parcels, step.number, done, cancel)
-                self.tell(f"{order.id} {agent}: {done.verdict}: {done.reason}")
+                self.tell(f"{assignment.id} {agent}: {done.verdict}: {done.reason}")
                 if not done.workspace:
                     remove_tree(done.folder)
         with record.at_rest() as at_rest, suppress(OSError):  # the submitter may share the folder
@@ -71,23 +71,24 @@ class AttemptActivity:
     def _attempt(self, artifacts: Artifacts, record: Record, agent: str, cancel: Cancel) -> Attempt:
         with tempfile.TemporaryDirectory(prefix="cargo-", dir=record.folder) as folder:
             task = task_inputs.receive(artifacts, record.id, folder, self.environ, cancel)
-            task = self._overruled(task, [artifacts.url] if artifacts.is_folder else [])
-            settings = load_settings(task.options)
-            host = DelegationContext(
+            hidden = (*self.hidden, *([artifacts.url] if artifacts.is_folder else []))
+            own = self.options.replace(deny_read=(*self.options.deny_read, *hidden))
+            task = replace(task, options=own.over(task.options, in_task=True))
+            settings = load_settings(task.options.config)
+            context = DelegationContext(
                 environ=self.environ, variables=self.variables, settings=settings, cancel=cancel
             )
-            done = run_attempt(task, agent, host)
+            done = run_attempt(task, agent, context)
+        ignored = (
+            f"the worker's profile {agent} sets `{name}`, which is ignored: set it for the batch"
+            for name, value in profile_terms(agent, settings)
+            if value != getattr(task, name)
+        )
+        done = replace(done, warnings=(*done.warnings, *ignored))
         if done.workspace and done.verdict != "pass":
             kept = f"work that no patch holds is on {socket.gethostname()}, in {done.workspace}"
             return replace(done, warnings=(*done.warnings, kept))
         return replace(done, workspace=None)
-
-    def _overruled(self, task: Task, also_hidden: Sequence[str]) -> Task:
-        own = dict(self.options)
-        own["deny_read"] = [*own.get("deny_read", ()), *self.hidden, *also_hidden]
-        for name in own.keys() & ("env", "env_file"):
-            own[name] = [*task.options.get(name, ()), *own[name]]
-        return replace(task, options=Settings({}, task.options, {}).request(own).given)
 
 
 def _send(parcels: AttemptArchives, step: int, done: Attempt, cancel: Cancel) -> str:

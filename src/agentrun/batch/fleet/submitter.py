@@ -36,15 +36,15 @@ from agentrun.batch.fleet.artifacts import ArtifactError, Artifacts
 from agentrun.batch.fleet.attempt_archive import AttemptArchives, Damaged
 from agentrun.batch.fleet.connection import Server, connect
 from agentrun.batch.fleet.workflow import WORKFLOW, Assignment, StepResult
-from agentrun.delegation.candidate import settings_for
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.fallback import conclude
 from agentrun.delegation.plan import plan
 from agentrun.delegation.receipt import Attempt, Receipt
 from agentrun.delegation.storage import records
 from agentrun.delegation.task import DelegationRequest, Task
-from agentrun.errors import Rejected, nearest
+from agentrun.errors import Rejected, about_option, nearest
 from agentrun.install import discovery
+from agentrun.options.values import OPTIONS
 
 #: The server or the artifacts may be away for this long before the batch stops.
 OUTAGE_S = 1800.0
@@ -81,34 +81,34 @@ class FleetExecutor(Executor):
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, name="temporal", daemon=True).start()
 
-    def vet(self, order: DelegationRequest, host: DelegationContext) -> None:
-        if order.copy:
+    def vet(self, request: DelegationRequest, context: DelegationContext) -> None:
+        if request.copy:
             raise Rejected(
                 "--copy cannot go to a fleet, since ignored files may hold secrets; "
-                "make them with --setup, or name a file on the workers with --env-file"
+                "make them with --setup, or name a file on the workers with --env-file",
+                option="copy",
             )
-        task_inputs.map_files(order.options, _readable)
+        task_inputs.map_files(request.options, _readable)
         runtimes = {entry.name for entry in discovery.entries(discovery.RUNTIMES)}
-        known = {*runtimes, *settings_for(order, host).profiles}
-        for name in order.agents:
+        known = {*runtimes, *context.settings.profiles}
+        for name in request.agents:
             if not {name, name.partition(":")[0]} & known:
                 self.warn(
                     f"{name} is not known here{nearest(name, known)}; the workers must know it"
                 )
-        for name in host.variables:
+        for name in context.variables:
             self.warn(
                 f"the value of {name} is a secret, and is not sent; each worker needs its own"
             )
 
-    def plan(self, order: DelegationRequest, host: DelegationContext) -> Task:
+    def plan(self, request: DelegationRequest, context: DelegationContext) -> Task:
         # Variables and env files are the workers' to supply, so they need not be here.
-        options = dict(order.options)
-        given = {name for name in options.get("env", ()) if "=" not in name}
-        options["env_file"] = list(filter(os.path.isfile, options.get("env_file", ())))
-        host = replace(host, environ=dict.fromkeys(given, "") | dict(host.environ))
-        return replace(
-            plan(replace(order, options=options), host, here=False), options=order.options
-        )
+        options = request.options
+        copied = {name for name in options.env if "=" not in name}
+        context = replace(context, environ=dict.fromkeys(copied, "") | dict(context.environ))
+        present = tuple(filter(os.path.isfile, options.env_file))
+        task = plan(request.with_options(env_file=present), context, here=False)
+        return task.with_options(env_file=options.given.get("env_file"))
 
     def connect(self) -> None:
         self._client = asyncio.run_coroutine_threadsafe(connect(self._server), self._loop).result()
@@ -148,17 +148,17 @@ class FleetExecutor(Executor):
         except _Left:
             return True  # `carry` tells that it was interrupted
 
-    def carry(self, task: Task, host: DelegationContext, origin: str) -> Receipt:
+    def carry(self, task: Task, context: DelegationContext, origin: str) -> Receipt:
         try:
             while True:
-                if not host.stopping:
+                if not context.stopping:
                     self._patiently(partial(self._start, task, origin))
-                outcomes = self._patiently(partial(self._wait, task.id, host))
-                if outcomes or host.stopping or task.id not in self._recalled:
+                outcomes = self._patiently(partial(self._wait, task.id, context))
+                if outcomes or context.stopping or task.id not in self._recalled:
                     break
                 self._recalled.remove(task.id)
                 self._started.remove(task.id)
-            return self._patiently(partial(self._collect, task, host, outcomes))
+            return self._patiently(partial(self._collect, task, context, outcomes))
         except _Left:
             return conclude(task, [])
 
@@ -207,12 +207,12 @@ class FleetExecutor(Executor):
                 self._recalled.add(task.id)
         self._started.add(task.id)
 
-    def _wait(self, id: str, host: DelegationContext) -> list[StepResult] | None:
+    def _wait(self, id: str, context: DelegationContext) -> list[StepResult] | None:
         """None if it was cancelled, terminated or deleted."""
         handle = self._handle(id)
         try:
             with suppress(_Left):
-                return self._call(_unless_gone(handle.result(), list), host)
+                return self._call(_unless_gone(handle.result(), list), context)
             if self._leaving:
                 raise _Left
             self._call(self._cancel_all([id]))
@@ -221,11 +221,11 @@ class FleetExecutor(Executor):
             return None
 
     def _collect(
-        self, task: Task, host: DelegationContext, outcomes: list[StepResult] | None
+        self, task: Task, context: DelegationContext, outcomes: list[StepResult] | None
     ) -> Receipt:
         """Attempts that do not count are kept too, for their logs and their cost."""
-        record = records.Record(task.id, host.environ)
-        parcels = AttemptArchives(self._artifacts, task.id, make_state_dir(host.environ))
+        record = records.Record(task.id, context.environ)
+        parcels = AttemptArchives(self._artifacts, task.id, make_state_dir(context.environ))
         counted = [outcome.parcel for outcome in outcomes or ()]
         with record.held():
             for folder in record.attempt_folders():  # of an earlier try at this
@@ -259,14 +259,14 @@ class FleetExecutor(Executor):
         while some := list(itertools.islice(rest, _CANCELS_AT_ONCE)):
             await asyncio.gather(*(_unless_gone(self._handle(id).cancel(), bool) for id in some))
 
-    def _call(self, call: Coroutine[Any, Any, _T], host: DelegationContext | None = None) -> _T:
+    def _call(self, call: Coroutine[Any, Any, _T], context: DelegationContext | None = None) -> _T:
         """Raises `_Left` as soon as `host` is stopping, or else a while after the batch is."""
         future = asyncio.run_coroutine_threadsafe(call, self._loop)
         until = None
         while not concurrent.futures.wait([future], _TICK_S).done:
-            if self._cancel.is_set() or (host and host.stopping):
+            if self._cancel.is_set() or (context and context.stopping):
                 until = until or time.monotonic() + RECALL_S
-                if host or self._cancel.repeated or self._leaving or time.monotonic() > until:
+                if context or self._cancel.repeated or self._leaving or time.monotonic() > until:
                     future.cancel()
                     raise _Left
         return future.result()
@@ -291,7 +291,8 @@ class FleetExecutor(Executor):
 
 
 def _readable(option: str, path: str) -> str:
-    read_bytes(path, f"--{option.replace('_', '-')}", task_inputs.MAX_FILE_BYTES)
+    with about_option(option):
+        read_bytes(path, OPTIONS[option].flag, task_inputs.MAX_FILE_BYTES)
     return path
 
 

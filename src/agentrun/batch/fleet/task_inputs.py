@@ -30,27 +30,27 @@ from agentrun.delegation.git.client import Git
 from agentrun.delegation.git.repository import Repository, read
 from agentrun.delegation.task import Task
 from agentrun.errors import Rejected
+from agentrun.options.values import Options
 
 #: Grows when an older worker would misread a task.
 FORMAT = 1
-#: The options whose files travel.
-SHIPPED = ("script", "image", "output_schema")
 MAX_FILE_BYTES = 20 * MIB
 _BASES = "bases"
 #: A worker drops the history of a base that it has not used for this long. No attempt lasts longer.
 _KEPT_S = 7 * 86400
 
 
-def map_files(options: Mapping[str, Any], change: Callable[[str, str], str]) -> dict[str, Any]:
-    """The options, with `change(option, path)` in the place of each file that travels."""
+def map_files(options: Options, change: Callable[[str, str], str]) -> Options:
+    """The options, with `change(option, path)` in place of each file that is sent to a worker."""
 
     def changed(name: str, value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return [changed(name, item) for item in value]
-        is_file = isinstance(value, str) and (name, value) != ("script", "demo")
+        if isinstance(value, tuple):
+            return tuple(changed(name, item) for item in value)
+        is_file = isinstance(value, str) and "/" in value  # and not a built-in name, such as `demo`
         return change(name, value) if is_file else value
 
-    return {name: changed(name, v) if name in SHIPPED else v for name, v in options.items()}
+    shipped = options.only(lambda option: option.shipped).given
+    return options.replace(**{name: changed(name, value) for name, value in shipped.items()})
 
 
 class Loader:
@@ -118,6 +118,7 @@ def receive(
     if plain["format"] > FORMAT:
         raise Rejected("the task comes from a newer agentrun; upgrade the workers")
     task = Task.from_dict(plain["task"])
+    task = replace(task, options=Options.parse(task.options.given, "delegate"))
     if not re.fullmatch("[0-9a-f]{40,64}", task.base) or task.id != id:
         raise Rejected("the task's artifact is damaged")
 
@@ -132,7 +133,7 @@ def receive(
         repo = mirror.path
     else:
         repo = _history(artifacts, task.base, folder, environ)
-    return replace(task, repo=repo, options=map_files(task.options, fetch))
+    return replace(task, options=map_files(task.options, fetch).replace(repo=repo))
 
 
 def _history(artifacts: Artifacts, base: str, scratch: str, environ: Mapping[str, str]) -> str:

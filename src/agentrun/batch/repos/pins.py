@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 from agentrun._base.cancel import Flag
 from agentrun.batch.repos.mirror import Mirror, is_url
@@ -32,11 +31,13 @@ class Repos:
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             list(pool.map(self._pin, wanted, wanted.values()))
 
-    def pinned(self, order: DelegationRequest) -> DelegationRequest:
+    def pinned(self, request: DelegationRequest) -> DelegationRequest:
         """The order, for a repository on this machine and a commit."""
-        if fault := self.faults.get((order.repo, order.base)):
+        if fault := self.faults.get((request.repo, request.base)):
             raise Rejected(fault)
-        return replace(order, repo=self.roots[order.repo], base=self.pins[order.repo][order.base])
+        return request.with_options(
+            repo=self.roots[request.repo], base=self.pins[request.repo][request.base]
+        )
 
     def _pin(self, repo: str, bases: list[str]) -> None:
         environ: Mapping[str, str] = dict(os.environ)

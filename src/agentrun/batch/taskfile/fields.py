@@ -1,155 +1,114 @@
-"""Checks a task's fields, and lays them over the command line's and the file's defaults.
-
-Every error names the place and the field. One about an option that came as a flag names the flag.
-"""
+"""Validates a task's fields, and merges them with the command line and the file's defaults."""
 
 import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from agentrun.batch.repos.mirror import checked_url, is_url
 from agentrun.batch.taskfile.reader import Table
-from agentrun.delegation.request import NOT_FOR_DELEGATIONS, TERMS, read_order
 from agentrun.errors import Rejected, nearest
-from agentrun.options.settings import Settings
-from agentrun.options.values import OPTIONS
+from agentrun.options import types
+from agentrun.options.values import KEYS, Options, options_of
 from agentrun.runner.inputs.files import checked_prompt
 
 MAX_ID = 128
-_OWN = ("id", "prompt", "prompt_file")
-_FIELDS = (*_OWN, *TERMS, *OPTIONS)
-_NAMES = {
-    **{option.flag: name for name, option in OPTIONS.items()},
-    **{term.flag: name for name, term in TERMS.items()},
-    "--prompt": "prompt",
-    "--prompt-file": "prompt_file",
-}
-_FLAG = re.compile(r"(?<![\w/-])--[a-z][a-z-]*(?![\w/.-])")
-_REFUSED = {
-    **{name: fix for name, fix in NOT_FOR_DELEGATIONS.items() if name != "work"},
-    "key": "the batch gives each task a key",
-    "rerun": "the batch runs interrupted tasks again by itself",
-    "format": "pass it to the command",
-}
-#: A task that passes one more variable must not lose those that all tasks get.
-_ADDING = ("env", "env_file")
+#: The fields that are not options of a delegation or a run, except `work`.
+_OWN_FIELDS = ("id", "prompt", "prompt_file")
+_OPTIONS = [n for n, o in options_of("batch").items() if o.level != "command" or n == "work"]
 
 
-class Layer:
-    """The fields of one table, each checked, with absolute paths."""
+class Layer(NamedTuple):
+    """The valid fields of one table, with absolute paths."""
 
-    def __init__(self, table: Table, folder: str, *, flags: bool = False) -> None:
-        self._table, self._flags = table, flags
-        self.fields: dict[str, Any] = {}
-        for written, value in table.fields.items():
-            name = "agents" if written == "agent" else written
-            if name not in _FIELDS and name not in _REFUSED:
-                hint = nearest(name.lower().strip(" -").replace("-", "_"), _FIELDS)
-                raise Rejected(
-                    f"{table.place(name)}: unknown field `{name:.60}`{hint}; correct or remove it"
-                )
-            try:
-                if name in self.fields:
-                    raise Rejected("`agent` and `agents` are one field; keep one")
-                if value is not None:
-                    self.fields[name] = _checked(name, value, folder)
-            except Rejected as error:
-                raise self.fault(name, error) from None
+    #: Where the table is, for errors. Empty for the command line.
+    place: str
+    options: Options
+    own: dict[str, str]
 
-    def place(self, name: str | None = None) -> str:
-        return self._table.place(
-            "agent" if name == "agents" and name not in self._table.fields else name
-        )
+    def sets(self, name: str) -> bool:
+        return name in self.own or name in self.options.given
 
-    def fault(self, name: str, error: Rejected | str) -> Rejected:
-        if self._flags:
-            return Rejected(str(error))
-        cause = _FLAG.sub(lambda flag: _as_field(flag[0]), str(error))
-        named = cause if f"`{name}`" in cause.partition(";")[0] else f"`{name}`: {cause}"
-        return Rejected(f"{self.place(name)}: {named}")
+    def error(self, name: str, error: Rejected) -> Rejected:
+        return Rejected(f"{self.place}: `{name}`: {error}") if self.place else error
 
 
-class Layers:
-    """All that holds for one task. The last layer is its own."""
+def read_layer(table: Table, folder: str) -> Layer:
+    values: dict[str, Any] = {}
+    for key, value in table.fields.items():
+        name = KEYS[key].name if key in KEYS else key
+        try:
+            if name in values:
+                raise Rejected(f"`{key}` is set a second time, in another spelling", fix="keep one")
+            parsed = _parse(name, value, folder)
+        except Rejected as error:
+            raise Rejected(f"{table.place}: {error}") from None
+        if parsed is not None:
+            values[name] = parsed
+    if {"prompt", "prompt_file"} <= values.keys():
+        raise Rejected(f"{table.place}: `prompt_file` comes with a `prompt`", fix="keep one")
+    own = {name: values.pop(name) for name in _OWN_FIELDS if name in values}
+    return Layer(table.place, Options(values), own)
 
-    def __init__(self, defaults: Layer, flags: Layer, own: Layer) -> None:
-        self._layers = (defaults, flags, own)
-        self._own = own
-        self.fields: dict[str, Any] = {}
-        for layer in self._layers:
-            if {"prompt", "prompt_file"} <= layer.fields.keys():
-                raise layer.fault("prompt_file", "`prompt_file` comes with a `prompt`; keep one")
-            if layer.fields.keys() & {"prompt", "prompt_file"}:
-                self.fields |= {"prompt": None, "prompt_file": None}
-            self.fields |= {n: value for n, value in layer.fields.items() if n not in OPTIONS}
-        lowest, middle, top = (
-            {name: value for name, value in layer.fields.items() if name in OPTIONS}
-            for layer in self._layers
-        )
-        self.fields |= Settings(middle, lowest, {}).request(top).given
-        for name in self.fields.keys() & _ADDING:
-            self.fields[name] = [
-                item for each in self._layers for item in each.fields.get(name, ())
-            ]
 
-    def require(self, names: Sequence[str], fix: str) -> None:
-        if not any(self.fields.get(name) for name in names):
-            raise Rejected(f"{self._own.place()}: the task has no `{names[0]}`; {fix}")
+class TaskFields:
+    """All that applies to one task. Later layers override earlier ones; the last is its own."""
+
+    def __init__(self, *layers: Layer) -> None:
+        self._layers = layers
+        self.place = layers[-1].place
+        self.options = Options()
+        self.own: dict[str, str] = {}
+        for layer in layers:
+            self.options = layer.options.over(self.options, in_task=True)
+            if layer.sets("prompt") or layer.sets("prompt_file"):
+                self.own = {}
+            self.own |= layer.own
+
+    def missing(self, name: str, fix: str) -> Rejected:
+        return Rejected(f"{self.place}: the task has no `{name}`", fix=fix)
 
     @contextmanager
-    def blaming(self, otherwise: str) -> Iterator[None]:
-        """Places an error at the first field that it names."""
+    def locating_errors(self, default: str) -> Iterator[None]:
+        """Add to a rejection the field that it is about, and the table that sets that field."""
         try:
             yield
         except Rejected as error:
-            named = [_NAMES.get(flag) for flag in _FLAG.findall(str(error))]
-            named += re.findall(r"\b[a-z]+_[a-z_]+\b", str(error).partition(";")[0])
-            name = next((name for name in named if name in self.fields), otherwise)
-            layer = next((each for each in self._layers[::-1] if name in each.fields), self._own)
-            raise layer.fault(name, error) from None
+            name = error.option or default
+            setters = (layer for layer in reversed(self._layers) if layer.sets(name))
+            raise next(setters, self._layers[-1]).error(name, error) from None
 
 
-def flag_layer(given: Mapping[str, Any]) -> Layer:
-    return Layer(Table(given, lambda _: "the command line"), os.getcwd(), flags=True)
-
-
-def _checked(name: str, value: Any, folder: str) -> Any:
-    if name in _REFUSED:
-        raise Rejected(f"a batch's task takes no `{name}`; {_REFUSED[name]}")
-    if not _is_text(value):
-        raise Rejected("it holds half a character, such as \\ud83d; remove that")
-    if name == "id":
-        return _id(value)
-    if name == "prompt":
-        if not (isinstance(value, str) and value.strip()):
-            raise Rejected("`prompt` takes text that is not blank; correct it")
-        return checked_prompt(value)
+def _parse(name: str, value: Any, folder: str) -> Any:
+    if name not in (*_OWN_FIELDS, *_OPTIONS):
+        if option := KEYS.get(name):
+            fix = option.instead or "pass it to the command"
+            raise Rejected(f"a batch's task takes no `{name}`", fix=fix)
+        hint = nearest(name.lower().strip(" ").replace("-", "_"), (*_OWN_FIELDS, *_OPTIONS))
+        raise Rejected(f"unknown field `{name:.60}`{hint}")
+    if value is None:
+        return None
+    if name in _OWN_FIELDS:
+        return _parse_own(name, value, folder)
     if name == "repo" and isinstance(value, str) and is_url(value.strip(), folder):
-        return checked_url(value.strip())
-    if name in ("repo", "prompt_file"):
-        return os.path.join(folder, str(OPTIONS["cwd"].check(value, f"--{name.replace('_', '-')}")))
-    if name in TERMS:
-        order, _ = read_order("?", {"agents": "?", "setup": "?", name: value}, folder)
-        return getattr(order, name)
-    return OPTIONS[name].relative_to(folder, OPTIONS[name].check(value))
+        try:
+            return checked_url(value.strip())
+        except Rejected as error:
+            raise Rejected(f"`repo`: {error}") from None
+    return KEYS[name].absolute(KEYS[name].parse(value, f"`{name}`"), folder)
 
 
-def _id(value: object) -> str:
-    text = str(value) if type(value) is int else value
-    if not (isinstance(text, str) and text.strip() and text.isprintable() and len(text) <= MAX_ID):
-        raise Rejected(f"`id` takes one line of 1 to {MAX_ID} characters; correct it")
-    return text.strip()
-
-
-def _is_text(value: object) -> bool:
-    """JSON can spell a lone surrogate. Those that stand for a file name's bytes are let through."""
-    items = value if isinstance(value, list) else [value]
-    return not any(
-        isinstance(item, str) and re.search("[\ud800-\udc7f\udd00-\udfff]", item) for item in items
-    )
-
-
-def _as_field(flag: str) -> str:
-    return f"`{_NAMES[flag]}`" if flag in _NAMES else flag
+def _parse_own(name: str, value: Any, folder: str) -> str:
+    try:
+        if name == "prompt_file":
+            return os.path.join(folder, types.FILE.parse(value))
+        if name == "prompt":
+            if not (isinstance(value, str) and value.strip()):
+                raise ValueError("text that is not blank")
+            return checked_prompt(value)
+        id = str(value) if type(value) is int else value
+        if not (isinstance(id, str) and id.strip() and id.isprintable() and len(id) <= MAX_ID):
+            raise ValueError(f"one line of 1 to {MAX_ID} characters")
+        return id.strip()
+    except ValueError as expected:
+        raise Rejected(f"`{name}` takes {expected}") from None

@@ -1,17 +1,15 @@
-"""Reads a task file, JSON Lines or TOML, into tables that know their lines. It judges no field."""
+"""Reads a task file, JSON Lines or TOML, into tables. It validates no field."""
 
 import hashlib
+import io
 import json
 import os
 import re
-import tomllib
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from agentrun._base.text import MIB, read_text
-from agentrun.batch.taskfile.toml_lines import key_lines
+from agentrun._base.text import MIB, parse_toml, read_text
 from agentrun.errors import Rejected, nearest
 
 MAX_BYTES = 64 * MIB
@@ -22,20 +20,21 @@ _ONE_A_LINE = "write each task as one JSON object on one line"
 
 class Table(NamedTuple):
     fields: Mapping[str, Any]
-    #: Where a field is, or for None the table itself, in words for an error.
-    place: Callable[[str | None], str]
+    #: Where it is, for errors: a line of JSON Lines, or a task of a TOML file.
+    place: str
 
 
 class TaskFile:
     def __init__(self, path: str) -> None:
         self.name = "stdin" if path == "-" else path
-        self._text = read_text("/dev/stdin" if path == "-" else path, "the task file", MAX_BYTES)
+        text = read_text("/dev/stdin" if path == "-" else path, "the task file", MAX_BYTES)
+        self._text = io.StringIO(text, newline=None).read()
         on_disk = path != "-" and os.path.isfile(path)
         #: Where its relative paths start.
         self.folder = os.path.dirname(os.path.abspath(path)) if on_disk else os.getcwd()
         #: What makes it the same file. A pipe has only its content.
         self.identity = os.path.realpath(path) if on_disk else self._digest()
-        self.defaults = Table({}, lambda _: self.name)
+        self.defaults = Table({}, self.name)
         suffix = os.path.splitext(path)[1].lower()
         is_json = suffix in _JSON_NAMES or (suffix != ".toml" and _JSON_START.match(self._text))
         #: To be read once.
@@ -54,46 +53,32 @@ class TaskFile:
     def _toml(self) -> Iterator[Table]:
         text, self._text = self._text, ""
         try:
-            document = tomllib.loads(text)
-        except RecursionError:
-            raise Rejected(f"{self.name} nests too deeply; flatten it") from None
-        except ValueError as error:
-            cause, _, at = str(error).removesuffix(")").rpartition(" (at ")
-            last = text.rstrip().count("\n") + 1
-            at = at if at.startswith("line") else f"line {last}"
-            fix = "in double quotes, write \\ as \\\\" if "\\" in cause else "correct it"
-            if found := re.fullmatch(r"line (\d+), column (\d+)", at):
-                fix = _lookalike(text.split("\n")[int(found[1]) - 1], int(found[2])) or fix
-            raise Rejected(f"{self.name}, {at}: not valid TOML: {cause or error}; {fix}") from None
-        lines = cache(lambda: key_lines(text))
-
-        def place(*path: str | int | None) -> str:
-            known = (lines().get(path[:length]) for length in range(len(path), 0, -1))  # type: ignore[arg-type]  # a path with None is not found
-            return f"{self.name}, line {next(filter(None, known), 1)}"
-
-        def table(fields: object, *path: str | int) -> Table:
-            if not isinstance(fields, dict):
-                header = "[defaults]" if path == ("defaults",) else "[[task]]"
-                raise Rejected(f"{place(*path)}: `{path[0]}` is no table; write {header}")
-            return Table(fields, lambda field: place(*path, field))
-
+            document = parse_toml(text, self.name)
+        except Rejected as error:
+            suspect = re.search(r"(?m)^[\w ]*=? *([\xa0“”‘’])", text)
+            fix = _lookalike(suspect[1]) if suspect else error.fix
+            raise Rejected(error.cause, fix=fix) from None
         for key in (key for key in document if key not in ("defaults", "task")):
-            raise Rejected(
-                f"{place(key)}: unknown key `{key}`{nearest(key.lower(), ('defaults', 'task'))}; "
-                "put each field under [defaults] or [[task]]"
-            )
-        self.defaults = table(document.get("defaults", {}), "defaults")
-        if not isinstance(tasks := document.get("task", []), list):
-            raise Rejected(f"{place('task')}: `task` is no list; write [[task]] above each task")
-        return (table(fields, "task", index) for index, fields in enumerate(tasks))
+            hint = nearest(key.lower(), ("defaults", "task"))
+            fix = "put each field under [defaults] or [[task]]"
+            raise Rejected(f"{self.name}: unknown key `{key}`{hint}", fix=fix)
+        defaults, tasks = document.get("defaults", {}), document.get("task", [])
+        if not isinstance(defaults, dict):
+            raise Rejected(f"{self.name}: `defaults` is no table", fix="write [defaults]")
+        if not (isinstance(tasks, list) and all(isinstance(task, dict) for task in tasks)):
+            fix = "write [[task]] above each task"
+            raise Rejected(f"{self.name}: `task` is no list of tables", fix=fix)
+        self.defaults = Table(defaults, f"{self.name}, [defaults]")
+        names = (f" ({task['id']!r:.60})" if "id" in task else "" for task in tasks)
+        places = (f"{self.name}, task {number}{name}" for number, name in enumerate(names, 1))
+        return map(Table, tasks, places)
 
 
-def _lookalike(line: str, column: int) -> str | None:
-    """The fix for a curly quote or a no-break space, which the eye does not find."""
-    found = line[column - 1 : column]
-    if found.isascii():
+def _lookalike(character: str) -> str | None:
+    """The fix for a curly quote or a no-break space, which is hard to see."""
+    if character.isascii():
         return None
-    return f"retype the {unicodedata.name(found, 'character').lower()} there in plain ASCII"
+    return f"retype the {unicodedata.name(character, 'character').lower()} in plain ASCII"
 
 
 def _json_table(line: str, place: str) -> Table:
@@ -109,11 +94,11 @@ def _json_table(line: str, place: str) -> Table:
         fields = json.loads(line, object_pairs_hook=unique)
     except json.JSONDecodeError as error:
         cause = f"not valid JSON: {error.msg.removesuffix(' at')}"
-        fix = "write \\ as \\\\" if "escape" in cause else _ONE_A_LINE
-        fix = _lookalike(line, error.colno) or fix
+        fix = "write \\ as \\\\" if line[error.pos :][:1] == "\\" else _ONE_A_LINE
+        fix = _lookalike(line[error.pos :][:1]) or fix
         raise Rejected(f"{place}, column {error.colno}: {cause}; {fix}") from None
     except (RecursionError, ValueError):
         raise Rejected(f"{place}: a value is too deep or too long; shorten it") from None
     if not isinstance(fields, dict):
         raise Rejected(f"{place}: this is no JSON object; {_ONE_A_LINE}")
-    return Table(fields, lambda _: place)
+    return Table(fields, place)

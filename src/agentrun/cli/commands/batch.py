@@ -9,13 +9,14 @@ from contextlib import ExitStack, closing, redirect_stdout
 from typing import TYPE_CHECKING
 
 from agentrun._base.locations import state_dir
-from agentrun.cli.batch_options import JOBS, add_fleet_options, amount_of, jobs_of, server_of
-from agentrun.cli.commands.delegate import add_order_options, order_options
+from agentrun.cli.fleet import temporal_server
 from agentrun.cli.signals import Interrupted, Signals
 from agentrun.errors import Rejected
-from agentrun.options.flags import add_options
+from agentrun.options.declarations.batch import DEFAULT_JOBS, FleetOptions
+from agentrun.options.flags import add_flags, read_flags
 from agentrun.options.parser import Parser, split_args
 from agentrun.options.settings import load_settings
+from agentrun.options.values import OPTIONS, Options
 from agentrun.views import streams
 from agentrun.views.printer import default_format
 
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 
 #: How many of the tasks that a fleet was given are followed at a time.
 FOLLOWED = 16
-HEARTBEAT_TIMEOUT_S = 60.0
 _EXAMPLES = """\
 A flag of `delegate` or of a run holds for each task that does not set that field itself.
 
@@ -52,22 +52,12 @@ def parser() -> Parser:
         epilog=_EXAMPLES,
     )
     parser.add_argument("file", metavar="FILE", help="the tasks; - is stdin")
-    add = parser.add_argument
-    add("--jobs", metavar="N", help=f"tasks at a time (default: {JOBS}, or all on a fleet)")
-    add("--compare", action="store_true", help="give every task to every agent")
-    add("--budget", metavar="USD", help="start no task once this is spent")
-    add("--out", metavar="DIR", help="for results.jsonl, junit.xml and report.html")
-    add("--restart", action="store_true", help="give up an unfinished batch, and start anew")
-    add("--dry-run", action="store_true", help="check the file and each repository; start nothing")
-    add("--work", metavar="ID", help="record the tasks in this Work, and not in a new one")
-    fleet = add_fleet_options(parser, "a folder that the workers share, or s3://BUCKET/PREFIX")
-    fleet.add_argument(
-        "--heartbeat-timeout",
-        metavar="SECONDS",
-        help=f"take a silent worker for dead after this long (default: {HEARTBEAT_TIMEOUT_S:g})",
+    parser.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="validate the file and each repository; start nothing",
     )
-    add_order_options(parser)
-    add_options(parser, ["format"])
+    add_flags(parser, "batch")
     return parser
 
 
@@ -88,30 +78,28 @@ def _run(flags: argparse.Namespace, args: list[str], signals: Signals, cleanup: 
     from agentrun.batch.taskfile.tasks import Tasks
     from agentrun.cli.views.batch import View
 
-    jobs, budget, cancel = jobs_of(flags), amount_of(flags.budget, "--budget"), signals.cancel
-    if flags.out == "":
-        raise Rejected("--out is blank; name a folder")
-    given = order_options(flags, args) | {"work": flags.work}
-    asked = {"format": given.pop("format", None)}
-    view = View(load_settings(given).request(asked, ["format"]).format or default_format())
-    executor, place = _executor(flags, signals, view)
+    given = read_flags(flags, "batch", args)
+    options = load_settings(given.config).resolve("batch", given)
+    jobs, budget, cancel = options.jobs, options.budget, signals.cancel
+    view = View(options.format or default_format())
+    executor, place = _executor(given, options, signals, view)
     tasks = cleanup.enter_context(
-        closing(Tasks(flags.file, given, executor.vet, compare=flags.compare))
+        closing(Tasks(flags.file, given, executor.vet, compare=options.compare))
     )
     if flags.dry_run:
         return view.rehearse(tasks, Repos(tasks.bases, {}, cancel), executor)
     state = cleanup.enter_context(
-        closing(BatchState(tasks.identity + place, restart=flags.restart))
+        closing(BatchState(tasks.identity + place, restart=options.restart))
     )
     executor.connect()
     repos = Repos(tasks.bases, state.pins, cancel)
     signals.started = True
-    batch_run = BatchRun(tasks, state, repos, executor, cancel, flags.out, budget)
+    batch_run = BatchRun(tasks, state, repos, executor, cancel, options.out, budget)
     for fault in repos.faults.values():
         view.warn(f"the tasks of one repository will fail: {fault}")
     queued = not (executor.here or jobs or budget)
     with view.following(batch_run):
-        summary = batch_run.run(FOLLOWED if queued else jobs or JOBS, queued=queued)
+        summary = batch_run.run(FOLLOWED if queued else jobs or DEFAULT_JOBS, queued=queued)
     batch_run.end()
     view.conclude(batch_run, summary)
     if cancel.signal and not batch_run.loop.complete:
@@ -121,26 +109,22 @@ def _run(flags: argparse.Namespace, args: list[str], signals: Signals, cleanup: 
     return 0 if summary.good == len(summary.rows) else 1
 
 
-def _executor(flags: argparse.Namespace, signals: Signals, view: "View") -> tuple["Executor", str]:
-    """With what tells one fleet from another."""
-    if flags.temporal is None:
-        for name in ("namespace", "task_queue", "artifacts", "heartbeat_timeout"):
-            if getattr(flags, name) is not None:
-                raise Rejected(f"--{name.replace('_', '-')} is for a fleet; add --temporal ADDRESS")
+def _executor(
+    given: Options, options: Options, signals: Signals, view: "View"
+) -> tuple["Executor", str]:
+    """The executor, and text that distinguishes one fleet from another."""
+    if options.temporal is None:
+        for name in given.only(lambda option: option.name in vars(FleetOptions)).given:
+            raise Rejected(f"{OPTIONS[name].flag} is for a fleet", fix="add --temporal ADDRESS")
         from agentrun.batch.local_executor import LocalExecutor
 
         return LocalExecutor(view.warn), ""
-    server = server_of(flags, "--temporal")
+    server = temporal_server(options, "--temporal")
     from agentrun.batch.fleet.artifacts import checked_url
     from agentrun.batch.fleet.submitter import FleetExecutor
 
-    if flags.artifacts is None and not server.is_local:
+    if options.artifacts is None and not server.is_local:
         raise Rejected("workers elsewhere need --artifacts; name a shared folder or s3://BUCKET")
-    own = os.path.join(state_dir(os.environ), "artifacts")
-    artifacts = checked_url(own if flags.artifacts is None else flags.artifacts)
-    timeout = amount_of(flags.heartbeat_timeout, "--heartbeat-timeout") or HEARTBEAT_TIMEOUT_S
-    if not 4 <= timeout <= 86400:
-        raise Rejected("--heartbeat-timeout takes 4 to 86,400 seconds; correct it")
-    return FleetExecutor(server, artifacts, timeout, signals.cancel, view.warn), repr(
-        (*server, artifacts)
-    )
+    artifacts = checked_url(options.artifacts or os.path.join(state_dir(os.environ), "artifacts"))
+    fleet = FleetExecutor(server, artifacts, options.heartbeat_timeout, signals.cancel, view.warn)
+    return fleet, repr((*server, artifacts))

@@ -98,7 +98,7 @@ def _installed(group: str) -> list[str]:
 def _profiles() -> list[str]:
     """This may run each time a shell starts, so a mistake in the settings must not stop it."""
     try:
-        return _plain(name for name, each in load_settings({}).profiles.items() if each.enabled)
+        return _plain(name for name, each in load_settings().profiles.items() if each.enabled)
     except Rejected as error:
         streams.warn(f"profiles are not completed: {error}")
         return []

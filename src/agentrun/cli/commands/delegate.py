@@ -1,6 +1,5 @@
 """`agentrun delegate`. The last line on stdout is the receipt, or else one `end` event."""
 
-import argparse
 import os
 import shlex
 import signal
@@ -8,24 +7,22 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import replace
-from typing import Any
 
 from agentrun._base.sanitize import one_line
-from agentrun.api.delegation import LedgerEntry, run_and_record
 from agentrun.cli.commands.run import StreamCommand
-from agentrun.delegation.candidate import Candidate
+from agentrun.delegation.candidate import load_candidate
 from agentrun.delegation.context import DelegationContext
-from agentrun.delegation.plan import plan
+from agentrun.delegation.plan import caller_context, plan
 from agentrun.delegation.receipt import Receipt
-from agentrun.delegation.request import NOT_FOR_DELEGATIONS, TERMS, read_order
-from agentrun.delegation.task import DelegationRequest, Task
+from agentrun.delegation.request import new_request, resolve_terms
+from agentrun.delegation.task import Task
 from agentrun.errors import Rejected
-from agentrun.options.flags import RUN_OPTIONS, add_options, given_flags
+from agentrun.options.flags import add_flags, read_flags
 from agentrun.options.parser import Parser
 from agentrun.options.settings import load_settings
-from agentrun.options.values import OPTIONS
 from agentrun.runner.inputs.prompt import add_prompt_options, read_prompt
 from agentrun.runner.outcome import exit_code
+from agentrun.tracking.delegations import check_ledger_options, run_and_record
 from agentrun.views import streams
 from agentrun.views.printer import Printer
 from agentrun.views.receipts import DelegationLines, print_summary
@@ -43,50 +40,19 @@ exit codes:
 
 
 def parser() -> Parser:
-    parser = order_parser("agentrun delegate", _EXAMPLES)
-    add_options(parser, ["format"])
-    ledger = parser.add_argument_group("ledger")
-    ledger.add_argument("--work", metavar="ID", help="record the delegation in this Work")
-    ledger.add_argument(
-        "--key", help="the same key again gives the same receipt, and starts nothing"
-    )
-    ledger.add_argument("--rerun", action="store_true", help="but start anew if it was interrupted")
-    parser.add_argument(
-        "--dry-run", action="store_true", help="check all, and give no agent the task"
-    )
-    return parser
-
-
-def order_parser(prog: str, epilog: str | None = None) -> Parser:
-    """For the flags that say what is to be done."""
     parser = Parser(
-        prog=prog,
+        prog="agentrun delegate",
         usage="%(prog)s --agent AGENT [options] [-- runtime args]",
         description="Give a task to agents in turn. Get a commit that passed your checks, or a\n"
         "receipt that says why not. Your checkout is not touched.",
-        epilog=epilog,
+        epilog=_EXAMPLES,
     )
     add_prompt_options(parser)
-    add_order_options(parser)
+    add_flags(parser, "delegate")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="validate everything, and give no agent the task"
+    )
     return parser
-
-
-def add_order_options(parser: Parser) -> None:
-    group = parser.add_argument_group("delegation")
-    for name, term in TERMS.items():
-        shape: dict[str, Any] = {"action": "store_true"}
-        if term.metavar:
-            shape = {"metavar": term.metavar, "action": "append" if term.repeats else "store"}
-        help = term.help + (" (repeats)" if term.repeats else "")
-        group.add_argument(term.flag, dest=name, default=None, help=help, **shape)
-    add_options(parser, [n for n in RUN_OPTIONS if n not in (*NOT_FOR_DELEGATIONS, "format")])
-    for name in NOT_FOR_DELEGATIONS.keys() - {"work"}:  # so that the rejection can name the fix
-        parser.add_argument(OPTIONS[name].flag, help=argparse.SUPPRESS)
-
-
-def order_options(flags: argparse.Namespace, args: Sequence[str]) -> dict[str, Any]:
-    given = given_flags(flags) | {name: getattr(flags, name) for name in TERMS}
-    return given | {"args": list(args) or None, "work": None}
 
 
 def main(argv: Sequence[str]) -> int:
@@ -109,46 +75,46 @@ class _Delegation(StreamCommand):
     def _run(self, cleanup: ExitStack) -> int:
         flags = parser().parse(self._words)
         cleanup.enter_context(redirect_stdout(sys.stderr))  # a plugin's print is no event
-        given = order_options(flags, self._args)
-        read_order("?", given, os.getcwd())  # before a wait for stdin
-        entry = LedgerEntry(flags.work, flags.key, flags.rerun)
-        entry.check()
-        request = load_settings(given_flags(flags)).request(given_flags(flags))
-        self._format = request.format or self._format
-        order, variables = read_order(read_prompt(flags, request.timeout), given, os.getcwd())
-        host = DelegationContext(variables=variables, cancel=self._signals.cancel)
-        task = plan(order, host)
+        given = read_flags(flags, "delegate", self._args)
+        settings = load_settings(given.config)
+        terms, options = resolve_terms(given, settings), settings.resolve("delegate", given)
+        check_ledger_options(given)
+        self._format = options.format or self._format
+        prompt = read_prompt(flags, options.timeout)
+        request, context = new_request(
+            prompt, terms, settings, os.getcwd(), from_file=not flags.prompt
+        )
+        context = replace(context, cancel=self._signals.cancel)
+        task = plan(request, context)
         if flags.dry_run:
-            streams.write(streams.STDOUT, _described(task, host).encode())
+            streams.write(streams.STDOUT, _described(task, context).encode())
             return 0
-        return self._see_through(order, task, host, entry)
-
-    def _see_through(
-        self, order: DelegationRequest, task: Task, host: DelegationContext, entry: LedgerEntry
-    ) -> int:
         self._signals.started = True
         self._printer = Printer(self._format, DelegationLines())
-        host = replace(host, output=self._printer.output)
+        context = replace(context, output=self._printer.output)
         if self._format == "jsonl":
             for warning in task.warnings:
                 streams.warn(warning)
         else:
-            host = replace(host, on_progress=host.emit)
-        self._receipt = receipt = run_and_record(order, task, host, entry)
-        host.emit(receipt)
+            context = replace(context, on_progress=context.emit)
+        self._receipt = receipt = run_and_record(request, task, context, given)
+        context.emit(receipt)
         if receipt.status == "interrupted":
-            unread = signal.SIGPIPE if host.output.events.abandoned else None
-            return exit_code("interrupted", host.cancel.signal or unread)
+            unread = signal.SIGPIPE if context.output.events.abandoned else None
+            return exit_code("interrupted", context.cancel.signal or unread)
         return receipt.exit_code
 
 
-def _described(task: Task, host: DelegationContext) -> str:
+def _described(task: Task, context: DelegationContext) -> str:
+    redactor = caller_context(task, context).redactor
     lines = [f"repo: {task.repo}", f"base: {task.base}", f"scope: {shlex.join(task.scope) or '*'}"]
+    lines += (f"setup: {command}" for command in task.setup)
+    lines += (f"check: {command}" for command in task.check)
     for name in task.agents:
         try:
-            Candidate(name, task, host).require_available(host)
+            load_candidate(name, task, context).require_available(context)
             lines.append(f"agent {name}: available")
         except Rejected as error:
             lines.append(f"agent {name}: unavailable: {error}")
     lines += (f"warning: {warning}" for warning in task.warnings)
-    return "".join(f"{one_line(line)}\n" for line in lines)
+    return "".join(f"{one_line(redactor.text(line))}\n" for line in lines)

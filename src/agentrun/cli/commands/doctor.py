@@ -8,14 +8,12 @@ from agentrun.cli.signals import Signals
 from agentrun.doctor.finding import DoctorRow
 from agentrun.errors import Rejected
 from agentrun.events import json_line
-from agentrun.options.flags import add_options, given_flags
+from agentrun.options.flags import add_flags, read_flags
 from agentrun.options.parser import Parser, split_args
 from agentrun.options.settings import load_settings
-from agentrun.options.values import EXEC_OPTIONS
 from agentrun.runner.outcome import exit_code
 from agentrun.views import streams
 
-_OPTIONS = ("model", "auth", *(name for name in EXEC_OPTIONS if name not in ("cwd", "debug")))
 _COLOURS = {"ok": 32, "skip": 33, "fail": 31}
 _EXAMPLES = """\
 examples:
@@ -37,7 +35,7 @@ def parser() -> Parser:
     )
     parser.add_argument("names", nargs="*", metavar="RUNTIME", help="or a profile; default: all")
     parser.add_argument("--json", action="store_true", help="print JSON")
-    add_options(parser, _OPTIONS)
+    add_flags(parser, "doctor")
     return parser
 
 
@@ -48,10 +46,10 @@ def main(argv: Sequence[str]) -> int:
     flags = parser().parse(words)
     if args and len(flags.names) != 1:
         raise Rejected("runtime args are for one runtime; name it, as in `doctor acp -- COMMAND`")
-    given = given_flags(flags) | {"args": args or None}
+    given = read_flags(flags, "doctor", args)
     signals = Signals()
     signals.started = True
-    visit = Doctor(flags.names, load_settings(given), given, os.environ, signals.cancel)
+    visit = Doctor(flags.names, load_settings(given.config), given, os.environ, signals.cancel)
     if flags.json:
         rows = list(visit.rows())
         streams.write(streams.STDOUT, f"{json_line([row._asdict() for row in rows])}\n".encode())

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from agentrun.cli.signals import Interrupted, Signals
 from agentrun.errors import Rejected
-from agentrun.options.flags import EXEC_OPTIONS, add_options, given_flags
+from agentrun.options.flags import add_flags, read_flags
 from agentrun.options.parser import Parser, split_args
 from agentrun.options.settings import load_settings
 from agentrun.runner.command import Command
@@ -30,8 +30,10 @@ def parser() -> Parser:
         description="Run a command in the sandbox that an agent would get.",
         epilog=_EXAMPLES,
     )
-    add_options(parser, EXEC_OPTIONS)
-    parser.add_argument("--dry-run", action="store_true", help="check all, and start nothing")
+    add_flags(parser, "exec")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="validate everything, and start nothing"
+    )
     return parser
 
 
@@ -43,18 +45,23 @@ def main(argv: Sequence[str]) -> int:
     signals = Signals()
     try:
         with ExitStack() as cleanup:
-            request = load_settings(given_flags(flags)).request(given_flags(flags), EXEC_OPTIONS)
+            given = read_flags(flags, "exec")
+            request = load_settings(given.config).resolve("exec", given)
             ready = Command(command, request, os.environ, cleanup)
             signals.started = True
+            for warning in ready.context.ignored_variables:
+                streams.warn(warning)
             if flags.dry_run:
                 from agentrun.runner.dry_run import describe
 
+                for warning in ready.sandbox_setup.warnings:
+                    streams.warn(warning)
                 plan = describe(ready.argv, ready.env, ready.context, ready.sandbox_setup)
                 streams.write(streams.STDOUT, plan.encode())
                 return 0
             if request.debug:
                 streams.warn(f"[debug] temp dirs, kept: {ready.sandbox_setup.scratch.path}")
-            executed = ready.perform((0, 1, 2), _tell, signals.cancel)
+            executed = ready.run((0, 1, 2), _tell, signals.cancel)
     except Interrupted:
         return exit_code("interrupted", signals.cancel.signal)
     if executed.status == "timeout":

@@ -1,8 +1,7 @@
 """`agentrun probe`: proves a profile against its provider, or a CLI against the scripted model."""
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from agentrun._base.sanitize import one_line
 from agentrun.cli.signals import Signals
@@ -12,11 +11,12 @@ from agentrun.delegation.probe.run import GATE, PROFILE_VARIABLE, gated_profile,
 from agentrun.delegation.probe.table import NOT_RUN, ProbeRow
 from agentrun.errors import Rejected
 from agentrun.events import json_line
-from agentrun.options.flags import EXEC_OPTIONS, add_options, given_flags
+from agentrun.options.flags import add_flags, read_flags
 from agentrun.options.parser import Parser, split_args
 from agentrun.options.settings import load_settings
+from agentrun.options.values import Options
+from agentrun.runner.context import RunContext
 from agentrun.runner.outcome import exit_code
-from agentrun.runner.setup.sandbox_setup import RunContext
 from agentrun.views import streams
 from agentrun.views.receipts import painter, style_of
 
@@ -46,54 +46,52 @@ def parser() -> Parser:
     parser.add_argument("profiles", metavar="PROFILE", nargs="*", help="only with --scripted")
     parser.add_argument("--scripted", action="store_true", help="the scripted model answers")
     parser.add_argument("--json", action="store_true", help="print an array of rows")
-    add_options(parser, [*(name for name in EXEC_OPTIONS if name != "cwd"), "auth", "base_url"])
+    add_flags(parser, "probe")
     return parser
 
 
 def main(argv: Sequence[str]) -> int:
     words, args = split_args(argv)
     flags = parser().parse(words)
-    options = given_flags(flags) | ({"args": args} if args else {})
+    options = read_flags(flags, "probe", args)
     if flags.profiles and not flags.scripted:
         raise Rejected(f"a real probe takes its profile from {PROFILE_VARIABLE}; or add --scripted")
     signals = Signals()
     signals.started = True
-    host = DelegationContext(cancel=signals.cancel)
+    context = DelegationContext(cancel=signals.cancel, settings=load_settings(options.config))
     if flags.scripted:
-        rows = probed = _scripted(flags.profiles, options, host)
+        rows = probed = _scripted(flags.profiles, options, context)
     else:
         name = gated_profile(os.environ)
-        probed = [probe(name, options, host, scripted=False)] if name else []
+        probed = [probe(name, options, context, scripted=False)] if name else []
         rows = table.table(os.environ)
     text = json_line([row.to_dict() for row in rows]) if flags.json else _table(rows, probed)
     streams.write(streams.STDOUT, f"{text}\n".encode())
-    if host.cancel.is_set():
-        return exit_code("interrupted", host.cancel.signal)
+    if context.cancel.is_set():
+        return exit_code("interrupted", context.cancel.signal)
     conclusions = {row.conclusion for row in probed}
     if "failed" in conclusions:
         return 1
     return 5 if "unavailable" in conclusions or conclusions == {NOT_RUN} else 0
 
 
-def _scripted(
-    names: Sequence[str], options: Mapping[str, Any], host: DelegationContext
-) -> list[ProbeRow]:
+def _scripted(names: Sequence[str], options: Options, context: DelegationContext) -> list[ProbeRow]:
     """With no names, a runtime that is not installed, or cannot be scripted, is not run."""
-    settings = load_settings(options)
+    settings = context.settings
     labels = [table.label_of(name, settings) for name in names]  # before any CLI starts
     skipped = {}
     if not names:
-        context = RunContext(settings.request(options), host.environ)
+        run_context = RunContext(settings.resolve("probe", options), context.environ)
         names = labels = list(runtimes := table.runtimes())
         for label, runtime in runtimes.items():
             if not runtime.services:
                 skipped[label] = "its model calls do not pass the gateway"
-            elif not context.find(runtime.executable or ""):
+            elif not run_context.find(runtime.executable or ""):
                 skipped[label] = f"{runtime.executable} is not on PATH"
     return [
         ProbeRow(profile=label, reason=skipped.get(label, "it was interrupted"))
-        if label in skipped or host.stopping
-        else probe(name, options, host, scripted=True)
+        if label in skipped or context.stopping
+        else probe(name, options, context, scripted=True)
         for name, label in zip(names, labels, strict=True)
     ]
 

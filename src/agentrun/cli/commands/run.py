@@ -9,16 +9,17 @@ from contextlib import ExitStack, redirect_stdout
 from typing import Literal
 
 from agentrun._base.sanitize import one_line
-from agentrun.api.recorded import RunRequest, make_ready
 from agentrun.cli.signals import Interrupted, Signals
-from agentrun.errors import Rejected, explain, nearest
+from agentrun.errors import Rejected, closest, explain, nearest
 from agentrun.install import discovery
-from agentrun.options.flags import RUN_OPTIONS, add_options, given_flags
-from agentrun.options.parser import Parser, split_args
-from agentrun.options.settings import load_settings
+from agentrun.options.flags import add_flags, read_flags
+from agentrun.options.parser import Parser, split_args, value_of
+from agentrun.options.settings import Settings, load_settings
 from agentrun.options.values import OPTIONS
 from agentrun.runner.inputs.prompt import add_prompt_options, read_prompt
 from agentrun.runner.outcome import exit_code, interruption
+from agentrun.runner.request import RunRequest
+from agentrun.tracking.runs import prepare_run
 from agentrun.views import streams
 from agentrun.views.printer import Printer, default_format
 
@@ -41,8 +42,10 @@ def parser(name: str = "RUNTIME") -> Parser:
         epilog=_EXAMPLES,
     )
     add_prompt_options(parser)
-    add_options(parser, RUN_OPTIONS)
-    parser.add_argument("--dry-run", action="store_true", help="check all, and start no agent")
+    add_flags(parser, "run")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="validate everything, and start no agent"
+    )
     return parser
 
 
@@ -91,15 +94,16 @@ class StreamCommand:
         if not self._words or self._words[0].startswith("-"):
             raise Rejected("name a runtime first, as in `agentrun codex`; see `agentrun --help`")
         name = self._words[0]
-        settings = load_settings({"config": _value_of("--config", self._words)})
-        _check_name(name, settings.profile(name).runtime)
+        config = value_of("--config", self._words)
+        settings = load_settings(config and os.path.expanduser(config))
+        _check_name(name, settings)
         flags = parser(name).parse(self._words[1:])
         cleanup.enter_context(redirect_stdout(sys.stderr))  # a plugin's prints are no events
-        given = given_flags(flags) | {"args": self._args or None}
+        given = read_flags(flags, "run", self._args)
         runtime, request = settings.for_agent(name, given)
         self._format = request.format or self._format
         prompt = read_prompt(flags, request.timeout)
-        run, perform = make_ready(RunRequest(name, given, runtime, request, prompt), cleanup)
+        run, start = prepare_run(RunRequest(name, given, runtime, request, prompt), cleanup)
         if flags.dry_run:
             from agentrun.runner.dry_run import describe
 
@@ -111,7 +115,7 @@ class StreamCommand:
         self._signals.started = True
         self._printer = Printer(self._format)
         self._deadline = request.timeout and time.monotonic() + request.timeout
-        return perform(self._printer.output, self._signals.cancel).exit_code
+        return start(self._printer.output, self._signals.cancel).exit_code
 
     def _end(
         self, status: Literal["rejected", "interrupted"], detail: str, failure: str | None = None
@@ -124,30 +128,19 @@ class StreamCommand:
         return exit_code(end.status, self._signals.cancel.signal)
 
 
-def _check_name(name: str, runtime: str) -> None:
-    """Before the flags are read: a misspelt command would otherwise fail on its own flags."""
+def _check_name(name: str, settings: Settings) -> None:
+    """Called before the flags are read, or a misspelt command would fail on its own flags."""
     from agentrun.cli.main import COMMANDS
 
-    try:
-        discovery.find(discovery.RUNTIMES, runtime, "runtime")
-    except Rejected as error:
-        hint = nearest(name, COMMANDS)
-        if hint and "did you mean" not in str(error):
-            raise Rejected(f"unknown command {name!r}{hint}; see `agentrun --help`") from None
-        raise
+    agents = {*settings.profiles, *(entry.name for entry in discovery.entries(discovery.RUNTIMES))}
+    if name not in agents and closest(name, [*agents, *COMMANDS]) in COMMANDS:
+        raise Rejected(
+            f"unknown command {name!r}{nearest(name, COMMANDS)}", fix="see `agentrun --help`"
+        )
+    discovery.find(discovery.RUNTIMES, settings.profile(name).runtime, "runtime")
 
 
 def _format_asked(words: Sequence[str]) -> str:
     """Known before the flags are parsed, so that a usage error comes in it too."""
-    asked = _value_of("--format", words) or os.environ.get("AGENTRUN_FORMAT", "")
-    return asked if asked in OPTIONS["format"].choices else default_format()
-
-
-def _value_of(flag: str, words: Sequence[str]) -> str | None:
-    found = None
-    for before, word in zip(["", *words], words, strict=False):
-        if before == flag:
-            found = word
-        elif word.startswith(f"{flag}=") and before not in ("--prompt", "--append-system-prompt"):
-            found = word.partition("=")[2]
-    return found
+    asked = value_of("--format", words) or os.environ.get("AGENTRUN_FORMAT", "")
+    return asked if asked in OPTIONS["format"].type.choices else default_format()

@@ -49,10 +49,10 @@ class View:
         self._tell_warnings()
         code = 0
         for item in tasks.items:
-            order = tasks.order(item)
+            request = tasks.request(item)
             try:
-                task = executor.plan(repos.pinned(order), tasks.host(item, order))
-                what, text = "ok", f"{order.repo} at {task.base[:12]}: {', '.join(task.agents)}"
+                task = executor.plan(repos.pinned(request), tasks.context(item, request))
+                what, text = "ok", f"{request.repo} at {task.base[:12]}: {', '.join(task.agents)}"
                 text = "; ".join([text, *task.warnings])
             except Rejected as error:
                 what, text, code = "failed", str(error), 1

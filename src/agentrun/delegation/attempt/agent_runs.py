@@ -2,10 +2,9 @@
 
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any
 
 from agentrun._base.usage import Totals
 from agentrun.delegation.candidate import Candidate
@@ -14,22 +13,26 @@ from agentrun.delegation.receipt import summed
 from agentrun.delegation.workspace.caches import Cache
 from agentrun.errors import Rejected
 from agentrun.events import End, ReceiptStatus
-from agentrun.options.values import OPTIONS
+from agentrun.options.values import OPTIONS, Options
 from agentrun.runner.output.outbox import Item, Outbox, Output
+from agentrun.runner.prepare import set_up_run
 from agentrun.runner.run import RunResult, run_agent
+from agentrun.runner.validate import validate_run
 
 SESSIONS = "sessions"
 
 
 class AgentRuns:
     def __init__(
-        self, candidate: Candidate, folder: str, host: DelegationContext, *, repairs: bool
+        self, candidate: Candidate, folder: str, context: DelegationContext, *, repairs: bool
     ) -> None:
         self._candidate = candidate
         self._folder = folder
-        self._host = host
+        self._context = context
         self._saves = repairs and "resume" in candidate.runtime.options
         self._runs: list[RunResult] = []
+        #: Secrets of the delegation itself, which each run must redact too.
+        self.secrets: list[str] = []
         self.events = os.path.join(folder, "events.jsonl")
 
     @property
@@ -61,27 +64,30 @@ class AgentRuns:
         """The flag of a limit that leaves nothing for another run."""
         return next((OPTIONS[name].flag for name, left in self._left().items() if left <= 0), None)
 
-    def run(self, prompt: str, options: Mapping[str, Any], cache: Cache | None) -> End:
-        host, number = self._host, len(self._runs)
-        options = {**options, **self._left(), "raw": f"{self._folder}/{number}.raw.jsonl"}
-        if self._saves:
-            options.setdefault("session_dir", os.path.join(self._folder, SESSIONS))
+    def run(self, prompt: str, options: Options, cache: Cache | None) -> End:
+        context, candidate = self._context, self._candidate
+        options = options.replace(**self._left(), raw=f"{self._folder}/{len(self._runs)}.raw.jsonl")
+        if self._saves and not options.session_dir:
+            options = options.replace(session_dir=os.path.join(self._folder, SESSIONS))
         if self.session:
-            options |= {"resume": self.session, "image": None}
-        with _recorded(host.output, self._folder, self.events), ExitStack() as cleanup:
+            options = options.replace(resume=self.session, image=None)
+        with _recorded(context.output, self._folder, self.events), ExitStack() as cleanup:
             try:
-                run = self._candidate.prepare(prompt, options, host, cleanup)
+                valid = validate_run(candidate.runtime.name, prompt, options, context.environ)
+                valid.context.redactor.add(self.secrets)
+                candidate.redactor.add(valid.access.secrets)
+                run = set_up_run(valid, cleanup)
                 if cache:
                     cache.link_into(run.sandbox_setup.scratch.home)
-                performed = run_agent(run, host.output, host.cancel)
+                performed = run_agent(run, context.output, context.cancel)
             except Rejected as error:
                 performed = RunResult(rejection(error), 2)
-                host.emit(performed.end)
+                context.emit(performed.end)
         self._runs.append(performed)
         end = performed.end
         if end.failure == "quota" and end.retry_after_s:
             self._candidate.quota.ran_out(end.retry_after_s)
-        elif end.status == "finished" and not host.heeds_quota:
+        elif end.status == "finished" and not context.check_quota:
             self._candidate.quota.is_back()
         return end
 
@@ -92,7 +98,7 @@ class AgentRuns:
             "max_tokens": self.usage.tokens,
             "max_cost": self.usage.cost_usd or 0,
         }
-        limits = self._candidate.request.given
+        limits = self._candidate.options.given
         return {name: round(limits[name] - used[name], 9) for name in used if name in limits}
 
 

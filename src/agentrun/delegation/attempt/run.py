@@ -20,14 +20,14 @@ from agentrun.delegation.attempt.verdict import (
     judge_checks,
     judge_run,
 )
-from agentrun.delegation.candidate import Candidate
+from agentrun.delegation.candidate import Candidate, load_candidate
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.git import transport
 from agentrun.delegation.git.repository import Repository
 from agentrun.delegation.receipt import Attempt, Check
 from agentrun.delegation.storage import records
 from agentrun.delegation.task import Task
-from agentrun.delegation.workspace import patterns
+from agentrun.delegation.workspace import copies, patterns
 from agentrun.delegation.workspace.changes import Change
 from agentrun.delegation.workspace.workspace import WORKSPACE, Workspace, clear
 from agentrun.errors import Rejected
@@ -38,39 +38,38 @@ _RESULT_CHARACTERS = 2000
 _STOPPING = ("setup", "canonical")
 
 
-def run_attempt(task: Task, candidate: str, host: DelegationContext | None = None) -> Attempt:
+def run_attempt(task: Task, candidate: str, context: DelegationContext) -> Attempt:
     """Whatever goes wrong is in the verdict; only a state dir that cannot be used raises.
 
     Each call works in a folder of its own, so it is safe to repeat. The calling thread must stay
     until it returns. A task made on another machine needs a `repo` here that has its base.
     """
-    host = host or DelegationContext()
-    record = records.Record(task.id, host.environ)
+    record = records.Record(task.id, context.environ)
     started, clock = now(), time.monotonic()
     with record.held():
         record.begin(task)
         folder = record.new_attempt()
-        host.tell("attempt", candidate)
-        done = _if_available(task, candidate, folder, host)
+        context.tell("attempt", candidate)
+        done = _if_available(task, candidate, folder, context)
         taken = round((time.monotonic() - clock) * 1000)
         done = replace(done, started=started, duration_ms=taken, folder=folder)
         with suppress(OSError):  # the caller still learns where the work is
             # In this order, or `gc` could take a half-removed workspace for the agent's work.
             records.note_attempt(done)
             clear(folder, keep_workspace=bool(done.workspace))
-    host.tell("attempt", f"{candidate}: {done.reason}", done.verdict)
+    context.tell("attempt", f"{candidate}: {done.reason}", done.verdict)
     return done
 
 
-def _if_available(task: Task, name: str, folder: str, host: DelegationContext) -> Attempt:
+def _if_available(task: Task, name: str, folder: str, context: DelegationContext) -> Attempt:
     candidate = None
     try:
-        candidate = Candidate(name, task, host)
-        candidate.require_available(host)
+        candidate = load_candidate(name, task, context)
+        candidate.require_available(context)
     except Rejected as error:
-        if host.stopping:
+        if context.stopping:
             return Attempt(profile=name, verdict="interrupted", reason=INTERRUPTED.reason)
-        host.emit(rejection(error))
+        context.emit(rejection(error))
         return Attempt(
             profile=name,
             verdict="unavailable" if error.failure in UNAVAILABLE else "failed",
@@ -79,15 +78,15 @@ def _if_available(task: Task, name: str, folder: str, host: DelegationContext) -
             runtime=candidate.runtime.name if candidate else None,
             retry_after_s=(round(candidate.quota.seconds_left()) or None) if candidate else None,
         )
-    return _Trial(task, candidate, folder, host).run()
+    return _Trial(task, candidate, folder, context).run()
 
 
 class _Trial:
     def __init__(
-        self, task: Task, candidate: Candidate, folder: str, host: DelegationContext
+        self, task: Task, candidate: Candidate, folder: str, context: DelegationContext
     ) -> None:
-        self._task, self._candidate, self._folder, self._host = task, candidate, folder, host
-        self._runs = AgentRuns(candidate, folder, host, repairs=task.repair > 0)
+        self._task, self._candidate, self._folder, self._context = task, candidate, folder, context
+        self._runs = AgentRuns(candidate, folder, context, repairs=task.repair > 0)
         #: The fields of the attempt, as they become known.
         self._facts: dict[str, Any] = {}
         self._checks: list[Check] = []
@@ -98,8 +97,8 @@ class _Trial:
 
     def run(self) -> Attempt:
         try:
-            source = Repository(self._task.repo, self._host.environ)
-            self._candidate.require_apart(source.root, source.git_dir)
+            source = Repository(self._task.repo, self._context.environ)
+            self._candidate.require_no_write_to(source.root, source.git_dir)
             judgement = self._watched(source)
         except Rejected as error:
             judgement = Judgement("failed", str(error), "workspace")
@@ -113,8 +112,10 @@ class _Trial:
     def _watched(self, source: Repository) -> Judgement:
         before = source.fingerprint()
         try:
-            bench = Workspace(self._task, self._candidate, source, self._folder, self._host)
-            judgement, commit = self._work(bench)
+            self._runs.secrets += copies.secrets_in(source.root, self._task.copy)
+            self._candidate.redactor.add(self._runs.secrets)
+            workspace = Workspace(self._task, self._candidate, source, self._folder, self._context)
+            judgement, commit = self._work(workspace)
         finally:
             self._facts["canonical_unchanged"] = unchanged = source.fingerprint() == before
             self._checkout_is_suspect = not unchanged and not self._candidate.confined
@@ -123,43 +124,45 @@ class _Trial:
         if not unchanged:
             self._warn("your checkout changed meanwhile; the sandbox kept the agent out of it")
         if judgement.verdict == "pass":
-            self._facts |= {"bundle": bench.store.keep(commit), "transport_commit": commit}
+            self._facts |= {"bundle": workspace.store.keep(commit), "transport_commit": commit}
         return judgement
 
-    def _work(self, bench: Workspace) -> tuple[Judgement, str]:
+    def _work(self, workspace: Workspace) -> tuple[Judgement, str]:
         """The judgement, and the commit that it is about."""
-        task, host, runs = self._task, self._host, self._runs
-        self._facts["setup"] = setup = tuple(bench.prepare())
-        for warning in bench.checkouts.warnings:
+        task, context, runs = self._task, self._context, self._runs
+        self._facts["setup"] = setup = tuple(workspace.prepare())
+        for warning in workspace.checkouts.warnings:
             self._warn(warning)
-        if host.stopping:
+        if context.stopping:
             return INTERRUPTED, task.base
         if setup and not setup[-1].passed:
             reason = f"the setup `{setup[-1].command}` {setup[-1].ending} on the base"
             return Judgement("failed", reason, "setup"), task.base
-        records.note_start(self._folder, profile=self._candidate.name, copied=sorted(bench.copied))
+        records.note_start(
+            self._folder, profile=self._candidate.name, copied=sorted(workspace.copied)
+        )
         prompt, round = prompts.opening(task), 0
         while True:
-            judgement, commit = self._round(bench, prompt, round)
+            judgement, commit = self._round(workspace, prompt, round)
             if judgement.failure != "check" or round == task.repair:
                 return judgement, commit
             if flag := runs.spent_limit:
                 reason = f"{judgement.reason}, and {flag} leaves no room for a repair"
                 return judgement._replace(reason=reason), commit
             self._facts["repairs"] = round = round + 1
-            host.tell("repair", f"{round} of {task.repair}")
+            context.tell("repair", f"{round} of {task.repair}")
             prompt = prompts.repair(task, self._of_last_round(), resumed=bool(runs.session))
 
-    def _round(self, bench: Workspace, prompt: str, round: int) -> tuple[Judgement, str]:
+    def _round(self, workspace: Workspace, prompt: str, round: int) -> tuple[Judgement, str]:
         task, runs, commit = self._task, self._runs, self._task.base
         self._unsaved = True
-        end = runs.run(prompt, bench.agent_options, bench.cache)
-        change = bench.harvest()
-        self._save(bench, change)
+        end = runs.run(prompt, workspace.agent_options, workspace.cache)
+        change = workspace.harvest()
+        self._save(workspace, change)
         seen = Observed(
             end=end,
             changed_paths=change.paths,
-            out_of_scope=patterns.out_of_scope(bench.store, task.scope, change.paths),
+            out_of_scope=patterns.out_of_scope(workspace.store, task.scope, change.paths),
             leaks=change.leaks,
             obstacle=change.obstacle,
             repairing=self._of_last_round(),
@@ -169,20 +172,20 @@ class _Trial:
             return judgement, commit
         if change.tree:
             commit = transport.commit(
-                bench.store, task, change.tree, self._candidate.name, runs.model
+                workspace.store, task, change.tree, self._candidate.name, runs.model
             )
-        checks = bench.check(commit, round) if task.check else []
+        checks = workspace.check(commit, round) if task.check else []
         self._checks += checks
-        return INTERRUPTED if self._host.stopping else judge_checks(change.paths, checks), commit
+        return INTERRUPTED if self._context.stopping else judge_checks(change.paths, checks), commit
 
-    def _save(self, bench: Workspace, change: Change) -> None:
+    def _save(self, workspace: Workspace, change: Change) -> None:
         """A repair that undoes everything leaves the patch of the round before."""
         self._facts |= {"changed_paths": tuple(change.paths), "left_out": tuple(change.left_out)}
         self._facts["diffstat"] = ""
         if change.tree and change.paths:
-            self._facts["patch"] = transport.save_patch(bench.store, change.tree)
-            self._facts["diffstat"] = transport.diffstat(bench.store, change.tree)
-        elif bench.has_own_objects():
+            self._facts["patch"] = transport.save_patch(workspace.store, change.tree)
+            self._facts["diffstat"] = transport.diffstat(workspace.store, change.tree)
+        elif workspace.has_own_objects():
             self._warn("the agent's git has commits or a stash that its files do not show")
             return
         self._unsaved = not change.whole
@@ -193,7 +196,7 @@ class _Trial:
     def _warn(self, message: str) -> None:
         if message not in self._warnings:
             self._warnings.append(message)
-            self._host.emit(self._candidate.redactor.event(Notice(message=message)))
+            self._context.emit(self._candidate.redactor.event(Notice(message=message)))
 
     def _report(self, judgement: Judgement, *, kept: bool) -> Attempt:
         runs, last = self._runs, self._of_last_round()

@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from agentrun._base.locations import make_state_dir
 from agentrun._base.locks import try_lock
@@ -18,13 +17,14 @@ from agentrun.delegation.plan import plan
 from agentrun.delegation.probe import table
 from agentrun.delegation.probe.table import ProbeRow
 from agentrun.delegation.receipt import Receipt
-from agentrun.delegation.request import read_order
+from agentrun.delegation.request import new_request
 from agentrun.delegation.run import run_delegation
 from agentrun.delegation.storage import records
 from agentrun.delegation.task import Task
 from agentrun.delegation.workspace.scan import content, scan
 from agentrun.errors import Rejected
-from agentrun.options.settings import Settings, load_settings
+from agentrun.options.settings import Settings
+from agentrun.options.values import Options
 
 GATE, PROFILE_VARIABLE = "RUN_REAL_AGENT_EXEC", "AGENT_EXEC_REAL_PROFILE"
 BRANCH = "feature/u5-real-probe"
@@ -54,44 +54,45 @@ def gated_profile(environ: Mapping[str, str]) -> str | None:
     return name
 
 
-def probe(
-    name: str, options: Mapping[str, Any], host: DelegationContext, *, scripted: bool
-) -> ProbeRow:
+def probe(name: str, options: Options, context: DelegationContext, *, scripted: bool) -> ProbeRow:
     """Only a real probe that came to a conclusion is entered in the table."""
-    settings = load_settings(options)
-    label = table.label_of(name, settings)
-    settings = _with_only(name, settings)
-    _, request = settings.for_agent(name, options)
-    if request.script and not scripted:
+    label = table.label_of(name, context.settings)
+    settings = _with_only(name, context.settings)
+    _, resolved = settings.for_agent(name, options)
+    if resolved.script and not scripted:
         raise Rejected("a real probe cannot use a script; remove that setting, or add --scripted")
-    host = replace(host, settings=settings, heeds_quota=False)
-    given = {**options, "agents": [name], "timeout": request.timeout or TIMEOUT_S}
-    record = records.Record(records.new_id(), host.environ)
-    with contextlib.nullcontext() if scripted else _alone(label, host.environ), record.held():
+    context = replace(context, settings=settings, check_quota=False)
+    given = options.replace(agents=(name,), timeout=resolved.timeout or TIMEOUT_S)
+    record = records.Record(records.new_id(), context.environ)
+    with contextlib.nullcontext() if scripted else _alone(label, context.environ), record.held():
         try:
-            task, host = _planned(record, given, host, scripted)
+            task, context = _planned(record, given, context, scripted)
         except Rejected:
             remove_tree(str(record.folder))
             raise
-        receipt = run_delegation(task, host)
-        row = _judged(label, receipt, host.environ, scripted)
+        receipt = run_delegation(task, context)
+        row = _judged(label, receipt, context.environ, scripted)
         if not scripted and receipt.status != "interrupted":
-            table.enter(row, host.environ)
+            table.enter(row, context.environ)
     return row
 
 
 def _planned(
-    record: records.Record, given: dict[str, Any], host: DelegationContext, scripted: bool
+    record: records.Record, given: Options, context: DelegationContext, scripted: bool
 ) -> tuple[Task, DelegationContext]:
-    given |= {"model": "auto", "repo": record.folder / "fixture"}
-    given |= {"scope": [f"./{MARKER_PATH}"], "check": [f"{_CHECK} < {MARKER_PATH}"]}
+    given = given.replace(
+        model="auto",
+        repo=str(record.folder / "fixture"),
+        scope=(f"./{MARKER_PATH}",),
+        check=(f"{_CHECK} < {MARKER_PATH}",),
+    )
     if scripted:
-        given["script"] = record.folder / "script.json"
-        given["script"].write_text(json.dumps(_SCRIPT))
-    order, variables = read_order(_PROMPT, given, os.getcwd())
-    host = replace(host, variables=variables)
-    _make_fixture(order.repo, host.environ)
-    return replace(plan(order, host), id=record.id), host
+        (script := record.folder / "script.json").write_text(json.dumps(_SCRIPT))
+        given = given.replace(script=str(script))
+    request, own = new_request(_PROMPT, given, context.settings, os.getcwd())
+    context = replace(context, variables=own.variables)
+    _make_fixture(request.repo, context.environ)
+    return replace(plan(request, context), id=record.id), context
 
 
 def _with_only(name: str, settings: Settings) -> Settings:

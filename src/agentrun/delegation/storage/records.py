@@ -65,11 +65,12 @@ class Record:
         """The user's own text may hold anything, and is not needed again."""
         self.receipt_file.unlink(missing_ok=True)
         if not (self.folder / "task.json").exists():
-            bare = replace(task, prompt="", check=(), setup=(), options={})
+            options = task.options.only(lambda option: option.level == "delegation")
+            bare = replace(task, prompt="", options=options.replace(check=None, setup=None))
             write_note(self.folder / "task.json", bare.to_dict())
 
     def task(self) -> Task | None:
-        with suppress(OSError, ValueError, TypeError):
+        with suppress(OSError, ValueError, TypeError, AttributeError, Rejected):
             return Task.from_dict(read_note(self.folder / "task.json"))
         return None
 

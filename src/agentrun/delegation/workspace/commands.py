@@ -2,15 +2,14 @@
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from typing import Any
 
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.receipt import Check
 from agentrun.delegation.workspace.caches import Cache
 from agentrun.events import Event
-from agentrun.options.values import EXEC_OPTIONS, Options
+from agentrun.options.values import Options
 from agentrun.redact import Redactor
 from agentrun.runner.command import Command
 from agentrun.runner.output.command_log import logging_to, remark
@@ -26,28 +25,28 @@ class Commands:
 
     def __init__(
         self,
-        options: Mapping[str, Any],
+        options: Options,
         cache: Cache | None,
         prefix: str,
         round: int,
         redactor: Redactor,
-        host: DelegationContext,
+        context: DelegationContext,
     ) -> None:
-        self._options = {name: options[name] for name in EXEC_OPTIONS if name in options}
+        self._options = options.for_command("exec")
         self._cache = cache
         self._prefix = prefix
         self._round = round
         self._redactor = redactor
-        self._host = host
+        self._context = context
 
     def set_up(self, lines: Sequence[str], hosts: Sequence[str]) -> list[Check]:
         """Up to the first that fails."""
-        options = dict(self._options)
-        if hosts and options.get("network") != "full":
-            options |= {"network": None, "allow_host": [*options.get("allow_host", ()), *hosts]}
+        options = self._options
+        if hosts and options.network != "full":
+            options = options.replace(network=None, allow_host=(*options.allow_host, *hosts))
         done: list[Check] = []
         for number, line in enumerate(lines, 1):
-            if all(check.passed for check in done) and not self._host.stopping:
+            if all(check.passed for check in done) and not self._context.stopping:
                 done.append(self._run("setup", number, line, options))
         return done
 
@@ -56,13 +55,13 @@ class Commands:
         return [
             self._run("check", number, line, self._options)
             for number, line in enumerate(lines, 1)
-            if not self._host.stopping
+            if not self._context.stopping
         ]
 
-    def _run(self, stage: str, number: int, line: str, options: Mapping[str, Any]) -> Check:
-        host, shown, started = self._host, self._redactor.text(line), time.monotonic()
+    def _run(self, stage: str, number: int, line: str, options: Options) -> Check:
+        context, shown, started = self._context, self._redactor.text(line), time.monotonic()
         path = f"{self._prefix}{stage}-{number}.log"
-        host.tell(stage, shown)
+        context.tell(stage, shown)
         remarks: list[str] = []
 
         def note(event: Event) -> None:
@@ -71,12 +70,12 @@ class Commands:
 
         with ExitStack() as cleanup:
             log = cleanup.enter_context(logging_to([path], self._redactor, HEAD_BYTES))
-            command = Command(["/bin/sh", "-c", line], Options(options), host.environ, cleanup)
+            command = Command(["/bin/sh", "-c", line], options, context.environ, cleanup)
             command.env = without(command.env, command.context.private.keys, ())
             if self._cache:
                 self._cache.link_into(command.sandbox_setup.scratch.home)
             nothing = cleanup.enter_context(open(os.devnull, "rb")).fileno()
-            executed = command.perform((nothing, log, log), note, host.cancel)
+            executed = command.run((nothing, log, log), note, context.cancel)
         with suppress(OSError), open(path, "ab") as file:
             file.write("".join(remarks).encode(errors="replace"))
         check = Check(
@@ -88,7 +87,7 @@ class Commands:
             round=self._round,
         )
         if not check.passed:
-            host.tell(stage, f"{shown} {check.ending}", "failed")
+            context.tell(stage, f"{shown} {check.ending}", "failed")
         return check
 
 

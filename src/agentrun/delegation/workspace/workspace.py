@@ -4,7 +4,6 @@ Both are prepared alike, by copy and then setup, and neither sandbox can see the
 """
 
 import os
-from typing import Any
 
 from agentrun._base.paths import remove_tree
 from agentrun.delegation.candidate import Candidate
@@ -19,6 +18,7 @@ from agentrun.delegation.workspace.caches import Cache
 from agentrun.delegation.workspace.changes import Change, ChangeCollector, Snapshot
 from agentrun.delegation.workspace.commands import Commands
 from agentrun.delegation.workspace.scan import let_clock_pass, scan
+from agentrun.options.values import Options
 
 WORKSPACE = "workspace"
 
@@ -30,14 +30,13 @@ class Workspace:
         candidate: Candidate,
         source: Repository,
         folder: str,
-        host: DelegationContext,
+        context: DelegationContext,
     ) -> None:
-        self._task, self._candidate, self._source, self._host = task, candidate, source, host
+        self._task, self._candidate, self._source, self._context = task, candidate, source, context
         self._folder = folder
         self._workspace = os.path.join(folder, WORKSPACE)
-        self.store = ObjectStore(folder, source, task.base, host.environ)
+        self.store = ObjectStore(folder, source, task.base, context.environ)
         self.checkouts = Checkouts(self.store, f"agentrun/{task.id}")
-        candidate.add_secrets(list(copies.secrets_in(source.root, task.copy)))
         self._harvester = ChangeCollector(
             self.store, self.checkouts, self._workspace, candidate.redactor
         )
@@ -46,7 +45,7 @@ class Workspace:
         self.copied: set[str] = set()
 
     @property
-    def agent_options(self) -> dict[str, Any]:
+    def agent_options(self) -> Options:
         return self._options(self._workspace, self.cache)
 
     def prepare(self) -> list[Check]:
@@ -63,7 +62,7 @@ class Workspace:
             setup = self._commands(workspace, cache, "", 0).set_up(
                 task.setup, task.setup_allow_host
             )
-            if self._host.stopping or not all(check.passed for check in setup):
+            if self._context.stopping or not all(check.passed for check in setup):
                 return setup
             if cache.sizes() != sizes:
                 cache.publish()
@@ -91,17 +90,17 @@ class Workspace:
         return done
 
     def _cache(self, name: str) -> Cache:
-        return Cache(os.path.join(self._folder, name), self._source.git_dir, self._host.environ)
+        return Cache(os.path.join(self._folder, name), self._source.git_dir, self._context.environ)
 
-    def _options(self, checkout: str, cache: Cache | None) -> dict[str, Any]:
+    def _options(self, checkout: str, cache: Cache | None) -> Options:
         writable = [cache.path] if cache else []
         root = self._source.root
         return self._candidate.options_in(checkout, root, self.checkouts.borrowed, writable)
 
     def _commands(self, checkout: str, cache: Cache | None, prefix: str, round: int) -> Commands:
-        options = self._options(checkout, cache) | {"timeout": self._task.check_timeout}
+        options = self._options(checkout, cache).replace(timeout=self._task.check_timeout)
         logs = os.path.join(self._folder, prefix)
-        return Commands(options, cache, logs, round, self._candidate.redactor, self._host)
+        return Commands(options, cache, logs, round, self._candidate.redactor, self._context)
 
 
 def has_own_objects(workspace: str) -> bool:

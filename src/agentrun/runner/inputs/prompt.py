@@ -18,13 +18,14 @@ def add_prompt_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--prompt-file", metavar="FILE", help="the same from a file, to 8 MiB")
 
 
-def read_prompt(flags: argparse.Namespace, timeout: float | None) -> str:
+def read_prompt(flags: argparse.Namespace, timeout: float | None, folder: str = "") -> str:
+    """A relative `--prompt-file` starts at `folder`."""
     if flags.prompt is not None and flags.prompt_file is not None:
         raise Rejected("--prompt and --prompt-file are both given; drop one")
     if flags.prompt is not None:
         return checked_prompt(flags.prompt)
     if flags.prompt_file not in (None, "-"):
-        return checked_prompt(prompt_in_file(flags.prompt_file))
+        return checked_prompt(prompt_in_file(os.path.join(folder, flags.prompt_file)))
     if os.isatty(0):
         raise Rejected(f"there is no prompt, and stdin is a terminal; {_HOW}")
     try:

@@ -1,24 +1,17 @@
-"""All that surrounds one command: its folder, sandbox, network rules and environment.
-
-An agent's run and a plain command share it. Nothing starts until `start`.
-"""
+"""Sets up the sandbox, private HOME and environment of an agent's run or a plain command."""
 
 import os
 import stat
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 from agentrun._base.locations import user_home
-from agentrun._base.paths import is_program, which, within
+from agentrun._base.paths import which, within
 from agentrun.errors import Rejected, as_rejection
-from agentrun.loading import runtime_secrets
 from agentrun.network.rules import NetworkPolicy
-from agentrun.options.values import Options
-from agentrun.runner.inputs.variables import passed_variables
+from agentrun.runner.context import RunContext
 from agentrun.runner.setup import path_policy, toolchains
-from agentrun.runner.setup.environment import chosen_variables, sandbox_variables
+from agentrun.runner.setup.environment import sandbox_variables
 from agentrun.runner.setup.private_home import home_files
 from agentrun.runner.setup.scratch import Scratch
 from agentrun.sandbox import select
@@ -26,55 +19,31 @@ from agentrun.sandbox.git.guard import GitGuard
 from agentrun.sandbox.policy import Access, Policy
 from agentrun.sandbox.process import Process, Sandbox
 
-if TYPE_CHECKING:
-    from agentrun.redact import Redactor
-
-
-class RunContext:
-    """The part that is read from the request alone. Making it changes nothing on the host."""
-
-    def __init__(self, request: Options, environ: Mapping[str, str]) -> None:
-        self.request = request
-        self.environ = environ
-        self.cwd = path_policy.real_cwd(request)
-        self.private = runtime_secrets.read_all()
-        self.passed = passed_variables(request, environ)
-        #: Where agentrun itself looks for keys, base URLs, and proxy and CA settings.
-        self.outer = {**environ, **self.passed}
-        self.chosen = chosen_variables(request, environ, self.passed, self.private)
-
-    @cached_property
-    def redactor(self) -> "Redactor":
-        from agentrun.redact import Redactor, names_a_secret
-
-        return Redactor(
-            [value for name, value in self.outer.items() if name in self.private.keys]
-            + [value for name, value in self.chosen.items() if names_a_secret(name)]
-        )
-
-    def find(self, name: str) -> str | None:
-        """The program that the name stands for inside."""
-        if "/" not in name:
-            return which(name, self.chosen["PATH"])
-        path = os.path.normpath(os.path.join(self.cwd, name))
-        return path if is_program(path) else None
+_LOOPBACK = ("localhost", "127.", "[::1]")
 
 
 class SandboxSetup:
-    """`cleanup` gets all that must be undone, also when this raises."""
+    """Nothing starts until `start`. Undo steps are added to `cleanup`, even on failure."""
 
     def __init__(
         self,
         context: RunContext,
         cleanup: ExitStack,
         needs: path_policy.ExtraPaths,
-        model_hosts: Sequence[str] = (),
+        network: NetworkPolicy,
     ) -> None:
         request = context.request
         self._context = context
         self._cleanup = cleanup
         self.warnings: list[str] = []
-        self.network = NetworkPolicy.of(request.network, request.allow_host, model_hosts)
+        self.network = network
+        # With the full network, a rule still opens a port of this machine.
+        public = [rule for rule in network.allow if not rule.startswith(_LOOPBACK)]
+        if network.mode == "full" and public:
+            self.warnings.append(
+                "--allow-host restricts nothing, since the network is set to full; "
+                "add --network custom to allow only those hosts"
+            )
         self.scratch = Scratch(context.environ, keep=request.debug)
         cleanup.callback(self.scratch.close)
         self.policy, self.sandbox = self._choose(needs)
@@ -93,7 +62,7 @@ class SandboxSetup:
         denied = (path for path in self.policy.denied if path != self.scratch.parent)
         return tuple(path for path in denied if path in named or os.path.exists(path))
 
-    def surprises(self) -> Iterator[str]:
+    def agent_warnings(self) -> Iterator[str]:
         """Where an agent is less confined than its user would think."""
         request, cwd = self._context.request, self._context.cwd
         if not self.confined and request.deny_read:
@@ -140,8 +109,7 @@ class SandboxSetup:
             except Rejected as error:
                 if mode != "relax":
                     raise
-                cause = str(error).rpartition(", or pass --sandbox off")[0] or error
-                self.warnings = [f"running without a sandbox: {cause}"]
+                self.warnings.append(f"running without a sandbox: {error.cause}")
         policy = path_policy.open_policy(self._context.cwd, self.scratch)
         return policy, select.unconfined(policy)
 

@@ -1,7 +1,6 @@
 """The `agent` provider: a run of any runtime. Its session is what a resume continues."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 from agentrun.plugin.provider import (
     Job,
@@ -31,23 +30,16 @@ class AgentProvider(Provider):
     def start(self, job: Job) -> Report:
         from agentrun.tracking.agent import detached
 
-        return detached.carry_out(job, resuming=False)
+        return detached.run_job(job, resuming=False)
 
     def resume(self, job: Job) -> Report:
         from agentrun.tracking.agent import detached
 
-        return detached.carry_out(job, resuming=True)
+        return detached.run_job(job, resuming=True)
 
     def observe(self, turn: Turn) -> Report:
         """The agent died with its runner. The session is as an earlier dispatch saved it."""
         return Report("unknown", "its runner is gone", resumable=bool(session_of(turn)))
-
-    def recorder(self, command: str) -> Callable[..., Any] | None:
-        if command != "run":
-            return None
-        from agentrun.tracking.agent import foreground
-
-        return foreground.make_ready
 
 
 @hookimpl

@@ -3,28 +3,30 @@
 from contextlib import ExitStack
 
 from agentrun._base.cancel import Cancel
-from agentrun.api.recorded import Ready, RunRequest
 from agentrun.plugin.provider import Job, Rejected, Report
 from agentrun.runner.output.outbox import Output
+from agentrun.runner.request import ReadyRun, RunRequest
 from agentrun.runner.run import RunResult
 from agentrun.tracking.agent import recording
-from agentrun.tracking.agent.saved_options import PROVIDER, recall
+from agentrun.tracking.agent.saved_options import PROVIDER, load_options
 from agentrun.work import Execution, Ledger
 
 
-def make_ready(order: RunRequest, cleanup: ExitStack) -> Ready:
+def prepare_recorded(request: RunRequest, cleanup: ExitStack) -> ReadyRun:
     with Ledger() as ledger:
-        work_id = ledger.require_open(order.request.work or "")
-        resumed = _resumed(ledger, work_id, order.request.resume)
-        session_dir = recall(ledger.turn(resumed)).options.get("session_dir") if resumed else None
-    run = recording.prepare(order, cleanup, session_dir)
-    plan = recording.plan_of(order, run)
+        work_id = ledger.require_open(request.options.work or "")
+        resumed = _resumed(ledger, work_id, request.options.resume)
+        session_dir = (
+            load_options(ledger.turn(resumed)).options.get("session_dir") if resumed else None
+        )
+    run = recording.prepare(request, cleanup, session_dir)
+    plan = recording.plan_of(request, run)
 
     def perform(output: Output, cancel: Cancel) -> RunResult:
         ended: list[RunResult] = []
 
         def body(job: Job) -> Report:
-            report, performed = recording.record(job, order, run, output, cancel)
+            report, performed = recording.record(job, request, run, output, cancel)
             ended.append(performed)
             return report
 
@@ -44,7 +46,7 @@ def make_ready(order: RunRequest, cleanup: ExitStack) -> Ready:
             raise Rejected("the Execution was cancelled before it started; run it again")
         return ended[0]
 
-    return Ready(run, perform)
+    return ReadyRun(run, perform)
 
 
 def _resumed(ledger: Ledger, work_id: str, session: str | None) -> Execution | None:

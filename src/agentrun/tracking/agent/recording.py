@@ -11,37 +11,36 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from agentrun._base.cancel import Cancel
 from agentrun._base.locations import make_state_dir
-from agentrun.api.recorded import RunRequest
 from agentrun.events import End
 from agentrun.loading.runtimes import load_runtime
-from agentrun.options.values import Options
 from agentrun.plugin.provider import Job, Plan, Ref, Report, State
 from agentrun.runner.output.outbox import Item, Output
 from agentrun.runner.prepare import PreparedRun
+from agentrun.runner.request import RunRequest
 from agentrun.runner.run import RunResult, run_agent
-from agentrun.tracking.agent.saved_options import PROVIDER, remember, session_of
+from agentrun.tracking.agent.saved_options import PROVIDER, save_options, session_of
 from agentrun.views.events import Lines
 
 _STATES: dict[str, State] = {"finished": "succeeded", "interrupted": "cancelled"}
 
 
-def prepare(order: RunRequest, cleanup: ExitStack, session_dir: str | None = None) -> PreparedRun:
+def prepare(request: RunRequest, cleanup: ExitStack, session_dir: str | None = None) -> PreparedRun:
     """`session_dir` is for a request that names none."""
-    options = dict(order.request.given)
-    if "session_dir" not in options and "resume" in load_runtime(order.runtime).options:
-        options["session_dir"] = session_dir or make_state_dir(os.environ, "sessions")
-    return PreparedRun(order.runtime, order.prompt, Options(options), dict(os.environ), cleanup)
+    options = request.options
+    if not options.session_dir and "resume" in load_runtime(request.runtime).options:
+        options = options.replace(session_dir=session_dir or make_state_dir(os.environ, "sessions"))
+    return request._replace(options=options).prepare(cleanup)
 
 
-def plan_of(order: RunRequest, run: PreparedRun) -> Plan:
-    label = " ".join(filter(None, (order.name, order.request.model)))
+def plan_of(request: RunRequest, run: PreparedRun) -> Plan:
+    label = " ".join(filter(None, (request.name, request.options.model)))
     return Plan(label, [Ref.of_folder(PROVIDER, run.context.cwd)])
 
 
 def record(
-    job: Job, order: RunRequest, run: PreparedRun, output: Output, cancel: Cancel
+    job: Job, request: RunRequest, run: PreparedRun, output: Output, cancel: Cancel
 ) -> tuple[Report, RunResult]:
-    remember(job, order.name, order.given, run)
+    save_options(job, request.name, request.given, run)
     about = {"runtime": run.runtime.name}
     job.attach(Ref("RunRef", PROVIDER, f"{job.execution_id}/{job.number}", metadata=about))
     cancel.follow(job.cancelled)

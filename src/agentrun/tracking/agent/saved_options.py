@@ -8,14 +8,13 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from agentrun.options.values import OPTIONS, Options
 from agentrun.plugin.provider import Rejected, Turn, read_note, write_note
 
 if TYPE_CHECKING:
     from agentrun.runner.prepare import PreparedRun
 
 PROVIDER = "agent"
-#: These belong to one run, not to the conversation.
-_NOT_CARRIED = ("image", "resume", "raw", "format", "debug", "work")
 
 
 class SavedOptions(NamedTuple):
@@ -25,44 +24,35 @@ class SavedOptions(NamedTuple):
     withheld_options: list[str]
     withheld_variables: list[str]
 
-    def under(self, given: Mapping[str, Any]) -> dict[str, Any]:
+    def under(self, given: Options) -> Options:
         """The options of a resume. Variables and denied paths add up; the rest are replaced."""
-        from agentrun.options.settings import Settings
-        from agentrun.options.values import OPTIONS
-
-        named = {item.partition("=")[0] for item in given.get("env", ())}
+        named = {item.partition("=")[0] for item in given.env}
         missing = [f"--env {name}" for name in self.withheld_variables if name not in named]
-        missing += [OPTIONS[name].flag for name in self.withheld_options if name not in given]
+        missing += [OPTIONS[n].flag for n in self.withheld_options if n not in given.given]
         if missing:
-            raise Rejected(
-                f"the Execution ran with {', '.join(missing)}, whose value is never stored; "
-                "give it again"
-            )
-        kept = [name for name in self.options.get("env", ()) if name not in named]
-        env = {"env": [*kept, *given.get("env", ())] or None}
-        return dict(Settings({}, self.options, {}).request({**given, **env}).given)
+            cause = f"the Execution ran with {', '.join(missing)}, whose value is never stored"
+            raise Rejected(cause, fix="give it again")
+        saved = Options.from_json(self.options)
+        env = (*(name for name in saved.env if name not in named), *given.env)
+        return given.replace(env=env or None).over(saved)
 
 
-def remember(turn: Turn, name: str, given: Mapping[str, object], run: "PreparedRun") -> None:
-    from agentrun.cli.work_options import anchored
-
-    places = {"cwd": run.context.cwd, "session_dir": run.request.session_dir}
-    options = anchored({**given, **places}, os.getcwd())
-    env = options.pop("env", ())
+def save_options(turn: Turn, name: str, given: Options, run: "PreparedRun") -> None:
+    options = given.replace(cwd=run.context.cwd, session_dir=run.request.session_dir, env=None)
+    values = options.only(lambda option: option.resumed).absolute(os.getcwd()).given
     withheld = [
         option
-        for option, value in options.items()
-        if option not in _NOT_CARRIED
+        for option, value in values.items()
         if isinstance(value, Mapping) or run.context.redactor.value(value) != value
     ]
-    kept = {n: value for n, value in options.items() if n not in (*_NOT_CARRIED, *withheld)}
-    if copied := [item for item in env if "=" not in item]:
+    kept = {option: value for option, value in values.items() if option not in withheld}
+    if copied := [item for item in given.env if "=" not in item]:
         kept["env"] = copied
-    valued = [item.partition("=")[0] for item in env if "=" in item]
+    valued = [item.partition("=")[0] for item in given.env if "=" in item]
     write_note(turn.execution_folder / "options.json", SavedOptions(name, kept, withheld, valued))
 
 
-def recall(turn: Turn) -> SavedOptions:
+def load_options(turn: Turn) -> SavedOptions:
     if not (note := read_note(turn.execution_folder / "options.json")):
         raise Rejected(f"the options of Execution {turn.execution_id} are lost; start a new one")
     return SavedOptions(*note)

@@ -1,7 +1,6 @@
 """The `delegate` provider: a verified delegation. Its receipt is its native identity."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 from agentrun.plugin.provider import (
     Job,
@@ -40,13 +39,6 @@ class DelegateProvider(Provider):
         if receipt and receipt.status != "interrupted":
             return recording.report(receipt)
         return Report("unknown", "its runner is gone")
-
-    def recorder(self, command: str) -> Callable[..., Any] | None:
-        if command != "delegate":
-            return None
-        from agentrun.tracking.delegate import foreground
-
-        return foreground.see_through
 
 
 @hookimpl

@@ -1,18 +1,13 @@
 """A run on a thread of its own, so that no caller's code can delay its deadlines."""
 
-import os
 import sys
 import threading
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 from agentrun._base.cancel import Cancel, Flag
-from agentrun.api.recorded import Ready, RunRequest, make_ready
-from agentrun.errors import Rejected
-from agentrun.events import End
-from agentrun.options.settings import load_settings
-from agentrun.runner.inputs.files import prompt_in_file
+from agentrun.events import Event
 from agentrun.runner.output.outbox import Outbox, Output
 
 _T = TypeVar("_T")
@@ -53,32 +48,30 @@ class Background(Generic[_T]):
             self.outbox.close()
 
 
-def prepare(
-    runtime: str,
-    prompt: str | None,
-    prompt_file: str | os.PathLike[str] | None,
-    options: Mapping[str, object],
-    cleanup: ExitStack,
-) -> Ready:
-    if (prompt is None) == (prompt_file is None):
-        raise Rejected("a run takes either a prompt or a prompt_file; give one")
-    name, request = load_settings(options).for_agent(runtime, options)
-    text = prompt_in_file(os.fspath(prompt_file or "")) if prompt is None else prompt
-    return make_ready(RunRequest(runtime, options, name, request, text), cleanup)
-
-
-def agent_job(
-    runtime: str,
-    prompt: str | None,
-    prompt_file: str | os.PathLike[str] | None,
-    options: Mapping[str, object],
-) -> Job[End]:
-    def job(output: Output, cancel: Cancel) -> End:
-        with ExitStack() as cleanup:
-            ready = prepare(runtime, prompt, prompt_file, options, cleanup)
-            return ready.perform(output, cancel).end
-
-    return job
+def run_with_callbacks(
+    job: Job[_T],
+    on_event: Callable[[Event], object] | None,
+    on_stderr: Callable[[bytes], object],
+    cancel: Flag | None,
+) -> _T:
+    """Do the job, and hand its output to the callbacks. However this ends, the job has ended."""
+    background = Background(job, cancel)
+    try:
+        while (items := background.outbox.take()) is not None:
+            for item in items:
+                if isinstance(item, bytes):
+                    on_stderr(item)
+                elif on_event:
+                    on_event(item)
+    except BaseException:
+        background.stop()
+        try:
+            background.outbox.take()
+        except KeyboardInterrupt:
+            background.cancel.repeated = True
+            background.outbox.take()
+        raise
+    return background.result()
 
 
 def pass_on_stderr(data: bytes) -> None:

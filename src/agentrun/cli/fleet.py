@@ -1,0 +1,16 @@
+"""Reads the fleet options that `batch` and `worker` share. Temporal is imported only here."""
+
+from typing import TYPE_CHECKING
+
+from agentrun.install.extras import require_extra
+from agentrun.options.values import Options
+
+if TYPE_CHECKING:
+    from agentrun.batch.fleet.connection import Server
+
+
+def temporal_server(options: Options, needed_by: str) -> "Server":
+    require_extra("fleet", needed_by, "temporalio", "fsspec")
+    from agentrun.batch.fleet.connection import Server, checked_address
+
+    return Server(checked_address(options.temporal or ""), options.namespace, options.task_queue)

@@ -1,0 +1,1 @@
+"""Every option, by subject. After a change here, run `scripts/generate.py`."""

@@ -1,0 +1,32 @@
+"""The terms of a delegation. They are the same for each of its agents."""
+
+from agentrun.options import types
+from agentrun.options.spec import DELEGATIONS, Option, OptionGroup
+from agentrun.options.types import integer, list_of
+
+
+class DelegationOptions(OptionGroup, title="delegation", commands=DELEGATIONS, level="delegation"):
+    agents = Option(
+        list_of(types.NAME),
+        "a profile, a runtime or runtime:model; tried in order",
+        flag="--agent",
+        metavar="AGENT",
+        setting="global",
+    )
+    repo = Option(types.FOLDER_OR_URL.with_default("."), "the repository")
+    base = Option(types.NAME.with_default("HEAD"), "the commit to start from", metavar="REF")
+    scope = Option(list_of(types.PATTERN), "what may change, as in .gitignore (default: anything)")
+    check = Option(list_of(types.SHELL_COMMAND), "must pass on a fresh checkout of the result")
+    setup = Option(list_of(types.SHELL_COMMAND), "prepares each checkout, as `npm ci` does")
+    setup_allow_host = Option(
+        list_of(types.NAME), "as --allow-host, for setup alone", metavar="HOST"
+    )
+    copy = Option(list_of(types.PATH_IN_REPO), "an ignored file or folder to copy in")
+    check_timeout = Option(types.SECONDS.with_default(1800.0), "for each check and setup command")
+    repair = Option(
+        integer(0, 100).with_default(0), "give a failed check back to the agent up to N times"
+    )
+    allow_no_change = Option(types.SWITCH, "accept that an agent finds nothing to do")
+    message = Option(
+        types.SHORT_TEXT.with_default(""), "the commit message (default: the prompt's first line)"
+    )

@@ -1,0 +1,109 @@
+"""What an agent is given, how far it may go, and what is printed."""
+
+from agentrun.options import types
+from agentrun.options.spec import AGENTS, PROMPTED, SANDBOXED, Option, OptionGroup
+from agentrun.options.types import choice, integer, list_of
+
+
+class TaskOptions(OptionGroup, title="task", commands=AGENTS):
+    cwd = Option(
+        types.FOLDER.with_default("."),
+        "the working directory",
+        commands=("run", "exec"),
+        setting="none",
+        instead="name the repository with --repo",
+    )
+    image = Option(
+        list_of(types.FILE),
+        "attach a PNG, JPEG, GIF or WebP image",
+        commands=PROMPTED,
+        setting="none",
+        needs_support="image",
+        shipped=True,
+        resumed=False,
+    )
+    append_system_prompt = Option(
+        types.TEXT, "add to the CLI's system prompt", needs_support="append_system_prompt"
+    )
+    repo_instructions = Option(
+        types.SWITCH, "let the CLI read AGENTS.md and the like", needs_support="repo_instructions"
+    )
+    no_subagents = Option(
+        types.SWITCH, "remove the CLI's subagent tools", needs_support="no_subagents"
+    )
+    mcp_config = Option(
+        types.JSON_OR_FILE,
+        'MCP servers, as {"mcpServers": {...}}',
+        sensitive=True,
+        needs_support="mcp_config",
+    )
+    output_schema = Option(
+        types.JSON_OR_FILE,
+        "a JSON Schema that the answer must match",
+        commands=PROMPTED,
+        needs_support="output_schema",
+        shipped=True,
+    )
+    session_dir = Option(types.FOLDER, "save the session here", needs_support="resume")
+    resume = Option(
+        types.NAME,
+        "continue a saved session",
+        metavar="ID",
+        commands=("run",),
+        setting="none",
+        instead="use --repair to continue an attempt",
+        needs_support="resume",
+        resumed=False,
+    )
+    args = Option(list_of(types.ARGUMENT), "arguments for the CLI itself", flag="--")
+
+
+class LimitOptions(OptionGroup, title="limits", commands=AGENTS):
+    timeout = Option(types.SECONDS, "stop after this long", commands=SANDBOXED)
+    idle_timeout = Option(types.SECONDS, "stop when nothing happens for this long")
+    max_turns = Option(integer(), "limit the main agent's model calls", needs_gateway=True)
+    max_tokens = Option(integer(), "limit the tokens of all calls", needs_gateway=True)
+    max_cost = Option(types.DOLLARS, "limit the cost of all calls", needs_gateway=True)
+    price = Option(list_of(types.PRICE), "a model's dollars per million tokens, cache last")
+
+
+class DebugOptions(OptionGroup, title="output", commands=SANDBOXED):
+    raw = Option(
+        types.FILE,
+        "save each line that the CLI prints",
+        commands=("run",),
+        setting="none",
+        instead="each attempt's raw output is saved in its folder",
+        resumed=False,
+    )
+    debug = Option(types.SWITCH, "explain on stderr, and keep the temp dirs", resumed=False)
+
+
+class FormatOptions(OptionGroup, title="output", commands=PROMPTED, level="command"):
+    format = Option(
+        choice("rich", "text", "jsonl"), "default: rich on a terminal, else jsonl", resumed=False
+    )
+
+
+class LedgerOptions(OptionGroup, title="ledger", commands=("delegate",), level="command"):
+    work = Option(
+        types.NAME,
+        "record it in this Work",
+        metavar="ID",
+        commands=PROMPTED,
+        setting="none",
+        resumed=False,
+    )
+    key = Option(
+        types.ARGUMENT,
+        "the same key again gives the same receipt, and starts nothing",
+        metavar="KEY",
+        setting="none",
+        instead="the batch gives each task a key",
+    )
+    rerun = Option(
+        types.SWITCH,
+        "with --key: start again if it was interrupted",
+        setting="none",
+        instead="the batch runs interrupted tasks again by itself",
+    )

@@ -1,0 +1,54 @@
+"""What a run or a command takes from its options and the caller's environment."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from agentrun._base.paths import is_program, which
+from agentrun.loading import runtime_secrets
+from agentrun.options.settings import ignored_variables
+from agentrun.options.values import Options
+from agentrun.runner.inputs.variables import passed_variables
+from agentrun.runner.setup import path_policy
+from agentrun.runner.setup.environment import chosen_variables
+
+if TYPE_CHECKING:
+    from agentrun.redact import Redactor
+
+
+class RunContext:
+    """The working directory, variables and secrets. Creating it changes nothing on the host."""
+
+    def __init__(self, request: Options, environ: Mapping[str, str]) -> None:
+        self.request = request
+        self.environ = environ
+        self.cwd = path_policy.real_cwd(request)
+        self.private = runtime_secrets.read_all()
+        #: The variables of `--env` and `--env-file`.
+        self.passed = passed_variables(request, environ)
+        #: Where agentrun itself looks for keys, base URLs, and proxy and CA settings.
+        self.outer = {**environ, **self.passed}
+        #: The caller's variables that the command gets.
+        self.chosen = chosen_variables(request, environ, self.passed, self.private)
+
+    @cached_property
+    def redactor(self) -> "Redactor":
+        from agentrun.redact import Redactor, names_a_secret
+
+        return Redactor(
+            [value for name, value in self.outer.items() if name in self.private.keys]
+            + [value for name, value in self.chosen.items() if names_a_secret(name)]
+        )
+
+    @property
+    def ignored_variables(self) -> list[str]:
+        """A warning for each `AGENTRUN_*` variable that has no effect."""
+        return list(ignored_variables(self.environ, self.private.keys))
+
+    def find(self, name: str) -> str | None:
+        """The program that this name stands for inside the sandbox."""
+        if "/" not in name:
+            return which(name, self.chosen["PATH"])
+        path = os.path.normpath(os.path.join(self.cwd, name))
+        return path if is_program(path) else None

@@ -1,0 +1,134 @@
+"""Validates a run and reads its inputs. It changes nothing on the host, and starts nothing."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from agentrun._base.valueclass import valueclass
+from agentrun.errors import Rejected, about_option, as_rejection
+from agentrun.loading.runtimes import check_launch, check_options, load_runtime
+from agentrun.network.rules import NetworkPolicy
+from agentrun.options.values import Options
+from agentrun.plugin import Adapter, Image, Invocation, Launch, McpServer, Runtime
+from agentrun.redact import names_a_secret
+from agentrun.runner.auth.access import ModelAccess
+from agentrun.runner.auth.gateway_mode import resolve_gateway_mode
+from agentrun.runner.auth.select import choose_access
+from agentrun.runner.context import RunContext
+from agentrun.runner.inputs import files
+from agentrun.runner.output.raw import check_raw
+
+if TYPE_CHECKING:
+    from agentrun.runner.inputs.output_schema import OutputSchema
+
+
+@valueclass(kw_only=True)
+class ValidRun:
+    runtime: Runtime
+    prompt: str
+    request: Options
+    context: RunContext
+    #: The CLI's path, and the runtime args that are left for it.
+    program: str
+    args: tuple[str, ...]
+    access: ModelAccess
+    network: NetworkPolicy
+    images: tuple[Image, ...]
+    mcp_servers: Mapping[str, McpServer]
+    schema: "OutputSchema | None"
+
+
+@as_rejection()
+def validate_run(name: str, prompt: str, request: Options, environ: Mapping[str, str]) -> ValidRun:
+    runtime = load_runtime(name)
+    check_options(runtime, request)
+    prompt = files.checked_prompt(prompt)
+    context = RunContext(request, environ)
+    runtime = resolve_gateway_mode(
+        runtime, request, context.outer, context.passed, context.private.keys
+    )
+    with about_option("image"):
+        images = tuple(map(files.read_image, request.image))
+    with about_option("mcp_config"):
+        servers = files.read_mcp_servers(request.mcp_config) if request.mcp_config else {}
+    schema = None
+    if request.output_schema is not None:
+        from agentrun.runner.inputs.output_schema import OutputSchema
+
+        with about_option("output_schema"):
+            schema = OutputSchema(request.output_schema)
+    if request.raw:
+        check_raw(request.raw)
+    if request.resume and not request.session_dir:
+        raise Rejected("--resume needs the folder of the session", fix="add --session-dir DIR")
+    program, args = find_program(runtime, context)
+    access = choose_access(runtime, request, context.outer)
+    context.redactor.add(access.secrets)
+    context.redactor.add(
+        value.removeprefix("Bearer ")
+        for server in servers.values()
+        for key, value in {**server.env, **server.headers}.items()
+        if names_a_secret(key) or key.lower() == "authorization"
+    )
+    return ValidRun(
+        runtime=runtime,
+        prompt=prompt,
+        request=request,
+        context=context,
+        program=program,
+        args=args,
+        access=access,
+        network=NetworkPolicy.of(request.network, request.allow_host, access.hosts),
+        images=images,
+        mcp_servers=servers,
+        schema=schema,
+    )
+
+
+def plan_launch(run: ValidRun, home: str, gateway_port: int) -> tuple[Adapter, Launch]:
+    """Ask a new adapter for the command line. It does no I/O, and may reject the run."""
+    request, access = run.request, run.access
+    invocation = Invocation(
+        prompt=run.prompt,
+        cwd=run.context.cwd,
+        home=home,
+        endpoint=access.route.endpoint(gateway_port) if access.route else None,
+        login=access.signed_in_at,
+        limits=access.limits,
+        model=access.model,
+        effort=None if request.effort == "auto" else request.effort,
+        images=run.images,
+        resume=request.resume,
+        subagents=not request.no_subagents,
+        repo_instructions=request.repo_instructions,
+        append_system_prompt=request.append_system_prompt,
+        mcp_servers=run.mcp_servers,
+        output_schema=run.schema.schema if run.schema else None,
+        web_tools=request.network == "full",
+        args=run.args,
+    )
+    try:
+        adapter = run.runtime.adapter()
+        check_launch(launch := adapter.plan(invocation))
+    except Rejected:
+        raise
+    except (Exception, SystemExit) as error:
+        cause = f"the adapter of {run.runtime.name} is broken ({type(error).__name__}: {error})"
+        raise Rejected(cause, fix="update its plugin", failure="incompatible") from error
+    if any(run.context.redactor.text(word) != word for word in (run.program, *launch.args)):
+        cause = "a runtime argument contains a secret, which other users could see"
+        raise Rejected(cause, fix="pass it by --env", option="args")
+    return adapter, launch
+
+
+def find_program(runtime: Runtime, context: RunContext) -> tuple[str, tuple[str, ...]]:
+    """The CLI's path, and the runtime args that are left for it."""
+    name, args = runtime.executable, context.request.args
+    if name is None:
+        if not args:
+            raise Rejected(f"{runtime.name} needs a command", fix="add `-- COMMAND` at the end")
+        name, args = args[0], args[1:]
+    if program := context.find(name):
+        return program, args
+    install = f" (`{runtime.install}`)" if runtime.install else ""
+    fix = f"install it{install}, or name its folder with --path"
+    raise Rejected(f"{name} is not on PATH", fix=fix, failure="incompatible")
