@@ -51,6 +51,11 @@ def test_each_resume_plays_the_next_turn_and_then_the_first_again():
     assert len({entry.id for entry in agent.history if entry.kind == "call"}) == 4
 
 
+def test_a_call_id_is_stable_because_recorded_fixtures_contain_it():
+    steps = [{"run": "echo hello"}, {"run": "exit 3"}, {"say": "Done."}]
+    assert FakeAgent(steps).peek().id == "scr21e09111xn0"
+
+
 def test_a_resume_with_another_script_starts_at_its_first_step():
     agent = FakeAgent([{"run": "a"}, {"run": "b"}])
     agent.step()

@@ -72,7 +72,7 @@ def test_odd_paths_work_and_the_real_target_is_protected(cli):
 
 @pytest.mark.parametrize("denied", [".", "..", "/"])
 def test_denying_what_holds_cwd_is_rejected(cli, denied):
-    assert "holds the working directory" in cli.sh("true", "--deny-read", denied).expect(2).stderr
+    assert "contains the working" in cli.sh("true", "--deny-read", denied).expect(2).stderr
 
 
 def test_a_workspace_in_the_state_dir_opens_only_itself(cli):

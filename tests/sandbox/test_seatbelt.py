@@ -25,6 +25,10 @@ REPO = Policy(
 )
 
 
+def profile_text(policy, ports):
+    return seatbelt.command(policy, ports, [])[2]
+
+
 class Profile:
     def __init__(self, policy, ports=()):
         command = seatbelt.command(policy, ports, ["true"])
@@ -103,7 +107,7 @@ def test_no_path_changes_the_text(name):
         return Policy(cwd=folder, **PRIVATE, writable=(folder,), denied=(f"{folder}/key",))
 
     for odd in (f"/x/-{name}", f'/x/{name}"))(allow default)\n;\\=\udcff'):
-        assert seatbelt.profile(policy(odd), [1]) == seatbelt.profile(policy("/x/plain"), [1])
+        assert profile_text(policy(odd), [1]) == profile_text(policy("/x/plain"), [1])
         profile = Profile(policy(odd))
         assert profile.allows("file-write-create", f"{odd}/new")
         assert not profile.allows("file-read-data", f"{odd}/key")
@@ -153,7 +157,7 @@ def test_other_processes_terminals_and_the_keychain_are_out_of_reach():
 def test_the_command_gets_its_arguments_as_they_are():
     def inside(*argv):
         command = seatbelt.command(REPO, [1], argv)
-        assert command[:3] == ["/usr/bin/sandbox-exec", "-p", seatbelt.profile(REPO, [1])]
+        assert command[:3] == ["/usr/bin/sandbox-exec", "-p", profile_text(REPO, [1])]
         return subprocess.run(command[command.index("--") + 1 :], capture_output=True, text=True)
 
     assert inside("printf", "[%s]", "-p", "$HOME; *", "").stdout == "[-p][$HOME; *][]"

@@ -1,6 +1,7 @@
 """Prices for --max-cost and batches, from genai-prices' table. Nothing else loads that table."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from agentrun._base.usage import Counts
 from agentrun.errors import Rejected
@@ -30,12 +31,8 @@ def cost(
     """The cost in US dollars, or None if the model has no known price."""
     name = model.partition("[")[0]
     if rates := dict(price.rpartition("=")[::2] for price in given).get(name):
-        used = (
-            counts.input_tokens,
-            counts.output_tokens,
-            counts.cache_read_tokens,
-            counts.cache_write_tokens,
-        )
+        cached = (counts.cache_read_tokens, counts.cache_write_tokens)
+        used = (counts.input_tokens, counts.output_tokens, *cached)
         pairs = zip(used, rates.split("/"), strict=True)
         return round(sum((tokens or 0) * float(rate) for tokens, rate in pairs) / 1e6, 10)
     from genai_prices import Usage, calc_price
@@ -49,15 +46,11 @@ def cost(
         cache_write_tokens=written,
         **long,
     )
+    service_name = service.name if service else None
     # A service may relay another service's models, which are then found by name alone.
-    for provider, reference in (
-        (service.name if service else None, name),
-        (None, name.rpartition("/")[2]),
-    ):
-        try:
-            return round(float(calc_price(usage, reference, provider_id=provider).total_price), 10)
-        except LookupError:
-            continue
+    for owner, reference in ((service_name, name), (None, name.rpartition("/")[2])):
+        with suppress(LookupError):
+            return round(float(calc_price(usage, reference, provider_id=owner).total_price), 10)
     return None
 
 

@@ -150,9 +150,11 @@ class Dialect(ABC):
     def read(self, event: Json, reading: Reading) -> None:
         """Update `reading` from one streamed event, or from a whole response."""
 
-    @abstractmethod
     def error(self, status: int, message: str, code: str | None = None) -> Json:
-        """An error body in the form that the protocol's clients parse."""
+        """An error body that the protocol's clients parse. Chat and Responses share this form."""
+        kind = code or ("server_error" if status >= 500 else "invalid_request_error")
+        code = code or {401: "invalid_api_key", 429: "rate_limit_exceeded"}.get(status)
+        return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
     # The scripted model
 
@@ -207,9 +209,11 @@ def content_text(content: object) -> str:
     return "\n".join(filter(None, (text(part, "text") for part in objects(content))))
 
 
-def answer_items(calls: Iterable[tuple[str | None, str | None]], said: str) -> list[HistoryItem]:
-    """The history of one answer: its tool calls, given as (name, id), or else its text."""
-    items = [HistoryItem("call", name or "", call_id or "") for name, call_id in calls]
+def answer_items(calls: Iterable[Json], said: str) -> list[HistoryItem]:
+    """The history of one answer: its tool calls, each with a `name` and an `id`, or else its text."""
+    items = [
+        HistoryItem("call", text(call, "name") or "", text(call, "id") or "") for call in calls
+    ]
     return items or [HistoryItem("said", said)]
 
 

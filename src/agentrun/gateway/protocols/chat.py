@@ -2,65 +2,44 @@
 
 from collections.abc import Iterator
 
-from agentrun.gateway.protocols.base import (
-    NAME,
-    Dialect,
-    HistoryItem,
-    Json,
-    Reading,
-    Reply,
-    ToolSpec,
-    answer_items,
-    content_text,
-    drop_keys,
-    keep_tools,
-    object_at,
-    uncached,
-)
+from agentrun.gateway.protocols import base
+from agentrun.gateway.protocols.base import Dialect, HistoryItem, Json, Reading, Reply, ToolSpec
 from agentrun.plugin import count, objects, text
 
 _CLIENT_TOOLS = ("function", "custom")
 # The keys that turn on web search in the various servers that use this protocol.
 _WEB_KEYS = ("web_search_options", "plugins", "search_parameters", "enable_search")
-_ERROR_CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
-
-
-def error_body(status: int, message: str, code: str | None) -> Json:
-    """An error body. The Responses protocol uses the same form."""
-    kind = code or ("server_error" if status >= 500 else "invalid_request_error")
-    code = code or _ERROR_CODES.get(status)
-    return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
 
 class Chat(Dialect):
-    routes = (("POST", "/chat/completions", "answer"), ("GET", f"/models(/{NAME})?", "models"))
+    routes = (("POST", "/chat/completions", "answer"), ("GET", f"/models(/{base.NAME})?", "models"))
     trailer = b"data: [DONE]\n\n"
 
     def ask_for_usage(self, body: Json) -> bool:
-        options = object_at(body, "stream_options")
+        options = base.object_at(body, "stream_options")
         if not body.get("stream") or options.get("include_usage") is True:
             return False
         body["stream_options"] = {**options, "include_usage": True}
         return True
 
     def tools(self, body: Json) -> list[ToolSpec]:
-        specs = (object_at(tool, *_CLIENT_TOOLS) for tool in objects(body, "tools"))
+        specs = (base.object_at(tool, *_CLIENT_TOOLS) for tool in objects(body, "tools"))
         return [ToolSpec.of(spec) for spec in specs if spec]
 
     def remove_web_tools(self, body: Json) -> list[str]:
-        removed = keep_tools(body, lambda tool: tool.get("type", "function") in _CLIENT_TOOLS)
+        removed = base.keep_tools(body, lambda tool: tool.get("type", "function") in _CLIENT_TOOLS)
         if ":online" in (model := text(body, "model") or ""):
             body["model"] = model.replace(":online", "")
             removed.append(":online")
-        return removed + drop_keys(body, *_WEB_KEYS)
+        return removed + base.drop_keys(body, *_WEB_KEYS)
 
     def read(self, event: Json, reading: Reading) -> None:
         reading.model = text(event, "model") or reading.model
         if event.get("error"):
             reading.error = event
-        usage = object_at(event, "usage")
+        usage = base.object_at(event, "usage")
         for choice in objects(event, "choices"):
-            usage = usage or object_at(choice, "usage")  # where some servers put it
+            usage = usage or base.object_at(choice, "usage")  # where some servers put it
             reason = text(choice, "finish_reason")
             if reason or "message" in choice:
                 reading.complete = True
@@ -71,17 +50,14 @@ class Chat(Dialect):
         if usage:
             _read_usage(usage, reading)
 
-    def error(self, status: int, message: str, code: str | None = None) -> Json:
-        return error_body(status, message, code)
-
     def history(self, body: Json) -> Iterator[HistoryItem]:
         for message in objects(body, "messages"):
-            words = content_text(message.get("content"))
+            words = base.content_text(message.get("content"))
             match message.get("role"):
                 case "assistant":
                     calls = objects(message, "tool_calls")
-                    named = ((text(call, "function", "name"), text(call, "id")) for call in calls)
-                    yield from answer_items(named, words)
+                    named = ({**call, "name": text(call, "function", "name")} for call in calls)
+                    yield from base.answer_items(named, words)
                 case "tool":
                     yield HistoryItem("result", words)
                 case "user":
@@ -119,7 +95,7 @@ def _read_usage(usage: Json, reading: Reading) -> None:
         # Some servers count reasoning in the total alone.
         output = max(output, (count(usage, "total_tokens") or 0) - prompt)
     reading.update(
-        input_tokens=uncached(prompt, read, written),
+        input_tokens=base.uncached(prompt, read, written),
         output_tokens=output,
         cache_read_tokens=read,
         cache_write_tokens=written,

@@ -5,19 +5,8 @@ Its servers take each field in camelCase or snake_case, and one object in place 
 
 from collections.abc import Iterator
 
-from agentrun.gateway.protocols.base import (
-    NAME,
-    Dialect,
-    HistoryItem,
-    Json,
-    Reading,
-    Reply,
-    ToolSpec,
-    answer_items,
-    content_text,
-    object_at,
-    uncached,
-)
+from agentrun.gateway.protocols import base
+from agentrun.gateway.protocols.base import Dialect, HistoryItem, Json, Reading, Reply, ToolSpec
 from agentrun.plugin import count, objects, text
 
 _MODELS = "/v1(alpha|beta)?/models"
@@ -34,9 +23,9 @@ _STATUSES = {
 
 class GenerateContent(Dialect):
     routes = (
-        ("POST", f"{_MODELS}/{NAME}:(generateContent|streamGenerateContent)", "answer"),
-        ("POST", f"{_MODELS}/{NAME}:countTokens", "count"),
-        ("GET", f"{_MODELS}(/{NAME})?", "models"),
+        ("POST", f"{_MODELS}/{base.NAME}:(generateContent|streamGenerateContent)", "answer"),
+        ("POST", f"{_MODELS}/{base.NAME}:countTokens", "count"),
+        ("GET", f"{_MODELS}(/{base.NAME})?", "models"),
     )
     reports_cache_writes = False
 
@@ -71,7 +60,7 @@ class GenerateContent(Dialect):
         for candidate in objects(event, "candidates"):
             if reason := text(candidate, "finishReason"):
                 reading.complete, reading.truncated = True, reason == "MAX_TOKENS"
-        usage = object_at(event, "usageMetadata")
+        usage = base.object_at(event, "usageMetadata")
         if (prompt := count(usage, "promptTokenCount")) is not None:
             # This protocol leaves out a count that is zero.
             cached, tool_use, output, thoughts = (
@@ -79,7 +68,7 @@ class GenerateContent(Dialect):
                 for kind in ("cachedContent", "toolUsePrompt", "candidates", "thoughts")
             )
             reading.update(
-                input_tokens=uncached(prompt + tool_use, cached),
+                input_tokens=base.uncached(prompt + tool_use, cached),
                 output_tokens=output + thoughts,
                 cache_read_tokens=cached,
             )
@@ -92,15 +81,17 @@ class GenerateContent(Dialect):
         for content in objects(body, "contents"):
             parts = objects(content, "parts")
             if content.get("role") == "model":
-                calls = filter(None, (object_at(part, "functionCall") for part in parts))
+                calls = filter(None, (base.object_at(part, "functionCall") for part in parts))
                 said = "".join(text(part, "text") or "" for part in parts)
-                yield from answer_items(((text(c, "name"), text(c, "id")) for c in calls), said)
+                yield from base.answer_items(calls, said)
                 continue
-            for result in filter(None, (object_at(part, "functionResponse") for part in parts)):
+            for result in filter(
+                None, (base.object_at(part, "functionResponse") for part in parts)
+            ):
                 failure = text(result, "response", "error")
                 output = failure or text(result, "response", "output") or ""
                 yield HistoryItem("result", output, error=failure is not None)
-            if words := content_text(parts):
+            if words := base.content_text(parts):
                 yield HistoryItem("prompt", words)
 
     def response(self, reply: Reply) -> Json:
@@ -113,15 +104,15 @@ class GenerateContent(Dialect):
         yield _last_chunk(reply, second)
 
     def answer_schema(self, body: Json) -> Json:
-        config = object_at(body, "generationConfig")
-        return object_at(config, "responseJsonSchema", "responseSchema")
+        config = base.object_at(body, "generationConfig")
+        return base.object_at(config, "responseJsonSchema", "responseSchema")
 
     def token_count(self, tokens: int) -> Json:
         return {"totalTokens": tokens}
 
 
 def _groups(body: Json) -> list[Json]:
-    return objects(body, "tools") or [object_at(body, "tools")]
+    return objects(body, "tools") or [base.object_at(body, "tools")]
 
 
 def _chunk(reply: Reply, part: Json, **ending: str) -> Json:

@@ -2,20 +2,8 @@
 
 from collections.abc import Iterator
 
-from agentrun.gateway.protocols.base import (
-    NAME,
-    Dialect,
-    HistoryItem,
-    Json,
-    Reading,
-    Reply,
-    ToolSpec,
-    answer_items,
-    content_text,
-    drop_keys,
-    keep_tools,
-    object_at,
-)
+from agentrun.gateway.protocols import base
+from agentrun.gateway.protocols.base import Dialect, HistoryItem, Json, Reading, Reply, ToolSpec
 from agentrun.plugin import Counts, count, objects, text
 
 _CLIENT_TOOLS = ("custom", "bash_", "text_editor_", "computer_", "browser_", "memory_")
@@ -35,7 +23,7 @@ class Messages(Dialect):
     routes = (
         ("POST", "/v1/messages", "answer"),
         ("POST", "/v1/messages/count_tokens", "count"),
-        ("GET", f"/v1/models(/{NAME})?", "models"),
+        ("GET", f"/v1/models(/{base.NAME})?", "models"),
     )
     named_events = True
 
@@ -45,20 +33,20 @@ class Messages(Dialect):
         return [ToolSpec.of(tool) for tool in tools if _type(tool).startswith(_CLIENT_TOOLS)]
 
     def remove_web_tools(self, body: Json) -> list[str]:
-        removed = keep_tools(body, _is_offline)
+        removed = base.keep_tools(body, _is_offline)
         for message in _messages(body):
             blocks = objects(message, "content")
             if added := [_type(_added(each)) for each in blocks if not _is_offline(_added(each))]:
                 message["content"] = [each for each in blocks if _is_offline(_added(each))]
                 removed += added
-        return removed + drop_keys(body, "mcp_servers", "container")
+        return removed + base.drop_keys(body, "mcp_servers", "container")
 
     def read(self, event: Json, reading: Reading) -> None:
         match event:
             case {"type": "message_start", "message": dict(message)}:
                 _read_message(message, reading)
             case {"type": "message_delta"}:
-                _read_message({**event, **object_at(event, "delta")}, reading)
+                _read_message({**event, **base.object_at(event, "delta")}, reading)
             case {"type": "content_block_start", "content_block": {"type": "fallback"} as block}:
                 reading.model = text(block, "to", "model") or reading.model
             case {"type": "message_stop"}:
@@ -76,14 +64,14 @@ class Messages(Dialect):
 
     def history(self, body: Json) -> Iterator[HistoryItem]:
         for message in _messages(body):
-            blocks, words = objects(message, "content"), content_text(message.get("content"))
+            blocks, words = objects(message, "content"), base.content_text(message.get("content"))
             if message.get("role") == "assistant":
                 calls = (block for block in blocks if block.get("type") == "tool_use")
-                yield from answer_items(((text(c, "name"), text(c, "id")) for c in calls), words)
+                yield from base.answer_items(calls, words)
             elif message.get("role") == "user":
                 for block in blocks:
                     if block.get("type") == "tool_result":
-                        output = content_text(block.get("content"))
+                        output = base.content_text(block.get("content"))
                         yield HistoryItem("result", output, error=block.get("is_error") is True)
                 if words:
                     yield HistoryItem("prompt", words)
@@ -136,7 +124,7 @@ def _messages(body: Json) -> list[Json]:
 def _added(block: Json) -> Json:
     """The tool that a block defines in the middle of the conversation, if it does."""
     adds = block.get("type") == "tool_addition"
-    return object_at(object_at(block, "tool"), "definition") if adds else {}
+    return base.object_at(base.object_at(block, "tool"), "definition") if adds else {}
 
 
 def _type(tool: Json) -> str:
@@ -158,7 +146,7 @@ def _counts(usage: Json) -> Counts:
 
 def _read_message(message: Json, reading: Reading) -> None:
     reading.model = text(message, "model") or reading.model
-    reading.update(**vars(_counts(object_at(message, "usage"))))
+    reading.update(**vars(_counts(base.object_at(message, "usage"))))
     if iterations := objects(message, "usage", "iterations"):
         reading.extra = [
             (text(each, "model"), _counts(each))

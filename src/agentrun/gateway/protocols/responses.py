@@ -3,22 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from agentrun.gateway.protocols.base import (
-    NAME,
-    TOOL_SEARCH,
-    Dialect,
-    HistoryItem,
-    Json,
-    Reading,
-    Reply,
-    ToolSpec,
-    content_text,
-    drop_keys,
-    keep_tools,
-    object_at,
-    uncached,
-)
-from agentrun.gateway.protocols.chat import error_body
+from agentrun.gateway.protocols import base
+from agentrun.gateway.protocols.base import Dialect, HistoryItem, Json, Reading, Reply, ToolSpec
 from agentrun.plugin import count, objects, text
 
 _CLIENT_TOOLS = ("function", "custom", "local_shell", "shell", "apply_patch", "computer")
@@ -34,13 +20,13 @@ class Responses(Dialect):
     routes = (
         ("POST", "(/codex)?/responses(/compact)?", "answer"),
         ("POST", "/responses/input_tokens", "count"),
-        ("GET", f"(/codex)?/models(/{NAME})?", "models"),
+        ("GET", f"(/codex)?/models(/{base.NAME})?", "models"),
     )
     named_events = True
 
     def ask_for_usage(self, body: Json) -> bool:
         # An answer made in the background would be billed without passing the meter.
-        return bool(drop_keys(body, "background", "background_options"))
+        return bool(base.drop_keys(body, "background", "background_options"))
 
     def tools(self, body: Json) -> list[ToolSpec]:
         listed = [
@@ -53,11 +39,13 @@ class Responses(Dialect):
             for tool in objects(parent, "tools")
             if tool.get("type") in _CLIENT_TOOLS and _is_offline(tool)
         ]
-        return [*listed, TOOL_SEARCH] if listed and _may_search(body) else listed
+        return [*listed, base.TOOL_SEARCH] if listed and _may_search(body) else listed
 
     def remove_web_tools(self, body: Json) -> list[str]:
-        removed = [kind for each in _tool_parents(body) for kind in keep_tools(each, _is_offline)]
-        return removed + drop_keys(body, "prompt")  # a saved prompt has its own tools
+        removed = [
+            kind for each in _tool_parents(body) for kind in base.keep_tools(each, _is_offline)
+        ]
+        return removed + base.drop_keys(body, "prompt")  # a saved prompt has its own tools
 
     def read(self, event: Json, reading: Reading) -> None:
         match event:
@@ -73,9 +61,6 @@ class Responses(Dialect):
             case {"type": "error"} | {"error": dict()}:
                 reading.error = event
 
-    def error(self, status: int, message: str, code: str | None = None) -> Json:
-        return error_body(status, message, code)
-
     def error_event(self, message: str) -> Json:
         failed = {"status": "failed", "error": {"code": "server_error", "message": message}}
         return {"type": "response.failed", "response": failed}
@@ -88,17 +73,17 @@ class Responses(Dialect):
                 case {"type": "function_call" | "custom_tool_call"}:
                     yield HistoryItem("call", text(item, "name") or "", text(item, "call_id") or "")
                 case {"type": "function_call_output" | "custom_tool_call_output"}:
-                    yield HistoryItem("result", content_text(item.get("output")))
+                    yield HistoryItem("result", base.content_text(item.get("output")))
                 case {"role": "assistant"}:
-                    yield HistoryItem("said", content_text(item.get("content")))
+                    yield HistoryItem("said", base.content_text(item.get("content")))
                 case {"role": "user"}:
-                    yield HistoryItem("prompt", content_text(item.get("content")))
+                    yield HistoryItem("prompt", base.content_text(item.get("content")))
                 case {"type": "agent_message"}:
                     # A real model's message to a subagent is encrypted; ours is plain text.
                     encrypted = (
                         text(part, "encrypted_content") for part in objects(item, "content")
                     )
-                    words = (content_text(item.get("content")), *encrypted)
+                    words = (base.content_text(item.get("content")), *encrypted)
                     yield HistoryItem("prompt", "".join(filter(None, words)))
 
     def response(self, reply: Reply) -> Json:
@@ -160,11 +145,11 @@ def _is_offline(tool: Json) -> bool:
 
 def _read_response(response: Json, reading: Reading) -> None:
     reading.model = text(response, "model") or reading.model
-    usage = object_at(response, "usage")
+    usage = base.object_at(response, "usage")
     read = count(usage, "input_tokens_details", "cached_tokens")
     written = count(usage, "input_tokens_details", "cache_write_tokens")
     reading.update(
-        input_tokens=uncached(count(usage, "input_tokens"), read, written),
+        input_tokens=base.uncached(count(usage, "input_tokens"), read, written),
         output_tokens=count(usage, "output_tokens"),
         cache_read_tokens=read,
         cache_write_tokens=written,
@@ -180,7 +165,7 @@ def _item(reply: Reply) -> Json:
         part = {"type": "output_text", "text": reply.text, "annotations": []}
         item = {"type": "message", "id": f"msg_{reply.id}", "role": "assistant", "content": [part]}
         return {**item, "status": "completed"}
-    if call.tool is TOOL_SEARCH:
+    if call.tool is base.TOOL_SEARCH:
         item = {"type": "tool_search_call", "id": f"tsc_{reply.id}", "execution": "client"}
         item |= {"call_id": f"search_{reply.id}", "status": "completed"}
         return {**item, "arguments": call.input}
@@ -201,7 +186,7 @@ def _item(reply: Reply) -> Json:
 def _item_events(reply: Reply) -> Iterator[tuple[str, Json]]:
     item = _item(reply)
     at = {"item_id": item["id"]}
-    if reply.call and reply.call.tool is TOOL_SEARCH:
+    if reply.call and reply.call.tool is base.TOOL_SEARCH:
         yield "output_item.added", {"item": {**item, "status": "in_progress"}}
     elif reply.call:
         key = "input" if reply.call.tool.freeform else "arguments"

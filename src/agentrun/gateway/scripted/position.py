@@ -4,10 +4,11 @@ No state is kept between requests, so retries, side calls, subagents and resumes
 step. Each time, the script is replayed against the tool calls in the request's history.
 """
 
+import json
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import takewhile
 
 from agentrun.gateway.protocols.base import HistoryItem, ToolCall, ToolSpec
@@ -38,7 +39,8 @@ class Move:
 class Player:
     def __init__(self, script: Script) -> None:
         self._steps = script.steps
-        self._fingerprint = f"{zlib.crc32(ascii(script.steps).encode()):08x}"
+        # It is part of each call's id, so it depends on the script's keys and not on class names.
+        self._fingerprint = f"{zlib.crc32(json.dumps(asdict(script)['steps']).encode()):08x}"
 
     def move(self, history: Sequence[HistoryItem], tools: Sequence[ToolSpec]) -> Move:
         owner, steps = self._steps_for(history)
@@ -46,11 +48,9 @@ class Player:
         finished, results = self._progress(history, steps)
         serial = sum(entry.kind in ("call", "said") for entry in history)
         turn = turns[finished % len(turns)]
-        before, answer, billing = (
-            _replay(turn, results, tools, serial) if tools else _side_call(turn)
-        )
-        if tools and _awaits_subagent(history):
-            before, answer, billing = (), _WAITING, Billing()
+        replayed = _replay(turn, results, tools, serial) if tools else _side_call(turn)
+        waiting = tools and _awaits_subagent(history)
+        before, answer, billing = ((), _WAITING, Billing()) if waiting else replayed
         name = f"scr{self._fingerprint}x{owner.replace('.', 'x')}n{serial}"
         step = f"{owner}/{finished}/{len(results)}"
         return Move(id=name, step=step, before=before, answer=answer, billing=billing)

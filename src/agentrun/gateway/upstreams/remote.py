@@ -69,12 +69,9 @@ class RemoteUpstream:
         headers["accept-encoding"] = "identity"
         if request.method == "POST":
             headers["content-length"] = str(len(request.body))
+        target = self._address.target(request.path, request.query)
         try:
-            head = h11.Request(
-                method=request.method,
-                target=self._address.target(request.path, request.query),
-                headers=header_list(headers),
-            )
+            head = h11.Request(method=request.method, target=target, headers=header_list(headers))
             await connection.send(head, h11.Data(request.body), h11.EndOfMessage())
             while not isinstance(event := await connection.next_event(), h11.Response):
                 pass

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 CONNECT_TIMEOUT_S = 30.0
 
+Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
 
 class Outbound:
     def __init__(
@@ -32,9 +34,7 @@ class Outbound:
         self.resolve = resolver
         self._timeout = timeout
 
-    async def connect(
-        self, host: str, port: int, *, tls: bool
-    ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    async def connect(self, host: str, port: int, *, tls: bool) -> Streams:
         """Open streams to the target, through the parent proxy if one applies."""
         try:
             host = canonical(host)
@@ -47,9 +47,7 @@ class Outbound:
                 sock = await dial(await self.resolve(host), port)
             return await self.streams(sock, host, tls=tls)
 
-    async def streams(
-        self, sock: socket.socket, host: str, *, tls: bool
-    ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    async def streams(self, sock: socket.socket, host: str, *, tls: bool) -> Streams:
         """Wrap `sock` in streams that own it. With `tls`, verify that the peer is `host`."""
         try:
             context = self._tls if tls else None

@@ -124,11 +124,9 @@ def _exempts(entry: str, host: str, port: int) -> bool:
 
 
 def _parse(variable: str, url: str) -> ParentProxy:
-    malformed = ParentProxyError(
-        f"{variable} is not a proxy URL; write http://[USER:PASSWORD@]HOST:PORT"
-    )
+    malformed = f"{variable} is not a proxy URL; write http://[USER:PASSWORD@]HOST:PORT"
     if not (match := _URL.fullmatch(url)):
-        raise malformed
+        raise ParentProxyError(malformed)
     scheme = (match[1] or "http").lower()
     if scheme not in _DEFAULT_PORTS:
         raise ParentProxyError(
@@ -138,7 +136,7 @@ def _parse(variable: str, url: str) -> ParentProxy:
     try:
         host, port = split_authority(match[3])
     except ValueError:
-        raise malformed from None
+        raise ParentProxyError(malformed) from None
     login = None
     if match[2]:
         user, _, password = match[2].encode(errors="surrogateescape").partition(b":")

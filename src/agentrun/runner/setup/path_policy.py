@@ -72,13 +72,11 @@ def build_policy(
     homes = _real(filter(None, (locations.user_home(environ), locations.account_home())))
     runtime_dir = filter(os.path.isabs, [environ.get("XDG_RUNTIME_DIR", "")])
     hidden = _real([*_HIDDEN, os.path.dirname(scratch.parent), *runtime_dir])
-    hidden = [
-        path
-        for path in hidden
-        if path != "/" and (path in _HIDDEN or not within_any(path, writable))
-    ]
+    hidden = [p for p in hidden if p != "/" and (p in _HIDDEN or not within_any(p, writable))]
 
-    defaults = [] if request.no_default_deny_read else _default_denied(homes, environ, private)
+    credentials = [os.path.join(home, name) for home in homes for name in CREDENTIALS]
+    credentials += private.places(homes, environ)
+    defaults = [] if request.no_default_deny_read else _real(credentials)
     defaults = [p for p in defaults if p not in allow_read + allow_write and p not in homes]
     own = [*_own_folders(environ, writable), scratch.parent]
     named = _real([*request.deny_read, *request.env_file, *needs.denied])
@@ -136,13 +134,6 @@ def _check_allowed(writable: list[str], readable: list[str]) -> None:
             raise Rejected(cause, option=option)
 
 
-def _default_denied(
-    homes: Sequence[str], environ: Mapping[str, str], private: RuntimeSecrets
-) -> list[str]:
-    credentials = (os.path.join(home, name) for home in homes for name in CREDENTIALS)
-    return _real([*credentials, *private.places(homes, environ)])
-
-
 def _own_folders(environ: Mapping[str, str], writable: Sequence[str]) -> list[str]:
     """agentrun's state and config folders. They are created now: a mount needs them to exist."""
     state, config = _real([locations.state_dir(environ)]), _real([locations.config_dir(environ)])
@@ -157,7 +148,7 @@ def _check_cwd(cwd: str, named: list[str], defaults: list[str], own: list[str]) 
     """Reject a denied cwd. It may be below agentrun's or a runtime's folder, which stays denied."""
     if parent := next((path for path in named if within(cwd, path)), None):
         raise Rejected(
-            f"{parent} is denied, but holds the working directory; deny less", option="deny_read"
+            f"{parent} is denied, but contains the working directory; deny less", option="deny_read"
         )
     if cwd in own:
         raise Rejected(f"{cwd} is agentrun's own folder; choose another --cwd")

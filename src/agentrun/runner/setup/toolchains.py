@@ -65,13 +65,8 @@ def installations(places: Iterable[str]) -> Iterator[str]:
             prefix, found, _ = f"{path}/".rpartition("/bin/")
             if found and os.path.exists(f"{prefix}/pyvenv.cfg"):
                 yield prefix
-                yield from _base_of(prefix)
+                # A virtual environment also needs the Python that it was made from.
+                base = os.path.realpath(f"{prefix}/bin/python").rpartition("/bin/")[0]
+                yield from (f"{base}/{name}" for name in ("bin", "lib") if base)
             elif found and prefix:
                 yield from (f"{prefix}/{name}" for name in ("bin", "lib", "libexec"))
-
-
-def _base_of(venv: str) -> Iterator[str]:
-    """The Python that a virtual environment was made from."""
-    prefix, found, _ = os.path.realpath(f"{venv}/bin/python").rpartition("/bin/")
-    if found and prefix:
-        yield from (f"{prefix}/{name}" for name in ("bin", "lib"))

@@ -51,7 +51,7 @@ class Bubblewrap:
         child = 0
         try:
             with theirs, watched_group() as group:
-                child = self._spawn(argv, env, stdio, theirs.fileno(), group)
+                child = self._spawn(argv, self._args(env), stdio, theirs.fileno(), group)
                 theirs.close()
                 load_setns()  # while bubblewrap mounts
                 leader = _await_ready(line)
@@ -74,14 +74,9 @@ class Bubblewrap:
         """Nothing is open before `start`, and afterwards the `Process` owns everything."""
 
     def _spawn(
-        self,
-        argv: Sequence[str],
-        env: Mapping[str, str],
-        stdio: Sequence[int],
-        line: int,
-        group: int,
+        self, argv: Sequence[str], options: list[str], stdio: Sequence[int], line: int, group: int
     ) -> int:
-        args = b"".join(system_bytes(arg) + b"\0" for arg in self._args(env))
+        args = b"".join(system_bytes(arg) + b"\0" for arg in options)
         command = [self._program, "--args", "5", "/bin/sh", "-c", _INIT, "agentrun", *argv]
         ours, theirs = socket.socketpair()  # conda's Python has no `memfd_create`
         with ours:

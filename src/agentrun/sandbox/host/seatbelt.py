@@ -99,7 +99,7 @@ _BLOCKED = (Access.HIDDEN, Access.DENIED)
 
 
 def command(policy: Policy, ports: Sequence[int], argv: Sequence[str]) -> list[str]:
-    """The argv that runs `argv` under the policy."""
+    """Wrap `argv` to run under the policy. It may connect only to these loopback `ports`."""
     text, parameters = _render(policy, ports)
     definitions = [f"-D{name}={path}" for path, name in parameters.items()]
     # Through a shell, so that a missing program exits 127 as it does in the other sandboxes.
@@ -107,13 +107,8 @@ def command(policy: Policy, ports: Sequence[int], argv: Sequence[str]) -> list[s
     return [PROGRAM, "-p", text, *definitions, "--", *inside]
 
 
-def profile(policy: Policy, ports: Sequence[int]) -> str:
-    """The profile's text. `ports` are the only loopback ports that it may connect to."""
-    return _render(policy, ports)[0]
-
-
 def _render(policy: Policy, ports: Sequence[int]) -> tuple[str, dict[str, str]]:
-    """The text, and the name of each path's parameter."""
+    """The profile's text, and the name of each path's parameter."""
     policy = policy.also_writable(policy.home, policy.tmp)
     parameters: dict[str, str] = {}
 
