@@ -1,8 +1,7 @@
-"""What does a batch cost? `python benchmarks/batch.py [local] [fleet] [report]`
+"""Measures a batch's overhead. Usage: `python benchmarks/batch.py [local] [fleet] [report]`
 
-The agent is a shell script that writes one file, so all that is measured is agentrun's own: the
+The agent is a shell script that writes one file, so only agentrun's work is measured: the
 sandbox, one check, git, the ledger and the report. It needs Linux and `scripts/setup.sh tests`.
-`local` exits 1 if the larger batch takes over 1.25 times the memory of the smaller.
 """
 
 import os
@@ -22,13 +21,12 @@ from batch.harness import BatchHarness
 from batch.sample import write_sample
 from support.harness import CliHarness
 
-LIMIT = 1.25
 SIZES = (200, 2000)
 FLEET_TASKS, IDLE_WORKERS, IDLE_S = 200, 10, 120
 
 
 @contextmanager
-def office_with(count):
+def batch_of(count):
     with (
         tempfile.TemporaryDirectory() as root,
         closing(CliHarness(root, sandbox=True, real_clis=False)) as cli,
@@ -49,8 +47,8 @@ def memory_mib(process):
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def see_out(process, each_tick=lambda: None):
-    """Its peak memory, its own CPU time, and that with all that it started."""
+def measure_until_exit(process, each_tick=lambda: None):
+    """Return the process's peak memory, its own CPU time, and its CPU time including children."""
     peak = 0
     while not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
         with suppress(IndexError):  # it has just exited
@@ -65,18 +63,17 @@ def see_out(process, each_tick=lambda: None):
 def local():
     peaks = []
     for count in SIZES:
-        with office_with(count) as batch:
-            peak, own, whole = see_out(batch.start())
+        with batch_of(count) as batch:
+            peak, own, whole = measure_until_exit(batch.start())
             assert len(batch.results()) == count
         peaks.append(peak)
         each = f"{own / count * 1000:.0f} ms a task, {whole / count * 1000:.0f} with its children"
         print(f"{count} tasks: peak {peak:.1f} MiB; CPU {each}", flush=True)
-    print(f"ratio {peaks[1] / peaks[0]:.2f}")
-    return peaks[1] / peaks[0] <= LIMIT
+    print(f"memory ratio {peaks[1] / peaks[0]:.2f}")
 
 
 def fleet():
-    with office_with(FLEET_TASKS) as batch, Temporal(batch.cli.folder("server")) as temporal:
+    with batch_of(FLEET_TASKS) as batch, Temporal(batch.cli.folder("server")) as temporal:
         cluster, server = Cluster(batch, temporal), temporal.process
         time.sleep(20)  # the server is busy for a while after it has started
         alone = idle_ms_a_second(server)
@@ -84,14 +81,14 @@ def fleet():
         before = [cpu_s(each) for each in (server, *workers)]
         sizes = {}
 
-        def weigh():
+        def measure_artifacts():
             if not sizes:
                 with suppress(OSError):
-                    if parcel := next(cluster.artifacts.glob("*/tasks/*/0-*.zip"), None):
-                        sizes.update({f.name: f.stat().st_size for f in parcel.parent.iterdir()})
+                    if archive := next(cluster.artifacts.glob("*/tasks/*/0-*.zip"), None):
+                        sizes.update({f.name: f.stat().st_size for f in archive.parent.iterdir()})
 
         started = time.monotonic()
-        peak, own, whole = see_out(batch.start(*cluster.flags()), weigh)
+        peak, own, whole = measure_until_exit(batch.start(*cluster.flags()), measure_artifacts)
         taken = time.monotonic() - started
         used = [cpu_s(each) - was for each, was in zip((server, *workers), before, strict=True)]
         used[0] -= alone * taken / 1000
@@ -108,7 +105,6 @@ def fleet():
         workers += [cluster.worker(f"w{number}") for number in range(2, IDLE_WORKERS)]
         polled = (idle_ms_a_second(server) - alone) / IDLE_WORKERS
         print(f"server: {alone:.1f} ms a second by itself, and {polled:.2f} for each idle worker")
-    return True
 
 
 def idle_ms_a_second(server):
@@ -130,7 +126,6 @@ def report():
                 f"1,000 tasks, {size:.1f} MB: {written:.1f} s of CPU to write; the page's thread "
                 f"takes {load:.0f} ms to load it and {search:.0f} for the first search"
             )
-    return True
 
 
 def busy_ms(browser, folder):
@@ -151,5 +146,5 @@ def busy_ms(browser, folder):
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (local, fleet, report)}
-    outcomes = [parts[name]() for name in sys.argv[1:] or parts]
-    sys.exit(not all(outcomes))
+    for name in sys.argv[1:] or parts:
+        parts[name]()

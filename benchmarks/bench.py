@@ -1,4 +1,4 @@
-"""What `overhead.py` and `load.py` share: a throw-away machine, and ways to measure on it."""
+"""Shared by the benchmarks: a temporary HOME and project, and ways to measure commands there."""
 
 import json
 import os
@@ -31,7 +31,7 @@ class Machine:
         self.env |= {"LANG": "C.UTF-8", "ANTHROPIC_API_KEY": KEY}
 
     def fake(self, body: str, interpreter: str = "/bin/sh") -> list[str]:
-        """The command that runs this program as `claude`."""
+        """Install a program as a fake `claude`, and return the agentrun command that runs it."""
         program = self.root / "fake/claude"
         program.write_text(f"#!{interpreter}\n{body}\n")
         program.chmod(0o755)
@@ -51,7 +51,7 @@ class Machine:
         return time.perf_counter() - started
 
     def peak_mb(self, argv: Sequence[str], env: Mapping[str, str] = {}, input: str = "") -> float:
-        """Of that process alone, without what it starts."""
+        """Run a command and return its peak memory, excluding its child processes."""
         (self.root / "input").write_text(input)
         with open(self.root / "input") as stdin:
             process = subprocess.Popen(
@@ -69,23 +69,26 @@ class Machine:
 
 
 def medians(rounds: int, measures: Mapping[_K, Callable[[], float]]) -> dict[_K, float]:
-    """Each in turn, again and again, so that a change in load meets all alike. One round warms."""
+    """Return each measure's median, after one warm-up round.
+
+    The measures alternate, so that a change in the machine's load affects all of them equally.
+    """
     rows = [[measure() for measure in measures.values()] for _ in range(rounds + 1)][1:]
     return dict(zip(measures, map(statistics.median, zip(*rows, strict=True)), strict=True))
 
 
 @contextmanager
 def serving(handle: Callable[[socket.socket], None], host: str = "127.0.0.1") -> Iterator[int]:
-    """A thread for each connection. Gives the port."""
+    """Run a TCP server with one thread per connection, and yield its port."""
 
-    def attend(client: socket.socket) -> None:
+    def serve(client: socket.socket) -> None:
         with client, suppress(OSError):
             handle(client)
 
     def accept() -> None:
         with suppress(OSError):
             while True:
-                threading.Thread(target=attend, args=listener.accept()[:1], daemon=True).start()
+                threading.Thread(target=serve, args=listener.accept()[:1], daemon=True).start()
 
     with socket.create_server((host, 0), backlog=512) as listener:
         threading.Thread(target=accept, daemon=True).start()
@@ -93,7 +96,7 @@ def serving(handle: Callable[[socket.socket], None], host: str = "127.0.0.1") ->
 
 
 def claude_stream(events: int) -> str:
-    """Lines as Claude Code prints them, which give that many events: text, usage, two of a tool."""
+    """Return Claude Code output that produces this many events (text, usage and tool events)."""
     usage = {"input_tokens": 120, "cache_creation_input_tokens": 50, "cache_read_input_tokens": 400}
     lines = []
     for n in range(events // 4):
@@ -115,7 +118,7 @@ def claude_stream(events: int) -> str:
 
 def main(parts: Sequence[Callable[[Machine], None]]) -> None:
     if [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))]:
-        sys.exit("a real CLI may have only loopback; start this by benchmarks/run.sh")
+        sys.exit("real CLIs may run only without a network; start this with benchmarks/run.sh")
     by_name = {part.__name__: part for part in parts}
     if sys.argv[1:] and not set(sys.argv[1:]) <= by_name.keys():
         sys.exit(f"the parts are: {', '.join(by_name)}")

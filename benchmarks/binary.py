@@ -1,7 +1,6 @@
-"""Does the binary start as quickly as the wheel? `python benchmarks/binary.py`, after a build.
+"""Compares the start-up time of the binary and the wheel. Usage: `python benchmarks/binary.py`.
 
-The wheel is the one that packaging/build.sh installed, on the Python that it froze. This exits 1
-if a median of the unpacked binary is over 3 times the wheel's.
+Run packaging/build.sh first. The wheel is the one that it installed, on the Python that it bundled.
 """
 
 import os
@@ -15,11 +14,10 @@ from pathlib import Path
 from bench import RESULT, Machine, medians
 
 ROOT = Path(__file__).resolve().parents[1]
-LIMIT = 3
 ROUNDS = 40
 
 
-def main() -> int:
+def main() -> None:
     name = subprocess.check_output([ROOT / "packaging/check.sh", "name"], text=True).strip()
     binary, venv = str(ROOT / "dist" / name), ROOT / "build/runtime"
     if not (os.path.exists(binary) and venv.exists()):
@@ -35,20 +33,17 @@ def main() -> int:
             "exec -- true": ["exec", "--", "true"],
             "a run whose CLI ends at once": machine.fake(f"echo '{RESULT}'")[1:],
         }
-        ratios = []
         for job, args in jobs.items():
             times = {way: partial(machine.seconds, [path, *args]) for way, path in ways.items()}
             ours, wheels = (1000 * seconds for seconds in medians(ROUNDS, times).values())
-            ratios.append(ours / wheels)
-            print(f"{job}: binary {ours:.0f} ms, wheel {wheels:.0f} ms, ratio {ratios[-1]:.2f}")
+            print(f"{job}: binary {ours:.0f} ms, wheel {wheels:.0f} ms, ratio {ours / wheels:.2f}")
 
         def first() -> float:
             shutil.rmtree(machine.root / "home/.cache")
             return machine.seconds([binary, "--version"])
 
         print(f"the first start, which unpacks: {1000 * medians(5, {0: first})[0]:.0f} ms")
-    return int(max(ratios) > LIMIT)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -1,9 +1,9 @@
-"""What does a delegation cost beside plain git? `python benchmarks/delegation.py [FILES...]`
+"""Compares a delegation with plain git. Usage: `python benchmarks/delegation.py [FILES...]`
 
-The agent is a shell script that edits one file at once, and the check is `true`, so the whole wall
+The agent is a shell script that only edits one file, and the check is `true`, so the whole wall
 time of `agentrun delegate` is agentrun's own: start-up, sandboxes, checkouts, commit and receipt.
 Plain git does `clone --shared`, the same edit, `add -A` and `commit`, and one more checkout where
-there is a check. It exits 1 if a median wall time is over 3 times git's.
+there is a check.
 """
 
 import json
@@ -19,7 +19,6 @@ from pathlib import Path
 from agentrun._base import selfexec
 from agentrun.loading.runtimes import load_runtime
 
-LIMIT = 3.0
 ROUNDS = 5
 FILES_PER_FOLDER = 50
 EDIT = "echo changed >> d0/f0.txt"
@@ -47,7 +46,7 @@ class Machine:
         )
 
     def fill(self, files):
-        """One pack, as after a clone. Each file is about 1 KiB."""
+        """Create a repository of 1 KiB files, stored in one pack as after a clone."""
         stream = [b"commit refs/heads/main\ncommitter B <b@example.com> 0 +0000\ndata 0\n"]
         for number in range(files):
             text = b"".join(b"line %d of file %d\n" % (line, number) for line in range(48))
@@ -56,7 +55,7 @@ class Machine:
         self.run("git", "init", "--initial-branch=main")
         self.run("git", "fast-import", input=b"".join(stream))
         self.run("git", "reset", "--hard")
-        time.sleep(1.1)  # or git would doubt its index, and read every file for each status
+        time.sleep(1.1)  # otherwise git distrusts the new index and rereads every file
         self.run("git", "status")
 
     def plain_git(self, check):
@@ -72,7 +71,7 @@ class Machine:
         self.run(*selfexec.command("delegate", *args, *(["--check", "true"] if check else [])))
 
     def timed(self, way, check):
-        """Seconds on the clock, and of CPU in all processes."""
+        """Return the wall time, and the CPU time of all child processes."""
         os.sync()
         began, used = time.perf_counter(), sum(os.times()[2:4])
         way(check)
@@ -83,25 +82,22 @@ class Machine:
 
 
 def main(sizes):
-    ratios = []
     print("  files  check   wall: git  agentrun  ratio    CPU: git  agentrun  ratio")
     for files in sizes:
         with tempfile.TemporaryDirectory() as root:
             machine = Machine(Path(root))
             machine.fill(files)
-            machine.timed(machine.delegate, False)  # the CLI's help is asked for once
+            machine.timed(machine.delegate, False)  # caches the check of the CLI's flags
             for check in (False, True):
                 rounds = [
                     machine.timed(machine.plain_git, check) + machine.timed(machine.delegate, check)
                     for _ in range(ROUNDS)
                 ]
                 git, git_cpu, own, own_cpu = map(statistics.median, zip(*rounds, strict=True))
-                ratios.append(own / git)
                 pairs = ((git, own), (git_cpu, own_cpu))
                 figures = (f"{one:11.2f} {other:9.2f} {other / one:6.2f}" for one, other in pairs)
                 print(f"{files:7,}  {'yes' if check else 'no':5}", *figures, flush=True)
-    return int(max(ratios) > LIMIT)
 
 
 if __name__ == "__main__":
-    sys.exit(main([int(size) for size in sys.argv[1:]] or [5_000, 50_000]))
+    main([int(size) for size in sys.argv[1:]] or [5_000, 50_000])

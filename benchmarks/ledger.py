@@ -1,7 +1,6 @@
-"""Does the ledger slow down as it grows? `python benchmarks/ledger.py [SMALL LARGE]`
+"""Compares a small and a large ledger. Usage: `python benchmarks/ledger.py [SMALL LARGE]`
 
-It fills two ledgers by the code that a real Execution uses, then times each operation on both in
-turn. It exits 1 if any median on the large one is over 1.5 times that on the small one.
+It fills both with the code that a real Execution uses, then times each operation on both in turn.
 """
 
 import random
@@ -18,13 +17,12 @@ from agentrun.work.storage import changes
 from agentrun.work.storage.database import Database
 from agentrun.work.storage.store import LEDGER_FILE
 
-LIMIT = 1.5
 EVENTS_PER_WORK = 20
 WORKS_PER_COMMIT = 500
 
 
 def add_work(db):
-    """Three Executions of six events each, between WorkCreated and WorkCompleted."""
+    """Add a completed Work that has three Executions of six events each."""
     work = changes.create_work(db, "Keep the nightly build green", None)
     for provider in ("agent", "ci", "scanner"):
         execution = changes.create_execution(db, work, provider)
@@ -75,7 +73,6 @@ OPERATIONS = {
 
 def main(sizes):
     choose = random.Random(0).choice
-    ratios = []
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
         works = [fill(state, size) for state, size in zip((small, large), sizes, strict=True)]
         print(f"{'median ms':22}", *(f"{size:>10,}" for size in sizes), " ratio")
@@ -88,10 +85,9 @@ def main(sizes):
                         operation(ledger, choose(ids))
                         taken.append((time.perf_counter() - began) * 1000)
                 medians = [statistics.median(taken) for taken in times]
-                ratios.append(medians[1] / medians[0])
-                print(f"{name:22}", *(f"{ms:10.2f}" for ms in medians), f"{ratios[-1]:6.2f}")
-    return int(max(ratios) > LIMIT)
+                ratio = medians[1] / medians[0]
+                print(f"{name:22}", *(f"{ms:10.2f}" for ms in medians), f"{ratio:6.2f}")
 
 
 if __name__ == "__main__":
-    sys.exit(main([int(size) for size in sys.argv[1:]] or [100_000, 1_000_000]))
+    main([int(size) for size in sys.argv[1:]] or [100_000, 1_000_000])

@@ -1,4 +1,4 @@
-"""Does agentrun stay right, flat and linear under load? See `benchmarks/run.sh load`."""
+"""Measures time, memory and leaks under load. Usage: `benchmarks/run.sh load`."""
 
 import asyncio
 import json
@@ -62,8 +62,8 @@ def connections(machine: Machine) -> None:
         tenfold("connections", 1000, machine, lambda n: [*curl, f"127.0.0.2:{port}/[1-{n}]"])
 
 
-def held(machine: Machine) -> dict[str, int]:
-    """All that a run could leak."""
+def resources(machine: Machine) -> dict[str, int]:
+    """Count everything that a run could leak."""
     working = [link for link in Path("/proc").glob("[0-9]*/cwd") if link.exists()]
     return {
         "descriptors": len(os.listdir("/proc/self/fd")),
@@ -86,7 +86,7 @@ def enter(machine: Machine) -> None:
 
 
 def at_once(machine: Machine) -> None:
-    """Real Claude Codes, each held in a tool until all have got there."""
+    """Run 64 real Claude Codes at once. Each waits in a tool until all have reached it."""
     count = 64
     enter(machine)
 
@@ -104,16 +104,16 @@ def at_once(machine: Machine) -> None:
     async def all_of_them() -> None:
         await asyncio.gather(*(one(f"agent-no-{number:02}") for number in range(count)))
 
-    before, started = held(machine), time.perf_counter()
+    before, started = resources(machine), time.perf_counter()
     asyncio.run(all_of_them())
     took = time.perf_counter() - started
     time.sleep(0.1)
-    assert held(machine) == before, (before, held(machine))
+    assert resources(machine) == before, (before, resources(machine))
     print(f"{count} agents at once: {took:.0f} s, no crossed event, nothing leaked")
 
 
 def in_a_row(machine: Machine) -> None:
-    """A fake CLI that makes one model call."""
+    """Run a fake CLI that makes one model call, 1,000 times."""
     enter(machine)
     call = 'curl -sf "$ANTHROPIC_BASE_URL/v1/messages" -H "x-api-key: $ANTHROPIC_API_KEY" -d {}'
     machine.fake(f"{call} > /dev/null && echo '{RESULT}'")
@@ -125,11 +125,11 @@ def in_a_row(machine: Machine) -> None:
             )
             assert (end.status, end.usage_source) == ("finished", "gateway"), end
 
-    before, started = held(machine), time.perf_counter()
+    before, started = resources(machine), time.perf_counter()
     runs(100)
     early = own_memory_mb()
     runs(900)
-    assert held(machine) == before, (before, held(machine))
+    assert resources(machine) == before, (before, resources(machine))
     print(
         f"1,000 runs in a row: {time.perf_counter() - started:.0f} s, nothing leaked; "
         f"{early:.0f} MiB after 100, {own_memory_mb():.0f} MiB at the end"
@@ -137,4 +137,4 @@ def in_a_row(machine: Machine) -> None:
 
 
 if __name__ == "__main__":
-    main([in_a_row, output, calls, connections, at_once])  # the first weighs this process
+    main([in_a_row, output, calls, connections, at_once])  # the first measures our own memory

@@ -1,4 +1,4 @@
-"""What agentrun adds to a run, beside Anthropic's `srt`. See `benchmarks/run.sh overhead`."""
+"""Compares agentrun's overhead with Anthropic's `srt`. Usage: `benchmarks/run.sh overhead`."""
 
 import json
 import os
@@ -15,11 +15,11 @@ from agentrun.plugin import Invocation
 from agentrun.testing.model_server import ModelServer
 from agentrun_claude_code.launch import plan
 
-#: Not 127.0.0.1, which both tools would reach without their proxy's protocol.
+#: Not 127.0.0.1, because both tools would forward that port instead of proxying it.
 ORIGIN = "127.0.0.2"
 GIB = 1 << 30
 CHUNKS = 500
-#: Reads a streamed answer whose chunks hold the time when they were sent, and prints their delay.
+#: Reads a streamed answer whose chunks contain their send time, and prints the median delay.
 READER = f"""
 import json, os, statistics, time, urllib.request
 url, key = os.environ["ANTHROPIC_BASE_URL"], os.environ["ANTHROPIC_API_KEY"]
@@ -46,7 +46,7 @@ def srt(machine: Machine, *hosts: str) -> list[str]:
 
 
 def claude(machine: Machine) -> None:
-    """The same CLI, flags, prompt and model server all three ways, each with an empty HOME."""
+    """Run Claude Code bare, under srt and under agentrun: same flags, prompt and empty HOME."""
     launch = plan(Invocation(prompt="Go.", cwd=str(machine.cwd), home=""))
     bare = ["claude", *launch.args]
     inside_srt = ["env", "NO_PROXY=", "no_proxy=", f"TMPDIR={machine.env['TMPDIR']}"]
@@ -79,7 +79,7 @@ def true(machine: Machine) -> None:
 
 
 def download(machine: Machine) -> None:
-    """As curl inside each sandbox times it."""
+    """Download 1 GiB through each proxy, timed by curl inside the sandbox."""
     block = os.open(machine.root / "block", os.O_RDWR | os.O_CREAT)
     os.write(block, os.urandom(1 << 24))
 
@@ -109,7 +109,7 @@ def download(machine: Machine) -> None:
 
 
 def chunk(machine: Machine) -> None:
-    """From a TLS server on loopback: read directly, and from inside the sandbox."""
+    """Measure the delay of streamed chunks from a TLS server, direct and through the gateway."""
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(str(machine.root / "ca.pem"))
@@ -143,7 +143,7 @@ def chunk(machine: Machine) -> None:
 
 
 def translate(machine: Machine) -> None:
-    """Whole processes, each less its time for an empty stream. agentrun also redacts a key."""
+    """Time whole processes, minus their time for an empty stream. agentrun also redacts a key."""
     (machine.cwd / "full").write_text(claude_stream(100_000))
     (machine.cwd / "empty").write_text(claude_stream(0))
     loop = "for line in open(os.environ['F'], 'rb'): write(json.dumps(json.loads(line)) + '\\n')"

@@ -1,5 +1,6 @@
-"""The manual's links lead somewhere, and its commands and flags exist."""
+"""The manual's links work, and the flags and messages that it quotes exist."""
 
+import ast
 import importlib
 import re
 
@@ -44,3 +45,23 @@ def test_each_flag_in_an_example_exists(page):
         )
         used = set(re.findall(r" (--[a-z-]+)", rest.partition(" -- ")[0]))
         assert used <= flags_of(module.parser()), first + rest
+
+
+def test_the_readme_links_to_every_page():
+    index = (ROOT / "README.md").read_text() + (ROOT / "docs/reference/runtimes.md").read_text()
+    assert [page for page in PAGES[1:] if f"{page.parent.name}/{page.name})" not in index] == []
+
+
+def test_each_message_on_the_troubleshooting_page_is_in_the_source():
+    strings = "\n".join(
+        node.value
+        for file in (ROOT / "src").rglob("*.py")
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    )
+    page = (ROOT / "docs/troubleshooting.md").read_text()
+    tables = "".join(re.findall(r"(?m)^\| Message \|.*\n((?:\|.*\n)+)", page))
+    messages = re.findall(r"(?m)^\| `([^`]+)` \|", tables)
+    parts = [part.strip(" ();") for message in messages for part in message.split("…")]
+    assert messages
+    assert [part for part in parts if part not in strings] == []

@@ -64,7 +64,7 @@ SVG = """\
 
 
 def screen():
-    """Its rows of cells, while the subagent is at work."""
+    """Return the screen's rows of cells, captured while the subagent is running."""
     with tempfile.TemporaryDirectory() as root:
         cli = CliHarness(root, sandbox=True, real_clis=True)
         cli.script(*STEPS).rename(cli.cwd / "steps.json")

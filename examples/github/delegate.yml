@@ -6,13 +6,13 @@ on:
   workflow_dispatch:
     inputs:
       task:
-        description: What the agent is to do
+        description: The task for the agent
         required: true
 
 permissions: {}
 
 env:
-  # The address of an agentrun release's files.
+  # The URL of an agentrun release's files.
   RELEASE: https://github.com/OWNER/agentrun/releases/download/v0.1.0
 
 jobs:
@@ -20,13 +20,13 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     permissions:
-      contents: write # for the last step alone: no other is given the token
+      contents: write # only the step that pushes gets the token
     steps:
       - uses: actions/checkout@v7
         with:
-          persist-credentials: false # or the token would be in a file that the agent can read
+          persist-credentials: false # otherwise the token would be in a file that the agent can read
 
-      - name: Let the sandbox start
+      - name: Set up the sandbox
         run: |
           sudo apt-get update && sudo apt-get install -y bubblewrap
           sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
@@ -36,7 +36,7 @@ jobs:
         run: |
           curl -fsSL "$RELEASE/install.sh" | sudo sh -s -- --to /usr/local/bin
           npm install --global @anthropic-ai/claude-code
-          agentrun exec -- claude --version # the sandbox starts, and the CLI runs in it
+          agentrun exec -- claude --version # checks that the CLI runs in the sandbox
 
       - name: Delegate
         shell: bash
