@@ -14,7 +14,7 @@ def listed(cli):
     return {(each["name"], each["source"].split()[0]): each["error"] for each in runtimes}
 
 
-def test_a_sound_stranger_runs_and_what_it_prints_is_no_event(cli, install):
+def test_a_valid_plugin_runs_and_what_it_prints_is_no_event(cli, install):
     install(
         """
         print("importing")
@@ -145,7 +145,7 @@ def test_a_bundled_runtime_keeps_its_name_and_the_other_is_reported(cli, install
     assert "is not used, since agentrun" in errors["claude-code", "stranger"]
 
 
-def test_a_name_that_two_strangers_take_is_given_to_neither(cli, install):
+def test_a_name_that_two_plugins_take_is_given_to_neither(cli, install):
     install()
     install(project="rival")
     assert cli.run(*ODD).rejection() == (
@@ -156,7 +156,7 @@ def test_a_name_that_two_strangers_take_is_given_to_neither(cli, install):
 
 
 @pytest.mark.sandbox
-def test_what_a_stranger_keeps_private_is_kept_from_other_runtimes(cli, install):
+def test_what_a_plugin_keeps_private_is_kept_from_other_runtimes(cli, install):
     install(
         private=b"\xef\xbb\xbfpath ~/.odd\r\n  key ODD_PASS \r\n# key OTHER\r\nmarker ODD_IN_*\r\n"
     )

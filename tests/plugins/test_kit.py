@@ -78,7 +78,7 @@ def minds_new_fields(adapter, message):
     return [Said("What?")] if len(message) > 2 else []
 
 
-def test_a_sound_adapter_passes_every_check():
+def test_a_valid_adapter_passes_every_check():
     assert len(check_runtime(SOUND, [FIXTURE])) == 10
 
 
@@ -129,7 +129,7 @@ def test_a_check_catches_its_fault(change, message):
         check_runtime(replace(SOUND, **change), [FIXTURE])
 
 
-def test_a_last_word_that_comes_too_early_is_caught():
+def test_a_done_record_that_comes_too_early_is_caught():
     fixture = replace(FIXTURE, lines=['{"type": "start"}', *LINES])
     with pytest.raises(AssertionError, match=r"cut_streams: .* after 1 lines"):
         check_runtime(replace(SOUND, **translating(ends_early)), [fixture])

@@ -217,11 +217,11 @@ def test_allowing_one_service_s_host_hands_over_only_its_key(cli):
         (["--no-subagents"], "cannot honour --no-subagents"),
     ],
 )
-def test_what_cannot_hold_for_an_agent_with_no_key_is_rejected(cli, flags, cause):
+def test_what_is_unsupported_for_an_agent_with_no_key_is_rejected(cli, flags, cause):
     assert cause in variables_given(cli, *flags)[0].rejection()
 
 
-def test_a_limit_that_the_agent_went_round_is_told_of(cli):
+def test_a_limit_that_the_agent_bypassed_is_reported(cli):
     done, _ = variables_given(cli, "--script", "demo", "--max-turns", "3")
     assert [each["message"] for each in done.expect(0).of("warning")] == [
         "no model call passed the gateway, so no limit was kept"

@@ -93,7 +93,7 @@ def test_resumes_and_counts_only_its_own_steps(cli):
     assert done.end["usage"]["output_tokens"] == 30
 
 
-def test_a_spent_quota_tells_when_it_resets(cli):
+def test_a_spent_quota_reports_when_it_resets(cli):
     fake(cli, fixture("quota"))
     end = cli.run(*RUN).expect(1).end
     assert (end["failure"], end["retry_after_s"]) == ("quota", 79 * 3600 + 5 * 60 + 3)
@@ -118,12 +118,12 @@ def test_no_other_status_is_success(status):
     assert not replay("agy", with_result(fixture("task"), status=status)).finished
 
 
-def test_a_conversation_that_silently_began_anew_is_no_success():
+def test_a_conversation_that_silently_began_again_is_no_success():
     end = replay("agy", replace(fixture("resume"), resume="another")).events[-1]
     assert end["status"] == "failed" and "in place of another" in end["detail"]
 
 
-def test_a_step_that_is_told_twice_counts_once():
+def test_a_step_that_is_reported_twice_counts_once():
     task = fixture("task")
     twice = [line for line in task.lines[:-1] for _ in range(1 + ('"DONE"' in line))]
     assert replay("agy", replace(task, lines=[*twice, task.lines[-1]])).events == task.events

@@ -76,7 +76,7 @@ def test_a_last_answer_that_is_cut_off_is_no_success(cli, name, ending):
 
 
 @pytest.mark.parametrize("name", [CLAUDE, CODEX, PI])
-def test_a_short_outage_is_ridden_out_and_effort_is_passed_on(cli, name):
+def test_a_short_outage_is_retried_and_effort_is_passed_on(cli, name):
     done, server = ask(cli, name, [{"fail": 503, "times": 1}, {"say": "Back."}], "--effort", "low")
     assert done.expect(0).end["result"] == "Back."
     assert '"effort": "low"' in json.dumps(server.requests[-1].body)
@@ -109,7 +109,7 @@ def test_pi_reaches_each_provider_through_the_gateway(cli, model):
 
 
 @pytest.mark.parametrize("name", [CLAUDE, CODEX, PI])
-def test_another_model_s_answer_is_a_mismatch_and_a_cost_limit_holds(cli, name):
+def test_another_model_s_answer_is_a_mismatch_and_a_cost_limit_is_enforced(cli, name):
     script = cli.script(*[{"run": "true"}] * 3, model="gpt-4o")
     flags = ["--model", "gpt-5.5" if name == "codex" else "claude-sonnet-4-5", "--max-cost", "1e-6"]
     done = cli.run(name, "--script", script, *flags, "--prompt", "Go.").expect(4)

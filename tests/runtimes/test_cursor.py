@@ -83,7 +83,7 @@ def test_words_on_stderr_give_no_kind_once_the_agent_has_acted():
     assert replay("cursor", died).events[-1]["failure"] == "agent"
 
 
-def test_a_session_that_silently_began_anew_is_no_success():
+def test_a_session_that_silently_began_again_is_no_success():
     end = replay("cursor", replace(fixture("resume"), resume="another")).events[-1]
     assert end["status"] == "failed" and "in place of another" in end["detail"]
 

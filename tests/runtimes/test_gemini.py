@@ -62,7 +62,7 @@ def test_a_prompt_that_it_never_sends_is_no_success(cli):
     assert server.requests == []
 
 
-def test_git_works_and_an_edit_of_a_build_file_is_told_as_denied(cli):
+def test_git_works_and_an_edit_of_a_build_file_is_reported_as_denied(cli):
     cli.repo()
     steps = [
         {"write": "package.json", "content": "{}\n"},

@@ -54,7 +54,7 @@ def test_nothing_of_the_repo_runs_or_asks_and_its_skills_load_only_when_asked_fo
     assert "zebrafish" in json.dumps(run(cli, [{"say": "Yes."}], "--repo-instructions")[1])
 
 
-def test_a_subagent_is_told_of_and_its_tokens_are_counted(cli):
+def test_a_subagent_is_reported_and_its_tokens_are_counted(cli):
     inner = [{"run": "touch by-subagent"}, {"say": "Touched."}]
     done, bodies = run(cli, [{"subagent": "Touch it.", "steps": inner}, {"say": "Done."}])
     (start,), (end,) = done.expect(0).of("subagent_start"), done.of("subagent_end")

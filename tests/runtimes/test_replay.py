@@ -53,7 +53,7 @@ def test_fixtures_are_recorded_from_the_release_tried_or_else_labelled_construct
 
 
 @pytest.mark.parametrize("name", REAL)
-def test_the_recorded_task_tells_what_its_script_did(name):
+def test_the_recorded_task_reports_what_its_script_did(name):
     """The events files are the adapters' own work, so this holds them to something else."""
     _, fixture = FIXTURES[f"{name}/task"]
     run, write, fail, say = fixture.script
@@ -69,7 +69,7 @@ def test_the_recorded_task_tells_what_its_script_did(name):
     ]
 
 
-def test_no_fixture_holds_a_key_or_a_path_of_someone_s_machine():
+def test_no_fixture_contains_a_key_or_a_path_of_someone_s_machine():
     folders = [*(ROOT / "fixtures" / name for name in RUNTIMES), ROOT / "examples/adapter/fixtures"]
     files = [path for folder in folders for path in folder.iterdir()]
     assert len(files) > 3 * len(FIXTURES)

@@ -82,7 +82,7 @@ def test_no_text_in_the_ledger_or_a_log_can_command_a_terminal(ledger):
         os.close(terminal)
 
 
-def test_a_runner_that_does_not_come_up_is_told_and_the_same_key_starts_it(work):
+def test_a_runner_that_does_not_come_up_is_reported_and_the_same_key_starts_it(work):
     start = ["work", "start", work, "human", "--key", "k"]
     Path("sitecustomize.py").write_text("import os, sys\nif '_run' in sys.orig_argv: os._exit(9)")
     failed = agentrun(*start, code=1, env={**os.environ, "PYTHONPATH": os.getcwd()})

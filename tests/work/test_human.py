@@ -24,7 +24,7 @@ def test_a_question_waits_with_no_process_and_keeps_its_decision_to_itself(
     assert "private reason" not in dump(ledger)
 
 
-def test_of_racing_decisions_one_stands_and_the_others_are_told(ledger, work):
+def test_of_racing_decisions_one_remains_and_the_others_are_rejected(ledger, work):
     execution = ledger.start(work, "human")
 
     def decide(action):

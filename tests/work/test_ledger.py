@@ -170,7 +170,7 @@ def test_what_cannot_be_reached_is_not_called_cancelled(ledger, work):
         ledger.abandon(execution.id)
 
 
-def test_a_request_to_cancel_stands_after_its_timeout(ledger, work):
+def test_a_request_to_cancel_remains_after_its_timeout(ledger, work):
     def body(job):
         assert ledger.cancel(job.execution_id, timeout=0).projection == ACTIVE
         assert job.cancelled.wait(60)
@@ -207,7 +207,7 @@ def test_a_broken_provider_breaks_only_itself():
     assert found["puppet"].capabilities["retry"] == "unsupported"
 
 
-def test_a_label_or_a_detail_cannot_hold_a_transcript(ledger, work):
+def test_a_label_or_a_detail_cannot_contain_a_transcript(ledger, work):
     latest = run(ledger, work, "failed", "line\n" * 999, plan=Plan("\x1b[2J" * 999)).latest
     assert len(latest.label) == len(latest.detail) == 200
     assert (latest.label + latest.detail).isprintable()

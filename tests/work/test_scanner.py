@@ -97,7 +97,7 @@ def test_a_findings_level_is_as_sarif_defines_it(result, levels):
 @pytest.mark.parametrize(
     "run", [{"results": None}, {"invocations": [{"executionSuccessful": False}]}]
 )
-def test_a_scan_that_did_not_finish_is_a_trouble(run):
+def test_a_scan_that_did_not_finish_is_an_error(run):
     assert sarif.read(document(**run)).errors
 
 
