@@ -217,7 +217,7 @@ def test_one_view_shows_runs_in_a_row_and_passes_over_unknown_events(cli):
     runs = """
 import pathlib, threading
 import agentrun
-from agentrun.cli.printer import Printer
+from agentrun.views.printer import Printer
 
 class Novel(agentrun.Event):
     type = "novel"

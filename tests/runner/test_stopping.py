@@ -108,12 +108,12 @@ def test_a_signal_at_a_random_moment_leaves_nothing(cli, sandbox, signum):
 @pytest.mark.sandbox
 @pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap is Linux's")
 def test_sigkill_while_bubblewrap_starts_leaves_nothing(cli):
-    """Its child would wait for ever to be let go by a parent that is gone."""
+    """bubblewrap's child would wait forever for a parent that is gone."""
     code = """
 import os
 from agentrun.cli.main import main
-from agentrun.sandbox import bubblewrap
-bubblewrap.load_setns = lambda: os.kill(os.getpid(), 9)
+from agentrun.sandbox.bubblewrap import backend
+backend.load_setns = lambda: os.kill(os.getpid(), 9)
 main()
 """
     for _ in range(5):

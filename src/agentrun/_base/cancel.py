@@ -31,9 +31,11 @@ class Cancel:
         elif time.monotonic() - self._first_at > _DUPLICATE_S:
             self.repeated = True
 
-    def follow(self, flag: Flag) -> None:
+    def add_flag(self, flag: Flag) -> None:
         """From now on, setting that flag counts as a first request too."""
         self._also.append(flag)
+
+    follow = add_flag
 
     def is_set(self) -> bool:
         return self.signal is not None or any(flag.is_set() for flag in self._also)

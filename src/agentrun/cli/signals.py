@@ -6,17 +6,17 @@ from agentrun._base.cancel import Cancel
 
 
 class Interrupted(BaseException):
-    """A signal came before anything was started."""
+    """A signal arrived before anything was started."""
 
 
 class Signals:
     def __init__(self) -> None:
         self.cancel = Cancel()
-        #: Until this is set a signal raises, and so ends a read that blocks.
+        #: Until this is set, a signal raises `Interrupted`, which ends a blocking read.
         self.started = False
         signal.signal(signal.SIGINT, self._handle)
         signal.signal(signal.SIGTERM, self._handle)
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it
             signal.signal(signal.SIGHUP, self._handle)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
 

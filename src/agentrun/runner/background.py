@@ -1,4 +1,4 @@
-"""A run on a thread of its own, so that no caller's code can delay its deadlines."""
+"""Runs a job on its own thread, so that the caller's code cannot delay its deadlines."""
 
 import sys
 import threading
@@ -15,7 +15,7 @@ Job = Callable[[Output, Cancel], _T]
 
 
 class Background(Generic[_T]):
-    """The outbox closes when the job has ended and cleaned up."""
+    """A running job. The outbox closes when the job has ended and cleaned up."""
 
     def __init__(
         self, job: Job[_T], also: Flag | None = None, wake: Callable[[], object] | None = None
@@ -23,13 +23,11 @@ class Background(Generic[_T]):
         self.cancel = Cancel(also)
         self.outbox = Outbox(wake)
         self._error: BaseException | None = None
-        self._thread = threading.Thread(
-            target=self._main, args=(job,), name="agentrun", daemon=True
-        )
+        self._thread = threading.Thread(target=self._run, args=(job,), name="agentrun", daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
-        """Ask it to end, for a caller that reads no more."""
+        """Ask the job to end, and discard its output."""
         self.cancel.set()
         self.outbox.abandon()
 
@@ -39,7 +37,7 @@ class Background(Generic[_T]):
             raise self._error
         return self._result
 
-    def _main(self, job: Job[_T]) -> None:
+    def _run(self, job: Job[_T]) -> None:
         try:
             self._result = job(Output(self.outbox, self.outbox), self.cancel)
         except BaseException as error:
@@ -54,7 +52,7 @@ def run_with_callbacks(
     on_stderr: Callable[[bytes], object],
     cancel: Flag | None,
 ) -> _T:
-    """Do the job, and hand its output to the callbacks. However this ends, the job has ended."""
+    """Run the job and pass its output to the callbacks. Waits for its end, even on an error."""
     background = Background(job, cancel)
     try:
         while (items := background.outbox.take()) is not None:

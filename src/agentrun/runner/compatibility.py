@@ -1,7 +1,7 @@
-"""Asks an installed CLI for its version, and whether its help holds what its adapter needs.
+"""Asks an installed CLI for its version, and checks that its help lists what its adapter needs.
 
-The CLI is asked in the run's sandbox, in an empty folder, with no network and no key. The answer
-is remembered until the executable's path, size or mtime changes.
+The CLI runs in the run's sandbox, in an empty folder, with no network and no key. The answer
+is cached until the executable's path, size or mtime changes.
 """
 
 import contextlib
@@ -36,38 +36,40 @@ class Compatibility(NamedTuple):
     program: str
     #: None if `--version` gave none, or if the program is the user's own command.
     version: str | None = None
-    #: Why the adapter cannot drive this CLI, then the fix. None if it can.
+    #: Why the adapter cannot use this CLI, and the fix. None if it can.
     problem: str | None = None
 
 
 def inspect_cli(
     runtime: Runtime, request: Options, environ: Mapping[str, str], cancel: Flag | None = None
 ) -> Compatibility:
-    """Raises `Rejected` if the CLI is not installed, or if the sandbox does not start."""
+    """Check a CLI. Raises `Rejected` if it is not installed or the sandbox does not start."""
     program, _ = find_program(runtime, RunContext(request, environ))
     if runtime.executable is None:
         return Compatibility(program)
-    note = _note_of(program, runtime, environ)
+    cache = _cache_file(program, runtime, environ)
     with contextlib.suppress(OSError, ValueError, TypeError):
-        version, problem = read_note(note)
+        version, problem = read_note(cache)
         return Compatibility(program, version, problem)
 
-    answered, said = _ask([program, "--version"], runtime, request, environ, cancel)
-    version = found[0] if answered and (found := _VERSION.search(said)) else None
+    succeeded, printed = _run_cli([program, "--version"], runtime, request, environ, cancel)
+    version = found[0] if succeeded and (found := _VERSION.search(printed)) else None
     problem = None
     for args, words in runtime.help_needs.items():
         command = " ".join((runtime.executable, *args))
-        answered, said = _ask([program, *args], runtime, request, environ, cancel)
-        missing = [w for w in words if not re.search(rf"(?<![\w-]){re.escape(w)}(?![\w-])", said)]
-        if missing and not answered:  # the cause may pass, so it is not remembered
-            cause = one_line(said)[-200:] or "it printed nothing"
+        succeeded, printed = _run_cli([program, *args], runtime, request, environ, cancel)
+        missing = [
+            w for w in words if not re.search(rf"(?<![\w-]){re.escape(w)}(?![\w-])", printed)
+        ]
+        if missing and not succeeded:  # the cause may be temporary, so it is not cached
+            cause = one_line(printed)[-200:] or "it printed nothing"
             return Compatibility(program, version, f"`{command}` failed ({cause}); {_fix(runtime)}")
         if missing:
             problem = f"`{command}` lacks {', '.join(missing)}; {_fix(runtime)}"
             break
     if not (cancel and cancel.is_set()):
         with contextlib.suppress(OSError):
-            write_note(note, [version, problem])
+            write_note(cache, [version, problem])
     return Compatibility(program, version, problem)
 
 
@@ -85,8 +87,8 @@ def _fix(runtime: Runtime) -> str:
     return f"install {release}" + (f" (`{runtime.install}`)" if runtime.install else "")
 
 
-def _note_of(program: str, runtime: Runtime, environ: Mapping[str, str]) -> Path:
-    """npm gives every file one mtime, so the ctime is what shows an upgrade of the same size."""
+def _cache_file(program: str, runtime: Runtime, environ: Mapping[str, str]) -> Path:
+    """The key includes the ctime, because npm gives every file the same mtime."""
     real = os.path.realpath(program)
     found = os.stat(real)
     stamp = (found.st_size, found.st_mtime_ns, found.st_ctime_ns)
@@ -94,14 +96,14 @@ def _note_of(program: str, runtime: Runtime, environ: Mapping[str, str]) -> Path
     return Path(make_state_dir(environ, "clis"), f"{name[:32]}.json")
 
 
-def _ask(
+def _run_cli(
     argv: Sequence[str],
     runtime: Runtime,
     request: Options,
     environ: Mapping[str, str],
     cancel: Flag | None,
 ) -> tuple[bool, str]:
-    """Whether the command succeeded, and what it printed."""
+    """Return whether the command succeeded, and what it printed."""
     options = request.for_command("exec")
     options = options.replace(network=None, allow_host=None, allow_write=None, debug=None)
     with ExitStack() as cleanup:
@@ -116,5 +118,5 @@ def _ask(
         nothing = cleanup.enter_context(open(os.devnull, "rb"))
         stdio = (nothing.fileno(), output.fileno(), output.fileno())
         executed = command.run(stdio, lambda _: None, cancel or Cancel())
-        said = os.pread(output.fileno(), _MAX_BYTES, 0).decode(errors="replace")
-    return executed.status == "finished", command.context.redactor.text(_COLOUR.sub("", said))
+        printed = os.pread(output.fileno(), _MAX_BYTES, 0).decode(errors="replace")
+    return executed.status == "finished", command.context.redactor.text(_COLOUR.sub("", printed))

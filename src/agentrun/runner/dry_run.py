@@ -1,4 +1,4 @@
-"""`--dry-run`: what would be started, with no value of any variable but PATH."""
+"""Describes what `--dry-run` would start. It shows no variable's value except PATH's."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from agentrun.runner.setup.sandbox_setup import SandboxSetup
 def describe(
     argv: Sequence[str], env: Mapping[str, str], context: RunContext, sandbox_setup: SandboxSetup
 ) -> str:
-    """Raises `Rejected` if the sandbox does not start."""
+    """Format the command and its sandbox. Raises `Rejected` if the sandbox does not start."""
     sandbox_setup.prove()
     network = sandbox_setup.network
     lines = {

@@ -35,7 +35,7 @@ class PreparedRun(ValidRun):
 
 @as_rejection()
 def set_up_run(run: ValidRun, cleanup: ExitStack) -> PreparedRun:
-    """Undo steps are added to `cleanup`, even on failure."""
+    """Set up the run's sandbox. Undo steps are added to `cleanup`, even on failure."""
     sessions = _open_sessions(run, cleanup)
     denied = [*run.access.files, *([sessions.root] if sessions else [])]
     paths = ExtraPaths(program=run.program, denied=denied)

@@ -30,7 +30,7 @@ class RunRequest(NamedTuple):
 
 
 class ReadyRun(NamedTuple):
-    """Nothing is started or recorded until `run` is called."""
+    """A prepared run. Nothing is started or recorded until `run` is called."""
 
     prepared: PreparedRun
     run: Callable[[Output, Cancel], RunResult]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from agentrun._base.valueclass import valueclass
-from agentrun.errors import Rejected, about_option, as_rejection
+from agentrun.errors import Rejected, as_rejection
 from agentrun.loading.runtimes import check_launch, check_options, load_runtime
 from agentrun.network.rules import NetworkPolicy
 from agentrun.options.values import Options
@@ -46,20 +46,21 @@ def validate_run(name: str, prompt: str, request: Options, environ: Mapping[str,
     runtime = resolve_gateway_mode(
         runtime, request, context.outer, context.passed, context.private.keys
     )
-    with about_option("image"):
-        images = tuple(map(files.read_image, request.image))
-    with about_option("mcp_config"):
-        servers = files.read_mcp_servers(request.mcp_config) if request.mcp_config else {}
-    schema = None
+    images = tuple(map(files.read_image, request.image))
+    servers, schema = {}, None
+    if request.mcp_config:
+        from agentrun.runner.inputs.mcp import read_mcp_servers
+
+        servers = read_mcp_servers(request.mcp_config)
     if request.output_schema is not None:
         from agentrun.runner.inputs.output_schema import OutputSchema
 
-        with about_option("output_schema"):
-            schema = OutputSchema(request.output_schema)
+        schema = OutputSchema(request.output_schema)
     if request.raw:
         check_raw(request.raw)
     if request.resume and not request.session_dir:
-        raise Rejected("--resume needs the folder of the session", fix="add --session-dir DIR")
+        cause = "--resume needs the folder of the session"
+        raise Rejected(cause, fix="add --session-dir DIR", option="resume")
     program, args = find_program(runtime, context)
     access = choose_access(runtime, request, context.outer)
     context.redactor.add(access.secrets)

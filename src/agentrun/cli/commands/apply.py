@@ -1,4 +1,4 @@
-"""`agentrun apply`: a delegation's result as a branch. stdout gets the branch's name alone."""
+"""`agentrun apply`: creates a branch from a delegation's result, and prints only its name."""
 
 import os
 import shlex
@@ -17,9 +17,9 @@ def parser() -> Parser:
         "Your HEAD, index and files stay as they are.",
         epilog='example:\n  git merge "$(agentrun apply 3f2a)"',
     )
-    parser.add_argument("id", metavar="ID", help="its start is enough")
+    parser.add_argument("id", metavar="ID", help="the delegation's id, or a unique prefix")
     parser.add_argument("--branch", metavar="NAME", help="default: agentrun/ID")
-    parser.add_argument("--repo", metavar="DIR", help="another clone than the one it was made for")
+    parser.add_argument("--repo", metavar="DIR", help="apply it to this clone instead")
     return parser
 
 
@@ -28,5 +28,5 @@ def main(argv: Sequence[str]) -> int:
     branch = apply(records.find(flags.id, os.environ), os.environ, flags.branch, flags.repo)
     streams.write(streams.STDOUT, os.fsencode(branch) + b"\n")
     if os.isatty(streams.STDOUT):
-        streams.warn(f"the branch is made; take it with `git merge {shlex.quote(branch)}`")
+        streams.warn(f"created the branch; merge it with `git merge {shlex.quote(branch)}`")
     return 0

@@ -1,4 +1,4 @@
-"""`agentrun completion`: a shell's completion script, made from the commands' own parsers."""
+"""`agentrun completion`: generates a shell completion script from the commands' parsers."""
 
 import argparse
 import importlib
@@ -19,7 +19,7 @@ examples:
   agentrun completion zsh > ~/.zfunc/_agentrun      with ~/.zfunc in $fpath, before compinit
   agentrun completion fish > ~/.config/fish/completions/agentrun.fish
 
-The script holds the runtimes and profiles that exist now; write it again when they change.
+The script contains the runtimes and profiles that exist now. Generate it again when they change.
 """
 #: Names become part of the script, so one that a shell could read as code is left out.
 _PLAIN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
@@ -39,15 +39,15 @@ def main(argv: Sequence[str]) -> int:
     shell = parser().parse(argv).shell
     import shtab
 
-    script = shtab.complete(_whole(), shell)
+    script = shtab.complete(_combined_parser(), shell)
     if shell == "zsh":  # shtab's form for a list of arguments completes only the first
         script = script.replace('"(*)::', '"*:')
     streams.write(streams.STDOUT, f"{script}\n".encode())
     return 0
 
 
-def _whole() -> argparse.ArgumentParser:
-    """One parser for all that `agentrun` takes, which it never builds to parse with."""
+def _combined_parser() -> argparse.ArgumentParser:
+    """Build one parser that has every command. It is used only for completion."""
     from agentrun.cli.commands import run
 
     agents = dict.fromkeys(_profiles(), "run this profile")
@@ -71,13 +71,13 @@ def _whole() -> argparse.ArgumentParser:
 def _with_values(
     parser: argparse.ArgumentParser, values: Mapping[str, list[str]]
 ) -> argparse.ArgumentParser:
-    """Tells shtab what each value is, from the word that stands for it in the help."""
+    """Tell shtab how to complete each value, based on its metavar."""
     import shtab
 
     paths = {"FILE": shtab.FILE, "PATH": shtab.FILE, "DIR": shtab.DIRECTORY}
     for action in parser._actions:
         word = str(action.metavar)
-        if ":" in word:  # zsh would take it for the end of a field
+        if ":" in word:  # zsh would read it as the end of a field
             action.metavar = word.partition(":")[0].rstrip("[")
         if isinstance(action, argparse._SubParsersAction):
             for child in action.choices.values():
@@ -96,7 +96,7 @@ def _installed(group: str) -> list[str]:
 
 
 def _profiles() -> list[str]:
-    """This may run each time a shell starts, so a mistake in the settings must not stop it."""
+    """List the profiles. Bad settings only give a warning: this may run when a shell starts."""
     try:
         return _plain(name for name, each in load_settings().profiles.items() if each.enabled)
     except Rejected as error:

@@ -1,4 +1,4 @@
-"""`agentrun doctor`: whether a run would work here, and if not, the fix."""
+"""`agentrun doctor`: checks that a run would work on this machine, and suggests fixes."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,12 +17,12 @@ from agentrun.views import streams
 _COLOURS = {"ok": 32, "skip": 33, "fail": 31}
 _EXAMPLES = """\
 examples:
-  agentrun doctor                          every runtime; one that is not installed is a skip
+  agentrun doctor                          every runtime; skips those that are not installed
   agentrun doctor codex --env-file .env    with the options of the run that you plan
   agentrun doctor acp -- opencode acp
   agentrun doctor --json | jq '.[] | select(.status == "fail")'
 
-It exits 1 if a row fails. It contacts no provider, and spends nothing.
+It exits 1 if a row fails. It contacts no model service, and costs nothing.
 """
 
 
@@ -49,26 +49,26 @@ def main(argv: Sequence[str]) -> int:
     given = read_flags(flags, "doctor", args)
     signals = Signals()
     signals.started = True
-    visit = Doctor(flags.names, load_settings(given.config), given, os.environ, signals.cancel)
+    doctor = Doctor(flags.names, load_settings(given.config), given, os.environ, signals.cancel)
     if flags.json:
-        rows = list(visit.rows())
+        rows = list(doctor.rows())
         streams.write(streams.STDOUT, f"{json_line([row._asdict() for row in rows])}\n".encode())
     else:
-        rows = list(_printed(visit.rows(), max(map(len, [NO_RUNTIME, *visit.names]))))
+        rows = list(_printed(doctor.rows(), max(map(len, [NO_RUNTIME, *doctor.names]))))
     if signals.cancel.is_set():
         return exit_code("interrupted", signals.cancel.signal)
     return int(any(row.status == "fail" for row in rows))
 
 
 def _printed(rows: Iterable[DoctorRow], width: int) -> Iterator[DoctorRow]:
-    """Each row as soon as it is known. A long fix is given once."""
+    """Print and yield each row as soon as it is known. A repeated failure is explained once."""
     colour = os.isatty(streams.STDOUT) and not os.environ.get("NO_COLOR")
     first: dict[tuple[str, str], str] = {}
     for row in rows:
         detail, mark = row.detail, f"[{row.status}]".ljust(6)
-        told_for = first.setdefault((row.check, detail), row.runtime)
-        if row.status == "fail" and told_for != row.runtime:
-            detail = f"as for {told_for}"
+        first_runtime = first.setdefault((row.check, detail), row.runtime)
+        if row.status == "fail" and first_runtime != row.runtime:
+            detail = f"as for {first_runtime}"
         if colour and os.environ.get("TERM") != "dumb":
             mark = f"\x1b[{_COLOURS[row.status]}m{mark}\x1b[0m"
         cells = (one_line(row.runtime).ljust(width), one_line(row.check).ljust(10))

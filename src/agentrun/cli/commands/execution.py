@@ -1,4 +1,4 @@
-"""`agentrun execution`: watch and steer one Execution of a Work."""
+"""`agentrun execution`: watches and controls one Execution of a Work."""
 
 import argparse
 import codecs
@@ -18,29 +18,29 @@ from agentrun.work.ledger import CANCEL_TIMEOUT_S
 def parser() -> Parser:
     top = Parser(
         prog="agentrun execution",
-        description="Watch and steer one Execution of a Work.",
+        description="Watch and control one Execution of a Work.",
         epilog="A unique prefix of an id is enough.",
     )
     actions = output.Actions(top, "execution", "EXECUTION")
-    actions.add("observe", "show its state now")
+    actions.add("observe", "show its current state")
     wait = actions.add("wait", "wait while it is active; exit 0 only if it succeeded")
     wait.add_argument("--timeout", type=seconds, metavar="SECONDS", help="give up, and exit 1")
     logs = actions.add("logs", "print what each of its dispatches wrote")
-    logs.add_argument("-f", "--follow", action="store_true", help="go on while its runner lives")
-    cancel = actions.add("cancel", "stop it, and wait for that")
+    logs.add_argument("-f", "--follow", action="store_true", help="keep printing until it ends")
+    cancel = actions.add("cancel", "stop it, and wait until it has stopped")
     cancel.add_argument(
         "--timeout",
         type=seconds,
         default=CANCEL_TIMEOUT_S,
         metavar="SECONDS",
-        help=f"stop waiting, and exit 1; the request stands (default: {CANCEL_TIMEOUT_S:g})",
+        help=f"stop waiting, and exit 1; it is still asked to stop (default: {CANCEL_TIMEOUT_S:g})",
     )
     resume = actions.add("resume", "continue it, detached, and print its id")
     resume.usage = "%(prog)s EXECUTION [--key KEY] [--json] [-- provider args]"
-    resume.add_argument("--key", help="the same key and request start nothing twice")
+    resume.add_argument("--key", help="repeating a request with the same key starts nothing new")
     for name, help in (("approve", "answer it with yes"), ("reject", "answer it with no")):
         decide = actions.add(name, help)
-        decide.add_argument("--note", default="", metavar="TEXT", help="kept by its provider")
+        decide.add_argument("--note", default="", metavar="TEXT", help="stored by its provider")
     actions.add("abandon", "close an unknown Execution as cancelled")
     return top
 
@@ -63,10 +63,10 @@ def main(argv: Sequence[str]) -> int:
             _print_logs(ledger.logs(args.execution, follow=args.follow), args.json)
         elif args.action == "resume":
             execution = ledger.resume(args.execution, provider_args, key=args.key)
-            return output.dispatched(args, execution)
+            return output.print_dispatch(args, execution)
         else:
             execution = _act(ledger, args)
-            output.emit(args, execution, output.execution_text(execution))
+            output.print_result(args, execution, output.execution_text(execution))
             if args.action == "wait":
                 return int(execution.projection.outcome != "succeeded")
             if args.action == "cancel":
@@ -90,7 +90,7 @@ def _act(ledger: Ledger, args: argparse.Namespace) -> Execution:
 
 
 def _print_logs(chunks: Iterable[tuple[int, bytes]], as_json: bool) -> None:
-    """A pipe gets the bytes as they are, and a terminal none that it would obey."""
+    """Print the logs. On a terminal, control characters are escaped."""
     if not (as_json or os.isatty(streams.STDOUT)):
         for _, chunk in chunks:
             streams.write(streams.STDOUT, chunk)
@@ -98,4 +98,4 @@ def _print_logs(chunks: Iterable[tuple[int, bytes]], as_json: bool) -> None:
     for number, group in itertools.groupby(chunks, lambda pair: pair[0]):
         for text in codecs.iterdecode((chunk for _, chunk in group), "utf-8", "replace"):
             line = json_line({"dispatch": number, "text": text}) + "\n"
-            output.say(line if as_json else printable(text), end="")
+            output.print_text(line if as_json else printable(text), end="")

@@ -1,4 +1,4 @@
-"""`agentrun gc`: frees the room that delegations take."""
+"""`agentrun gc`: frees the disk space that delegations use."""
 
 import os
 import re
@@ -17,16 +17,16 @@ _DONE = {"remove": "removed", "salvage": "salvaged", "keep": "kept", "fail": "le
 def parser() -> Parser:
     parser = Parser(
         prog="agentrun gc",
-        description="Remove old workspaces and package caches, and wind up delegations that were\n"
+        description="Remove old workspaces and package caches, and recover delegations that were\n"
         "killed. Receipts, logs, patches and results stay, unless you add --all.",
     )
     parser.add_argument(
         "--older-than", metavar="AGE", default="7d", help="as in 0, 90m, 12h or 2w (default: 7d)"
     )
     parser.add_argument(
-        "--all", action="store_true", help="remove old delegations whole, unapplied results too"
+        "--all", action="store_true", help="remove old delegations, with unapplied results"
     )
-    parser.add_argument("--dry-run", action="store_true", help="only say what would be done")
+    parser.add_argument("--dry-run", action="store_true", help="only print what would be done")
     return parser
 
 
@@ -45,5 +45,5 @@ def main(argv: Sequence[str]) -> int:
 
 def _seconds(age: str) -> float:
     if not (found := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw]?)", age.strip().lower())):
-        raise Rejected(f"--older-than {age:.40} is no age; write it as in 90m, 12h, 7d or 2w")
+        raise Rejected(f"--older-than {age:.40} is not an age; write it like 90m, 12h, 7d or 2w")
     return float(found[1]) * _SECONDS[found[2]]

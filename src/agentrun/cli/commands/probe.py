@@ -1,4 +1,4 @@
-"""`agentrun probe`: proves a profile against its provider, or a CLI against the scripted model."""
+"""`agentrun probe`: tests a profile with its model service, or a CLI with the scripted model."""
 
 import os
 from collections.abc import Sequence
@@ -40,11 +40,11 @@ def parser() -> Parser:
     parser = Parser(
         prog="agentrun probe",
         usage="%(prog)s [--json] [--scripted [PROFILE...]] [options]",
-        description="Delegate a tiny task in a repository of its own, and judge what arrives.",
+        description="Delegate a tiny task in a temporary repository, and check the result.",
         epilog=_EPILOG,
     )
     parser.add_argument("profiles", metavar="PROFILE", nargs="*", help="only with --scripted")
-    parser.add_argument("--scripted", action="store_true", help="the scripted model answers")
+    parser.add_argument("--scripted", action="store_true", help="use the scripted model")
     parser.add_argument("--json", action="store_true", help="print an array of rows")
     add_flags(parser, "probe")
     return parser
@@ -76,7 +76,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _scripted(names: Sequence[str], options: Options, context: DelegationContext) -> list[ProbeRow]:
-    """With no names, a runtime that is not installed, or cannot be scripted, is not run."""
+    """Probe the named profiles, or else every installed runtime that supports `--script`."""
     settings = context.settings
     labels = [table.label_of(name, settings) for name in names]  # before any CLI starts
     skipped = {}

@@ -1,9 +1,9 @@
-"""`agentrun providers`: what can carry out an Execution."""
+"""`agentrun providers`: lists the providers that can run an Execution."""
 
 from collections.abc import Sequence
 
 from agentrun._base.sanitize import one_line
-from agentrun.cli.views.work import say, table
+from agentrun.cli.views.work import print_text, table
 from agentrun.events import json_line
 from agentrun.options.parser import Parser
 from agentrun.work import Descriptor, providers
@@ -22,7 +22,7 @@ def main(argv: Sequence[str]) -> int:
     as_json = parser().parse(argv).json
     found = providers()
     heading = ("PROVIDER", "SOURCE", "SUPPORTS", "WHAT IT RUNS")
-    say(json_line(found) if as_json else table([heading, *map(_row, found)]))
+    print_text(json_line(found) if as_json else table([heading, *map(_row, found)]))
     return 0
 
 

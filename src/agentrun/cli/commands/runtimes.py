@@ -1,4 +1,4 @@
-"""`agentrun runtimes`: each runtime plugin, what it supports, and how it was verified."""
+"""`agentrun runtimes`: lists each runtime plugin, what it supports, and how it was verified."""
 
 import os
 import shutil
@@ -18,7 +18,7 @@ examples:
 
 It starts no CLI. `agentrun doctor` does, and checks that each works.
 """
-_LABEL = 12
+_LABEL_WIDTH = 12
 _READABLE = " (the agent can read it)"
 
 
@@ -48,8 +48,8 @@ def _block(listing: Listing) -> str:
         lines += textwrap.wrap(
             one_line(text),
             width,
-            initial_indent=f"  {label}".ljust(_LABEL),
-            subsequent_indent=" " * _LABEL,
+            initial_indent=f"  {label}".ljust(_LABEL_WIDTH),
+            subsequent_indent=" " * _LABEL_WIDTH,
             break_long_words=False,
             break_on_hyphens=False,
         )
@@ -69,11 +69,11 @@ def _facts(listing: Listing) -> Iterator[tuple[str, str]]:
         yield "verified", f"run for real, with {listing.version_tried}"
     else:
         yield "verified", "no: unverified, never run against the real CLI"
-    yield "options", " ".join(listing.options) or "none but those that every runtime takes"
+    yield "options", " ".join(listing.options) or "only those that every runtime takes"
     shield = "" if listing.services else _READABLE
     yield "keys", ", ".join(listing.keys) + shield if listing.keys else "none"
-    plans = (each.service + ("" if each.shielded else _READABLE) for each in listing.logins)
-    yield "logins", f"{', '.join(plans)}, from {listing.login_file}" if listing.logins else "none"
+    logins = (each.service + ("" if each.shielded else _READABLE) for each in listing.logins)
+    yield "logins", f"{', '.join(logins)}, from {listing.login_file}" if listing.logins else "none"
     for name, install in listing.needs.items():
         yield "needs", f"{name} ({install})"
     for caveat in listing.caveats:

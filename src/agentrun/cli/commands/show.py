@@ -1,4 +1,4 @@
-"""`agentrun show`: a delegation's receipt or its diff, or a list of all delegations."""
+"""`agentrun show`: prints a delegation's receipt or diff, or lists all delegations."""
 
 import os
 from collections.abc import Sequence
@@ -21,12 +21,12 @@ def parser() -> Parser:
         prog="agentrun show",
         description="Print the receipt of a delegation. With no ID, list them all.",
     )
-    parser.add_argument("id", metavar="ID", nargs="?", help="its start is enough")
+    parser.add_argument("id", metavar="ID", nargs="?", help="a delegation's id, or a unique prefix")
     shape = parser.add_mutually_exclusive_group()
-    shape.add_argument("--json", action="store_true", help="as the stream's last line had it")
-    shape.add_argument("--diff", action="store_true", help="the change, for `git apply`")
+    shape.add_argument("--json", action="store_true", help="print the receipt as JSON")
+    shape.add_argument("--diff", action="store_true", help="print the change, for `git apply`")
     parser.add_argument(
-        "--attempt", metavar="N", type=int, help="whose diff (default: the last with a change)"
+        "--attempt", metavar="N", type=int, help="for --diff (default: the last with a change)"
     )
     return parser
 

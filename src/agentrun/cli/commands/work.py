@@ -1,4 +1,4 @@
-"""`agentrun work`: an objective, and the record of everything that advanced it."""
+"""`agentrun work`: manages Works. A Work is an objective and the record of all work on it."""
 
 import argparse
 from collections.abc import Sequence
@@ -37,13 +37,13 @@ def parser() -> Parser:
 
     actions.add("show", "show a Work's timeline and Executions")
     events = actions.add("events", "print a Work's events, one JSON object a line")
-    events.add_argument("--after", type=int, default=0, metavar="SEQ", help="only later ones")
-    actions.add("complete", "close a Work; nothing else does")
+    events.add_argument("--after", type=int, default=0, metavar="SEQ", help="only later events")
+    actions.add("complete", "close a Work; it never closes by itself")
     actions.add("reopen", "open a completed Work again")
 
-    attach = actions.add("attach", "point a Work at something that another system owns")
+    attach = actions.add("attach", "link a Work to something in another system")
     attach.add_argument("type", metavar="TYPE", help=", ".join(_REF_TYPES))
-    attach.add_argument("native_id", metavar="NATIVE_ID", help="its owner's name for it")
+    attach.add_argument("native_id", metavar="NATIVE_ID", help="its id in that system")
     attach.add_argument("--provider", default="host", help="the system that owns it")
     attach.add_argument("--uri")
     attach.add_argument("--meta", action="append", default=[], metavar="K=V", help="(repeats)")
@@ -53,7 +53,7 @@ def parser() -> Parser:
     start.usage = "%(prog)s WORK PROVIDER [--key KEY [--rerun]] [--json] [-- provider args]"
     start.add_argument("provider", metavar="PROVIDER", help="see `agentrun providers`")
     start.add_argument("misplaced", nargs="*", help=argparse.SUPPRESS)
-    start.add_argument("--key", help="the same key and request start nothing twice")
+    start.add_argument("--key", help="repeating a request with the same key starts nothing new")
     start.add_argument(
         "--rerun", action="store_true", help="run it again if it is unknown or was cancelled"
     )
@@ -69,27 +69,27 @@ def main(argv: Sequence[str]) -> int:
         match args.action:
             case "create":
                 work = ledger.create(args.objective, key=args.key)
-                output.emit(args, work, work.id)
+                output.print_result(args, work, work.id)
             case "list":
                 _list(ledger, args)
             case "show":
                 work = ledger.show(args.work)
                 events = [] if args.json else ledger.events(work.id, observe=False)
-                output.emit(args, work, output.timeline(work, events))
+                output.print_result(args, work, output.timeline(work, events))
             case "events":
                 for event in ledger.events(args.work, after=args.after):
-                    output.say(json_line(event.to_dict()))
+                    output.print_text(json_line(event.to_dict()))
             case "complete" | "reopen":
                 _set_state(ledger, args)
             case "attach":
                 ledger.attach(args.work, _ref(args), execution_id=args.execution)
                 if args.json:
-                    output.say(json_line(ledger.show(args.work).to_dict()))
+                    output.print_text(json_line(ledger.show(args.work).to_dict()))
             case "start":
                 execution = ledger.start(
                     args.work, args.provider, provider_args, key=args.key, rerun=args.rerun
                 )
-                return output.dispatched(args, execution)
+                return output.print_dispatch(args, execution)
     return 0
 
 
@@ -100,14 +100,14 @@ def _list(ledger: Ledger, args: argparse.Namespace) -> None:
         del works[0]
         warn(f"these are the newest {limit}; --all lists the rest")
     if args.json:
-        output.say(json_line([work.to_dict() for work in works]))
+        output.print_text(json_line([work.to_dict() for work in works]))
     elif works:
-        output.say("\n".join(map(output.summary, works)))
+        output.print_text("\n".join(map(output.summary, works)))
 
 
 def _set_state(ledger: Ledger, args: argparse.Namespace) -> None:
     work = (ledger.complete if args.action == "complete" else ledger.reopen)(args.work)
-    output.emit(args, work, output.summary(work))
+    output.print_result(args, work, output.summary(work))
     for execution in work.executions:
         if work.state == "completed" and execution.projection.phase == "active":
             warn(f"Execution {execution.id} is still active")

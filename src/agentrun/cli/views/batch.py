@@ -1,4 +1,4 @@
-"""What `agentrun batch` prints. It has a thread of its own, so no reader can hold up the tasks."""
+"""Prints the output of `agentrun batch` on its own thread, so a slow reader delays no task."""
 
 import os
 import queue
@@ -24,12 +24,12 @@ from agentrun.events import json_line
 from agentrun.views import streams
 from agentrun.views.events import Line
 
-#: After a signal, a reader that has stalled is waited for this long.
-_PARTING_S = 2.0
+#: How long to wait for a stalled reader after a signal.
+_AFTER_SIGNAL_S = 2.0
 
 
 class View:
-    """In `jsonl`, stdout gets results alone. Warnings are held until the tasks are known good."""
+    """A batch's output. In `jsonl`, stdout gets only results. Warnings wait for validation."""
 
     def __init__(self, format: str) -> None:
         self._format = format
@@ -39,14 +39,14 @@ class View:
         self._stalled = False
 
     def warn(self, message: str) -> None:
-        """Once each, from any thread."""
+        """Queue a warning, unless it was already given. Safe on any thread."""
         if message not in self._warned:
             self._warned.add(message)
             self._warnings.put(message)
 
-    def rehearse(self, tasks: Tasks, repos: Repos, executor: Executor) -> int:
-        """`--dry-run`. Gives the exit code."""
-        self._tell_warnings()
+    def dry_run(self, tasks: Tasks, repos: Repos, executor: Executor) -> int:
+        """Print the plan of each task for `--dry-run`, and return the exit code."""
+        self._print_warnings()
         code = 0
         for item in tasks.items:
             request = tasks.request(item)
@@ -60,7 +60,7 @@ class View:
         return code
 
     @contextmanager
-    def following(self, batch_run: BatchRun) -> Iterator[None]:
+    def showing_progress(self, batch_run: BatchRun) -> Iterator[None]:
         loop, over = batch_run.loop, threading.Event()
         if self._format == "rich":
             from agentrun.cli.views.batch_panel import Panel
@@ -69,8 +69,8 @@ class View:
         start = counted(len(loop.tasks.items), "task")
         if loop.state.continued:
             start = f"continuing: {loop.counts.total()} of {start} have ended"
-        self._say(Line("batch", loop.state.id, f"{start}; report: {_page(batch_run.live)}"))
-        thread = threading.Thread(target=self._follow, args=(loop, over), daemon=True)
+        self._print_line(Line("batch", loop.state.id, f"{start}; report: {_page(batch_run.live)}"))
+        thread = threading.Thread(target=self._print_results, args=(loop, over), daemon=True)
         thread.start()
         try:
             yield
@@ -81,37 +81,39 @@ class View:
                 thread.join(TICK_S)
                 if loop.cancel.signal:
                     signalled = signalled or time.monotonic()
-                    self._stalled = time.monotonic() - signalled > _PARTING_S
+                    self._stalled = time.monotonic() - signalled > _AFTER_SIGNAL_S
 
-    def conclude(self, batch_run: BatchRun, summary: Summary) -> None:
+    def print_summary(self, batch_run: BatchRun, summary: Summary) -> None:
         if self._stalled:
             return
-        counts = (f"{summary.words[word]} {word}" for word in _TALLY if summary.words[word])
+        counts = (f"{summary.words[word]} {word}" for word in _STATUS_ORDER if summary.words[word])
         cost = money(batch_run.loop.spent) if batch_run.loop.spent else ""
         cost += " and more" if cost and summary.unpriced else ""
         what = "finished" if batch_run.loop.complete else "interrupted"
-        self._say(Line("end", what, "  ".join(filter(None, (", ".join(counts), cost)))))
+        self._print_line(Line("end", what, "  ".join(filter(None, (", ".join(counts), cost)))))
         if not batch_run.loop.complete:
-            self._say(Line("note", "", "the same command continues this batch"))
-        self._say(Line("report", "", _page(batch_run.out)))
+            self._print_line(Line("note", "", "the same command continues this batch"))
+        self._print_line(Line("report", "", _page(batch_run.out)))
 
-    def _follow(self, loop: Scheduler, over: threading.Event) -> None:
-        if self._format == "jsonl":  # so that the last run of the command prints every task's
+    rehearse, following, conclude = dry_run, showing_progress, print_summary
+
+    def _print_results(self, loop: Scheduler, over: threading.Event) -> None:
+        if self._format == "jsonl":  # a continued batch prints the earlier results too
             waiting = set(loop.waiting)
             for item in (item for item in loop.tasks.items if item not in waiting):
-                self._show(loop.result(item))
+                self._print_result(loop.result(item))
         while True:
             last = over.is_set()
-            self._tell_warnings()
+            self._print_warnings()
             try:
-                self._show(loop.result(loop.news.get(timeout=0 if last else TICK_S)))
+                self._print_result(loop.result(loop.news.get(timeout=0 if last else TICK_S)))
             except queue.Empty:
                 with suppress(OSError):
                     self._draw([])
                 if last:
                     return
 
-    def _show(self, result: Result) -> None:
+    def _print_result(self, result: Result) -> None:
         if self._format == "jsonl":
             with suppress(OSError):  # the files have it too
                 streams.write(streams.STDOUT, f"{json_line(result.to_dict())}\n".encode())
@@ -120,13 +122,13 @@ class View:
         parts += [duration(result.duration_ms)] if result.duration_ms else []
         parts += [money(result.cost_usd)] if result.cost_usd else []
         parts += [result.receipt.id] if result.receipt.attempts else []
-        self._say(Line(result.name, WORDS[result.status], "  ".join(map(one_line, parts))))
+        self._print_line(Line(result.name, WORDS[result.status], "  ".join(map(one_line, parts))))
 
-    def _tell_warnings(self) -> None:
+    def _print_warnings(self) -> None:
         while not self._warnings.empty():
-            self._say(Line("warning", "", one_line(self._warnings.get())))
+            self._print_line(Line("warning", "", one_line(self._warnings.get())))
 
-    def _say(self, line: Line) -> None:
+    def _print_line(self, line: Line) -> None:
         if self._format == "jsonl":
             streams.warn(str(line))
             return
@@ -134,7 +136,7 @@ class View:
             self._draw([line])
 
 
-_TALLY = (*GOOD, *(word for word in WORDS.values() if word not in GOOD))
+_STATUS_ORDER = (*GOOD, *(word for word in WORDS.values() if word not in GOOD))
 
 
 def _print(lines: list[Line]) -> None:

@@ -1,4 +1,4 @@
-"""A batch's progress on a terminal: a bar, and what each running task is doing."""
+"""Draws a batch's progress on a terminal: a bar, and what each running task is doing."""
 
 import os
 import threading
@@ -15,7 +15,7 @@ from agentrun.views.live.panel import Painter, clock
 from agentrun.views.live.view import Screen
 
 _MAX_ROWS, _MAX_BAR, _MIN_WIDTH, _MIN_HEIGHT = 12, 30, 28, 6
-#: The time left is guessed once so many have ended.
+#: The time left is estimated once this many tasks have ended.
 _SAMPLE = 5
 
 

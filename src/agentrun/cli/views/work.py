@@ -1,4 +1,4 @@
-"""What `work` and `execution` share: the shape of their actions, and their text for people."""
+"""The subcommand parsers and text output that `work` and `execution` share."""
 
 import argparse
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from agentrun.views import streams
 from agentrun.work import Attachment, Dispatch, Execution, Work, WorkEvent, WorkSummary
 
 _SUMMARY_WIDTH = 100
-_OF_THE_WORK = {"WorkCreated": "created", "WorkCompleted": "completed", "WorkReopened": "reopened"}
+_WORK_EVENTS = {"WorkCreated": "created", "WorkCompleted": "completed", "WorkReopened": "reopened"}
 _REQUESTS = {"start": "start", "resume": "resume", "rerun": "run again"}
 
 
@@ -31,18 +31,18 @@ class Actions:
         return action
 
 
-def say(text: str, end: str = "\n") -> None:
-    """As UTF-8, whatever the locale."""
+def print_text(text: str, end: str = "\n") -> None:
+    """Print as UTF-8, whatever the locale."""
     streams.write(streams.STDOUT, (text + end).encode())
 
 
-def emit(args: argparse.Namespace, subject: Work | Execution, text: str) -> None:
-    say(json_line(subject.to_dict()) if args.json else text)
+def print_result(args: argparse.Namespace, subject: Work | Execution, text: str) -> None:
+    print_text(json_line(subject.to_dict()) if args.json else text)
 
 
-def dispatched(args: argparse.Namespace, execution: Execution) -> int:
-    """Print the id of a start or a resume. The exit code is 1 if its runner never came up."""
-    emit(args, execution, execution.id)
+def print_dispatch(args: argparse.Namespace, execution: Execution) -> int:
+    """Print the id of a start or a resume. The exit code is 1 if its runner never started."""
+    print_result(args, execution, execution.id)
     if execution.latest.started or execution.projection.phase == "active":
         return 0
     streams.warn(f"{_state(execution.latest)}; see `agentrun execution logs {execution.id}`")
@@ -61,10 +61,10 @@ def timeline(work: Work, events: Sequence[WorkEvent]) -> str:
             _local(event.time),
             (event.execution_id or "")[:7],
             one_line(names.get(event.execution_id or "", "work")),
-            one_line(story),
+            one_line(text),
         )
         for event in events
-        if (story := _story(event))
+        if (text := _describe(event))
     ]
     lines = [f"{work.id}  {work.state}", *_indented(work.objective), *map(_ref, work.attachments)]
     parts = ["\n".join(lines), table(rows), *map(execution_text, work.executions)]
@@ -82,37 +82,39 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _story(event: WorkEvent) -> str | None:
-    """None for an event that adds nothing to its neighbours or to the list of refs."""
+def _describe(event: WorkEvent) -> str | None:
+    """Describe an event. Returns None if other events or the list of refs already cover it."""
     data = event.data
     match event.type:
         case "DispatchRequested":
-            return _with(_REQUESTS[data["kind"]], data["label"])
+            return _with_detail(_REQUESTS[data["kind"]], data["label"])
         case "Observed" | "Completed" | "Failed" | "Cancelled":
             state = data["projection"]["outcome"] or data["projection"]["phase"]
-            return _with(state + (" (host)" if event.actor == "host" else ""), data["detail"])
+            return _with_detail(
+                state + (" (host)" if event.actor == "host" else ""), data["detail"]
+            )
         case "RefAttached" if event.dispatch is None:
             return f"attached {data['ref']['type']} {data['ref']['native_id']}"
-    return _OF_THE_WORK.get(event.type)
+    return _WORK_EVENTS.get(event.type)
 
 
 def _state(dispatch: Dispatch) -> str:
     projection = dispatch.projection
     words = [projection.outcome or projection.phase]
     marks = {"unreachable": projection.freshness != "observed", "resumable": projection.resumable}
-    return _with(", ".join([*words, *filter(marks.get, marks)]), dispatch.detail)
+    return _with_detail(", ".join([*words, *filter(marks.get, marks)]), dispatch.detail)
 
 
 def _ref(attachment: Attachment) -> str:
     ref = attachment.ref
-    # A path is named once. A commit is not its bundle's name, so both are shown.
+    # Show the id only if the file's path does not already end with it.
     uri = ref.uri or ""
     path = printable(unquote(uri, errors="surrogateescape")) if uri.startswith("file:") else ""
     place = uri if path.endswith(ref.native_id) else f"{ref.native_id} {uri}"
     return f"  {ref.type:12}  {one_line(place)}"
 
 
-def _with(head: str, detail: str) -> str:
+def _with_detail(head: str, detail: str) -> str:
     return f"{head}: {detail}" if detail else head
 
 

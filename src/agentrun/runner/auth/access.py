@@ -1,13 +1,14 @@
 """Describes how an agent reaches its model, with the helpers that keys and logins share."""
 
 import os
-import re
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import field
 from typing import TYPE_CHECKING
 
 from agentrun._base.valueclass import valueclass
-from agentrun.errors import Rejected
+from agentrun.errors import Rejected, about_option
+from agentrun.gateway.http.address import parse_base_url
 from agentrun.gateway.spec import Credential, GatewaySpec, Limits, inside_url
 from agentrun.options.values import OPTIONS, Options
 from agentrun.plugin import Endpoint, Key, Limit, Runtime, Service
@@ -16,9 +17,6 @@ from agentrun.sandbox import policy
 if TYPE_CHECKING:
     from agentrun.gateway.scripted.script import Script
     from agentrun.runner.auth.logins.lookup import FoundLogin
-
-LIMITS: tuple[Limit, ...] = ("max_turns", "max_tokens", "max_cost")
-_URL = re.compile(r"https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:(?P<port>\d{1,5}))?(/[!$-;=@-~]*)?", re.I)
 
 
 @valueclass(kw_only=True)
@@ -112,11 +110,8 @@ def check_is_key(runtime: Runtime, service: Service, secret: str, origin: str) -
 def choose_base_url(service: Service, request: Options, environ: Mapping[str, str]) -> str:
     variable = service.base_url_variable or ""
     url = request.base_url or environ.get(variable, "").strip() or service.base_url
-    match = _URL.fullmatch(url)
-    if not match or not 0 < int(match["port"] or 1) < 1 << 16:
-        source, option = ("--base-url", "base_url") if request.base_url else (variable, None)
-        form = f"http(s)://HOST[:PORT][/PATH] with no password or query, as in {service.base_url}"
-        raise Rejected(f"{source} is not a base URL", fix=f"write {form}", option=option)
+    with about_option("base_url") if request.base_url else nullcontext():
+        parse_base_url(url, "--base-url" if request.base_url else variable, service.base_url)
     return url.rstrip("/")
 
 

@@ -12,15 +12,12 @@ from agentrun.errors import Rejected, about_option, nearest
 from agentrun.options.values import OPTIONS, Options
 from agentrun.plugin import LoginStore, Runtime, Service
 from agentrun.runner.auth.access import (
-    LIMITS,
     GatewayRoute,
     ModelAccess,
     check_is_key,
     choose_base_url,
     fixed_credential,
 )
-
-_NEED_GATEWAY = ("base_url", "script", *LIMITS)
 
 
 def choose_access(runtime: Runtime, request: Options, environ: Mapping[str, str]) -> ModelAccess:
@@ -155,7 +152,7 @@ def _by_key(
 def _direct(
     runtime: Runtime, request: Options, environ: Mapping[str, str], model: str | None
 ) -> ModelAccess:
-    for name in filter(request.given.__contains__, _NEED_GATEWAY):
+    for name in request.only(lambda option: option.needs_gateway).given:
         cause = f"{runtime.name} does not support {OPTIONS[name].flag}"
         cause += ", because its model calls bypass agentrun's gateway"
         raise Rejected(cause, fix="remove the option", failure="incompatible", option=name)

@@ -9,17 +9,19 @@ from agentrun._base.text import decode
 from agentrun.errors import Rejected
 from agentrun.runner.inputs.files import MAX_PROMPT_BYTES, checked_prompt, prompt_in_file
 
-_HOW = "give one with --prompt, --prompt-file or a pipe"
+_FIX = "give one with --prompt, --prompt-file or a pipe"
 
 
 def add_prompt_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("prompt (one of these, else stdin)")
-    group.add_argument("--prompt", metavar="TEXT", help="what the agent is to do")
-    group.add_argument("--prompt-file", metavar="FILE", help="the same from a file, to 8 MiB")
+    group.add_argument("--prompt", metavar="TEXT", help="what the agent should do")
+    group.add_argument(
+        "--prompt-file", metavar="FILE", help="read the prompt from a file, up to 8 MiB"
+    )
 
 
 def read_prompt(flags: argparse.Namespace, timeout: float | None, folder: str = "") -> str:
-    """A relative `--prompt-file` starts at `folder`."""
+    """Read and validate the prompt. A relative `--prompt-file` starts at `folder`."""
     if flags.prompt is not None and flags.prompt_file is not None:
         raise Rejected("--prompt and --prompt-file are both given; drop one")
     if flags.prompt is not None:
@@ -27,20 +29,20 @@ def read_prompt(flags: argparse.Namespace, timeout: float | None, folder: str = 
     if flags.prompt_file not in (None, "-"):
         return checked_prompt(prompt_in_file(os.path.join(folder, flags.prompt_file)))
     if os.isatty(0):
-        raise Rejected(f"there is no prompt, and stdin is a terminal; {_HOW}")
+        raise Rejected("there is no prompt, and stdin is a terminal", fix=_FIX)
     try:
         return checked_prompt(decode(_read_stdin(timeout), "the prompt on stdin"))
     except OSError as error:
-        raise Rejected(f"cannot read the prompt from stdin: {error.strerror}; {_HOW}") from None
+        raise Rejected(f"cannot read the prompt from stdin: {error.strerror}", fix=_FIX) from None
 
 
 def _read_stdin(timeout: float | None) -> bytes:
     data, started = bytearray(), time.monotonic()
     while len(data) <= 2 * MAX_PROMPT_BYTES + 2:  # twice, for UTF-16
         if timeout and time.monotonic() - started > timeout:
-            raise Rejected(f"stdin was still open after --timeout {timeout:g} s; {_HOW}")
+            raise Rejected(f"stdin was still open after --timeout {timeout:g} s", fix=_FIX)
         if select.select([0], [], [], 0.1)[0]:
             if not (chunk := os.read(0, 1 << 20)):
                 return bytes(data)
             data += chunk
-    return b"." * len(data)  # too long, and perhaps cut inside a character
+    return b"." * len(data)  # over the limit; the real bytes may end inside a character

@@ -57,10 +57,13 @@ def logging_to(paths: Iterable[str | Path], redactor: Redactor, head_bytes: int)
             write(tail)
 
 
-def remark(event: Event) -> str | None:
+def log_line(event: Event) -> str | None:
     """Format an event as a log line, or return None to skip it. The line is not redacted."""
     if isinstance(event, Notice):
         return f"agentrun: {event.message}"
     if isinstance(event, Network) and not event.allowed:
         return f"agentrun: net denied {event.host}:{event.port} ({event.reason})"
     return None
+
+
+remark = log_line

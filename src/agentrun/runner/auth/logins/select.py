@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from agentrun.errors import Rejected
+from agentrun.gateway.http.address import parse_base_url
+from agentrun.network.hosts import authority
 from agentrun.options.values import OPTIONS, Options
 from agentrun.plugin import Key, Runtime, Service
 from agentrun.plugin.login import Login
 from agentrun.runner.auth.access import (
-    LIMITS,
     GatewayRoute,
     ModelAccess,
     check_is_key,
@@ -70,22 +71,17 @@ def by_login(
 def _tunnelled(
     runtime: Runtime, found: FoundLogin, request: Options, service: Service, access: ModelAccess
 ) -> ModelAccess:
-    from agentrun.gateway.http.address import parse_base_url
-    from agentrun.network.hosts import authority
-
-    limits = {name: request.given[name] for name in LIMITS if name in request.given}
-    for name in limits.keys() - found.login.limits:
-        raise Rejected(
-            f"{runtime.name} does not support {OPTIONS[name].flag} with this login, whose calls "
-            "bypass agentrun's gateway; remove the option, or use a key",
-            failure="incompatible",
-            option=name,
-        )
+    # The tunnel supports --base-url, and the adapter enforces the limits that the login lists.
+    needed = request.replace(base_url=None).only(lambda option: option.needs_gateway).given
+    for name in needed.keys() - found.login.limits:
+        cause = f"{runtime.name} does not support {OPTIONS[name].flag} with this login"
+        cause += ", whose calls bypass agentrun's gateway"
+        raise Rejected(cause, fix="remove it, or use a key", failure="incompatible", option=name)
     address = parse_base_url(service.base_url)
     return replace(
         access,
         signed_in_at=service,
         hosts=(authority(address.host, address.port),),
         env={} if found.source else {found.origin: found.token.access},
-        limits=limits,
+        limits={name: needed[name] for name in found.login.limits if name in needed},
     )

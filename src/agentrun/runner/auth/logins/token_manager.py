@@ -75,7 +75,7 @@ class TokenManager:
         except OSError as error:
             raise Rejected(f"cannot write to the temp dir: {error.strerror}; set TMPDIR") from None
 
-    def attend(self, warn: Callable[[str], None]) -> None:
+    def start(self, warn: Callable[[str], None]) -> None:
         """Start keeping the agent's token current. Call it once the run can emit events."""
         self._warn = warn
         if self._renewal and self._found.login.direct:
@@ -85,6 +85,8 @@ class TokenManager:
             thread.start()
             self._run.cleanup.callback(thread.join)
             self._run.cleanup.callback(self._closing.set)
+
+    attend = start
 
     async def credential(self) -> Credential:
         import asyncio
