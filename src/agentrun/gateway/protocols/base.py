@@ -210,7 +210,7 @@ def content_text(content: object) -> str:
 
 
 def answer_items(calls: Iterable[Json], said: str) -> list[HistoryItem]:
-    """The history of one answer: its tool calls, each with a `name` and an `id`, or else its text."""
+    """The history of one answer: its tool calls (objects with `name` and `id`), or its text."""
     items = [
         HistoryItem("call", text(call, "name") or "", text(call, "id") or "") for call in calls
     ]
