@@ -41,14 +41,15 @@ def test_the_tutorial_from_doctor_to_a_profile(cli):
             assert masked(shown.removeprefix("...\n")) in masked(done.stdout)
             if "git diff" in commands or "--diff" in commands:
                 assert "+    return price * (100 - percent) / 100" in done.stdout
-            if "agentrun delegate" in commands:
-                delegation_id = re.findall(DELEGATION_ID, done.stdout)[-1]
+            if "agentrun apply" in shown:
+                delegation_id = re.search(f"agentrun apply ({DELEGATION_ID})", done.stdout)[1]
 
     assert [request.headers["x-api-key"] for request in server.requests] == [KEY] * len(STEPS)
     log = cli.git("log", "--format=%s", cwd=cli.home / "tutorial/prices")
     assert log.splitlines() == ["Fix the failing test", "Add prices"]
-    by_profile = cli.run("quick", "--script", "demo", "--prompt", "Go.").expect(0)
-    assert by_profile.events[0]["model"] == "haiku"
+    (attempt,) = json.loads(done.stdout.splitlines()[-1])["attempts"]
+    assert (attempt["profile"], attempt["model"], attempt["verdict"]) == ("quick", "haiku", "pass")
+    assert [check["command"] for check in attempt["checks"]] == ["python3 -B -m unittest"]
 
 
 @pytest.mark.cli("claude")
