@@ -101,7 +101,7 @@ def test_the_python_api_raises_rejected_for_what_the_system_refuses(cli):
 @pytest.mark.parametrize("args", [("--version",), ("exec", "--dry-run", "--", "true")])
 def test_a_full_stdout_is_one_line(cli, args):
     done = cli.run(*args, prefix=after("exec >/dev/full")).expect(1)
-    assert done.stderr == "agentrun: No space left on device; free some room\n"
+    assert done.stderr == "agentrun: No space left on device; free some disk space\n"
 
 
 @pytest.mark.sandbox

@@ -46,7 +46,7 @@ BARE = ("claude-code", "--script", "demo")
         ((*RUN, "--network", "custom"), "--allow-host"),
         ((*RUN, "--base-url", "http://localhost:1"), "drop one"),
         ((*RUN, "--max-cost", "1", "--model", "no-such-model-9"), "no price is known"),
-        ((*RUN, "--env", "MY_TOKEN=hunter2hunter2", "--", "hunter2hunter2"), "holds a secret"),
+        ((*RUN, "--env", "MY_TOKEN=hunter2hunter2", "--", "hunter2hunter2"), "contains a secret"),
         (("claude-code", "--prompt", "x"), "ANTHROPIC_API_KEY"),
         (("claude-code", "--prompt", "x", "--env", "ANTHROPIC_API_KEY=a\nb"), "line break"),
         (("codex", "--prompt", "x"), "npm install -g @openai/codex"),

@@ -62,6 +62,7 @@ def test_a_session_that_was_never_written_has_no_session_id(cli, saving):
 
 @pytest.mark.parametrize(("index", "cause"), [('{"format": 99}', "newer"), ("[]", "damaged")])
 def test_an_unreadable_session_is_rejected_and_kept(cli, saving, index, cause):
+    fake_claude(cli)
     file = cli.write("sessions/claude-code/x/session.json", index)
     assert cause in cli.run(*saving, "--resume", "x").rejection() and file.read_text() == index
 
