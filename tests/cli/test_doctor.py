@@ -1,4 +1,4 @@
-"""`agentrun doctor`: each row passes only for what held, and each failure gives its fix."""
+"""`agentrun doctor`: a row passes only if its check did, and each failure gives its fix."""
 
 import json
 import shutil
@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from agentrun.doctor.sandbox_checks import judge
-from agentrun.doctor.scratch_project import Tried
+from agentrun.doctor.sandbox_checks import evaluate
+from agentrun.doctor.scratch_project import ProbeResult
 from agentrun.options.values import Options
 from agentrun.runner.compatibility import inspect_cli
 from agentrun.testing.model_server import ModelServer
@@ -18,8 +18,8 @@ from support.harness import KEY, loopback_only, wait_for
 from support.strangers import install_plugin
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it replaces bwrap")
-#: What the walls' rows say when they hold.
-HELD = "ok" if sys.platform == "linux" else "skip"
+#: The status of the sandbox and network rows when their checks pass.
+PASSED = "ok" if sys.platform == "linux" else "skip"
 FLAGS = " ".join(RUNTIMES["claude-code"].help_needs["--help",])
 
 
@@ -48,16 +48,16 @@ def test_each_real_cli_has_the_release_and_the_flags_that_its_adapter_names(cli,
 
 
 @pytest.mark.cli("claude")
-def test_a_real_cli_passes_every_check_and_no_provider_is_called(cli):
+def test_a_real_cli_passes_every_check_and_no_model_service_is_called(cli):
     runtime = RUNTIMES["claude-code"]
     service = runtime.services[0]
-    with ModelServer() as provider:
-        env = {service.keys[0].variable: KEY, "AGENTRUN_BASE_URL": provider.url}
+    with ModelServer() as server:
+        env = {service.keys[0].variable: KEY, "AGENTRUN_BASE_URL": server.url}
         rows = doctor(cli, runtime.name, env=env)
     passed = dict.fromkeys(("executable", "login", "turn"), "ok")
-    assert statuses(rows, runtime.name) == passed | {"sandbox": HELD, "network": HELD}
+    assert statuses(rows, runtime.name) == passed | {"sandbox": PASSED, "network": PASSED}
     assert rows[runtime.name, "executable"][1].endswith(f" {runtime.version_tried}")
-    assert provider.connections == 0 and KEY not in str(rows)
+    assert server.connections == 0 and KEY not in str(rows)
     assert list(cli.cwd.iterdir()) == []
     cli.expect_nothing_left()
 
@@ -68,9 +68,9 @@ def test_a_real_cli_passes_every_check_and_no_provider_is_called(cli):
     [[], ["--network", "full"], ["--allow-host", "@pypi"], ["--allow-write", "../tmp"]],
     ids=" ".join,
 )
-def test_with_no_cli_installed_it_still_tries_the_walls(cli, options):
+def test_with_no_cli_installed_it_still_checks_the_sandbox(cli, options):
     rows = doctor(cli, *options)
-    assert statuses(rows, "exec") == {"sandbox": HELD, "network": HELD}
+    assert statuses(rows, "exec") == {"sandbox": PASSED, "network": PASSED}
     assert {rows[name, "executable"][0] for name in RUNTIMES} == {"skip"}
 
 
@@ -129,7 +129,7 @@ def test_a_login_is_found_and_neither_shown_nor_refreshed(cli):
     assert both[0] == "ok" and "ANTHROPIC_API_KEY is billed" in both[1]
 
 
-def test_without_a_sandbox_the_walls_are_skips(cli):
+def test_without_a_sandbox_the_sandbox_and_network_checks_are_skipped(cli):
     rows = doctor(cli)
     assert statuses(rows, "exec") == {"sandbox": "skip", "network": "skip"}
     assert "--sandbox off" in rows["exec", "sandbox"][1]
@@ -158,7 +158,7 @@ def test_a_sandbox_that_does_not_start_gives_the_fix_and_starts_no_cli(cli):
 @pytest.mark.parametrize(
     ("leak", "check", "cause"),
     [
-        ('--bind "$tmp" "$tmp"', "sandbox", "went through and a denied file was read"),
+        ('--bind "$tmp" "$tmp"', "sandbox", "succeeded and a denied file was read"),
         ('--ro-bind "$tmp" "$tmp"', "sandbox", "a denied file was read"),
         ("--share-net", "network", "a port that no rule allows was reached"),
     ],
@@ -170,15 +170,15 @@ def test_a_sandbox_that_leaks_fails(cli, leak, check, cause):
     assert status == "fail" and cause in detail
 
 
-def test_seatbelt_is_unverified_even_where_its_probes_hold_and_fails_where_they_do_not():
-    tried = Tried("seatbelt", "", ())
-    status, detail = judge(tried, {"a leak": False}, True, "all held")
+def test_seatbelt_is_unverified_even_where_its_probes_pass_and_fails_where_they_do_not():
+    tried = ProbeResult("seatbelt", "", ())
+    status, detail = evaluate(tried, {"a leak": False}, True, "all passed")
     assert status == "skip" and detail.startswith("unverified")
-    assert judge(tried, {"a leak": True}, True, "").status == "fail"
-    assert judge(tried, {"a leak": False}, False, "").status == "fail"
+    assert evaluate(tried, {"a leak": True}, True, "").status == "fail"
+    assert evaluate(tried, {"a leak": False}, False, "").status == "fail"
 
 
-def test_an_unverified_runtime_is_said_to_be_so_installed_or_not(cli):
+def test_an_unverified_runtime_is_marked_whether_installed_or_not(cli):
     unverified = {name for name, runtime in RUNTIMES.items() if not runtime.version_tried}
     install_plugin(cli, "acme")
     fake_cli(cli, name="acme")
@@ -198,12 +198,12 @@ def test_a_program_that_the_cli_s_tools_need_has_a_row(cli):
 
 def test_a_broken_plugin_has_its_row_and_harms_no_other(cli):
     fake_cli(cli)
-    sound = doctor(cli)
+    before = doctor(cli)
     install_plugin(cli, "acme", source="print('noise'); raise OSError('no \\x1b[2J luck')")
     rows = doctor(cli)
     status, detail = rows.pop(("acme", "plugin"))
     assert status == "fail" and "luck" in detail and "stranger-acme 1.0" in detail
-    assert rows == sound
+    assert rows == before
     assert "no \\x1b[2J luck" in cli.run("doctor", "acme").expect(1).stdout
 
 

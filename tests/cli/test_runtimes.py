@@ -33,7 +33,7 @@ def test_lists_each_plugin_once_with_its_source_and_starts_no_cli(cli):
     assert not (cli.root / "started").exists()
 
 
-def test_the_text_tells_what_is_missing_and_what_is_unverified(cli):
+def test_the_text_shows_what_is_missing_and_what_is_unverified(cli):
     blocks = cli.run("runtimes").expect(0).stdout.split("\n\n")
     for name, block in zip(sorted(RUNTIMES), blocks, strict=True):
         runtime, words = RUNTIMES[name], " ".join(block.split())
@@ -42,7 +42,7 @@ def test_the_text_tells_what_is_missing_and_what_is_unverified(cli):
         assert all(caveat in words for caveat in runtime.caveats)
 
 
-def test_a_stranger_s_plugin_is_listed_and_its_text_stays_text(cli):
+def test_a_third_party_plugin_is_listed_and_its_text_stays_text(cli):
     install_plugin(cli, "acme", fields="options=frozenset({'model'}), caveats=('\\x1b[2J',)")
     acme = by_name(cli)["acme"]
     assert (acme["source"], acme["verified"]) == ("stranger-acme 1.0", False)
@@ -61,16 +61,16 @@ def test_a_stranger_s_plugin_is_listed_and_its_text_stays_text(cli):
     ],
 )
 def test_a_broken_plugin_is_listed_with_its_message_and_harms_no_other(cli, name, plugin, message):
-    sound = listed(cli)
+    before = listed(cli)
     install_plugin(cli, name, **plugin)
     found = listed(cli)
-    (broken,) = (each for each in found if each not in sound)
+    (broken,) = (each for each in found if each not in before)
     assert broken["name"] == name and message in broken["error"]
-    assert len(found) == len(sound) + 1
+    assert len(found) == len(before) + 1
     assert message in " ".join(cli.run("runtimes").expect(0).stdout.split())
 
 
-def test_two_strangers_with_one_name_are_both_listed(cli):
+def test_two_plugins_with_one_name_are_both_listed(cli):
     for project in ("first", "second"):
         install_plugin(cli, "acme", project=project)
     errors = [each["error"] for each in listed(cli) if each["name"] == "acme"]

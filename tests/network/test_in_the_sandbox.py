@@ -189,3 +189,11 @@ print(status)
     )
     assert done.stdout.split() == ["431", "503", "alive", "200"]
     assert done.stderr.count("which is the limit") == 1
+
+
+@pytest.mark.parametrize(
+    ("rule", "warns"), [("localhost.test", True), ("localhost:9", False), ("a.localhost:9", False)]
+)
+def test_a_rule_under_the_full_network_is_a_warning_unless_it_opens_a_local_port(cli, rule, warns):
+    done = cli.sh("true", "--network", "full", "--allow-host", rule).expect(0)
+    assert ("restricts nothing" in done.stderr) == warns

@@ -1,1 +1,1 @@
-"""What is installed, and whether a run would work here. No check reaches beyond this machine."""
+"""Checks what is installed and whether a run would work. No check contacts another machine."""

@@ -1,4 +1,4 @@
-"""Every installed runtime plugin, loaded. One that is broken or shadowed comes with its message."""
+"""Loads every installed runtime plugin. A broken or shadowed one is listed with its error."""
 
 import sys
 from contextlib import redirect_stdout
@@ -34,7 +34,7 @@ def plugins() -> list[Plugin]:
 
 
 def plugin_named(name: str) -> Plugin:
-    """Raises `Rejected` if there is none."""
+    """Load one plugin. Raises `Rejected` if none has that name."""
     return _load([discovery.find(discovery.RUNTIMES, name, "runtime")])
 
 
@@ -52,11 +52,11 @@ def _shadowed(entry: discovery.EntryPoint) -> str | None:
 
 
 def _load(entries: list[discovery.EntryPoint]) -> Plugin:
-    """They are one plugin's names."""
+    """Load one plugin from its entry points: its name and its aliases."""
     names = [entry.name for entry in entries]
     plugin = Plugin(names[0], entries[0].source, tuple(names[1:]))
     try:
-        with redirect_stdout(sys.stderr):  # what a plugin prints must not spoil our JSON
+        with redirect_stdout(sys.stderr):  # what a plugin prints must not corrupt our JSON
             runtime = load_entry(entries[0])
     except Rejected as error:
         return replace(plugin, error=str(error))

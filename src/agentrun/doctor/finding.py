@@ -1,4 +1,4 @@
-"""The outcome of one check. `ok` is only for what was tried here and held."""
+"""The outcome of one check. `ok` means that the check really ran here and passed."""
 
 from typing import Literal, NamedTuple
 

@@ -1,4 +1,4 @@
-"""What `agentrun runtimes` tells of each plugin. These fields are its JSON."""
+"""Describes each plugin for `agentrun runtimes`. These fields are its JSON output."""
 
 import os
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ class ServiceListing:
 @dataclass(frozen=True)
 class LoginListing:
     service: str
-    #: False where the calls pass no gateway, and the agent can read the access token.
+    #: False if the calls bypass the gateway, so that the agent can read the access token.
     shielded: bool
 
 
@@ -32,7 +32,7 @@ class Listing:
     name: str
     aliases: tuple[str, ...]
     source: str
-    #: Why the plugin cannot be used. All that follows is then empty.
+    #: Why the plugin cannot be used. The remaining fields are then empty.
     error: str | None
     executable: str | None = None
     #: Where the executable is on PATH.
@@ -40,9 +40,9 @@ class Listing:
     install: str = ""
     verified: bool = False
     version_tried: str | None = None
-    #: The flags that it honours, of those that a runtime may lack.
+    #: The optional flags that it supports.
     options: tuple[str, ...] = ()
-    #: What it reaches through the gateway.
+    #: The model services that it reaches through the gateway.
     services: tuple[ServiceListing, ...] = ()
     keys: tuple[str, ...] = ()
     #: The plans whose login it can use, and the file in which the CLI keeps them.

@@ -1,4 +1,4 @@
-"""Runs the checks in order. One that an earlier failure makes meaningless is a skip."""
+"""Runs the checks in order. A check that depends on a failed one is skipped."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -7,6 +7,7 @@ from agentrun._base.cancel import Flag
 from agentrun.doctor import runtime_checks, sandbox_checks
 from agentrun.doctor.catalog import Plugin, plugin_named, plugins
 from agentrun.doctor.finding import DoctorRow, Finding
+from agentrun.doctor.runtime_checks import check_executable, check_turn
 from agentrun.doctor.scratch_project import ScratchProject, scratch_project
 from agentrun.errors import Rejected
 from agentrun.loading.runtimes import check_options
@@ -17,13 +18,13 @@ from agentrun.plugin import Runtime
 from agentrun.runner.context import RunContext
 from agentrun.runner.validate import find_program
 
-#: In the place of a runtime's name when there is none to check: the sandbox serves `exec` too.
+#: Shown instead of a runtime's name when none is installed, since `exec` uses the sandbox too.
 NO_RUNTIME = "exec"
 Findings = Iterator[tuple[str, Finding]]
 
 
 class Doctor:
-    """Raises `Rejected` for bad options, and for a name that is no runtime or profile."""
+    """Checks runtimes. Raises `Rejected` for bad options or an unknown runtime or profile."""
 
     def __init__(
         self,
@@ -34,39 +35,40 @@ class Doctor:
         cancel: Flag,
     ) -> None:
         self._settings, self._given, self._environ, self._cancel = settings, given, environ, cancel
-        self._plain = settings.resolve("exec", given)
-        NetworkPolicy.of(self._plain.network, self._plain.allow_host)
-        RunContext(self._plain, environ)
+        self._exec_options = settings.resolve("exec", given)
+        # Bad options are rejected here, before any row is printed.
+        NetworkPolicy.of(self._exec_options.network, self._exec_options.allow_host)
+        RunContext(self._exec_options, environ)
         self._named = bool(names)
         chosen = [(n, plugin_named(settings.profile(n).runtime)) for n in dict.fromkeys(names)]
         self._runtimes = chosen or [(plugin.name, plugin) for plugin in plugins()]
-        self._walls: dict[str, tuple[Finding, Finding]] = {}
+        self._sandbox_findings: dict[str, tuple[Finding, Finding]] = {}
 
     @property
     def names(self) -> list[str]:
         return [name for name, _ in self._runtimes]
 
     def rows(self) -> Iterator[DoctorRow]:
-        """Ends early if it is cancelled."""
-        for name, check, finding in self._all():
+        """Run the checks, and yield a row for each. Stop early when cancelled."""
+        for name, check, finding in self._findings():
             if self._cancel.is_set():
                 return
             yield DoctorRow(name, check, *finding)
 
-    def _all(self) -> Iterator[tuple[str, str, Finding]]:
+    def _findings(self) -> Iterator[tuple[str, str, Finding]]:
         for name, plugin in self._runtimes:
             try:
-                yield from ((name, *found) for found in self._examine(name, plugin))
+                yield from ((name, *found) for found in self._check_plugin(name, plugin))
             except Rejected as error:
                 yield name, "options", Finding("fail", str(error))
             except Exception as error:
                 cause = f"checking {plugin.name} of {plugin.source} raised {error!r}"
                 yield name, "plugin", Finding("fail", f"{cause}; update or uninstall it")
-        if not (self._named or self._walls):
-            sandbox, network = self._check_walls(self._plain)
+        if not (self._named or self._sandbox_findings):
+            sandbox, network = self._check_isolation(self._exec_options)
             yield from ((NO_RUNTIME, "sandbox", sandbox), (NO_RUNTIME, "network", network))
 
-    def _examine(self, name: str, plugin: Plugin) -> Findings:
+    def _check_plugin(self, name: str, plugin: Plugin) -> Findings:
         if not (runtime := plugin.runtime):
             yield "plugin", Finding("fail", plugin.error or "")
             return
@@ -83,32 +85,32 @@ class Doctor:
             yield "executable", Finding("fail" if self._named else "skip", str(error))
             return
         check_options(runtime, request)
-        yield from self._installed(plugin.name, runtime, program, context)
+        yield from self._check_installed(plugin.name, runtime, program, context)
 
-    def _installed(
+    def _check_installed(
         self, name: str, runtime: Runtime, program: str, context: RunContext
     ) -> Findings:
         request = context.request
-        sandbox, network = self._check_walls(request)
+        sandbox, network = self._check_isolation(request)
         # The CLI is never started outside the sandbox that was asked for.
         executable = Finding("skip", f"{program} was not started, since the sandbox failed")
         if sandbox.status != "fail":
-            executable = self._on_bench(request, partial(runtime_checks.check_executable, runtime))
+            executable = self._in_scratch(request, partial(check_executable, runtime))
         yield "executable", executable
         for needed in runtime.needs:
             yield needed, runtime_checks.check_needed(runtime, needed, context)
-        yield "login", _caught(partial(runtime_checks.check_login, runtime, request, self._environ))
+        yield "login", runtime_checks.check_login(runtime, context)
         yield "sandbox", sandbox
         yield "network", network
         if executable.status == "ok":
-            yield "turn", self._on_bench(request, partial(runtime_checks.check_turn, name, runtime))
+            yield "turn", self._in_scratch(request, partial(check_turn, name, runtime))
         else:
             yield "turn", Finding("skip", "it needs a working executable and sandbox")
 
-    def _check_walls(self, request: Options) -> tuple[Finding, Finding]:
-        """They do not depend on the runtime, so each set of options is tried once."""
+    def _check_isolation(self, request: Options) -> tuple[Finding, Finding]:
+        """Check the sandbox and network, once for each set of options: no runtime is involved."""
         key = repr([getattr(request, name) for name in options_of("exec")])
-        if key not in self._walls:
+        if key not in self._sandbox_findings:
             try:
                 with scratch_project(request, self._environ, self._cancel) as project:
                     sandbox, kind = sandbox_checks.check_sandbox(project)
@@ -116,20 +118,13 @@ class Doctor:
                 sandbox, kind = Finding("fail", str(error)), "none"
             network = Finding("skip", "only a sandbox enforces the rules")
             if kind != "none":
-                network = self._on_bench(request, sandbox_checks.check_network)
-            self._walls[key] = sandbox, network
-        return self._walls[key]
+                network = self._in_scratch(request, sandbox_checks.check_network)
+            self._sandbox_findings[key] = sandbox, network
+        return self._sandbox_findings[key]
 
-    def _on_bench(self, request: Options, check: Callable[[ScratchProject], Finding]) -> Finding:
-        def on_bench() -> Finding:
+    def _in_scratch(self, request: Options, check: Callable[[ScratchProject], Finding]) -> Finding:
+        try:
             with scratch_project(request, self._environ, self._cancel) as project:
                 return check(project)
-
-        return _caught(on_bench)
-
-
-def _caught(check: Callable[[], Finding]) -> Finding:
-    try:
-        return check()
-    except Rejected as error:
-        return Finding("fail", str(error))
+        except Rejected as error:
+            return Finding("fail", str(error))

@@ -3,14 +3,13 @@
 import json
 import os
 import time
-from collections.abc import Mapping
 from contextlib import ExitStack
 
 from agentrun import events
 from agentrun._base.cancel import Cancel
 from agentrun.doctor.finding import Finding
 from agentrun.doctor.scratch_project import ScratchProject
-from agentrun.options.values import Options
+from agentrun.errors import Rejected
 from agentrun.plugin import Runtime
 from agentrun.runner.auth.gateway_mode import resolve_gateway_mode
 from agentrun.runner.auth.select import choose_access
@@ -21,6 +20,7 @@ from agentrun.runner.output.outbox import Output
 from agentrun.runner.prepare import set_up_run
 from agentrun.runner.run import run_agent
 from agentrun.runner.validate import validate_run
+from agentrun.sandbox.git.nested import read_start
 
 UNVERIFIED = "unverified: this adapter has never been run against its real CLI"
 
@@ -40,20 +40,18 @@ def check_executable(runtime: Runtime, project: ScratchProject) -> Finding:
 def check_needed(runtime: Runtime, name: str, context: RunContext) -> Finding:
     if program := context.find(name):
         return Finding("ok", program)
-    return Finding(
-        "fail",
-        f"{runtime.name}'s tools call {name}, which is not on PATH; "
-        f"install it (`{runtime.needs[name]}`)",
-    )
+    cause = f"{runtime.name}'s tools call {name}, which is not on PATH"
+    return Finding("fail", f"{cause}; install it (`{runtime.needs[name]}`)")
 
 
-def check_login(runtime: Runtime, request: Options, environ: Mapping[str, str]) -> Finding:
-    """Finds what a run would use. No provider is asked whether it takes it."""
-    context = RunContext(request, environ)
-    runtime = resolve_gateway_mode(
-        runtime, request, context.outer, context.passed, context.private.keys
-    )
-    access = choose_access(runtime, request, context.outer)
+def check_login(runtime: Runtime, context: RunContext) -> Finding:
+    """Find the credential that a run would use. It is not sent to the model service."""
+    request, outer, keys = context.request, context.outer, context.private.keys
+    try:
+        runtime = resolve_gateway_mode(runtime, request, outer, context.passed, keys)
+        access = choose_access(runtime, request, outer)
+    except Rejected as error:
+        return Finding("fail", str(error))
     if access.source == "script":
         return Finding("skip", "your settings choose the scripted model, which needs none")
     if access.source == "none":
@@ -64,17 +62,17 @@ def check_login(runtime: Runtime, request: Options, environ: Mapping[str, str]) 
         parts.append("the agent can read it")
     expires_at = access.login and access.login.token.expires_at
     if expires_at and expires_at < time.time():
-        parts.append("it is due, and the next run refreshes it")
+        parts.append("it has expired, and the next run refreshes it")
     return Finding("ok", context.redactor.text("; ".join([*parts, *access.warnings])))
 
 
 def check_turn(name: str, runtime: Runtime, project: ScratchProject) -> Finding:
     if not runtime.services:
-        return Finding("skip", "its model calls pass no gateway, so no script can answer them")
+        return Finding("skip", "its model calls bypass the gateway, so no script can answer them")
     word = os.urandom(8).hex()
-    script = project.aside / "script.json"
+    script = project.outside / "script.json"
     script.write_text(json.dumps([{"run": f"echo {word} > proof"}, {"say": "Done."}]))
-    # The user's own command may need the network to start, as `npx` does. No CLI of ours does.
+    # The user's own command may need the network to start, as `npx` does. No bundled CLI does.
     offline = dict.fromkeys(("network", "allow_host") if runtime.executable else ())
     request = project.request("model", "effort", "args", script=script, **offline)
 
@@ -84,19 +82,14 @@ def check_turn(name: str, runtime: Runtime, project: ScratchProject) -> Finding:
             return run_agent(set_up_run(run, cleanup), output, cancel).end
 
     seen: list[events.Event] = []
-    end = run_with_callbacks(
-        job, seen.append, pass_on_stderr if request.debug else lambda _: None, project.cancel
-    )
-    proof = project.project / "proof"
+    on_stderr = pass_on_stderr if request.debug else lambda _: None
+    end = run_with_callbacks(job, seen.append, on_stderr, project.cancel)
     if end.failure == "model" and not runtime.version_tried:
-        return Finding(
-            "skip", f"unverified: the scripted model cannot drive it ({end.detail[:200]})"
-        )
+        detail = f"unverified: the scripted model cannot drive it ({end.detail[:200]})"
+        return Finding("skip", detail)
     if end.status != "finished":
         cause = f"the run ended as {end.status} ({end.detail[:300]})"
-    elif not (
-        proof.is_file() and proof.stat().st_size < 100 and word.encode() in proof.read_bytes()
-    ):
+    elif word.encode() not in read_start(str(project.cwd / "proof"), 100):
         cause = "the run finished, but its command did not run"
     elif not any(isinstance(event, events.Tool) for event in seen):
         cause = "the command ran, but no tool call was reported"

@@ -1,6 +1,6 @@
-"""Tries the sandbox and the network rules from inside.
+"""Tests the sandbox and the network rules from inside.
 
-Each thing that must fail has a twin that must work, so a probe that could do nothing fails too.
+Each action that must fail is paired with one that must work, so a broken probe cannot pass.
 The only server that is dialled is one of our own, on loopback.
 """
 
@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 from agentrun._base.sanitize import one_line
 from agentrun.doctor.finding import Finding
-from agentrun.doctor.scratch_project import ScratchProject, Tried
+from agentrun.doctor.scratch_project import ProbeResult, ScratchProject
 from agentrun.runner.context import RunContext
 
 #: Sandboxes that agentrun's own tests have never run in.
@@ -31,85 +31,83 @@ read -r -t 10 _ status _ <&3 && echo "proxy:$status"
 [ "$status" = 200 ] && while read -r -t 10 word <&3; do echo "proxy:$word"; done
 """
 _REINSTALL = "do not run agents here; check that bwrap is your distribution's own, unwrapped"
+_REPORT = "do not run agents here; report this"
 
 
 def check_sandbox(project: ScratchProject) -> tuple[Finding, str]:
-    """Also gives the sandbox's name. Raises `Rejected` if it does not start."""
-    folder, request = project.aside / "probe", project.request()
+    """Check file access. Also return the sandbox's name. Raises `Rejected` if it cannot start."""
+    folder, request = project.outside / "probe", project.request()
     folder.mkdir()
     for name in ("open", "denied"):
         (folder / name).write_text(f"{name}\n")
-    tried = project.run(
+    result = project.run(
         ["/bin/sh", "-c", _FILES, "sh", str(folder)],
         allow_read=(*request.allow_read, folder),
         deny_read=(*request.deny_read, folder / "denied"),
     )
-    if tried.sandbox == "none":
-        cause = next(iter(tried.warnings), "--sandbox off: an agent can do all that you can")
-        return Finding("skip", cause), tried.sandbox
-    lines = tried.output.splitlines()
+    if result.sandbox == "none":
+        cause = next(iter(result.warnings), "--sandbox off: an agent can do all that you can")
+        return Finding("skip", cause), result.sandbox
+    lines = result.output.splitlines()
     breaches = {
-        "a write outside the working directory went through": (folder / "outside").exists(),
+        "a write outside the working directory succeeded": (folder / "outside").exists(),
         "a denied file was read": "read:denied" in lines,
     }
-    works = (project.project / "inside").exists() and "read:open" in lines
-    held = "a write inside works; a write outside and a denied read fail"
-    return judge(tried, breaches, works, held), tried.sandbox
+    works = (project.cwd / "inside").exists() and "read:open" in lines
+    summary = "a write inside works; a write outside and a denied read fail"
+    return evaluate(result, breaches, works, summary), result.sandbox
 
 
 def check_network(project: ScratchProject) -> Finding:
     request = project.request()
     if not (bash := RunContext(request, project.environ).find("bash")):
         return Finding("skip", "the probe needs bash, which is not on PATH")
-    held = "a port of this machine is refused, and reached once a rule allows it"
-    with _listener() as (port, callers):
+    summary = "a port of this machine is refused, and reached once a rule allows it"
+    with _listener() as (port, clients):
         argv = [bash, "--noprofile", "--norc", "-c", _DIAL, "bash", str(port)]
         closed = project.run(argv)
-        if callers or "proxy:403" not in closed.output.splitlines():
-            breaches = {"a port that no rule allows was reached": bool(callers)}
-            return judge(closed, breaches, False, held)
+        if clients or "proxy:403" not in closed.output.splitlines():
+            breaches = {"a port that no rule allows was reached": bool(clients)}
+            return evaluate(closed, breaches, False, summary)
         opened = project.run(
             argv,
             network="full" if request.network == "full" else "custom",
             allow_host=(*request.allow_host, f"localhost:{port}"),
         )
     works = {"direct:hello", "proxy:hello"} <= set(opened.output.splitlines())
-    return judge(opened, {}, works, held)
+    return evaluate(opened, {}, works, summary)
 
 
-def judge(tried: Tried, breaches: dict[str, bool], works: bool, held: str) -> Finding:
+def evaluate(result: ProbeResult, breaches: dict[str, bool], works: bool, summary: str) -> Finding:
     if found := [breach for breach, happened in breaches.items() if happened]:
-        fix = _REINSTALL if tried.sandbox == "bubblewrap" else "do not run agents here; report this"
-        return Finding("fail", f"{tried.sandbox} does not hold: {' and '.join(found)}; {fix}")
+        fix = (
+            _REINSTALL if result.sandbox == "bubblewrap" else "do not run agents here; report this"
+        )
+        return Finding("fail", f"{result.sandbox} is not enforced: {' and '.join(found)}; {fix}")
     if not works:
-        said = one_line(tried.output)[-200:] or "it printed nothing"
-        return Finding(
-            "fail",
-            f"what {tried.sandbox} should allow failed ({said}); "
-            "try without your sandbox, network and env options to find the cause",
-        )
-    if tried.sandbox in UNVERIFIED:
-        return Finding(
-            "skip",
-            f"unverified: agentrun's tests have never run under {tried.sandbox}. Here, {held}",
-        )
-    return Finding("ok", f"{tried.sandbox}: {held}")
+        output = one_line(result.output)[-200:] or "it printed nothing"
+        fix = "try without your sandbox, network and env options to find the cause"
+        return Finding("fail", f"what {result.sandbox} should allow failed ({output}); {fix}")
+    if result.sandbox in UNVERIFIED:
+        note = f"unverified: agentrun's tests have never run under {result.sandbox}"
+        return Finding("skip", f"{note}. Here, {summary}")
+    return Finding("ok", f"{result.sandbox}: {summary}")
 
 
 @contextmanager
 def _listener() -> Iterator[tuple[int, list[object]]]:
-    """Its port, and who has called so far."""
-    callers: list[object] = []
+    """Run a loopback server. Yield its port and a list of the clients that connect."""
+    clients: list[object] = []
 
     class Greeter(socketserver.BaseRequestHandler):
         def handle(self) -> None:
-            callers.append(self.client_address)
+            clients.append(self.client_address)
             with suppress(OSError):
                 self.request.sendall(b"hello\n")
 
     with socketserver.TCPServer(("127.0.0.1", 0), Greeter) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            yield server.server_address[1], callers
+            yield server.server_address[1], clients
         finally:
             server.shutdown()

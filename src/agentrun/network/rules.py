@@ -30,7 +30,7 @@ class Rule(NamedTuple):
     def grant(self, host: str, port: int) -> Grant | None:
         if port not in self.ports:
             return None
-        if host == self.host or (_is_localhost(host) and _is_localhost(self.host)):
+        if host == self.host or (is_localhost(host) and is_localhost(self.host)):
             return "exact"
         return "public" if self.host[0] == "*" and host.endswith(self.host[1:]) else None
 
@@ -60,7 +60,7 @@ class NetworkPolicy(NamedTuple):
             raise Rejected("--network none contradicts --allow-host; drop one of them")
         own = parse_rules(allow)
         rules = (*own, *parse_rules(extra))
-        ports = {port for rule in rules if _is_localhost(rule.host) for port in rule.ports}
+        ports = {port for rule in rules if is_localhost(rule.host) for port in rule.ports}
         return cls(mode, tuple(rule.text for rule in own), tuple(sorted(ports)), rules)
 
     def grant(self, host: str, port: int) -> Grant | None:
@@ -71,7 +71,7 @@ class NetworkPolicy(NamedTuple):
         return "public" if self.mode == "full" or "public" in grants else None
 
 
-def _is_localhost(host: str) -> bool:
+def is_localhost(host: str) -> bool:
     """These names count as one host: clients reach them on their loopback, without the proxy."""
     return host in _LOCALHOST or (host.endswith(".localhost") and host[0] != "*")
 

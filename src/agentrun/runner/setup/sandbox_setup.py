@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from agentrun._base.locations import user_home
 from agentrun._base.paths import which, within
 from agentrun.errors import Rejected, as_rejection
-from agentrun.network.rules import NetworkPolicy
+from agentrun.network.rules import NetworkPolicy, is_localhost
 from agentrun.runner.context import RunContext
 from agentrun.runner.setup import path_policy, toolchains
 from agentrun.runner.setup.environment import sandbox_variables
@@ -18,8 +18,6 @@ from agentrun.sandbox import select
 from agentrun.sandbox.git.guard import GitGuard
 from agentrun.sandbox.policy import Access, Policy
 from agentrun.sandbox.process import Process, Sandbox
-
-_LOOPBACK = ("localhost", "127.", "[::1]")
 
 
 class SandboxSetup:
@@ -32,19 +30,18 @@ class SandboxSetup:
         needs: path_policy.ExtraPaths,
         network: NetworkPolicy,
     ) -> None:
-        request = context.request
         self._context = context
         self._cleanup = cleanup
         self.warnings: list[str] = []
         self.network = network
         # With the full network, a rule still opens a port of this machine.
-        public = [rule for rule in network.allow if not rule.startswith(_LOOPBACK)]
-        if network.mode == "full" and public:
+        hosts = [rule.host for rule in network.rules if rule.text in network.allow]
+        if network.mode == "full" and not all(map(is_localhost, hosts)):
             self.warnings.append(
                 "--allow-host restricts nothing, since the network is set to full; "
                 "add --network custom to allow only those hosts"
             )
-        self.scratch = Scratch(context.environ, keep=request.debug)
+        self.scratch = Scratch(context.environ, keep=context.request.debug)
         cleanup.callback(self.scratch.close)
         self.policy, self.sandbox = self._choose(needs)
         cleanup.callback(self.sandbox.close)
@@ -57,13 +54,13 @@ class SandboxSetup:
 
     @property
     def deny_read(self) -> tuple[str, ...]:
-        """The denied paths that are worth telling: those that exist, or that the user named."""
+        """The denied paths to report: those that exist, and those that the user named."""
         named = {os.path.realpath(path) for path in self._context.request.deny_read}
         denied = (path for path in self.policy.denied if path != self.scratch.parent)
         return tuple(path for path in denied if path in named or os.path.exists(path))
 
     def agent_warnings(self) -> Iterator[str]:
-        """Where an agent is less confined than its user would think."""
+        """Warnings for cases where the agent is less confined than the user would expect."""
         request, cwd = self._context.request, self._context.cwd
         if not self.confined and request.deny_read:
             yield "--deny-read hides nothing, since there is no sandbox"
@@ -82,14 +79,14 @@ class SandboxSetup:
         return process
 
     def disarm(self) -> list[str]:
-        """To be called once the process is gone. Gives warnings."""
+        """After the process exits, disable git files that it created. Return warnings."""
         if not self.confined:
             return []
         return self._git.disarm(lambda path: self.policy.access(path) is Access.WRITABLE)
 
     @as_rejection()
     def prove(self) -> None:
-        """Raises `Rejected` unless the sandbox starts. Nothing can be started after it."""
+        """Raise `Rejected` unless the sandbox starts. `start` cannot be called afterwards."""
         if self.confined:
             select.prove(self.sandbox)
 
@@ -97,15 +94,11 @@ class SandboxSetup:
         mode = self._context.request.sandbox
         if mode != "off":
             policy = self._policy(needs)
-            arguments = (
-                policy,
-                self.network.host_ports,
-                self._context.environ.get("PATH", os.defpath),
-            )
+            path = self._context.environ.get("PATH", os.defpath)
             try:
                 if mode == "relax":
-                    select.prove(select.native(*arguments))
-                return policy, select.native(*arguments)
+                    select.prove(select.native(policy, self.network.host_ports, path))
+                return policy, select.native(policy, self.network.host_ports, path)
             except Rejected as error:
                 if mode != "relax":
                     raise
@@ -115,10 +108,12 @@ class SandboxSetup:
 
     def _policy(self, needs: path_policy.ExtraPaths) -> Policy:
         context, request = self._context, self._context.request
-        lifted = [form(p) for p in request.allow_write for form in (os.path.realpath, _as_named)]
-        path, writable = context.environ.get("PATH", os.defpath), (context.cwd, *lifted)
+        allowed = [
+            form(p) for p in request.allow_write for form in (os.path.realpath, _resolve_parent)
+        ]
+        path, writable = context.environ.get("PATH", os.defpath), (context.cwd, *allowed)
         self._git = git = GitGuard(
-            lifted, self.scratch.note_git_dir, lambda: which("git", path, outside=writable)
+            allowed, self.scratch.note_git_dir, lambda: which("git", path, outside=writable)
         )
         self._cleanup.callback(git.close)
         places = [context.chosen.get(name, "") for name in ("PATH", *toolchains.PLACES)]
@@ -137,7 +132,7 @@ class SandboxSetup:
         return policy
 
 
-def _as_named(path: str) -> str:
-    """The real path, but for a link at its end."""
+def _resolve_parent(path: str) -> str:
+    """The real path, except that a symbolic link in the last component is not followed."""
     folder, name = os.path.split(os.path.abspath(path))
     return os.path.join(os.path.realpath(folder), name)
