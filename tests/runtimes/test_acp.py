@@ -212,9 +212,9 @@ def test_allowing_one_service_s_host_hands_over_only_its_key(cli):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--max-turns", "3"], "cannot honour --max-turns"),
+        (["--max-turns", "3"], "does not support --max-turns"),
         (["--model", "google/gemini-3.8-flash"], "set GEMINI_API_KEY"),
-        (["--no-subagents"], "cannot honour --no-subagents"),
+        (["--no-subagents"], "does not support --no-subagents"),
     ],
 )
 def test_what_is_unsupported_for_an_agent_with_no_key_is_rejected(cli, flags, cause):
@@ -224,7 +224,7 @@ def test_what_is_unsupported_for_an_agent_with_no_key_is_rejected(cli, flags, ca
 def test_a_limit_that_the_agent_bypassed_is_reported(cli):
     done, _ = variables_given(cli, "--script", "demo", "--max-turns", "3")
     assert [each["message"] for each in done.expect(0).of("warning")] == [
-        "no model call passed the gateway, so no limit was kept"
+        "no model call passed the gateway, so no limit applied"
     ]
 
 

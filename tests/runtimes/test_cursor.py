@@ -68,9 +68,9 @@ def test_a_refused_key_is_an_auth_failure(cli):
     ("flags", "env", "cause"),
     [
         ([], {}, "set CURSOR_API_KEY"),
-        (["--script", "demo"], ENV, "cannot honour --script"),
-        (["--max-tokens", "9"], ENV, "cannot honour --max-tokens"),
-        (["--effort", "low"], ENV, "cannot honour --effort"),
+        (["--script", "demo"], ENV, "does not support --script"),
+        (["--max-tokens", "9"], ENV, "does not support --max-tokens"),
+        (["--effort", "low"], ENV, "does not support --effort"),
     ],
 )
 def test_what_it_cannot_do_is_rejected(cli, flags, env, cause):

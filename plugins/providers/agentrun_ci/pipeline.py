@@ -6,12 +6,13 @@ import time
 from collections.abc import Sequence
 
 from agentrun.plugin.provider import Job, Plan, Ref, Rejected, Report
-from agentrun_ci import junit, sandboxed
+from agentrun.work.sandbox import Sandbox, describe_exit, sandbox_parser, shell_command
+from agentrun_ci import junit
 
 
 class Pipeline:
     def __init__(self, args: Sequence[str], folder: str) -> None:
-        parser = sandboxed.parser("ci", "[options] (--check CMD)... | COMMAND...")
+        parser = sandbox_parser("ci", "[options] (--check CMD)... | COMMAND...")
         parser.add_argument(
             "--check", action="append", default=[], metavar="CMD", help="a shell command (repeats)"
         )
@@ -24,24 +25,24 @@ class Pipeline:
         )
         parser.add_argument("command", nargs=argparse.REMAINDER, help="one command, word by word")
         flags = parser.parse(args)
-        self._box = sandboxed.Sandboxed(flags, folder)
-        self._reports = [self._box.expect(name) for name in flags.junit]
-        self._checks = list(map(sandboxed.shell, flags.check))
+        self._sandbox = Sandbox(flags, folder)
+        self._reports = [self._sandbox.output_file(name) for name in flags.junit]
+        self._checks = list(map(shell_command, flags.check))
         if words := flags.command[flags.command[:1] == ["--"] :]:
             self._checks.append(self._command(words))
         if not self._checks:
             parser.error("ci needs a command, or a --check for each of several")
 
     def plan(self) -> Plan:
-        self._box.check()
-        label = ", ".join(map(sandboxed.program_of, self._checks))
-        return Plan(self._box.redactor.text(label), [Ref.of_folder("ci", self._box.cwd)])
+        self._sandbox.check()
+        label = ", ".join(map(self._sandbox.label, self._checks))
+        return Plan(label, [Ref.of_folder("ci", self._sandbox.cwd)])
 
     def run(self, job: Job) -> Report:
         cases: list[junit.Case] = []
         report = Report("succeeded", f"{len(self._checks)} of {len(self._checks)} passed")
         for number, argv in enumerate(self._checks, 1):
-            name = self._box.redactor.text(f"check {number} ({sandboxed.program_of(argv)})")
+            name = f"check {number} ({self._sandbox.label(argv)})"
             if report.state == "succeeded" and job.cancelled.is_set():
                 report = Report("cancelled", f"before {name}")
             if report.state != "succeeded":
@@ -49,8 +50,8 @@ class Pipeline:
                 continue
             log, began = job.folder / f"check-{number}.log", time.monotonic()
             job.attach(Ref.of_file("ci", log))
-            executed = self._box.run(job, argv, log)
-            failure = None if executed.status == "finished" else sandboxed.ending(executed)
+            executed = self._sandbox.run(job, argv, log)
+            failure = None if executed.status == "finished" else describe_exit(executed)
             cases.append(junit.Case(name, time.monotonic() - began, failure, log))
             if failure:
                 stopped = executed.status == "interrupted"
@@ -62,10 +63,10 @@ class Pipeline:
 
     def _command(self, words: list[str]) -> list[str]:
         """One word that names no program is a line for the shell."""
-        if self._box.find(words[0]):
+        if self._sandbox.find(words[0]):
             return words
         if len(words) == 1:
-            return sandboxed.shell(words[0])
+            return shell_command(words[0])
         raise Rejected(
             f"cannot run {words[0].partition('=')[0][:80]!r}: no such program; "
             "give each shell command as a --check"
@@ -74,7 +75,9 @@ class Pipeline:
     def _keep_reports(self, job: Job) -> None:
         for number, expected in enumerate(self._reports, 1):
             target = job.folder / f"{number}-{os.path.basename(expected.path)[-50:]}"
-            if expected.take(target):
-                job.attach(Ref.of_file("ci", target, format="junit"))
+            try:
+                expected.copy_to(target)
+            except Rejected as error:
+                job.say(f"agentrun: {error}")
             else:
-                job.say(f"agentrun: {expected.path} is not kept: {sandboxed.NOT_TAKEN}")
+                job.attach(Ref.of_file("ci", target, format="junit"))

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from agentrun.plugin.provider import Job, Plan, Ref, Rejected, Report, one_line, read_text
-from agentrun_ci import sandboxed
+from agentrun.work.sandbox import Sandbox, describe_exit, sandbox_parser, shell_command
 from agentrun_scanner import sarif
 
 #: The lowest level that fails, by SARIF's names and by bandit's.
@@ -15,11 +15,12 @@ _THRESHOLDS = {"note": 0, "warning": 1, "error": 2, "low": 0, "medium": 1, "high
 #: Third-party code. bandit's default list would also skip any path that contains `.git`.
 _NOT_SCANNED = (".git", ".venv", "venv", ".tox", ".nox", ".eggs", "node_modules")
 _MAX_LISTED = 200
+_MAX_SARIF_BYTES = 128 << 20  # redaction can make a 64 MiB file longer
 
 
 class Scan:
     def __init__(self, args: Sequence[str], folder: str) -> None:
-        parser = sandboxed.parser("scanner", "[options] [PATH... | --command CMD]")
+        parser = sandbox_parser("scanner", "[options] [PATH... | --command CMD]")
         parser.add_argument("paths", nargs="*", metavar="PATH", help="for bandit (default: .)")
         parser.add_argument(
             "--fail-on",
@@ -33,30 +34,27 @@ class Scan:
         flags = parser.parse(args)
         if flags.paths if flags.command is not None else flags.sarif:
             parser.error("PATH is for bandit, and --sarif is for a --command")
-        self._box = sandboxed.Sandboxed(flags, folder)
+        self._sandbox = Sandbox(flags, folder)
         self._failing = sarif.LEVELS[_THRESHOLDS[flags.fail_on] :]
-        self._file = self._box.expect(flags.sarif) if flags.sarif else None
-        self._argv = (
-            self._bandit(flags.paths or ["."])
-            if flags.command is None
-            else sandboxed.shell(flags.command)
-        )
+        self._file = self._sandbox.output_file(flags.sarif) if flags.sarif else None
+        line = flags.command
+        self._argv = self._bandit(flags.paths or ["."]) if line is None else shell_command(line)
 
     def plan(self) -> Plan:
-        self._box.check()
-        label = self._box.redactor.text(sandboxed.program_of(self._argv))
-        return Plan(label, [Ref.of_folder("scanner", self._box.cwd)])
+        self._sandbox.check()
+        label = self._sandbox.label(self._argv)
+        return Plan(label, [Ref.of_folder("scanner", self._sandbox.cwd)])
 
     def run(self, job: Job) -> Report:
         path = job.folder / "scan.sarif"
-        executed = self._box.run(job, self._argv, job.log, None if self._file else path)
-        ending = f"the scanner {sandboxed.ending(executed)}"
+        executed = self._sandbox.run(job, self._argv, job.log, None if self._file else path)
+        ending = f"the scanner {describe_exit(executed)}"
         if executed.status in ("interrupted", "timeout"):
             return Report("failed" if executed.status == "timeout" else "cancelled", ending)
         try:
-            if self._file and not self._file.take(path):
-                raise Rejected(f"{self._file.path} is not kept: {sandboxed.NOT_TAKEN}")
-            scanned = sarif.read(read_text(path, "the SARIF log", 2 * sandboxed.MAX_BYTES))
+            if self._file:
+                self._file.copy_to(path)
+            scanned = sarif.read(read_text(path, "the SARIF log", _MAX_SARIF_BYTES))
         except Rejected as error:
             job.say(f"agentrun: {error}")
             return Report("failed", f"{ending} and gave no valid SARIF")
@@ -75,15 +73,15 @@ class Scan:
 
     def _bandit(self, paths: Sequence[str]) -> list[str]:
         own_folder = os.path.dirname(sys.executable)
-        program = self._box.find("bandit") or shutil.which("bandit", path=own_folder)
+        program = self._sandbox.find("bandit") or shutil.which("bandit", path=own_folder)
         if not program:
             raise Rejected(
                 "bandit is not on PATH; install it (`pipx install 'bandit[sarif]'`), "
                 "or give another scanner as --command"
             )
         for path in paths:
-            if not os.path.exists(os.path.join(self._box.cwd, path)):
-                raise Rejected(f"there is no {path} to scan in {self._box.cwd}; check the path")
+            if not os.path.exists(os.path.join(self._sandbox.cwd, path)):
+                raise Rejected(f"there is no {path} to scan in {self._sandbox.cwd}; check the path")
         excluded = ",".join(f"*/{name}/*" for name in _NOT_SCANNED)
         # Prefix `./`, so that the patterns match and no path is read as a flag.
         targets = [os.path.join(".", path) for path in paths]

@@ -13,14 +13,14 @@ from agentrun.runner.background import Background, Job, pass_on_stderr
 
 
 class Run:
-    """Entering starts the agent, or raises `Rejected`. Leaving stops it, and waits for that."""
+    """An async context manager for a run. Entering starts the agent, and leaving stops it."""
 
     def __init__(self, job: Job[End], on_stderr: Callable[[bytes], object]) -> None:
         self._job = job
         self._on_stderr = on_stderr
         self._events: deque[Event] = deque()
-        self._news = asyncio.Event()
-        self._over = False
+        self._wakeup = asyncio.Event()
+        self._ended = False
         self._started: Background[End] | None = None
 
     async def __aenter__(self) -> Self:
@@ -29,8 +29,8 @@ class Run:
         loop = asyncio.get_running_loop()
 
         def wake() -> None:
-            with suppress(RuntimeError):  # the loop was closed under us
-                loop.call_soon_threadsafe(self._news.set)
+            with suppress(RuntimeError):  # the loop has been closed
+                loop.call_soon_threadsafe(self._wakeup.set)
 
         self._started = Background(self._job, wake=wake)
         try:
@@ -49,10 +49,10 @@ class Run:
         background.stop()
         cancelled: asyncio.CancelledError | None = None
         while not background.outbox.closed:
-            self._news.clear()
+            self._wakeup.clear()
             try:
-                await self._news.wait()
-            except asyncio.CancelledError as error:  # no more grace, but still no survivor
+                await self._wakeup.wait()
+            except asyncio.CancelledError as error:  # kill it now, but still wait for that
                 background.cancel.repeated, cancelled = True, error
         if cancelled:
             raise cancelled
@@ -68,7 +68,7 @@ class Run:
         return self._events.popleft()
 
     def cancel(self) -> None:
-        """Interrupt the agent. Its last events still come; a second call kills it at once."""
+        """Interrupt the agent. Its last events are still delivered. A second call kills it."""
         self._background.cancel.set()
 
     async def result(self) -> End:
@@ -84,17 +84,17 @@ class Run:
 
     async def _until(self, enough: Callable[[], bool]) -> None:
         """Fetch events until there are enough, or no more."""
-        while not (enough() or self._over):
+        while not (enough() or self._ended):
             items = self._background.outbox.take(0)
-            self._over = items is None
+            self._ended = items is None
             for item in items or ():
                 if isinstance(item, bytes):
                     self._on_stderr(item)
                 else:
                     self._events.append(item)
             if items == []:
-                self._news.clear()
-                await self._news.wait()
+                self._wakeup.clear()
+                await self._wakeup.wait()
             else:
                 await asyncio.sleep(0)
 
@@ -107,5 +107,5 @@ def start(
     on_stderr: Callable[[bytes], object] = pass_on_stderr,
     **options: Unpack[RunOptions],
 ) -> Run:
-    """As `agentrun.run`, for `async with`. Iterate over the run for its events."""
+    """Like `agentrun.run`, for use with `async with`. Iterate over the run to get its events."""
     return Run(agent_job(runtime, prompt, prompt_file, options), on_stderr)

@@ -1,4 +1,4 @@
-"""The calls that return when the work is over. Callbacks run on the caller's thread."""
+"""The blocking calls of the Python API. Callbacks run on the caller's thread."""
 
 import os
 import subprocess
@@ -10,7 +10,7 @@ from agentrun._base.cancel import Cancel, Flag
 from agentrun.api.jobs import agent_job, run_request
 from agentrun.api.keywords import ExecOptions, Path, RunOptions
 from agentrun.errors import Rejected
-from agentrun.events import End, Event, Notice
+from agentrun.events import End, Event
 from agentrun.options.settings import load_settings
 from agentrun.options.values import Options
 from agentrun.runner.background import pass_on_stderr, run_with_callbacks
@@ -33,14 +33,13 @@ def run(
     cancel: Flag | None = None,
     **options: Unpack[RunOptions],
 ) -> End:
-    """Run an agent, and give its `end` event. A run that fails is a result like any other.
+    """Run an agent and return its `end` event, also if the run fails.
 
-    Raises `Rejected` for a request that cannot be carried out. Setting `cancel`, such as a
-    `threading.Event`, interrupts the run; so does an exception from a callback.
+    Raises `Rejected` for an invalid request. Setting `cancel`, such as a `threading.Event`,
+    interrupts the run. So does an exception from a callback.
     """
-    return run_with_callbacks(
-        agent_job(runtime, prompt, prompt_file, options), on_event, on_stderr, cancel
-    )
+    job = agent_job(runtime, prompt, prompt_file, options)
+    return run_with_callbacks(job, on_event, on_stderr, cancel)
 
 
 def dry_run(
@@ -50,7 +49,7 @@ def dry_run(
     prompt_file: Path | None = None,
     **options: Unpack[RunOptions],
 ) -> str:
-    """Make every check that `run` would, start no agent, and give what `--dry-run` prints."""
+    """Validate a run without starting the agent, and return what `--dry-run` prints."""
     with ExitStack() as cleanup:
         ready = prepare_run(run_request(runtime, prompt, prompt_file, options), cleanup).prepared
         return describe(ready.argv, ready.env, ready.context, ready.sandbox_setup)
@@ -66,20 +65,17 @@ def execute(
     cancel: Flag | None = None,
     **options: Unpack[ExecOptions],
 ) -> Executed:
-    """Run a plain command in the sandbox. Its output goes where it is sent, unredacted."""
+    """Run a plain command in the sandbox. Its output is not redacted."""
     if isinstance(command, str):
         raise Rejected('a command is a list of words; write ["sh", "-c", COMMAND] for a shell')
     given = Options.parse(options, "exec")
 
     def job(output: Output, cancel: Cancel) -> Executed:
         with ExitStack() as cleanup:
-            stdio = [
-                _descriptor(each, n, cleanup) for n, each in enumerate((stdin, stdout, stderr))
-            ]
+            stdio = [_descriptor(s, n, cleanup) for n, s in enumerate((stdin, stdout, stderr))]
             request = load_settings(given.config).resolve("exec", given)
             ready = Command(list(map(os.fspath, command)), request, dict(os.environ), cleanup)
-            for warning in ready.context.ignored_variables:
-                output.events.put([Notice(message=warning)], 0)
+            ready.sandbox_setup.warnings[:0] = ready.context.ignored_variables
             return ready.run(stdio, lambda event: output.events.put([event], 0), cancel)
 
     return run_with_callbacks(job, on_event, pass_on_stderr, cancel)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Unpack
 
 from agentrun._base.cancel import Cancel, Flag
-from agentrun.api.jobs import prompt_text
+from agentrun.api.jobs import observing_rejections, prompt_text
 from agentrun.api.keywords import DelegateOptions, Path
 from agentrun.delegation import apply as applying
 from agentrun.delegation.plan import plan
@@ -14,6 +14,7 @@ from agentrun.delegation.receipt import Receipt
 from agentrun.delegation.request import new_request, resolve_terms
 from agentrun.delegation.storage import records
 from agentrun.events import Event
+from agentrun.loading.observers import observing
 from agentrun.options.settings import load_settings
 from agentrun.options.values import Options
 from agentrun.runner.background import pass_on_stderr, run_with_callbacks
@@ -21,6 +22,7 @@ from agentrun.runner.output.outbox import Output
 from agentrun.tracking.delegations import check_ledger_options, run_and_record
 
 
+@observing_rejections()
 def delegate(
     agents: str | Sequence[str] | None = None,
     prompt: str | None = None,
@@ -35,8 +37,8 @@ def delegate(
 ) -> Receipt:
     """Give the task to each agent in turn until one's change passes, and return the receipt.
 
-    A delegation that fails is a receipt like any other. Raises `Rejected` for a request that
-    cannot be carried out. `on_event` gets each attempt's events, and the receipt last.
+    A failed delegation also returns a receipt. Raises `Rejected` for an invalid request. `on_event`
+    gets each attempt's events, and the receipt last.
     """
     given = Options.parse({**options, "agents": agents, "key": key, "rerun": rerun}, "delegate")
     check_ledger_options(given)
@@ -45,6 +47,7 @@ def delegate(
         text, resolve_terms(given, settings), settings, os.getcwd(), from_file=prompt is None
     )
 
+    @observing()
     def job(output: Output, cancel: Cancel) -> Receipt:
         context = replace(idle, output=output, cancel=cancel)
         receipt = run_and_record(request, plan(request, context), context, given)
@@ -55,7 +58,7 @@ def delegate(
 
 
 def show(id: str) -> Receipt:
-    """The receipt of a delegation. The start of its id is enough."""
+    """Return a delegation's receipt. A unique prefix of its id is enough."""
     return records.find(id, os.environ).require_receipt()
 
 

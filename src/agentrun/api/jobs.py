@@ -1,13 +1,14 @@
-"""Turns the arguments of a Python call into a run that a background thread can perform."""
+"""Turns the arguments of a Python call into a job for a background thread."""
 
 import os
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 
 from agentrun._base.cancel import Cancel
 from agentrun.api.keywords import Path
 from agentrun.errors import Rejected
 from agentrun.events import End
+from agentrun.loading.observers import new_run_id, observing, publish
 from agentrun.options.settings import load_settings
 from agentrun.options.values import Options
 from agentrun.runner.background import Job
@@ -35,8 +36,20 @@ def agent_job(
     name: str, prompt: str | None, prompt_file: Path | None, keywords: Mapping[str, object]
 ) -> Job[End]:
     def job(output: Output, cancel: Cancel) -> End:
-        with ExitStack() as cleanup:
+        with observing_rejections(), ExitStack() as cleanup:
             ready = prepare_run(run_request(name, prompt, prompt_file, keywords), cleanup)
             return ready.run(output, cancel).end
 
     return job
+
+
+@contextmanager
+def observing_rejections() -> Iterator[None]:
+    """Where the caller gets `Rejected`, observers get the `end` event that the CLI would print."""
+    with observing():
+        try:
+            yield
+        except Rejected as error:
+            end = End(status="rejected", detail=str(error), failure=error.failure)
+            publish(end, run=new_run_id())
+            raise

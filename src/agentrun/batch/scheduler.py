@@ -1,7 +1,7 @@
-"""Takes each task that has not ended to its end, some at a time.
+"""Runs the unfinished tasks of a batch, several at a time.
 
-A task has ended once the ledger says so under its key. Its result is only a copy of that, so a
-kill between any two writes loses nothing and repeats nothing that had ended.
+A task has ended when the ledger says so under its key. Its result file is only a copy, so a kill
+between any two writes loses nothing and repeats no finished task.
 """
 
 import os
@@ -13,6 +13,7 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -30,11 +31,12 @@ from agentrun.delegation.receipt import Receipt
 from agentrun.delegation.storage import records
 from agentrun.delegation.task import DelegationRequest, Task
 from agentrun.errors import Rejected
+from agentrun.loading.observers import observing, publish
 from agentrun.options.values import Options
 from agentrun.tracking.delegations import run_and_record
 
 TICK_S = 0.1
-#: With less room than this, each task would fail in its turn, and count as ended.
+#: With less free space, every remaining task would fail and count as ended.
 MIN_FREE_BYTES = 64 << 20
 
 
@@ -69,7 +71,7 @@ class Scheduler:
         self.counts = Counter[str]()
         self.running: dict[Item, Running] = {}
         self.spent = 0.0
-        #: Why the batch could not go on.
+        #: Why the batch had to stop.
         self.halt: str | None = None
         self._halted = threading.Event()
         self._unpriced: str | None = None
@@ -103,13 +105,17 @@ class Scheduler:
         return self._without_attempts(item, PENDING, reason)
 
     def run(self, jobs: int, tick: Callable[[], object], *, queued: bool) -> None:
-        """With `queued`, the crew gets all tasks at once, and `jobs` are followed at a time."""
-        turns = iter(self.waiting)  # a list's iterator may be shared
+        """Run `jobs` tasks at a time. With `queued`, the executor gets all tasks at the start."""
+        with observing(batch=self.state.id):
+            self._run(jobs, tick, queued)
+
+    def _run(self, jobs: int, tick: Callable[[], object], queued: bool) -> None:
+        items = iter(self.waiting)  # a list's iterator may be shared
         threads: list[threading.Thread] = []
-        over = threading.Event()
-        herder = self._thread(self._herd, self.waiting[jobs:] if queued else [], over)
+        done = threading.Event()
+        prefetcher = self._thread(self._prefetch, self.waiting[jobs:] if queued else [], done)
         try:
-            threads += (self._thread(self._work, turns) for _ in self.waiting[:jobs])
+            threads += (self._thread(self._work, items) for _ in self.waiting[:jobs])
             for thread in threads:
                 while thread.is_alive():
                     thread.join(TICK_S)
@@ -118,8 +124,8 @@ class Scheduler:
             self._stop(error)
         for thread in threads:
             thread.join()
-        over.set()
-        herder.join()
+        done.set()
+        prefetcher.join()
 
     def _thread(self, target: Callable[..., None], *args: object) -> threading.Thread:
         def guarded() -> None:
@@ -128,55 +134,57 @@ class Scheduler:
             except Exception as error:
                 self._stop(error)
 
-        thread = threading.Thread(target=guarded, name="agentrun-batch", daemon=True)
+        run = partial(copy_context().run, guarded)  # the context tells observers the batch's id
+        thread = threading.Thread(target=run, name="agentrun-batch", daemon=True)
         thread.start()
         return thread
 
     def _stop(self, error: Exception) -> None:
         if isinstance(error, OSError):
-            error = Halt(
-                f"cannot write {error.filename or 'a result'}: {error.strerror}; make room"
-            )
+            path = error.filename or "a result"
+            error = Halt(f"cannot write {path}: {error.strerror}; free some disk space")
         self.halt = self.halt or (str(error) if isinstance(error, Halt) else repr(error))
         self._halted.set()
         if self._executor.here:
-            self.cancel.follow(self._halted)
+            self.cancel.add_flag(self._halted)
 
-    def _herd(self, ahead: list[Item], over: threading.Event) -> None:
-        """Queues the tasks ahead, and passes on each request to stop."""
+    def _prefetch(self, ahead: list[Item], done: threading.Event) -> None:
+        """Queue the later tasks, then forward requests to stop."""
         for item in ahead:
-            if self.stopping or over.is_set():
+            if self.stopping or done.is_set():
                 break
             with suppress(Rejected, OSError):  # it fails again in its turn, and is recorded then
                 request = self.tasks.request(item)
                 task = self._plan(item, request, self.tasks.context(item, request))
                 self._executor.queue(task, request.repo)
-        while not (self.cancel.is_set() or over.wait(TICK_S)):
+        while not (self.cancel.is_set() or done.wait(TICK_S)):
             pass
         if self.cancel.is_set():
             self._executor.recall()
-        while not over.wait(TICK_S):
+        while not done.wait(TICK_S):
             for running in list(self.running.values()):
                 running.cancel.repeated = self.cancel.repeated
 
-    def _work(self, turns: Iterator[Item]) -> None:
-        while not self.stopping and (item := next(turns, None)):
+    def _work(self, items: Iterator[Item]) -> None:
+        while not self.stopping and (item := next(items, None)):
             earlier = self.state.result(item)
-            refusal = self._refusal()
-            if refusal and not self._has_begun(item):
-                result = self._without_attempts(item, SKIPPED, refusal)
+            skip_reason = self._skip_reason()
+            if skip_reason and not self._has_begun(item):
+                result = self._without_attempts(item, SKIPPED, skip_reason)
                 result = replace(result, cost_usd=earlier.cost_usd if earlier else None)
             else:
-                _require_room(self.state.folder)
-                result = self._delegate(item)
+                _require_free_space(self.state.folder)
+                with observing(task=item.name):
+                    result = self._delegate(item)
             self.state.save(result)
+            publish(result.receipt, task=item.name, delegation=result.receipt.id)
             with self._mutex:
                 self._account(result, earlier)
                 self.counts.update([result.status] if result.ended else [])
             self.news.put(item)
 
     def _has_begun(self, item: Item) -> bool:
-        """If so, the budget is no reason to throw away what was paid for."""
+        """Whether work on the task was already paid for. If so, the budget does not skip it."""
         id = self.state.delegation_id(item)
         with suppress(Rejected):
             receipt = records.Record(id, os.environ).receipt()
@@ -184,7 +192,7 @@ class Scheduler:
                 return True
         return self._executor.has_begun(id)
 
-    def _refusal(self) -> str | None:
+    def _skip_reason(self) -> str | None:
         if self.budget is not None and self._unpriced:
             return f"the budget cannot be kept, since the cost of {self._unpriced} is not known"
         if self.budget is not None and self.spent >= self.budget:
@@ -195,11 +203,10 @@ class Scheduler:
         added = (result.cost_usd or 0) - ((earlier and earlier.cost_usd) or 0)
         self.spent = round(self.spent + added, 10)
         for attempt, cost in zip(result.receipt.attempts, result.attempt_costs_usd, strict=True):
-            # One that was cut off before it could report is no sign that the next will not.
+            # An attempt that was stopped before it reported does not show that costs are unknown.
             if cost is None and (attempt.usage.tokens or attempt.result or attempt.verdict in GOOD):
-                self._unpriced = one_line(
-                    f"{attempt.profile} ({attempt.model or 'no model named'})"
-                )
+                model = attempt.model or "no model named"
+                self._unpriced = one_line(f"{attempt.profile} ({model})")
 
     def _plan(self, item: Item, request: DelegationRequest, context: DelegationContext) -> Task:
         task = self._executor.plan(self._repos.pinned(request), context)
@@ -219,23 +226,23 @@ class Scheduler:
                 task = self._plan(item, request, context)
                 runner = partial(self._executor.carry, origin=request.repo)
             except Rejected as error:
-                task, runner = bare_task(request, id), partial(_refused, reason=str(error))
+                task, runner = bare_task(request, id), partial(_record_rejection, reason=str(error))
             receipt = run_and_record(request, task, context, ledger, runner)
         except Halt:
             raise
-        except Exception as error:  # it would come again, and so keep the batch from ever ending
-            reason = str(error) if isinstance(error, Rejected) else _breakage(error)
+        except Exception as error:  # it would recur, so the batch would never end
+            reason = str(error) if isinstance(error, Rejected) else _internal_error(error)
             receipt = unattempted(bare_task(request, id), reason, failed=True)
         finally:
             del self.running[item]
         costs = tuple(map(cost_of, receipt.attempts))
-        known = [cost for cost in (*costs, *_cut_short(receipt)) if cost is not None]
+        known = [cost for cost in (*costs, *_unlisted_costs(receipt)) if cost is not None]
         return Result(
             task=item.task,
             agent=item.agent,
             origin=request.repo,
             status=receipt.status,
-            # One that was cancelled by itself, as by `execution cancel`, is not run again.
+            # A task that was cancelled individually, as by `execution cancel`, is not run again.
             ended=receipt.status != "interrupted" or not self.stopping,
             attempt_costs_usd=costs,
             cost_usd=round(sum(known), 10) if any(known) or None not in costs else None,
@@ -255,19 +262,21 @@ class Scheduler:
         )
 
 
-def _require_room(folder: Path) -> None:
+def _require_free_space(folder: Path) -> None:
     if shutil.disk_usage(folder).free < MIN_FREE_BYTES:
-        raise Halt("the state dir's disk is full; make room, as by `agentrun gc --older-than 0s`")
+        raise Halt(
+            "the state dir's disk is full; free some space, for example with `agentrun gc --older-than 0s`"
+        )
 
 
-def _breakage(error: Exception) -> str:
-    """Without its message, which nothing has redacted."""
+def _internal_error(error: Exception) -> str:
+    """Describe an internal error. Its message is left out, since it is not redacted."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     where = f"{os.path.basename(frame.filename)}:{frame.lineno}"
     return f"agentrun broke ({type(error).__name__} at {where}); please report it"
 
 
-def _refused(task: Task, context: DelegationContext, reason: str) -> Receipt:
+def _record_rejection(task: Task, context: DelegationContext, reason: str) -> Receipt:
     if context.stopping:  # the signal may be why it could not be planned
         return unattempted(task, "it was interrupted")
     record = records.Record(task.id, context.environ)
@@ -276,7 +285,7 @@ def _refused(task: Task, context: DelegationContext, reason: str) -> Receipt:
     return receipt
 
 
-def _cut_short(receipt: Receipt) -> Iterator[float | None]:
+def _unlisted_costs(receipt: Receipt) -> Iterator[float | None]:
     """The costs of the delegation's attempts that its receipt does not list."""
     listed = {attempt.folder for attempt in receipt.attempts}
     with suppress(OSError):

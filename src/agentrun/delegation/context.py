@@ -1,4 +1,4 @@
-"""All that an attempt takes from the machine that makes it: keys, settings and where to report."""
+"""What an attempt needs from the machine that runs it: keys, settings and where to report."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentrun._base.cancel import Cancel
+from agentrun.delegation.receipt import Receipt
 from agentrun.delegation.task import DelegationRequest
-from agentrun.events import Event
+from agentrun.events import End, Event
+from agentrun.loading.observers import new_run_id, publish
 from agentrun.options.settings import Settings, load_settings
 from agentrun.options.values import Options
 from agentrun.runner.output.outbox import Item, Outbox, Output
@@ -15,7 +17,7 @@ from agentrun.runner.output.outbox import Item, Outbox, Output
 
 @dataclass(frozen=True, kw_only=True)
 class Progress(Event):
-    """A step of an attempt, for a person who watches. It is no part of the event stream."""
+    """A step of an attempt, for the live view. It is not part of the event stream."""
 
     type = "progress"
     #: `attempt`, `setup`, `check` or `repair`.
@@ -33,10 +35,10 @@ class _Unread(Outbox):
 
 @dataclass(frozen=True, kw_only=True)
 class DelegationContext:
-    """It serves one delegation at a time. To stop many at once, give each `Cancel(shared)`."""
+    """The context of one delegation at a time. To stop many at once, give each `Cancel(shared)`."""
 
     environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
-    #: Values for the variables that a task has by name. Others are taken from `environ`.
+    #: Values of the variables that a task only names. Others are taken from `environ`.
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     #: Someone must read these outboxes. By default events go only to the attempt's folder.
     output: Output = field(default_factory=lambda: Output(_Unread(), _Unread()))
@@ -59,7 +61,14 @@ class DelegationContext:
         return options.replace(env=env) if env else options
 
     def emit(self, event: Event) -> None:
+        """Send an event that no running agent produced to the caller and the observers."""
         self.output.events.put([event], 0)
+        if isinstance(event, Receipt):
+            publish(event, delegation=event.id)
+        elif isinstance(event, End):  # a rejected run
+            publish(event, run=new_run_id())
+        elif not isinstance(event, Progress):
+            publish(event)
 
     def tell(self, stage: str, text: str, outcome: str = "") -> None:
         self.on_progress(Progress(stage=stage, outcome=outcome, text=text))

@@ -1,4 +1,4 @@
-"""Carries a task through its candidates on this machine, and keeps the receipt."""
+"""Runs a task with each of its candidates in turn on this machine, and saves the receipt."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,21 +10,22 @@ from agentrun.delegation.storage.records import Record
 from agentrun.delegation.task import Task
 from agentrun.errors import Rejected
 from agentrun.events import Notice
+from agentrun.loading.observers import observing
 
-#: `carry_out`, or what does the same by other means.
+#: `run_delegation`, or a replacement such as the fleet's.
 DelegationRunner = Callable[[Task, DelegationContext], Receipt]
 
 
 def run_delegation(
     task: Task, context: DelegationContext, earlier: Sequence[Attempt] = ()
 ) -> Receipt:
-    """The host's output gets the task's warnings and each attempt's events, but not the receipt.
+    """Run a delegation, continuing after the `earlier` attempts.
 
-    It goes on after the `earlier` attempts.
+    The context's output gets the task's warnings and each attempt's events, but not the receipt.
     """
     record = Record(task.id, context.environ)
     attempts = list(earlier)
-    with record.held():
+    with observing(delegation=task.id), record.held():
         try:
             record.begin(task)
             for message in task.warnings:

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from typing import get_args
 
 from agentrun.errors import Rejected
 from agentrun.install import discovery
 from agentrun.loading import loader
 from agentrun.loading.typecheck import check
 from agentrun.options.values import OPTIONS, Options
-from agentrun.plugin import API_VERSION, Launch, Option, Runtime
+from agentrun.plugin import API_VERSION, Launch, Runtime
 
 
 def load_runtime(name: str) -> Runtime:
@@ -73,13 +72,13 @@ def _check_in_home(paths: Iterable[str]) -> None:
 
 
 def check_options(runtime: Runtime, request: Options) -> None:
-    asked = {name for name, value in request.given.items() if value}
-    asked -= {name for name in ("model", "effort") if request.given.get(name) == "auto"}
-    needs = {name: name for name in get_args(Option)} | {"session_dir": "resume"}
-    for name, option in needs.items():
-        if name in asked and option not in runtime.options:
+    """Reject an option that the runtime does not support."""
+    for name, value in request.given.items():
+        option, is_default = OPTIONS[name], name in ("model", "effort") and value == "auto"
+        if value and not is_default and option.needs_support not in ("", *runtime.options):
             raise Rejected(
-                f"{runtime.name} cannot honour {OPTIONS[name].flag}; drop it, or choose a runtime "
-                "that can (`agentrun runtimes`)",
+                f"{runtime.name} does not support {option.flag}",
+                fix="drop it, or choose a runtime that does (`agentrun runtimes`)",
                 failure="incompatible",
+                option=name,
             )

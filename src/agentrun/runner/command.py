@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from agentrun._base.cancel import Flag
 from agentrun.errors import Rejected, as_rejection
+from agentrun.loading.observers import new_run_id, observing
 from agentrun.network.rules import NetworkPolicy
 from agentrun.options.values import Options
 from agentrun.runner.context import RunContext
@@ -23,7 +24,7 @@ Emit = Callable[["Event"], None]
 
 
 class Executed(NamedTuple):
-    #: The command's own; 128 + N if signal N ended it.
+    #: The command's exit code, or 128 + N if signal N ended it.
     exit_code: int
     status: Literal["finished", "failed", "timeout", "interrupted"]
 
@@ -46,15 +47,24 @@ class Command:
         self.env = self.sandbox_setup.env
 
     def run(self, stdio: Sequence[int], emit: Emit, cancel: Flag) -> Executed:
-        """`emit` is called from another thread too."""
+        """Run the command. `emit` gets its events, possibly on another thread."""
+        with observing(run=new_run_id()) as publish:
+
+            def report(event: "Event") -> None:
+                publish(self.context.redactor.event(event))
+                emit(event)
+
+            return self._run(stdio, report, cancel)
+
+    def _run(self, stdio: Sequence[int], emit: Emit, cancel: Flag) -> Executed:
         _warn(emit, self.sandbox_setup.warnings)
         process = self.sandbox_setup.start(self.argv, self.env, stdio)
         stopper = Stopper(process, cancel, self.context.request.timeout)
-        services = Servers(process.listeners, self.sandbox_setup.network, self.context.outer, emit)
-        self._cleanup.callback(services.close)
+        servers = Servers(process.listeners, self.sandbox_setup.network, self.context.outer, emit)
+        self._cleanup.callback(servers.close)
         self.sandbox_setup.scratch.sweep()
         with selectors.DefaultSelector() as selector:
-            for source in (process.line, *services.proxy_listeners):
+            for source in (process.line, *servers.proxy_listeners):
                 selector.register(source, selectors.EVENT_READ)
             while True:
                 ready = [key.fileobj for key, _ in selector.select(TICK_S)]
@@ -62,15 +72,15 @@ class Command:
                 if process.line in ready:
                     if process.ended():
                         break
-                elif ready:  # most commands never connect, and so never pay for the proxy
-                    for listener in services.proxy_listeners:
+                elif ready:  # most commands never connect, so the proxy starts only now
+                    for listener in servers.proxy_listeners:
                         selector.unregister(listener)
-                    services.start()
+                    servers.start()
         code = process.finish()
-        services.close()
+        servers.close()
         _warn(emit, self.sandbox_setup.disarm())
-        if services.error:
-            _warn(emit, [f"the proxy broke: {services.error!r}"])
+        if servers.error:
+            _warn(emit, [f"the proxy broke: {servers.error!r}"])
         if stopper.interrupted or stopper.timed_out:
             return Executed(code, "interrupted" if stopper.interrupted else "timeout")
         return Executed(code, "failed" if code else "finished")

@@ -1,11 +1,14 @@
-"""Starts a prepared run. All that deals in events is imported only then, while the agent boots."""
+"""Starts a prepared run. The event code is imported after the spawn, while the agent starts."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from agentrun._base.cancel import Flag
 from agentrun.errors import as_rejection
-from agentrun.runner.output.outbox import Output
+from agentrun.loading.observers import new_run_id, observing
+from agentrun.runner.output.outbox import Item, Output
 from agentrun.runner.output.raw import open_raw
 from agentrun.runner.prepare import PreparedRun
 from agentrun.runner.process.pipes import Pipes
@@ -17,21 +20,21 @@ if TYPE_CHECKING:
 
 class RunResult(NamedTuple):
     end: "End"
-    #: agentrun's own.
+    #: The exit code of agentrun, not of the agent.
     exit_code: int
-    #: As `--max-turns` counts them. 0 where model calls do not pass the gateway.
+    #: The number of turns, as `--max-turns` counts them. 0 if model calls bypass the gateway.
     turns: int = 0
 
 
 def run_agent(run: PreparedRun, output: Output, cancel: Flag) -> RunResult:
-    """Raises `Rejected` only before the first event. By `end`, the run has cleaned up after itself.
+    """Run the agent to its end, and clean up before the `end` event.
 
-    The calling thread must stay until it returns: the sandbox dies with it.
+    Raises `Rejected` only before the first event. The sandbox dies if the calling thread ends.
     """
     started, request = time.monotonic(), run.request
     raw = open_raw(request.raw, run.cleanup) if request.raw else None
     with as_rejection():
-        login = _attend_login(run, cancel)
+        login = _token_manager(run, cancel)
         pipes = Pipes(run.cleanup)
     process = run.sandbox_setup.start(run.argv, run.env, [end.fileno() for end in pipes.theirs])
     for theirs in pipes.theirs:
@@ -41,10 +44,31 @@ def run_agent(run: PreparedRun, output: Output, cancel: Flag) -> RunResult:
     from agentrun.runner.supervise import supervise
 
     reporter = Reporter(output, run.context.redactor, raw, debug=request.debug)
-    return RunResult(*supervise(run, process, pipes, reporter, login, cancel, started))
+    with _observed(output):
+        return RunResult(*supervise(run, process, pipes, reporter, login, cancel, started))
 
 
-def _attend_login(run: PreparedRun, cancel: Flag) -> "TokenManager | None":
+@contextmanager
+def _observed(output: Output) -> Iterator[None]:
+    """Publish the run's events, which the reporter has redacted. An existing tap stays active."""
+    existing = output.events.tap
+
+    def tap(items: list[Item]) -> None:
+        if existing:
+            existing(items)
+        for item in items:
+            if not isinstance(item, bytes):
+                publish(item)
+
+    with observing(run=new_run_id()) as publish:
+        output.events.tap = tap
+        try:
+            yield
+        finally:
+            output.events.tap = existing
+
+
+def _token_manager(run: PreparedRun, cancel: Flag) -> "TokenManager | None":
     if not run.access.login:
         return None
     from agentrun.runner.auth.logins.token_manager import TokenManager

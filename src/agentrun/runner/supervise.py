@@ -1,4 +1,4 @@
-"""Follows a started agent to its end: one `start` event, the agent's, and exactly one `end`."""
+"""Supervises a started agent, and reports one `start` event, the agent's events and one `end`."""
 
 import os
 import time
@@ -33,69 +33,69 @@ def supervise(
     cancel: Flag,
     started: float,
 ) -> tuple[End, int, int]:
-    """Gives the `end` event, agentrun's exit code and the number of turns."""
+    """Return the `end` event, agentrun's exit code and the number of turns."""
     request, sandbox_setup, redactor = run.request, run.sandbox_setup, run.context.redactor
-    _announce(run, reporter)
+    _report_start(run, reporter)
     if login:
         login.attend(lambda message: reporter.event(Notice(message=message)))
 
     baseline = run.sessions.running_total if run.sessions else None
-    stream = Translator(run.adapter, run.context.cwd, redactor, baseline)
-    stream.input += run.launch.input.encode(errors="replace")
-    stream.input_closed = not run.launch.keep_input_open
+    translator = Translator(run.adapter, run.context.cwd, redactor, baseline)
+    translator.input += run.launch.input.encode(errors="replace")
+    translator.input_closed = not run.launch.keep_input_open
     credential = login.credential if login else None
     spec = run.access.spec(run.runtime, request, run.context.outer, credential)
-    services = Servers(
+    servers = Servers(
         process.listeners, sandbox_setup.network, run.context.outer, reporter.event, spec
     )
     stopper = Stopper(process, cancel, request.timeout)
     supervisor = Supervisor(
-        process, pipes, stream, reporter, services, stopper, request.idle_timeout
+        process, pipes, translator, reporter, servers, stopper, request.idle_timeout
     )
-    trouble: Exception | None = None
+    own_error: Exception | None = None
     try:
-        services.start()
+        servers.start()
         sandbox_setup.scratch.sweep()
         supervisor.run()
     except (OSError, MemoryError, RuntimeError) as error:  # out of descriptors, memory or threads
-        trouble = error
+        own_error = error
     finally:
         code = process.finish()
-        services.close()
+        servers.close()
         reporter.events([Notice(message=message) for message in sandbox_setup.disarm()], 0)
 
-    verdict = stream.conclude(Exit(0 if supervisor.lingered else code, reporter.end_stderr()))
-    reporter.events(stream.events, 0)
+    verdict = translator.conclude(Exit(0 if supervisor.lingered else code, reporter.end_stderr()))
+    reporter.events(translator.events, 0)
     reporter.debug(f"{run.runtime.name} exited {code}")
-    report = services.gateway.report() if services.gateway else None
-    trouble = trouble or services.error
+    report = servers.gateway.report() if servers.gateway else None
+    own_error = own_error or servers.error
     outcome = decide_outcome(
         interrupted=stopper.interrupted,
         timed_out=stopper.timed_out,
         report=report,
-        own_fault=_own_fault(trouble) if trouble else stream.fault,
+        own_fault=_own_fault(own_error) if own_error else translator.fault,
         verdict=verdict,
-        limit=stream.limit and run.access.reached(stream.limit),
+        limit=translator.limit and run.access.reached(translator.limit),
     )
-    outcome, answer = _check_answer(run, outcome, stream.result)
-    session_id = _save_session(run, stream, reporter, login)
+    outcome, answer = _check_answer(run, outcome, translator.result)
+    session_id = _save_session(run, translator, reporter, login)
     run.cleanup.close()
 
-    carried = report.usage if report else None
+    metered = report.usage if report else None
     limited = (request.max_turns or request.max_tokens or request.max_cost) and run.access.route
-    if limited and not carried and outcome.status == "finished":
-        reporter.event(Notice(message="no model call passed the gateway, so no limit was kept"))
+    if limited and not metered and outcome.status == "finished":
+        reporter.event(Notice(message="no model call passed the gateway, so no limit applied"))
     end = End(
         status=outcome.status,
         exit_code=None if supervisor.lingered else code,
         detail=redactor.text(outcome.detail)[:MAX_DETAIL],
         duration_ms=round((time.monotonic() - started) * 1000),
-        usage=carried.priced_by(stream.usage) if carried else stream.usage,
-        result=stream.result,
+        usage=metered.priced_by(translator.usage) if metered else translator.usage,
+        result=translator.result,
         session_id=session_id,
         failure=outcome.failure.kind if outcome.failure else None,
         retry_after_s=outcome.failure.retry_after_s if outcome.failure else None,
-        usage_source="gateway" if carried else "runtime",
+        usage_source="gateway" if metered else "runtime",
         model_receipt_status=report.receipt if report else "not-observable",
         output=answer,
     )
@@ -104,7 +104,7 @@ def supervise(
     return (redactor.event(end), exit_code(end.status, stopper.interrupted), turns)
 
 
-def _announce(run: PreparedRun, reporter: Reporter) -> None:
+def _report_start(run: PreparedRun, reporter: Reporter) -> None:
     prompt = Prompt(text=run.prompt, images=tuple(map(os.path.abspath, run.request.image)))
     warnings = [Notice(message=message) for message in run.warnings]
     reporter.events([_start_event(run), prompt, *warnings], 0)
@@ -133,9 +133,9 @@ def _start_event(run: PreparedRun) -> Start:
     )
 
 
-def _own_fault(trouble: Exception) -> Failure:
-    cause = explain(trouble) if isinstance(trouble, OSError) else repr(trouble)
-    return Failure("sandbox", f"agentrun could not go on: {cause}")
+def _own_fault(own_error: Exception) -> Failure:
+    cause = explain(own_error) if isinstance(own_error, OSError) else repr(own_error)
+    return Failure("sandbox", f"agentrun could not continue: {cause}")
 
 
 def _check_answer(run: PreparedRun, outcome: Outcome, result: str | None) -> tuple[Outcome, Any]:
@@ -146,14 +146,14 @@ def _check_answer(run: PreparedRun, outcome: Outcome, result: str | None) -> tup
 
 
 def _save_session(
-    run: PreparedRun, stream: Translator, reporter: Reporter, login: "TokenManager | None"
+    run: PreparedRun, translator: Translator, reporter: Reporter, login: "TokenManager | None"
 ) -> str | None:
-    id = stream.session or run.request.resume
+    id = translator.session or run.request.resume
     if not (run.sessions and id):
         return None
     try:
         home = run.sandbox_setup.scratch.home
-        run.sessions.save(id, home, stream.running_total, login.mask if login else None)
+        run.sessions.save(id, home, translator.running_total, login.mask if login else None)
     except OSError as error:
         reporter.event(Notice(message=f"the session was not saved: {error}"))
         return None

@@ -1,9 +1,9 @@
 """Finds and loads providers, and checks what they declare and return."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import get_args
 
 from agentrun.errors import Rejected
 from agentrun.install import discovery
@@ -61,15 +61,6 @@ def load(name: str, operation: Operation | None = None) -> Provider:
             "`agentrun providers` shows what each supports"
         )
     return provider
-
-
-def recorder(command: str) -> Callable[..., Any]:
-    """What records a foreground command's `--work`, from the first provider that offers it."""
-    for entry in discovery.entries(discovery.PROVIDERS):
-        with suppress(Rejected), calling(entry.name):
-            if found := load(entry.name).recorder(command):
-                return found
-    raise Rejected(f"no provider can record --work for a {command}; see `agentrun providers`")
 
 
 def capabilities(name: str, provider: Provider) -> dict[Operation, Support]:

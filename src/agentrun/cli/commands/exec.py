@@ -19,7 +19,7 @@ examples:
   agentrun exec --allow-host @npm -- npm ci
   agentrun exec --allow-host localhost:5432 --env PGPASSWORD -- psql -h localhost
 
-It exits as the command does; with 2 if it was not started, and 3 at --timeout.
+The exit code is the command's, or 2 if it was not started, or 3 after --timeout.
 """
 
 
@@ -49,8 +49,7 @@ def main(argv: Sequence[str]) -> int:
             request = load_settings(given.config).resolve("exec", given)
             ready = Command(command, request, os.environ, cleanup)
             signals.started = True
-            for warning in ready.context.ignored_variables:
-                streams.warn(warning)
+            ready.sandbox_setup.warnings[:0] = ready.context.ignored_variables
             if flags.dry_run:
                 from agentrun.runner.dry_run import describe
 
@@ -61,7 +60,7 @@ def main(argv: Sequence[str]) -> int:
                 return 0
             if request.debug:
                 streams.warn(f"[debug] temp dirs, kept: {ready.sandbox_setup.scratch.path}")
-            executed = ready.run((0, 1, 2), _tell, signals.cancel)
+            executed = ready.run((0, 1, 2), _print_event, signals.cancel)
     except Interrupted:
         return exit_code("interrupted", signals.cancel.signal)
     if executed.status == "timeout":
@@ -71,7 +70,7 @@ def main(argv: Sequence[str]) -> int:
     return executed.exit_code
 
 
-def _tell(event: object) -> None:
+def _print_event(event: object) -> None:
     from agentrun.events import Network, Notice
 
     if isinstance(event, Notice):

@@ -12,6 +12,7 @@ from agentrun._base.sanitize import one_line
 from agentrun.cli.signals import Interrupted, Signals
 from agentrun.errors import Rejected, closest, explain, nearest
 from agentrun.install import discovery
+from agentrun.loading.observers import new_run_id, observing, publish
 from agentrun.options.flags import add_flags, read_flags
 from agentrun.options.parser import Parser, split_args, value_of
 from agentrun.options.settings import Settings, load_settings
@@ -54,7 +55,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 class StreamCommand:
-    """A command whose stdout is events. Another such command overrides `_run`."""
+    """The base of commands that print events on stdout. A subclass overrides `_run`."""
 
     def __init__(self, argv: Sequence[str]) -> None:
         self._words, self._args = split_args(argv)
@@ -63,6 +64,7 @@ class StreamCommand:
         self._deadline: float | None = None
         self._signals = Signals()
 
+    @observing()
     def main(self) -> int:
         cancel = self._signals.cancel
         try:
@@ -98,7 +100,7 @@ class StreamCommand:
         settings = load_settings(config and os.path.expanduser(config))
         _check_name(name, settings)
         flags = parser(name).parse(self._words[1:])
-        cleanup.enter_context(redirect_stdout(sys.stderr))  # a plugin's prints are no events
+        cleanup.enter_context(redirect_stdout(sys.stderr))  # stdout is only for events
         given = read_flags(flags, "run", self._args)
         runtime, request = settings.for_agent(name, given)
         self._format = request.format or self._format
@@ -125,6 +127,7 @@ class StreamCommand:
         end = End(status=status, detail=detail, failure=failure)
         self._printer = self._printer or Printer(self._format)
         self._printer.output.events.put([end], 0)
+        publish(end, run=new_run_id())
         return exit_code(end.status, self._signals.cancel.signal)
 
 
@@ -141,6 +144,6 @@ def _check_name(name: str, settings: Settings) -> None:
 
 
 def _format_asked(words: Sequence[str]) -> str:
-    """Known before the flags are parsed, so that a usage error comes in it too."""
+    """Find the output format before parsing the flags, so that a usage error uses it too."""
     asked = value_of("--format", words) or os.environ.get("AGENTRUN_FORMAT", "")
     return asked if asked in OPTIONS["format"].type.choices else default_format()

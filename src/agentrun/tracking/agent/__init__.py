@@ -38,7 +38,7 @@ class AgentProvider(Provider):
         return detached.run_job(job, resuming=True)
 
     def observe(self, turn: Turn) -> Report:
-        """The agent died with its runner. The session is as an earlier dispatch saved it."""
+        """The agent died with its runner. An earlier dispatch may have saved a session."""
         return Report("unknown", "its runner is gone", resumable=bool(session_of(turn)))
 
 

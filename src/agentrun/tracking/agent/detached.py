@@ -30,7 +30,7 @@ def plan(request: Request) -> Plan:
     if not request.resumes:
         given = given.replace(cwd=given.given.get("cwd", request.cwd))
     given = given.absolute(request.cwd)
-    # The trial does not open the session, whose lock a runner may need at this very moment.
+    # This dry run does not open the session, since a runner may need its lock right now.
     trial = _request(flags.name, given.replace(debug=False), request.resumes, resume=None)
     load_runtime(trial.runtime)  # before waiting for stdin
     prompt = read_prompt(flags, trial.options.timeout, request.cwd)
@@ -44,14 +44,12 @@ def plan(request: Request) -> Plan:
 def run_job(job: Job, *, resuming: bool) -> Report:
     name, stored, prompt = json.loads(job.args[0])
     resumed, session = (job, session_of(job)) if resuming else (None, None)
-    run_request = _request(name, Options.from_json(stored), resumed, session)._replace(
-        prompt=prompt
-    )
+    request = _request(name, Options.from_json(stored), resumed, session)._replace(prompt=prompt)
 
     def run(output: Output, cancel: Cancel) -> Report:
         with ExitStack() as cleanup:
-            prepared = recording.prepare(run_request, cleanup)
-            return recording.record(job, run_request, prepared, output, cancel)[0]
+            prepared = recording.prepare(request, cleanup)
+            return recording.record(job, request, prepared, output, cancel)[0]
 
     return run_with_callbacks(run, None, lambda _: None, None)
 

@@ -16,18 +16,16 @@ def prepare_recorded(request: RunRequest, cleanup: ExitStack) -> ReadyRun:
     with Ledger() as ledger:
         work_id = ledger.require_open(request.options.work or "")
         resumed = _resumed(ledger, work_id, request.options.resume)
-        session_dir = (
-            load_options(ledger.turn(resumed)).options.get("session_dir") if resumed else None
-        )
-    run = recording.prepare(request, cleanup, session_dir)
+        saved = load_options(ledger.turn(resumed)).options if resumed else {}
+    run = recording.prepare(request, cleanup, saved.get("session_dir"))
     plan = recording.plan_of(request, run)
 
-    def perform(output: Output, cancel: Cancel) -> RunResult:
+    def start(output: Output, cancel: Cancel) -> RunResult:
         ended: list[RunResult] = []
 
         def body(job: Job) -> Report:
-            report, performed = recording.record(job, request, run, output, cancel)
-            ended.append(performed)
+            report, result = recording.record(job, request, run, output, cancel)
+            ended.append(result)
             return report
 
         try:
@@ -39,21 +37,20 @@ def prepare_recorded(request: RunRequest, cleanup: ExitStack) -> ReadyRun:
         except Rejected as error:
             if not ended:
                 raise
-            # The run's one `end` event is out, so this can be no rejection.
+            # The run's `end` event has been sent, so this cannot become a rejection.
             output.stderr.put([f"agentrun: the outcome is not recorded: {error}\n".encode()], 0)
             return ended[0]._replace(exit_code=ended[0].exit_code or 1)
         if not ended:
             raise Rejected("the Execution was cancelled before it started; run it again")
         return ended[0]
 
-    return ReadyRun(run, perform)
+    return ReadyRun(run, start)
 
 
 def _resumed(ledger: Ledger, work_id: str, session: str | None) -> Execution | None:
-    """None for a session that the ledger has not seen, which begins an Execution."""
+    """Find the session's Execution. None if the ledger does not know the session."""
     execution = ledger.find_session(PROVIDER, session) if session else None
     if execution and execution.work_id != work_id:
-        raise Rejected(
-            f"session {session} belongs to Work {execution.work_id}; pass that as --work"
-        )
+        cause = f"session {session} belongs to Work {execution.work_id}"
+        raise Rejected(cause, fix="pass that as --work")
     return execution

@@ -25,7 +25,7 @@ _STATES: dict[str, State] = {"finished": "succeeded", "interrupted": "cancelled"
 
 
 def prepare(request: RunRequest, cleanup: ExitStack, session_dir: str | None = None) -> PreparedRun:
-    """`session_dir` is for a request that names none."""
+    """Prepare a run that saves its session. `session_dir` is the default folder for that."""
     options = request.options
     if not options.session_dir and "resume" in load_runtime(request.runtime).options:
         options = options.replace(session_dir=session_dir or make_state_dir(os.environ, "sessions"))
@@ -43,17 +43,17 @@ def record(
     save_options(job, request.name, request.given, run)
     about = {"runtime": run.runtime.name}
     job.attach(Ref("RunRef", PROVIDER, f"{job.execution_id}/{job.number}", metadata=about))
-    cancel.follow(job.cancelled)
+    cancel.add_flag(job.cancelled)
     with _copied(job, output):
-        performed = run_agent(run, output, cancel)
-    end = performed.end
+        result = run_agent(run, output, cancel)
+    end = result.end
     saved = [Ref("SessionRef", PROVIDER, end.session_id, metadata=about)] if end.session_id else []
     resumable = bool(saved or (run.request.resume and session_of(job)))
-    return Report(_STATES.get(end.status, "failed"), _detail(end), saved, resumable), performed
+    return Report(_STATES.get(end.status, "failed"), _detail(end), saved, resumable), result
 
 
 def _detail(end: End) -> str:
-    """Not the run's own detail, which may quote the agent."""
+    """The ledger's detail. The run's own detail is not used, since it may quote the agent."""
     return f"{end.status} ({end.failure})" if end.failure else end.status
 
 
@@ -63,7 +63,7 @@ def _copied(job: Job, output: Output) -> Iterator[None]:
     path, lines, mutex = job.folder / "events.jsonl", Lines(), threading.Lock()
 
     def copy(items: list[Item]) -> None:
-        with mutex, suppress(OSError):  # a full disk must not cost the caller its own events
+        with mutex, suppress(OSError):  # the caller gets its events even on a full disk
             for item in items:
                 if isinstance(item, bytes):
                     log.write(item)

@@ -1,7 +1,7 @@
-"""What an Execution remembers of its last run, so that a resume needs only a prompt.
+"""The saved options of an Execution's last run, so that a resume needs only a prompt.
 
-A value that may be a secret is not kept. Its name is, and a resume that does not give it again is
-refused: an agent must not go on without part of what it was started with.
+A value that may be a secret is not saved, only its name. A resume that does not give it again is
+rejected, since the agent must not continue without it.
 """
 
 import os
@@ -59,6 +59,6 @@ def load_options(turn: Turn) -> SavedOptions:
 
 
 def session_of(turn: Turn) -> str | None:
-    """The newest: some CLIs give a resumed session a new id."""
+    """The newest session id. Some CLIs give a resumed session a new id."""
     own = (ref for ref in turn.refs[::-1] if (ref.type, ref.provider) == ("SessionRef", PROVIDER))
     return next((ref.native_id for ref in own), None)

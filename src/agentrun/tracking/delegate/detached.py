@@ -1,7 +1,7 @@
 """`work start WORK delegate -- --agent ...`.
 
 The caller's process reads the prompt and makes every check, so a bad request is not recorded. The
-runner gets one arg: the order, and the values of its secret variables, as JSON.
+runner gets one arg: the request, and the values of its secret variables, as JSON.
 """
 
 import json
@@ -11,6 +11,7 @@ from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.plan import plan
 from agentrun.delegation.request import new_request, resolve_terms
 from agentrun.delegation.task import DelegationRequest
+from agentrun.loading.observers import observing
 from agentrun.options.flags import add_flags, read_flags
 from agentrun.options.parser import Parser, split_args
 from agentrun.options.settings import load_settings
@@ -39,10 +40,12 @@ def prepare(request: Request) -> Plan:
     return replace(recording.plan_of(plan(delegation, context)), args=[arg])
 
 
+@observing()
 def start(job: Job) -> Report:
     stored, variables = json.loads(job.args[0])
     delegation = DelegationRequest.from_dict(stored)
     context = DelegationContext(
         variables=variables, settings=load_settings(delegation.options.config)
     )
-    return recording.report(recording.record(job, plan(delegation, context), context))
+    context.emit(receipt := recording.record(job, plan(delegation, context), context))
+    return recording.report(receipt)

@@ -5,12 +5,13 @@ from agentrun.delegation.receipt import Receipt
 from agentrun.delegation.run import DelegationRunner
 from agentrun.delegation.task import DelegationRequest, Task
 from agentrun.events import Notice
+from agentrun.loading.observers import observing
 from agentrun.options.values import Options
 from agentrun.plugin.provider import Job, Rejected, Report
 from agentrun.tracking.delegate import recording
 from agentrun.work import Execution, Ledger
 
-_LOOK_S = 0.2
+_POLL_S = 0.2
 
 
 def run_recorded(
@@ -20,14 +21,14 @@ def run_recorded(
     options: Options,
     runner: DelegationRunner,
 ) -> Receipt:
-    """A key compares the order and not the task, so it holds after HEAD has moved on."""
-    made: list[Receipt] = []
+    """Run and record a delegation. A key compares the request, so a new HEAD does not matter."""
+    receipts: list[Receipt] = []
 
     def body(job: Job) -> Report:
-        made.append(recording.record(job, task, context, runner))
-        return recording.report(made[0])
+        receipts.append(recording.record(job, task, context, runner))
+        return recording.report(receipts[0])
 
-    with Ledger() as ledger:
+    with observing(delegation=task.id), Ledger() as ledger:
         work = options.work
         if work is None:
             work = ledger.create(task.message.partition("\n")[0][:200], key=options.key).id
@@ -42,10 +43,10 @@ def run_recorded(
                 rerun=options.rerun,
             )
         except Rejected as error:
-            if not made:
+            if not receipts:
                 raise
             context.emit(Notice(message=f"the outcome is not in the ledger: {error}"))
-        return made[0] if made else _earlier(ledger, execution, context)
+        return receipts[0] if receipts else _earlier(ledger, execution, context)
 
 
 def _earlier(ledger: Ledger, execution: Execution, context: DelegationContext) -> Receipt:
@@ -53,12 +54,11 @@ def _earlier(ledger: Ledger, execution: Execution, context: DelegationContext) -
     while execution.projection.phase == "active":
         if context.stopping:
             raise Rejected(f"Execution {execution.id} has this key, and still runs; wait for it")
-        execution = ledger.wait(execution.id, timeout=_LOOK_S)
+        execution = ledger.wait(execution.id, timeout=_POLL_S)
     receipt = recording.receipt_of(ledger.turn(execution))
     if execution.projection.outcome in (None, "cancelled"):
-        raise Rejected(
-            f"Execution {execution.id} has this key, and was interrupted; add --rerun to start anew"
-        )
+        cause = f"Execution {execution.id} has this key, and was interrupted"
+        raise Rejected(cause, fix="add --rerun to start again")
     if not receipt:
         raise Rejected(f"Execution {execution.id} has this key, but no receipt; use another key")
     return receipt

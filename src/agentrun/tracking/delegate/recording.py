@@ -27,19 +27,19 @@ def plan_of(task: Task) -> Plan:
 
 
 def record(
-    job: Job, task: Task, context: DelegationContext, carrier: DelegationRunner = run_delegation
+    job: Job, task: Task, context: DelegationContext, runner: DelegationRunner = run_delegation
 ) -> Receipt:
     lines = DelegationLines()
 
-    def tell(progress: Progress) -> None:
+    def log_progress(progress: Progress) -> None:
         context.on_progress(progress)
         with suppress(OSError):
             job.say(str(lines.of(progress)))
 
     write_note(job.folder / "receipt-id.json", task.id)
     job.attach(Ref("RunRef", PROVIDER, task.id, metadata={"base": task.base}))
-    context.cancel.follow(job.cancelled)
-    receipt = carrier(task, replace(context, on_progress=tell))
+    context.cancel.add_flag(job.cancelled)
+    receipt = runner(task, replace(context, on_progress=log_progress))
     with suppress(OSError):
         job.say("\n".join(["", *summary(receipt)]))
     return receipt
