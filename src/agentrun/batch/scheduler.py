@@ -264,9 +264,7 @@ class Scheduler:
 
 def _require_free_space(folder: Path) -> None:
     if shutil.disk_usage(folder).free < MIN_FREE_BYTES:
-        raise Halt(
-            "the state dir's disk is full; free some space, for example with `agentrun gc --older-than 0s`"
-        )
+        raise Halt("the state dir's disk is full; free space with `agentrun gc --older-than 0s`")
 
 
 def _internal_error(error: Exception) -> str:
