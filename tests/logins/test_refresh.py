@@ -170,7 +170,7 @@ def test_a_login_from_a_variable_is_kept_in_the_state_dir(cli, vendor, kind):
     for done in [cli.finish(run) for run in [cli.start(*kind.run, env=given) for _ in range(2)]]:
         (warning,) = warnings(done.expect(0))
         assert warning.startswith(f"the token in {name} is used up")
-    copy = Path(warning.partition("lives in ")[2].partition(";")[0])
+    copy = Path(warning.partition("is now in ")[2].partition(";")[0])
     assert account.refresh in copy.read_text() and copy.stat().st_mode & 0o077 == 0
     assert name not in (cli.cwd / "env").read_text()
 

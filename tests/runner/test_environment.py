@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from agentrun.errors import Rejected
 from agentrun.options.values import Options
 from agentrun.redact import MARK, Redactor
-from agentrun.runner.inputs.variables import passed_variables
+from agentrun.runner.inputs.variables import may_be_a_value, passed_variables
 from support.fakes import RUN, emit, fake_claude, result, said, tool_use
 from support.harness import KEY
 
@@ -141,6 +141,12 @@ def test_a_value_in_place_of_a_name_is_rejected_and_not_shown(token, exported):
 def test_an_exported_value_is_not_shown_even_if_it_looks_like_a_name(item):
     with pytest.raises(Rejected, match="not shown"):
         passed_variables(Options({"env": [item]}), {"SECRET": item.removesuffix("=1")})
+
+
+def test_a_name_that_another_machine_supplies_may_be_in_lower_case():
+    items = ["npm_token", *TOKENS]
+    names = [item for item in items if not may_be_a_value(item, {}, any_case=True)]
+    assert names == ["npm_token", "correct_horse"]
 
 
 @pytest.mark.parametrize("name", ["MY_VAR", "EDITOR", "PGPASSWORD", "AWS_S3_BUCKET", "K8S_TOKEN_2"])

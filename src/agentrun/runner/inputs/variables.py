@@ -31,7 +31,7 @@ def passed_variables(options: Options, environ: Mapping[str, str]) -> dict[str, 
     with about_option("env"):
         for item in options.env:
             name, equals, value = item.partition("=")
-            if name not in environ and _may_be_a_value(item, environ):
+            if name not in environ and may_be_a_value(item, environ):
                 cause = "--env got something that may be a value and not a name, so it is not shown"
                 raise Rejected(cause, fix=_NO_DOLLAR)
             passed[name] = _checked(name, value if equals else None, environ, "--env")
@@ -42,8 +42,11 @@ def is_name(name: str) -> bool:
     return name.isascii() and name.isidentifier()
 
 
-def _may_be_a_value(item: str, environ: Mapping[str, str]) -> bool:
-    """Whether an `--env` item may be a secret. Its name would appear in errors and events."""
+def may_be_a_value(item: str, environ: Mapping[str, str], *, any_case: bool = False) -> bool:
+    """Whether an `--env` item may be a secret. Its name would appear in errors and events.
+
+    `any_case` accepts a bare name in lower case, for a variable that another machine supplies.
+    """
     name, _, value = item.partition("=")
     exported = {each.strip() for each in environ.values()}
     has_words = all(re.fullmatch(_WORD, word) for word in name.split("_"))
@@ -52,7 +55,9 @@ def _may_be_a_value(item: str, environ: Mapping[str, str]) -> bool:
     # What remains is a bare name, an empty value, or a token that ends in `=` padding.
     if item.strip() in exported or not has_words:
         return True
-    return not (item == f"{name}=" or re.fullmatch(_CONVENTIONAL_NAME, name))
+    return not (
+        item == f"{name}=" or re.fullmatch(_CONVENTIONAL_NAME, name, re.I if any_case else 0)
+    )
 
 
 def _read_env_file(path: str, environ: Mapping[str, str]) -> Iterator[tuple[str, str]]:
