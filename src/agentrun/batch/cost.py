@@ -1,4 +1,4 @@
-"""What an attempt cost: the run's own figure, else its tokens at list prices. Unknown is None."""
+"""The cost of an attempt: as its run reported, or its tokens at list prices. Unknown is None."""
 
 import json
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from agentrun.gateway.metering import prices
 def cost_of(attempt: Attempt) -> float | None:
     if attempt.usage.cost_usd is not None:
         return attempt.usage.cost_usd
-    # Call by call where that can be: some models charge more for a long context.
+    # Price each call separately if possible: some models charge more for a long context.
     shares = list(_calls(attempt.events)) or list(attempt.usage.by_model.items())
     names = {"unknown": attempt.model or "unknown"}
     costs = [prices.cost(None, names.get(m, m), counts) for m, counts in shares if counts.tokens]

@@ -1,11 +1,8 @@
-"""Verified delegation: a task goes to agents in turn, and a checked commit or a receipt comes back.
+"""Verified delegation: give a task to agents in turn, and return a checked commit and a receipt.
 
-    order, variables = read_order(prompt, options, folder)      order.py
-    task = plan(order, host)                                    plan.py
-    while (step := next_step(attempts, task.agents)).candidate: chain.py
-        attempts.append(attempt(task, step.candidate, host))    attempt.py
-    receipt = conclude(task, attempts)                          chain.py
+plan.py turns a request into a task. run.py then makes attempts (attempt/run.py) for as long as
+fallback.py names another agent, and saves the receipt.
 
-local.py is that loop. task.py, receipt.py, chain.py and verdict.py do no I/O, and this file imports
-nothing, so a workflow engine can replay them.
+task.py, receipt.py, fallback.py and attempt/verdict.py do no I/O, and this file imports nothing,
+so a workflow engine can replay them.
 """

@@ -1,4 +1,4 @@
-"""Brings a result into the user's repository as a branch. No HEAD, index or file moves."""
+"""Adds a result to the user's repository as a branch. HEAD, the index and files do not change."""
 
 import os
 from collections.abc import Mapping
@@ -16,22 +16,22 @@ _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurs
 def apply(
     record: Record, environ: Mapping[str, str], branch: str | None = None, repo: str | None = None
 ) -> str:
-    """Gives the branch's name. A second call changes nothing. `repo` names another clone."""
+    """Create the branch, if needed, and return its name. `repo` selects another clone."""
     record.require_receipt()
     with record.held():
         receipt = record.require_receipt()
         if not (receipt.passed and (commit := receipt.transport_commit)):
             saved = any(attempt.patch for attempt in receipt.attempts)
-            fix = f"`agentrun show {receipt.id}{' --diff' if saved else ''}` tells more"
+            fix = f"`agentrun show {receipt.id}{' --diff' if saved else ''}` has the details"
             raise Rejected(f"delegation {receipt.id} has no result: it is {receipt.status}; {fix}")
         git = Repository(os.path.abspath(repo or receipt.repo), environ).git
         branch = f"agentrun/{receipt.id}" if branch is None else branch
         ref = f"refs/heads/{branch}"
         if branch.startswith("-") or branch in ("HEAD", "@") or not _is_valid(git, ref):
-            raise Rejected(f"{branch!r} is not a name that a branch can have; choose another")
+            raise Rejected(f"{branch!r} is not a valid branch name", option="branch")
         found = git.text("show-ref", "--verify", "--hash", ref, ok=(0, 1, 128))
         if found != commit:
-            # A branch with no commit yet does not exist, but making it would move that HEAD.
+            # A branch with no commit yet has no ref, but creating one would move HEAD.
             if found or git.text("symbolic-ref", "--quiet", "HEAD", ok=(0, 1)) == ref:
                 raise Rejected(f"the branch {branch} exists; name another with --branch")
             _fetch(git, receipt.passed, receipt.base)
@@ -45,7 +45,7 @@ def _is_valid(git: Git, ref: str) -> bool:
 
 
 def _fetch(git: Git, attempt: Attempt, base: str) -> None:
-    """The bundle needs the base. The store has that too, if the repository has since dropped it."""
+    """Fetch the result from its bundle, or from the object store if the base has been pruned."""
     git = git.using("protocol.file.allow=always", "gc.auto=0", "maintenance.auto=false")
     bundle, store = attempt.bundle or "", store_in(attempt.folder)
     if not os.path.isfile(bundle):

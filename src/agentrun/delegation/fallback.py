@@ -1,4 +1,4 @@
-"""The fallback policy: whom to try next, and what all the attempts come to. Pure."""
+"""The fallback policy: which agent to try next, and the overall result. It does no I/O."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,14 +9,14 @@ from agentrun.events import now
 
 
 class NextStep(NamedTuple):
-    """Exactly one of the two is set."""
+    """The next agent to try, or the final status. Exactly one is set."""
 
     candidate: str | None = None
     status: Status | None = None
 
 
 def next_step(attempts: Sequence[Attempt], agents: Sequence[str]) -> NextStep:
-    """`attempts` has one for each of the first `agents`, in their order."""
+    """Decide what follows the attempts so far, which are in the order of `agents`."""
     last = attempts[-1] if attempts else None
     if last and (last.verdict == "pass" or last.verdict == "unchanged"):
         return NextStep(status=last.verdict)
@@ -29,7 +29,7 @@ def next_step(attempts: Sequence[Attempt], agents: Sequence[str]) -> NextStep:
 
 
 def conclude(task: Task, attempts: Sequence[Attempt], time: str | None = None) -> Receipt:
-    """A chain that has a step left was interrupted. Without `time` it reads the clock."""
+    """Build the receipt. If an agent was still to be tried, the status is `interrupted`."""
     status = next_step(attempts, task.agents).status or "interrupted"
     passed = attempts[-1] if status == "pass" else None
     ran = next((attempt for attempt in reversed(attempts) if attempt.events), None)

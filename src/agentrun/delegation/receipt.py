@@ -1,6 +1,6 @@
-"""What became of each attempt and of the whole delegation, as plain data. Fields are only added.
+"""The results of each attempt and of the whole delegation. Fields are never removed.
 
-Every file that a record names lies in its `folder`, so it can be moved with `moved_to`.
+Every file that an attempt names is in its `folder`, so it can be moved with `moved_to`.
 """
 
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from agentrun._base.usage import Counts, Totals
 from agentrun.delegation.task import JsonRecord
 from agentrun.events import Event, ReceiptStatus
 
-#: Grows when an older agentrun would misread a receipt.
+#: Increase it when an older agentrun would misread a receipt.
 FORMAT = 1
 
 Verdict = Literal["pass", "unchanged", "failed", "unavailable", "interrupted"]
@@ -53,10 +53,10 @@ class Attempt(JsonRecord):
     profile: str
     verdict: Verdict
     reason: str
-    #: A run's kind of failure, or one of those in verdict.py.
+    #: The run's failure kind, or one from attempt/verdict.py.
     failure: str | None = None
     changed_paths: tuple[str, ...] = ()
-    #: Those of the last round. A setup command that failed on the fresh checkout is among them.
+    #: The last round's checks, including a setup command that failed on the fresh checkout.
     checks: tuple[Check, ...] = ()
     repairs: int = 0
     earlier_checks: tuple[Check, ...] = ()
@@ -73,7 +73,7 @@ class Attempt(JsonRecord):
     result: str | None = None
     transport_commit: str | None = None
     canonical_unchanged: bool = True
-    #: No other candidate is to be tried.
+    #: Whether the remaining candidates must be skipped.
     stops_chain: bool = False
     warnings: tuple[str, ...] = ()
     started: str = ""
@@ -135,7 +135,7 @@ class Receipt(JsonRecord, Event):
         return Event.to_dict(self)
 
     def with_attempts(self, attempts: tuple[Attempt, ...]) -> Self:
-        """The same attempts, as they are after their files were moved or removed."""
+        """A copy with updated attempts, for when their files were moved or removed."""
         changed = replace(self, attempts=attempts)
         return replace(changed, workspace=changed.passed.workspace if changed.passed else None)
 

@@ -1,11 +1,11 @@
-"""A batch's files in a place that its submitter and its workers share. Each appears whole.
+"""The files that a batch's submitter and workers share, in a folder or S3. Writes are atomic.
 
     BATCH/repos/COMMIT.zip        the history of a base
     BATCH/inputs/DIGEST           a file that a task's options name
     BATCH/tasks/ID/task.json      a task
     BATCH/tasks/ID/STEP-*.zip     an attempt at it
 
-Every fault is an `ArtifactError`, whose words hold no credential.
+Every failure is an `ArtifactError`, whose message contains no credential.
 """
 
 import os
@@ -31,7 +31,7 @@ class ArtifactError(Exception):
 
 
 def checked_url(url: str) -> str:
-    """An absolute path, or `s3://BUCKET/PREFIX`. An error leaves it out: it may hold a secret."""
+    """Normalise to an absolute path or an S3 URL. Errors omit it, since it may contain a secret."""
     if "://" not in url and url.strip():
         return os.path.abspath(os.path.expanduser(url))
     with suppress(ValueError):
@@ -60,29 +60,29 @@ class Artifacts:
         path = f"{self._root}/{name}"
         size = source.seek(0, os.SEEK_END)
         source.seek(0)
-        with self._faults("write to"):
+        with self._errors("write to"):
             if self.is_folder:
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 with atomic_write(Path(path)) as target:
                     shutil.copyfileobj(source, target, _CHUNK_BYTES)
             elif size <= _ONE_REQUEST_BYTES:
                 self._store.pipe_file(path, source.read())
-            else:  # closing alone would commit a part of it
+            else:  # with autocommit, a failed copy would leave a partial object
                 with self._store.open(path, "wb", autocommit=False) as upload:
                     shutil.copyfileobj(source, upload, _CHUNK_BYTES)
                 upload.commit()
 
     def get(self, name: str, target: IO[bytes]) -> None:
-        with self._faults("read from"), self._store.open(f"{self._root}/{name}", "rb") as source:
+        with self._errors("read from"), self._store.open(f"{self._root}/{name}", "rb") as source:
             shutil.copyfileobj(source, target, _CHUNK_BYTES)
         target.seek(0)
 
     def has(self, name: str) -> bool:
-        with self._faults("read from"):
+        with self._errors("read from"):
             return bool(self._store.exists(f"{self._root}/{name}"))
 
     def names(self, folder: str) -> list[str]:
-        with self._faults("read from"):
+        with self._errors("read from"):
             try:
                 paths = self._store.ls(f"{self._root}/{folder}", detail=False)
             except FileNotFoundError:
@@ -91,15 +91,15 @@ class Artifacts:
         return sorted(name for name in names if not name.startswith("."))
 
     def remove(self) -> None:
-        """All of the batch's."""
-        with self._faults("remove from"), suppress(FileNotFoundError):
+        """Remove all artifacts of the batch."""
+        with self._errors("remove from"), suppress(FileNotFoundError):
             self._store.rm(self._root, recursive=True)
 
     @contextmanager
-    def _faults(self, doing: str) -> Iterator[None]:
+    def _errors(self, action: str) -> Iterator[None]:
         try:
             yield
-        except Exception as error:  # botocore's have no common base with OSError
-            said = error.strerror if self.is_folder and isinstance(error, OSError) else None
-            cause = said or type(error).__name__
-            raise ArtifactError(f"cannot {doing} the artifacts at {self.url}: {cause}") from None
+        except Exception as error:  # botocore's errors are not OSErrors
+            detail = error.strerror if self.is_folder and isinstance(error, OSError) else None
+            cause = detail or type(error).__name__
+            raise ArtifactError(f"cannot {action} the artifacts at {self.url}: {cause}") from None

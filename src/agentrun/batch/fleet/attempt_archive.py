@@ -1,7 +1,7 @@
-"""An attempt on its way from a worker: a zip of its folder's files, and its record.
+"""Sends an attempt from a worker to the submitter, as a zip of its files and its record.
 
-A parcel is flat, and its record can name only files in it, so it cannot make the submitter read or
-write anywhere else.
+An archive is flat, and its record can name only files in it, so it cannot make the submitter read
+or write anywhere else.
 """
 
 import json
@@ -21,22 +21,22 @@ from agentrun.delegation.storage import records
 
 _RECORD = "attempt.json"
 _NAME = re.compile(r"\w[\w.-]{0,99}")
-_PARCEL = re.compile(r"(\d+)-[0-9a-f]+(\.cut)?\.zip")
+_ARCHIVE = re.compile(r"(\d+)-[0-9a-f]+(\.cut)?\.zip")
 
 
 class AttemptArchives:
-    """Those of one task. `scratch` is a folder with room, which no agent can read."""
+    """The archives of one task. `scratch` is a folder for large files that no agent can read."""
 
     def __init__(self, artifacts: Artifacts, id: str, scratch: str) -> None:
         self._artifacts, self._folder, self._scratch = artifacts, f"tasks/{id}", scratch
 
     def names(self) -> list[str]:
-        """By step."""
-        found = filter(None, map(_PARCEL.fullmatch, self._artifacts.names(self._folder)))
+        """The archives' names, ordered by step."""
+        found = filter(None, map(_ARCHIVE.fullmatch, self._artifacts.names(self._folder)))
         return [match[0] for match in sorted(found, key=lambda match: int(match[1]))]
 
     def finished(self, step: int) -> tuple[str, Attempt] | None:
-        """The attempt that came to a verdict at this step, if one has."""
+        """The archive and attempt that reached a verdict at this step, if there is one."""
         for name in self.names():
             if name.startswith(f"{step}-") and ".cut." not in name:
                 with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
@@ -57,7 +57,7 @@ class AttemptArchives:
         return name
 
     def unpack(self, name: str, folder: str) -> Attempt:
-        """Into an attempt's empty folder. Raises `Damaged`."""
+        """Extract an archive into an attempt's empty folder. Raises `Damaged`."""
         with tempfile.TemporaryFile(dir=self._scratch) as file:
             self._artifacts.get(f"{self._folder}/{name}", file)
             try:

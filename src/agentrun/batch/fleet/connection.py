@@ -17,7 +17,7 @@ from agentrun._base.sanitize import one_line
 from agentrun.errors import Rejected
 from agentrun.redact import Redactor
 
-_PATIENCE_S = 20.0
+_CONNECT_TIMEOUT_S = 20.0
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?")
 _PORT = 7233
 
@@ -34,9 +34,9 @@ class Server(NamedTuple):
 
 
 def checked_address(address: str) -> str:
-    """An error leaves it out, since it may hold a secret."""
+    """Normalise to HOST:PORT. Errors omit the address, since it may contain a secret."""
     if not (found := _ADDRESS.fullmatch(address.strip())) or int(found[2] or 1) > 65535:
-        raise Rejected("--temporal takes HOST or HOST:PORT, with no scheme; correct it")
+        raise Rejected("--temporal takes HOST or HOST:PORT, with no scheme", option="temporal")
     return f"{found[1]}:{found[2] or _PORT}"
 
 
@@ -44,18 +44,18 @@ async def connect(server: Server) -> Client:
     try:
         settings = ClientConfigProfile.load().to_client_connect_config()
     except (OSError, RuntimeError, ValueError) as error:
-        # A parser's message goes on to quote the line, which may be the key's.
+        # The rest of a parser's message quotes the line, which may contain the API key.
         cause = one_line(str(error).partition("\n")[0])
-        raise Rejected(f"Temporal's settings cannot be read: {cause}; correct them") from None
+        raise Rejected(f"Temporal's settings cannot be read: {cause}") from None
     namespace = server.namespace or settings.get("namespace") or "default"
     settings |= {"target_host": server.address, "namespace": namespace}
     quiet = TelemetryConfig(logging=LoggingConfig(TelemetryFilter("ERROR", "ERROR")))
     try:
-        async with asyncio.timeout(_PATIENCE_S):
+        async with asyncio.timeout(_CONNECT_TIMEOUT_S):
             client = await Client.connect(**settings, runtime=Runtime(telemetry=quiet))
             await client.workflow_service.describe_namespace(
                 DescribeNamespaceRequest(namespace=namespace),
-                timeout=timedelta(seconds=_PATIENCE_S),
+                timeout=timedelta(seconds=_CONNECT_TIMEOUT_S),
             )
     except (RPCError, RuntimeError, ValueError, TimeoutError) as error:
         if isinstance(error, RPCError) and error.status == RPCStatusCode.NOT_FOUND:
@@ -63,7 +63,7 @@ async def connect(server: Server) -> Client:
                 f"Temporal at {server.address} has no namespace {namespace!r}; "
                 "create it, or name another with --namespace"
             ) from None
-        cause = Redactor([settings.get("api_key") or ""]).text(_gist(str(error)))
+        cause = Redactor([settings.get("api_key") or ""]).text(_root_cause(str(error)))
         raise Rejected(
             f"cannot connect to Temporal at {server.address}: {cause}; check the address, "
             "TEMPORAL_TLS and TEMPORAL_API_KEY"
@@ -72,7 +72,7 @@ async def connect(server: Server) -> Client:
 
 
 def secret_files() -> list[str]:
-    """Where the key to the server may lie. With it, an agent could give the fleet orders."""
+    """The files that may contain Temporal credentials. With those, an agent could submit tasks."""
     support = os.path.join(user_home(os.environ), "Library/Application Support")
     folders = (os.path.dirname(config_dir(os.environ)), support)
     paths = [os.path.join(folder, "temporalio") for folder in folders]
@@ -82,7 +82,7 @@ def secret_files() -> list[str]:
     return [os.path.abspath(path) for path in paths if path and os.path.exists(path)]
 
 
-def _gist(text: str) -> str:
-    """The client's errors are nested Rust values. The innermost says most."""
-    said = re.findall(r'message: "([^"]+)"|(InvalidCertificate\(\w+|AlertReceived\(\w+)', text)
-    return one_line("".join(said[-1]).replace("(", ": ") if said else text)[:200] or "no answer"
+def _root_cause(text: str) -> str:
+    """Extract the innermost cause from a client error, which prints as nested Rust values."""
+    found = re.findall(r'message: "([^"]+)"|(InvalidCertificate\(\w+|AlertReceived\(\w+)', text)
+    return one_line("".join(found[-1]).replace("(", ": ") if found else text)[:200] or "no answer"

@@ -1,6 +1,6 @@
 """Serves a task queue until told to stop. Each attempt has a thread; the loop sends heartbeats.
 
-A failure's message goes into the workflow's history, so it is only ever agentrun's own words.
+A failure's message goes into the workflow's history, so it never contains an agent's text.
 """
 
 import asyncio
@@ -22,24 +22,24 @@ from agentrun.batch.fleet.artifacts import ArtifactError
 from agentrun.batch.fleet.workflow import ACTIVITY, Delegation, Step, StepResult
 from agentrun.errors import Rejected
 
-#: Heartbeats within their timeout. A request to cancel comes back with the next one.
-_BEATS = 6
+#: A request to cancel arrives with the reply to the next heartbeat.
+_HEARTBEATS_PER_TIMEOUT = 6
 _TICK_S = 0.1
 
 
 async def serve(
     client: Client,
     task_queue: str,
-    errands: AttemptActivity,
+    runner: AttemptActivity,
     jobs: int,
     drain_s: float,
     stop: Cancel,
 ) -> None:
-    """After `stop` it takes no more. What runs gets `drain_s` to end, or until a second request."""
-    logging.getLogger("temporalio").setLevel(logging.ERROR)  # each failed try is told here
+    """Run attempts until `stop`. Running ones then get `drain_s`, or until a second `stop`."""
+    logging.getLogger("temporalio").setLevel(logging.ERROR)  # `_Attempts` logs each failed try
     restrictions = SandboxRestrictions.default.with_passthrough_modules("agentrun")
     with ThreadPoolExecutor(jobs, "agentrun-attempt") as threads:
-        attempts = _Attempts(errands, threads)
+        attempts = _Attempts(runner, threads)
         worker = Worker(
             client,
             task_queue=task_queue,
@@ -47,9 +47,9 @@ async def serve(
             activities=[attempts.perform],
             workflow_runner=SandboxedWorkflowRunner(restrictions=restrictions),
             max_concurrent_activities=jobs,
-            # A history is a dozen events. Cached, it would wait for a worker that has died.
+            # Histories are short, and a cached workflow would wait for a worker that has died.
             max_cached_workflows=0,
-            # Or the worker that ran the workflow would take its attempt past idle ones.
+            # Otherwise the worker that ran the workflow takes its attempt while others are idle.
             disable_eager_activity_execution=True,
             max_heartbeat_throttle_interval=timedelta(seconds=1),
             graceful_shutdown_timeout=timedelta(days=7),
@@ -68,33 +68,33 @@ async def serve(
 
 
 class _Attempts:
-    def __init__(self, errands: AttemptActivity, threads: ThreadPoolExecutor) -> None:
-        self._errands, self._threads = errands, threads
+    def __init__(self, runner: AttemptActivity, threads: ThreadPoolExecutor) -> None:
+        self._runner, self._threads = runner, threads
         self.ending = threading.Event()
 
     @activity.defn(name=ACTIVITY)
     async def perform(self, step: Step) -> StepResult:
         cancel, loop = Cancel(self.ending), asyncio.get_running_loop()
-        errand = loop.run_in_executor(self._threads, self._errands.perform, step, cancel)
-        beat_s = step.assignment.heartbeat_timeout_s / _BEATS
-        while not errand.done():
+        future = loop.run_in_executor(self._threads, self._runner.perform, step, cancel)
+        beat_s = step.assignment.heartbeat_timeout_s / _HEARTBEATS_PER_TIMEOUT
+        while not future.done():
             activity.heartbeat()
             try:
-                await asyncio.wait([errand], timeout=beat_s)
+                await asyncio.wait([future], timeout=beat_s)
             except asyncio.CancelledError:  # by the submitter, or the server gave this try up
                 if not cancel.is_set():
                     cancel.set()
         try:
-            outcome = errand.result()
+            outcome = future.result()
             if outcome.verdict != "interrupted":
                 return outcome
             cause = "its worker was stopped"
         except (ArtifactError, Rejected) as error:
             cause = str(error)
         except Exception as error:
-            self._errands.tell(f"{step.assignment.id}: {error!r}")
-            cause = f"its worker broke ({type(error).__name__})"
+            self._runner.tell(f"{step.assignment.id}: {error!r}")
+            cause = f"its worker had an internal error ({type(error).__name__})"
         if activity.is_cancelled():
             raise asyncio.CancelledError
-        self._errands.tell(f"{step.assignment.id}: handed back: {cause}")
+        self._runner.tell(f"{step.assignment.id}: returned to the queue: {cause}")
         raise ApplicationError(cause)

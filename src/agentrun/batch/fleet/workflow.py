@@ -1,4 +1,4 @@
-"""The workflow of one task. What goes in and out of it is in its history, so it holds no text."""
+"""The workflow of one task. Temporal stores its inputs and outputs, so they have no user text."""
 
 import asyncio
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from agentrun.delegation.fallback import next_step
 from agentrun.delegation.receipt import Attempt, Verdict
 
 WORKFLOW, ACTIVITY = "agentrun.task", "agentrun.attempt"
-#: How often an attempt is begun before its task fails. A verdict, good or bad, is never retried.
+#: How many times an attempt is started before its task fails. A verdict is never retried.
 TRIES = 3
 _LONGEST_ATTEMPT = timedelta(days=7)
 
@@ -23,7 +23,7 @@ class Assignment:
     batch: str
     id: str
     agents: list[str]
-    #: As the submitter has it. A worker may know it under another name.
+    #: The artifacts' location as the submitter sees it. A worker may override it.
     artifacts: str
     heartbeat_timeout_s: float
 
@@ -36,11 +36,13 @@ class Step:
 
 @dataclass(frozen=True)
 class StepResult:
-    """Of a step: the name of its parcel, or why there is none."""
+    """A step's verdict. The field names are part of stored workflow histories."""
 
     verdict: str
     stops_chain: bool
+    #: The name of the attempt's archive.
     parcel: str = ""
+    #: Why there is no archive.
     trouble: str = ""
 
     def as_attempt(self, agent: str) -> Attempt:
@@ -60,12 +62,12 @@ class Delegation:
         outcomes: list[StepResult] = []
         attempts: list[Attempt] = []
         while agent := next_step(attempts, assignment.agents).candidate:
-            outcomes.append(await _perform(Step(assignment, len(outcomes))))
+            outcomes.append(await _run_step(Step(assignment, len(outcomes))))
             attempts.append(outcomes[-1].as_attempt(agent))
         return outcomes
 
 
-async def _perform(step: Step) -> StepResult:
+async def _run_step(step: Step) -> StepResult:
     activity = workflow.start_activity(
         ACTIVITY,
         step,
@@ -83,6 +85,7 @@ async def _perform(step: Step) -> StepResult:
         await asyncio.gather(activity, return_exceptions=True)
         raise
     except ActivityError as error:
-        told = isinstance(error.cause, ApplicationError)
-        cause = getattr(error.cause, "message", "") if told else "its worker went silent"
+        cause = "its worker stopped responding"
+        if isinstance(error.cause, ApplicationError):
+            cause = error.cause.message
         return StepResult("failed", True, trouble=f"given up after {TRIES} tries: {cause}")

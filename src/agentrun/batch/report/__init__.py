@@ -1,4 +1,4 @@
-"""The three files that tell of a batch. Each is written as a stream, and appears whole."""
+"""Writes a batch's three report files. Each is streamed, and replaced atomically."""
 
 import json
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ RESULTS, JUNIT, PAGE = NAMES = ("results.jsonl", "junit.xml", "report.html")
 
 
 def write(folder: Path, heading: Heading, results: Iterable[Result]) -> Summary:
-    """`results` is read once, so the three agree even while the batch runs."""
+    """Write the files. `results` is read once, so they agree even while the batch runs."""
     summary = Summary(heading)
     offsets: list[int] = []
 
@@ -39,6 +39,6 @@ def write(folder: Path, heading: Heading, results: Iterable[Result]) -> Summary:
 
 
 def _replace(path: Path, pieces: Iterable[str]) -> None:
-    # One name for the draft, so that what a kill left in the user's folder goes the next time.
+    # The draft has a fixed name, so the next write replaces one that a kill left behind.
     with atomic_write(path, draft=path.with_name(f".{path.name}.new")) as file:
         file.writelines(piece.encode(errors="backslashreplace") for piece in pieces)

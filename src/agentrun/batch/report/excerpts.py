@@ -1,4 +1,4 @@
-"""Bounded pieces of logs and patches, as text that any page or XML parser takes."""
+"""Size-limited excerpts of logs and patches, as text that is valid in HTML and XML."""
 
 import itertools
 import os
@@ -30,7 +30,7 @@ def share(tasks: int) -> int:
 
 
 def clean(text: str) -> str:
-    """Colours are dropped, and other control characters spelled out."""
+    """Remove colour codes, and escape other control characters."""
     return _NOT_XML.sub("\ufffd", printable(_STYLING.sub("", text)))
 
 

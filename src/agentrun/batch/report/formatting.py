@@ -1,4 +1,4 @@
-"""Figures as a person reads them. Times are in this machine's zone."""
+"""Formats numbers and times for the report. Times are in the local time zone."""
 
 import time
 
@@ -25,5 +25,5 @@ def amount(count: int) -> str:
     return f"{count / 1000:.1f}k" if count < 999_950 else f"{count / 1e6:,.1f}M"
 
 
-def clock(seconds: float, shape: str = "%H:%M") -> str:
-    return time.strftime(shape, time.localtime(seconds))
+def clock(seconds: float, format: str = "%H:%M") -> str:
+    return time.strftime(format, time.localtime(seconds))

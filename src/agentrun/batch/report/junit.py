@@ -1,4 +1,4 @@
-"""junit.xml: a test case for each task. Only one that would exit 0 passes."""
+"""junit.xml: one test case for each task. It passes only if its delegation would exit 0."""
 
 from collections.abc import Callable, Iterator
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -50,7 +50,7 @@ def _case(result: Result, size: int) -> Element:
         classname=clean(short_name(result.origin)),
         time=f"{result.duration_ms / 1000:.3f}",
     )
-    story = [clean(f"{each.profile}: {each.verdict}: {each.reason}") for each in receipt.attempts]
+    lines = [clean(f"{each.profile}: {each.verdict}: {each.reason}") for each in receipt.attempts]
     if tag := _TAGS.get(WORDS[result.status]):
         fault = SubElement(case, tag, message=clean(reason_of(result)))
         if tag != "skipped":
@@ -58,10 +58,10 @@ def _case(result: Result, size: int) -> Element:
             ran = (check for each in receipt.attempts for check in (*each.setup, *each.checks))
             failed = [check for check in ran if not check.passed]
             for check in failed:
-                story += ["", clean(f"$ {check.command} ({check.ending})")]
-                story.append(excerpts.log(check, size // len(failed)))
-            fault.text = "\n".join(story)
+                lines += ["", clean(f"$ {check.command} ({check.ending})")]
+                lines.append(excerpts.log(check, size // len(failed)))
+            fault.text = "\n".join(lines)
     else:
-        story += [f"agentrun apply {receipt.id}"] if receipt.passed else []
-        SubElement(case, "system-out").text = "\n".join(story)
+        lines += [f"agentrun apply {receipt.id}"] if receipt.passed else []
+        SubElement(case, "system-out").text = "\n".join(lines)
     return case

@@ -1,6 +1,6 @@
-"""report.html: one file that loads nothing, and reads whole without its script.
+"""report.html: a self-contained page that is complete without JavaScript.
 
-Every value is escaped, and the page's own policy lets only its one script run.
+Every value is escaped, and a Content-Security-Policy allows only the page's own script.
 """
 
 import base64
@@ -21,8 +21,8 @@ from agentrun.delegation.receipt import Attempt, Check
 _TICK_STEPS_S = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
 _MOST_TICKS = 8
 _TIMELINE_PX, _LANE_PX = 260, 18
-#: A passing check's log is rarely read, so it gets this part of what a failing one gets.
-_QUIET = 4
+#: A passing check's log is rarely read, so its excerpt is this many times shorter.
+_PASSING_LOG_DIVISOR = 4
 
 
 class Timeline:
@@ -37,17 +37,17 @@ class Timeline:
         return f"{seconds / self._length * 100:.3f}%"
 
     def ticks(self) -> Iterator[tuple[str, str]]:
-        """Where each lies, and what it says. They fall on round local times."""
+        """Yield the position and label of each axis tick. Ticks fall on round local times."""
         days = math.ceil(self._length / _MOST_TICKS / 86400) * 86400
         step = next((s for s in _TICK_STEPS_S if self._length / s <= _MOST_TICKS), days)
-        shape = "%H:%M:%S" if step < 60 else "%H:%M" if step < 21600 else "%a %H:%M"
+        format = "%H:%M:%S" if step < 60 else "%H:%M" if step < 21600 else "%a %H:%M"
         at = -(self.start + time.localtime(self.start).tm_gmtoff) % step
         while at < self._length * 0.93:  # a later label would not fit
-            yield self.percent(at), formatting.clock(round(self.start + at), shape)
+            yield self.percent(at), formatting.clock(round(self.start + at), format)
             at += step
 
 
-class Shown(NamedTuple):
+class AttemptView(NamedTuple):
     """An attempt, with its excerpts."""
 
     attempt: Attempt
@@ -88,7 +88,7 @@ def render(summary: Summary, load: Callable[[int], Result]) -> Iterator[str]:
         matrix=_matrix(summary.rows),
         timeline=Timeline(lanes) if (lanes := summary.lanes()) else None,
         tasks=((row, load(row.number)) for row in rows),
-        shown=lambda result: _shown(result, size),
+        attempt_views=lambda result: _attempt_views(result, size),
         style=Markup(style),
         script=Markup(script),
         script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
@@ -103,14 +103,16 @@ def _matrix(rows: list[TaskRow]) -> dict[str, dict[str, TaskRow]]:
     return matrix
 
 
-def _shown(result: Result, size: int) -> Iterator[Shown]:
+def _attempt_views(result: Result, size: int) -> Iterator[AttemptView]:
     attempts = result.receipt.attempts
     size //= max(1, sum(bool(attempt.patch or attempt.checks) for attempt in attempts))
     for attempt, cost in zip(attempts, result.attempt_costs_usd, strict=True):
         checks = [check for check in attempt.setup if not check.passed] or attempt.checks
         each = size // max(1, len(checks))
-        logs = [(c, excerpts.log(c, each // _QUIET if c.passed else each)) for c in checks]
-        yield Shown(attempt, cost, logs, excerpts.diff(attempt.patch, size))
+        logs = [
+            (c, excerpts.log(c, each // _PASSING_LOG_DIVISOR if c.passed else each)) for c in checks
+        ]
+        yield AttemptView(attempt, cost, logs, excerpts.diff(attempt.patch, size))
 
 
 _FILTERS: tuple[Callable[..., Any], ...] = (

@@ -1,4 +1,4 @@
-"""What a batch comes to: counts, causes, each agent's record, and when each attempt ran."""
+"""Summarises a batch: counts, causes of failure, statistics by agent, and a timeline."""
 
 import heapq
 import statistics
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from agentrun.batch.result import GOOD, PENDING, SKIPPED, Result
 
-#: Each status in one word, in the order in which they want a reader's attention.
+#: Each status in one word, the most urgent first.
 WORDS = {
     "failed": "failed",
     "host-fallback-authorized": "unavailable",
@@ -23,20 +23,20 @@ _CAUSES = {
     "check": "A check failed",
     "scope": "Changed files out of scope",
     "setup": "Setup failed on the base",
-    "secret": "The change held a secret",
+    "secret": "The change contained a secret",
     "timeout": "Ran out of time",
     "limit": "Reached a limit",
     "quota": "Out of quota",
     "auth": "No working key or login",
     "network": "The model was unreachable",
-    "incompatible": "The CLI is missing or unfit",
+    "incompatible": "The CLI is missing or incompatible",
     "no_change": "The agent changed nothing",
     "model_mismatch": "Another model answered",
     "canonical": "Your checkout changed",
-    "worker": "No worker saw it through",
+    "worker": "No worker finished it",
     "failed": "Could not start",
     "interrupted": "Interrupted",
-    SKIPPED: "Left out to keep the budget",
+    SKIPPED: "Skipped because the budget was spent",
 }
 
 
@@ -80,7 +80,7 @@ class AgentSummary:
     name: str
     verdicts: Counter[str] = field(default_factory=Counter)
     #: Why it was unavailable, each time.
-    excuses: Counter[str] = field(default_factory=Counter)
+    unavailable_causes: Counter[str] = field(default_factory=Counter)
     durations_ms: list[int] = field(default_factory=list)
     tokens: int = 0
     cost: float = 0.0
@@ -92,7 +92,7 @@ class AgentSummary:
 
     @property
     def judged(self) -> int:
-        """An agent that was unavailable or interrupted has shown nothing either way."""
+        """The attempts that passed or failed. Unavailable and interrupted ones do not count."""
         return self.passed + self.verdicts["failed"]
 
     @property
@@ -109,7 +109,7 @@ class Summary:
         self.causes: dict[str, list[TaskRow]] = {}
         self.spans: list[Span] = []
         self.repos: set[str] = set()
-        #: How many passed only after another agent had had its turn, and only after a repair.
+        #: How many tasks passed through a fallback agent, and how many after a repair.
         self.by_fallback = self.by_repair = 0
 
     @property
@@ -133,29 +133,29 @@ class Summary:
         elif result.status != PENDING:
             self.causes.setdefault(cause_of(result), []).append(row)
         for attempt, cost in zip(attempts, result.attempt_costs_usd, strict=True):
-            if attempt.failure == "worker":  # no fault of the agent's
+            if attempt.failure == "worker":  # not the agent's fault
                 continue
             agent = self.agents.setdefault(attempt.profile, AgentSummary(attempt.profile))
             judged = attempt.verdict in (*GOOD, "failed")
             if attempt.failure != "setup":
-                # To find nothing to do is `unavailable` for the fallback, but it is a miss.
+                # No change is `unavailable` for the fallback, but a failure for the pass rate.
                 missed = attempt.failure == "no_change"
                 agent.verdicts["failed" if missed else attempt.verdict] += 1
                 agent.durations_ms += [attempt.duration_ms] if judged or missed else []
                 if attempt.verdict == "unavailable" and not missed:
-                    agent.excuses[attempt.failure or "unknown"] += 1
+                    agent.unavailable_causes[attempt.failure or "unknown"] += 1
             agent.tokens += attempt.usage.tokens
             agent.cost += cost or 0
             agent.unpriced += cost is None
             if attempt.started and (judged or attempt.events):
                 start = seconds(attempt.started)
                 end = start + attempt.duration_ms / 1000
-                made_good = result.status in GOOD and attempt.verdict not in GOOD
-                outcome = "fallback" if made_good else attempt.verdict
+                replaced = result.status in GOOD and attempt.verdict not in GOOD
+                outcome = "fallback" if replaced else attempt.verdict
                 self.spans.append(Span(start, end, number, agent.name, outcome))
 
     def lanes(self) -> list[list[Span]]:
-        """The spans in as few rows as there were attempts at once."""
+        """Arrange the spans in as few rows as possible, without overlap."""
         lanes: list[list[Span]] = []
         free: list[tuple[float, int]] = []
         for span in sorted(self.spans):
@@ -177,7 +177,7 @@ def cause_of(result: Result) -> str:
 
 
 def reason_of(result: Result) -> str:
-    """The receipt's, but where that only says that no agent was available."""
+    """The receipt's reason or, if no agent was available, each attempt's reason."""
     if result.status != "host-fallback-authorized":
         return result.receipt.reason
     return "; ".join(f"{each.profile}: {each.reason}" for each in result.receipt.attempts)

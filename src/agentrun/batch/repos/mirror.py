@@ -1,7 +1,7 @@
 """A bare clone, in the state dir, of a repository that is named by a URL.
 
 It is fetched with the user's own git settings and credentials. The remote's branches are kept under
-`origin/`, so a fetch never touches a branch that `apply` made. It is never collected: every commit
+`origin/`, so a fetch never touches a branch that `apply` made. Git's gc is off, so every commit
 that a batch pinned stays.
 """
 
@@ -24,7 +24,7 @@ from agentrun.delegation.git.client import Git
 from agentrun.errors import Rejected
 
 FOLDER = "repos"
-#: A fetch that tells of no progress for this long is given up.
+#: A fetch that reports no progress for this long is stopped.
 STALL_S = 120.0
 _SCHEMES = ("https", "http", "ssh", "git", "file")
 _URL = re.compile(r"([A-Za-z][\w+.-]*)://([^/]*)")
@@ -33,26 +33,26 @@ _REFS = ("+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*")
 
 
 def is_url(repo: str, folder: str = "/") -> bool:
-    """As git sees it: `host:path` is one, unless a folder has that name."""
+    """Whether git takes `repo` as a URL. `host:path` is one, unless a folder has that name."""
     like_scp = _LIKE_SCP.match(repo) and not os.path.isdir(os.path.join(folder, repo))
     return bool(_URL.match(repo) or like_scp)
 
 
 def checked_url(url: str) -> str:
-    """An error leaves the URL out, since it may hold a secret."""
+    """Validate a git URL. Errors omit it, since it may contain a secret."""
     scheme, authority = found.groups() if (found := _URL.match(url)) else ("ssh", "")
     if re.match(r"[A-Za-z]:[\\/]", url):
-        raise Rejected("this is a Windows path; write it as this machine has it")
+        raise Rejected("this is a Windows path; use the path on this machine")
     helper = not found and "::" in url.partition("/")[0] and "[" not in url
     if scheme not in _SCHEMES or helper or url.startswith("-") or not url.isprintable():
         raise Rejected(
-            f"this is no git URL; write a path, HOST:PATH or one of {', '.join(_SCHEMES)}"
+            f"this is not a git URL; write a path, HOST:PATH or one of {', '.join(_SCHEMES)}"
         )
     user = authority.rpartition("@")[0]
     if ":" in user or (user and scheme.startswith("http")):
         raise Rejected(
-            "the URL holds a credential, which the report would show; "
-            "leave it to a git credential helper or to ssh"
+            "the URL contains a credential, which the report would show; "
+            "use a git credential helper or ssh"
         )
     return url
 
@@ -72,7 +72,7 @@ class Mirror:
         self._fresh = False
 
     def resolve(self, base: str) -> str:
-        """The commit that `base` is at the remote now."""
+        """Fetch, and return the commit that `base` names at the remote."""
         with self._locked():
             if not self._fresh:
                 self._fetch("--prune", "origin", *_REFS)
@@ -86,7 +86,7 @@ class Mirror:
             return self._fetch_one(base)
 
     def require(self, commit: str) -> None:
-        """Fetches only if the commit is not here."""
+        """Fetch the commit, unless it is here already."""
         with self._locked():
             if not self._git.commit(f"refs/pinned/{commit}"):
                 self._fetch("--prune", "origin", *_REFS)
@@ -95,28 +95,28 @@ class Mirror:
                 self._git.run("update-ref", f"refs/pinned/{commit}", commit)
 
     def _fetch_one(self, name: str) -> str:
-        """Such as HEAD, `refs/pull/7/head`, or a commit that is on no branch."""
+        """Fetch a name such as HEAD, `refs/pull/7/head`, or a commit that is on no branch."""
         if not re.search(r"[:*^~\s]|^\+", name):
             self._fetch("origin", name)
             if commit := self._git.commit("FETCH_HEAD"):
                 return commit
-        raise Rejected(f"the base {name} is no commit of {self._url}; name another")
+        raise Rejected(f"the base {name} is not a commit of {self._url}", option="base")
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
         with lockable(self._parent) as lock:
             while not try_lock(lock):
-                self._heed_cancel()
+                self._raise_if_cancelled()
                 time.sleep(0.05)
             if not os.path.isdir(self.path):
                 self._create()
             yield
 
     def _create(self) -> None:
-        """By a clone, since only the remote knows its object format."""
+        """Create the mirror by cloning, since only the remote knows its object format."""
         for name in os.listdir(self._parent):
             remove_tree(os.path.join(self._parent, name))
-        # Not the same as the last one's: the git of a batch that was killed may still write there.
+        # A new name each time: the git of a killed batch may still write to the last one.
         draft = os.path.join(self._parent, f"draft-{os.urandom(4).hex()}")
         options = ("--template=", "--config=gc.auto=0", "--config=maintenance.auto=false")
         self._transfer("clone", "--bare", "--origin=origin", *options, "--", self._url, draft)
@@ -141,37 +141,37 @@ class Mirror:
             start_new_session=True,  # with no terminal, ssh cannot wait for a password
         ) as process:
             try:
-                said = self._listen(process)
+                output = self._read_output(process)
             finally:
                 if process.poll() is None:
                     with suppress(ProcessLookupError):
                         os.killpg(process.pid, signal.SIGTERM)
         if process.returncode:
-            faults = re.findall(r"^(?:fatal|error|ssh): (.*)|^(.*denied.*)", said, re.MULTILINE)
-            cause = one_line("".join(faults[0]) if faults else said[-200:])[:300]
+            faults = re.findall(r"^(?:fatal|error|ssh): (.*)|^(.*denied.*)", output, re.MULTILINE)
+            cause = one_line("".join(faults[0]) if faults else output[-200:])[:300]
             raise Rejected(
                 f"cannot fetch {self._url}: {cause}; check the URL, base and your access"
             )
 
-    def _listen(self, process: subprocess.Popen[bytes]) -> str:
-        """The end of its output. An ssh that it started may hold the pipe after it has gone."""
+    def _read_output(self, process: subprocess.Popen[bytes]) -> str:
+        """Return the end of git's output. Do not wait for EOF: its ssh may keep the pipe open."""
         assert process.stdout
-        said, heard = b"", time.monotonic()
+        output, last_read = b"", time.monotonic()
         while True:
-            self._heed_cancel()
+            self._raise_if_cancelled()
             over = process.poll() is not None
             ready = select.poll()
             ready.register(process.stdout, select.POLLIN)
             if ready.poll(0 if over else 100):
                 if chunk := os.read(process.stdout.fileno(), 1 << 16):
-                    said, heard = (said + chunk)[-4096:], time.monotonic()
+                    output, last_read = (output + chunk)[-4096:], time.monotonic()
                     continue
                 over = process.wait() is not None
             if over:
-                return said.decode(errors="replace").replace("\r", "\n")
-            if time.monotonic() - heard > STALL_S:
+                return output.decode(errors="replace").replace("\r", "\n")
+            if time.monotonic() - last_read > STALL_S:
                 raise Rejected(f"{self._url} sent nothing for {STALL_S:g} s; check the network")
 
-    def _heed_cancel(self) -> None:
+    def _raise_if_cancelled(self) -> None:
         if self._cancel.is_set():
             raise Rejected(f"the fetch of {self._url} was interrupted")

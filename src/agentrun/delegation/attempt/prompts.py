@@ -1,4 +1,4 @@
-"""What an agent is told beside the user's prompt."""
+"""Builds the prompts of an attempt: the first one, and those that ask for a repair."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ _OUTPUT_BYTES = 24_000
 
 
 def opening(task: Task) -> str:
-    """An agent that does not know the terms can meet them only by luck."""
+    """The user's prompt, followed by the scope and the checks that the change must satisfy."""
     terms = []
     if task.scope:
         terms.append("Change only paths that these gitignore-style patterns match:")
@@ -23,7 +23,7 @@ def opening(task: Task) -> str:
 
 
 def repair(task: Task, checks: Sequence[Check], *, resumed: bool) -> str:
-    """An agent that cannot resume has forgotten its task, and is told again."""
+    """The output of the failed checks. An agent that cannot resume also gets the task again."""
     failed = [check for check in checks if not check.passed]
     parts = ["Your change was committed and checked out afresh, without ignored files. There:"]
     for check in failed:

@@ -1,6 +1,6 @@
-"""Judges one round of an attempt from what was observed. Pure.
+"""Decides the verdict of one round of an attempt. It does no I/O.
 
-What the agent did wrong outweighs what was done to it: an edit out of scope is a failure even if
+The agent's own faults take precedence over outside ones: an edit out of scope is a failure even if
 the quota then ran out.
 """
 
@@ -11,9 +11,9 @@ from typing import NamedTuple
 from agentrun.delegation.receipt import Check, Verdict
 from agentrun.events import End
 
-#: Failures that say nothing of the agent's work.
+#: Failure kinds that are not caused by the agent's work.
 UNAVAILABLE = ("auth", "quota", "network", "incompatible")
-_NAMED = 5
+_MAX_LISTED_PATHS = 5
 
 
 class Judgement(NamedTuple):
@@ -33,21 +33,21 @@ class Observed:
     end: End
     changed_paths: Sequence[str] = ()
     out_of_scope: Sequence[str] = ()
-    #: The paths whose name or content holds a secret that the base did not.
+    #: The paths whose name or content contains a secret that the base did not.
     leaks: Sequence[str] = ()
-    #: Why no commit can hold the change as it is.
+    #: Why the change cannot be committed as it is.
     obstacle: str | None = None
-    #: The checks that this run was to repair.
+    #: The checks that this run was asked to repair.
     repairing: Sequence[Check] = ()
 
 
 def judge_run(seen: Observed, *, allow_no_change: bool) -> Judgement | None:
-    """None if it is now up to the checks."""
+    """Judge the agent's run and its change. None means that the checks decide."""
     end = seen.end
     if end.status == "interrupted":
         return Judgement("interrupted", end.detail)
     if seen.leaks:
-        return Judgement("failed", f"the change holds a secret: {named(seen.leaks)}", "secret")
+        return Judgement("failed", f"the change contains a secret: {named(seen.leaks)}", "secret")
     if seen.out_of_scope:
         return Judgement("failed", f"out of scope: {named(seen.out_of_scope)}", "scope")
     if seen.obstacle:
@@ -60,7 +60,7 @@ def judge_run(seen: Observed, *, allow_no_change: bool) -> Judgement | None:
         judgement = Judgement("unavailable", "the agent changed nothing", "no_change")
     elif end.model_receipt_status == "mismatch":
         return Judgement("failed", "another model answered than was asked for", "model_mismatch")
-    if judgement and seen.repairing:  # its work was tried, and found wanting
+    if judgement and seen.repairing:  # its work already failed a check, so it was available
         reason = f"{_first_failure(seen.repairing)}, and the repair failed: {judgement.reason}"
         return Judgement("failed", reason, judgement.failure)
     return judgement
@@ -76,8 +76,8 @@ def judge_checks(changed_paths: Sequence[str], checks: Sequence[Check]) -> Judge
 
 
 def named(paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - _NAMED} more" if len(paths) > _NAMED else ""
-    return ", ".join(paths[:_NAMED]) + more
+    more = f" and {len(paths) - _MAX_LISTED_PATHS} more" if len(paths) > _MAX_LISTED_PATHS else ""
+    return ", ".join(paths[:_MAX_LISTED_PATHS]) + more
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,6 +1,6 @@
-"""`gc`: frees the room that delegations take. What is running is never touched.
+"""`agentrun gc`: frees the disk space that delegations use, except running ones.
 
-Unless told to remove everything, it loses nothing: receipts, logs, patches and results stay.
+Receipts, logs, patches and results are kept unless `everything` is set.
 """
 
 import os
@@ -37,7 +37,7 @@ def collect_garbage(
     everything: bool = False,
     dry_run: bool = False,
 ) -> Iterator[Action]:
-    """Does each thing as it tells of it."""
+    """Yield each action as it is taken. Nothing happens unless the iterator is consumed."""
     collector = _Collector(environ, time.time() - older_than_s, everything, dry_run)
     for record in records.records(environ):
         with record.at_rest() as at_rest:
@@ -64,7 +64,7 @@ class _Collector(NamedTuple):
         ended = record.receipt_file if record.receipt_file.exists() else record.folder
         old = ended.stat().st_mtime <= self.cutoff
         if old and self.everything:
-            yield self._remove(folder, "everything of it")
+            yield self._remove(folder, "it is old, and --all was given")
             return
         if task and recovery.is_unfinished(record):
             if not self.dry_run:
@@ -92,7 +92,7 @@ class _Collector(NamedTuple):
         if old and passed and not applied:
             yield Action("keep", str(attempt.bundle), "the result is not applied")
         elif old and workspace:
-            yield Action("keep", str(attempt.workspace), "it has work that no patch holds")
+            yield Action("keep", str(attempt.workspace), "it has work that is in no patch")
 
     def caches(self) -> Iterator[Action]:
         for folder in sorted(Path(state_dir(self.environ), caches.FOLDER).glob("*/warm")):

@@ -1,4 +1,4 @@
-"""Winds up a delegation that was killed: its work becomes a patch, and it gets a receipt."""
+"""Recovers a delegation that was killed: saves its work as a patch, and writes its receipt."""
 
 import os
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ from agentrun.delegation.workspace.workspace import WORKSPACE, clear, has_own_ob
 from agentrun.errors import Rejected
 from agentrun.redact import Redactor
 
-_UNLIKE_ANY: Stamp = (-1, -1, -1, -1, -1)
+_MATCHES_NO_FILE: Stamp = (-1, -1, -1, -1, -1)
 
 
 def is_unfinished(record: records.Record) -> bool:
@@ -30,11 +30,11 @@ def is_unfinished(record: records.Record) -> bool:
 
 
 def recover(record: records.Record, task: Task, environ: Mapping[str, str]) -> None:
-    """Nobody may be working in it. This too may be killed, and run again."""
+    """Finish the record. The caller must lock it. This is safe to repeat after a kill."""
     attempts = []
     for folder in record.attempt_folders():
         if not (attempt := records.noted_attempt(folder)):
-            attempt = _salvaged(task, folder, environ)
+            attempt = _recover_attempt(task, folder, environ)
             records.note_attempt(attempt)
             clear(str(folder), keep_workspace=bool(attempt.workspace))
         attempts.append(attempt)
@@ -42,7 +42,7 @@ def recover(record: records.Record, task: Task, environ: Mapping[str, str]) -> N
         record.save(conclude(task, attempts))
 
 
-def _salvaged(task: Task, folder: Path, environ: Mapping[str, str]) -> Attempt:
+def _recover_attempt(task: Task, folder: Path, environ: Mapping[str, str]) -> Attempt:
     start, workspace = records.noted_start(folder), str(folder / WORKSPACE)
     number = min(int(folder.name), len(task.agents)) - 1
     events, patch = folder / "events.jsonl", folder / "change.patch"
@@ -60,9 +60,9 @@ def _salvaged(task: Task, folder: Path, environ: Mapping[str, str]) -> Attempt:
         remove_tree(store_in(str(folder)))
         store = ObjectStore(str(folder), Repository(task.repo, environ), task.base, environ)
         checkouts = Checkouts(store, "")
-        # The snapshot died with the process, so every file is read, and setup's changes count.
+        # The snapshot was only in memory, so every file is read, and setup's changes count.
         tracked = [path for path in checkouts.entries if path not in checkouts.gitlinks]
-        stamps = dict.fromkeys(tracked, _UNLIKE_ANY)
+        stamps = dict.fromkeys(tracked, _MATCHES_NO_FILE)
         change = ChangeCollector(store, checkouts, workspace, Redactor()).harvest(
             Snapshot(stamps, copied=set(start["copied"]))
         )

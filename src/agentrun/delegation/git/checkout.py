@@ -1,6 +1,6 @@
 """Checks a commit out into a new folder that has a repository of its own.
 
-Submodules and LFS files come from what the user's clone holds. Nothing is fetched.
+Submodules and LFS files are copied from the user's clone. Nothing is fetched.
 """
 
 import os
@@ -23,7 +23,7 @@ from agentrun.delegation.git.object_store import (
 from agentrun.delegation.git.repository import Repository
 from agentrun.errors import Rejected
 
-# It overrides every .gitattributes, so that a file's bytes are its blob's, going in or out.
+# It overrides every .gitattributes, so that a file has exactly the bytes of its blob.
 _NO_CONVERSION = "* -text -eol -crlf -ident -filter -working-tree-encoding\n"
 _CONFIG = "[core]\n\tautocrlf = false\n[gc]\n\tauto = 0\n"
 # With few cores, a parallel checkout costs more than it gains.
@@ -44,7 +44,7 @@ class Checkouts:
         self._branch = branch
         self.warnings: list[str] = []
         self.submodules: list[Submodule] = []
-        #: Each path that a checkout of the base has, those in its submodules included.
+        #: Every path in a checkout of the base, including those in submodules.
         self.entries = dict(store.entries)
         self.gitlinks: list[str] = []
         self._find_submodules("", store.source, store.entries)
@@ -56,14 +56,14 @@ class Checkouts:
         return [self._store.objects, *(each for source in sources for each in source.object_dirs)]
 
     def make(self, path: str, commit: str, *, converted: bool) -> None:
-        """`converted` applies the commit's line endings and encodings, as any clone would."""
+        """Check out `commit`. `converted` applies line endings and encodings, as a clone would."""
         store = self._store
         self._check_out(path, store.source, commit, [store.objects], converted)
         for module in self.submodules:
             self._check_out(f"{path}/{module.path}", module.source, module.commit, [], converted)
 
     def fill_in_lfs(self, path: str) -> list[str]:
-        """Put content in the place of each pointer. Gives the paths for which that was done."""
+        """Replace LFS pointers with their content. Return the paths that were replaced."""
         filled, absent = [], []
         for name in self._lfs_paths:
             file = Path(path, name)
@@ -77,7 +77,7 @@ class Checkouts:
                     filled.append(name)
                 else:
                     absent.append(name)
-        if filled:  # or the agent's git would show each as changed
+        if filled:  # otherwise the agent's git would show each as changed
             git = self._store.plain_git.inside(path)
             git.run("update-index", "--skip-worktree", "-z", "--stdin", input=joined(filled))
         if absent:
@@ -85,7 +85,7 @@ class Checkouts:
         return filled
 
     def filters(self, paths: Sequence[str]) -> dict[str, str]:
-        """The filter that the base's attributes give each of these paths, where they give one."""
+        """Map each path that has a `filter` attribute in the base to that filter's name."""
         if not (paths and self._has_filters):
             return {}
         asked = ("check-attr", "--cached", "-z", "--stdin", "filter")

@@ -1,6 +1,6 @@
-"""Runs git on the host: as the user in their repository, or with no settings in one of ours.
+"""Runs git on the host: with the user's settings in their repository, and with none in ours.
 
-Neither kind is ever pointed at a git dir or a work tree that an agent has written to.
+It must never run on a git dir or a work tree that an agent has written to.
 """
 
 import os
@@ -36,9 +36,8 @@ _NO_SETTINGS = {
 
 
 class GitError(Rejected):
-    def __init__(self, command: str, said: str) -> None:
-        self.said = one_line(said).removeprefix("fatal: ")[:500]
-        super().__init__(f"git {command} failed: {self.said}; correct that")
+    def __init__(self, command: str, stderr: str) -> None:
+        super().__init__(f"git {command} failed: {one_line(stderr).removeprefix('fatal: ')[:500]}")
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Git:
     @classmethod
     def of_user(cls, folder: str, environ: Mapping[str, str]) -> Self:
         env = {name: value for name, value in environ.items() if name not in _LOCAL}
-        # A monitor's daemon would outlive us, and write to the git dir.
+        # An fsmonitor daemon would outlive us, and write to the git dir.
         return cls(_program(environ), env | _ALWAYS, folder).using("core.fsmonitor=false")
 
     @classmethod
@@ -91,22 +90,22 @@ class Git:
         return done.stdout or b""
 
     def text(self, *args: str, input: str = "", ok: Collection[int] = (0,)) -> str:
-        """Its output without the last newline."""
+        """Run a command, and return its output without the last newline."""
         return os.fsdecode(self.run(*args, input=input, ok=ok)).removesuffix("\n")
 
     def records(self, *args: str, input: str = "", ok: Collection[int] = (0,)) -> list[str]:
-        """For a command with `-z`."""
+        """Run a command that has `-z`, and return the records of its output."""
         return os.fsdecode(self.run(*args, input=input, ok=ok)).split("\0")[:-1]
 
     def commit(self, name: str) -> str | None:
-        """The id of the commit that the name stands for."""
+        """Resolve a name to a commit id, or to None."""
         verify = ("rev-parse", "--verify", "--quiet", "--end-of-options")
         found = self.text(*verify, name, ok=(0, 1, 128))
         return (found and self.text(*verify, f"{found}^{{commit}}", ok=(0, 1, 128))) or None
 
 
 def joined(records: Collection[str]) -> str:
-    """Input for a command with `-z`."""
+    """Join records as the input of a command that has `-z`."""
     return "".join(f"{record}\0" for record in records)
 
 

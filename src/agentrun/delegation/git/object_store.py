@@ -1,6 +1,6 @@
-"""An attempt's private git dir, which no sandbox can write to. All that is judged is made in it.
+"""An attempt's private git dir, which no sandbox can write to. The result is built in it.
 
-It borrows the objects of the user's repository. A result that is kept stops depending on them.
+It reads the user's repository as a git alternate. `keep` makes a result independent of that.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from agentrun.delegation.git.repository import Repository, read
 #: The name of the transport commit, in the store and in its bundle.
 RESULT = "refs/heads/result"
 GITLINK = "160000"
-#: What git knows of a path, as `MODE TYPE ID`.
+#: A path's entry in a git tree, as `MODE TYPE ID`.
 TreeEntry = str
 
 
@@ -26,7 +26,7 @@ class ObjectStore:
         self.folder, self.source, self.base, self.environ = folder, source, base, environ
         self.path = store_in(folder)
         self.objects = os.path.join(self.path, "objects")
-        #: For folders that are no repository yet.
+        #: For folders that are not a repository yet.
         self.plain_git = Git.of_ours(folder, environ)
         create_git_dir(self.plain_git, self.path, source, source.object_dirs, bare=True)
         self.git = self.plain_git.using(GIT_DIR=self.path)
@@ -37,12 +37,12 @@ class ObjectStore:
         return self.git.run("cat-file", "blob", entry.split()[2]) if entry and is_blob else b""
 
     def indexed(self) -> Git:
-        """Its git, with an index that holds the base."""
+        """Reset the index to the base, and return the store's git."""
         self.git.run("read-tree", self.base)
         return self.git
 
     def keep(self, commit: str) -> str:
-        """Make the commit outlast a gc of the user's repository. Gives the path of its bundle."""
+        """Make the commit survive a gc of the user's repository. Return the path of its bundle."""
         self.git.run("update-ref", RESULT, commit)
         bundle = os.path.join(self.folder, "result.bundle")
         self.git.run("bundle", "create", "--quiet", bundle, RESULT, f"^{self.base}")
@@ -50,12 +50,12 @@ class ObjectStore:
             for objects in self.source.object_dirs:
                 _link_objects(objects, self.objects)
         except OSError:  # another file system, or a repack is under way
-            with contextlib.suppress(GitError):  # the bundle still holds the result
+            with contextlib.suppress(GitError):  # the bundle still has the result
                 self._pack_unpublished()
         return bundle
 
     def _pack_unpublished(self) -> None:
-        """What a remote has can be fetched again, and may be gigabytes."""
+        """Pack the base's history, except what a remote has: that may be gigabytes."""
         tips = self.source.git.text("for-each-ref", "--format=^%(objectname)", "refs/remotes")
         revisions = "\n".join([self.base, *tips.split(), ""])
         pack = os.path.join(self.objects, "pack/pack")
@@ -69,9 +69,9 @@ def store_in(folder: str) -> str:
 def create_git_dir(
     git: Git, path: str, source: Repository, object_dirs: Sequence[str], *, bare: bool = False
 ) -> Path:
-    """What `git clone --shared` would make, but with no remote, and of a shallow clone too."""
-    shape = ["--bare"] if bare else []
-    git.run("init", "-q", "--template=", f"--object-format={source.object_format}", *shape, path)
+    """Create a repository like `git clone --shared`, but with no remote. Shallow sources work."""
+    flags = ["--bare"] if bare else []
+    git.run("init", "-q", "--template=", f"--object-format={source.object_format}", *flags, path)
     git_dir = Path(path) if bare else Path(path, ".git")
     (git_dir / "info").mkdir(exist_ok=True)
     lines = "".join(f"{_quoted(each)}\n" for each in object_dirs)
@@ -93,7 +93,7 @@ def _quoted(path: str) -> str:
 
 
 def _link_objects(source: str, target: str) -> None:
-    """Hard links take no room until the user's git drops its own. Git never rewrites an object.
+    """Hard-link all objects. This uses no space, and is safe since git never rewrites an object.
 
     Loose objects go first, since a repack moves them into a pack and not the other way.
     """

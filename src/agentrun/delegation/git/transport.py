@@ -1,4 +1,4 @@
-"""Turns a harvested tree into the transport commit, a patch and a diffstat."""
+"""Turns the tree of a change into the transport commit, a patch and a diffstat."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ _STAT_LINES = 40
 
 
 def commit(store: ObjectStore, task: Task, tree: str, agent: str, model: str | None) -> str:
-    """Its one parent is the base, whatever the agent committed."""
+    """Create the transport commit. Its only parent is the base, whatever the agent committed."""
     trailers = {"Agent": agent, "Model": model or "unknown", "Receipt": task.id}
     flags = [f"--trailer=Agentrun-{name}: {one_line(value)}" for name, value in trailers.items()]
     message = store.git.text(
@@ -27,7 +27,7 @@ def commit(store: ObjectStore, task: Task, tree: str, agent: str, model: str | N
 
 
 def save_patch(store: ObjectStore, tree: str) -> str:
-    """One that `git apply` takes on the base. It appears whole or not at all."""
+    """Atomically write a patch that `git apply` accepts on the base. Return its path."""
     path = Path(store.folder, "change.patch")
     with atomic_write(path, draft=Path(store.path, path.name)) as file:
         store.git.run("diff-tree", "-r", "-p", "-M", "--binary", store.base, tree, to=file)
@@ -35,7 +35,7 @@ def save_patch(store: ObjectStore, tree: str) -> str:
 
 
 def diffstat(store: ObjectStore, tree: str) -> str:
-    shape = ("--stat=96", f"--stat-count={_STAT_LINES}", "--stat-graph-width=30")
+    flags = ("--stat=96", f"--stat-count={_STAT_LINES}", "--stat-graph-width=30")
     git = store.git.using("core.quotePath=false")
-    stat = git.run("diff-tree", "-r", "-M", *shape, store.base, tree)
+    stat = git.run("diff-tree", "-r", "-M", *flags, store.base, tree)
     return stat.decode(errors="backslashreplace").rstrip()

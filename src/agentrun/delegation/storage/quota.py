@@ -12,13 +12,13 @@ from agentrun._base.locations import state_dir
 from agentrun.errors import Rejected
 
 FOLDER = "quotas"
-#: A provider's word for longer than this is more likely a fault than a quota.
+#: If a model service asks for a longer wait than this, that is probably a mistake.
 _LONGEST_S = 7 * 86400
 
 
 class Quota:
     def __init__(self, account: object, environ: Mapping[str, str]) -> None:
-        """`account` is all that tells one allowance from another. Only its digest is stored."""
+        """`account` identifies the quota. Only its digest is stored."""
         name = hashlib.sha256(ascii(account).encode()).hexdigest()[:24]
         self._note = Path(state_dir(environ), FOLDER, f"{name}.json")
 

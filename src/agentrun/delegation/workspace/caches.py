@@ -1,7 +1,7 @@
 """Keeps package caches warm between delegations on a repository.
 
-Only setup on the base ever adds to the warm cache. The agent, and each round of checks, gets a
-copy that is thrown away: setup on an agent's commit runs that agent's code.
+Only setup on the base adds to the warm cache. The agent and each round of checks get a temporary
+copy, because setup on an agent's commit runs that agent's code.
 """
 
 import fcntl
@@ -16,7 +16,7 @@ from agentrun._base.locks import lockable
 from agentrun._base.paths import remove_tree, which
 from agentrun.delegation.workspace.scan import scan
 
-#: Where package managers keep what they download, in HOME. Their settings may hold tokens.
+#: The download caches of package managers, in HOME. Their settings are left out: they have tokens.
 PLACES = (
     *(".cache", "Library/Caches", ".npm", ".yarn/berry/cache", ".bun/install/cache"),
     *(".local/share/pnpm/store", ".local/share/uv/python", ".cargo/registry", ".cargo/git"),
@@ -39,19 +39,19 @@ class Cache:
             os.makedirs(os.path.join(path, place), exist_ok=True)
 
     def link_into(self, home: str) -> None:
-        """Before anything runs in that private HOME."""
+        """Link the cache into a private HOME. Call this before anything runs there."""
         for place in PLACES:
             os.makedirs(os.path.dirname(link := os.path.join(home, place)), exist_ok=True)
             with suppress(FileExistsError):  # the runtime has files of its own there
                 os.symlink(os.path.join(self.path, place), link)
 
     def sizes(self) -> dict[str, int]:
-        """npm writes a log on every call, which is no reason to copy the cache again."""
+        """Each file's size, to detect a change. npm's logs are left out: every call adds one."""
         found = scan(self.path)
         return {path: found[path][1] for path in found if not path.startswith(".npm/_logs/")}
 
     def publish(self) -> None:
-        """Make this the warm cache. Without room for it, the next setup is only slower."""
+        """Make this the warm cache. A failure is ignored, since it only slows the next setup."""
         draft, old = f"{self.path}.new", f"{self.path}.old"
         with suppress(OSError):
             if _copy(self.path, draft):
@@ -72,6 +72,6 @@ class Cache:
 
 
 def _copy(source: str, target: str) -> bool:
-    """`cp` is many times faster than Python, and shares blocks where the file system can."""
+    """Copy with `cp`, which is much faster than Python and shares blocks where it can."""
     argv = [which("cp", os.defpath) or which("cp", os.environ.get("PATH", "")) or "cp", "-a"]
     return subprocess.run([*argv, source, target], env={}, capture_output=True).returncode == 0

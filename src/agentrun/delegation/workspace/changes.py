@@ -1,7 +1,7 @@
-"""Finds an agent's change, and makes a tree of the base with exactly that change.
+"""Finds an agent's change, and builds a git tree of the base plus exactly that change.
 
 The change is each path that differs from a snapshot taken after setup. Its bytes go into the store
-as they lie in the workspace; the ids that git gives them are then held against our own.
+unconverted, and the object ids that git returns are compared with ids computed here.
 """
 
 import hashlib
@@ -50,7 +50,7 @@ class Change:
     leaks: list[str] = field(default_factory=list)
     #: Why the change cannot be delivered.
     obstacle: str | None = None
-    #: Whether the tree holds all of the work. If not, only the workspace does.
+    #: Whether the tree contains all of the work. If not, the workspace must be kept.
     whole: bool = True
 
 
@@ -67,7 +67,7 @@ class ChangeCollector:
     def snapshot(
         self, before: Mapping[str, Stamp] | None, copied: Collection[str], filled: Collection[str]
     ) -> Snapshot:
-        """`before` is a scan from before setup, if there was one. `filled` are the LFS files."""
+        """Record the state after setup. `before` is a scan from before it; `filled`, LFS files."""
         stamps = scan(self._root)
         prepared = touched(before, stamps) if before is not None else []
         entries = {
@@ -83,18 +83,18 @@ class ChangeCollector:
     def harvest(self, snapshot: Snapshot) -> Change:
         change = Change()
         stamps = scan(self._root)
-        suspects = touched(snapshot.stamps, stamps)
-        trackable = self._trackable(suspects, stamps, snapshot.copied)
+        modified = touched(snapshot.stamps, stamps)
+        trackable = self._trackable(modified, stamps, snapshot.copied)
         with tempfile.TemporaryFile(dir=self._store.path) as blobs:
             wanted = self._read(trackable, stamps, snapshot, blobs, change)
-            self._refuse_foreign(
+            self._check_deliverable(
                 wanted, [p for p in trackable if stamps.get(p) == REPOSITORY], change
             )
             if wanted:
                 blobs.seek(0)
                 self._store.git.run("fast-import", "--quiet", input=blobs)
                 self._build(wanted, change)
-        others = {*snapshot.prepared, *snapshot.copied, *suspects}.difference(change.paths)
+        others = {*snapshot.prepared, *snapshot.copied, *modified}.difference(change.paths)
         differing = [
             p for p in others if (p in stamps) != (p in self._base) or p in snapshot.entries
         ]
@@ -104,7 +104,7 @@ class ChangeCollector:
     def _trackable(
         self, paths: Sequence[str], stamps: Mapping[str, Stamp], copied: Collection[str]
     ) -> list[str]:
-        """A tracked file is never ignored, whatever the rules say."""
+        """Drop ignored and copied paths. A tracked file is never ignored."""
         new = [path for path in paths if path in stamps and path not in self._base]
         ignored = patterns.ignored(self._store, self._root, stamps, new)
         return [path for path in paths if path not in ignored and path not in copied]
@@ -117,7 +117,7 @@ class ChangeCollector:
         blobs: IO[bytes],
         change: Change,
     ) -> dict[str, TreeEntry | None]:
-        """What each changed path is to become. `blobs` gets the contents, for `git fast-import`."""
+        """Return each changed path's new entry. Write contents to `blobs` for `git fast-import`."""
         wanted: dict[str, TreeEntry | None] = {}
         for path in paths:
             if not (path in stamps and (mode := git_mode(stamps[path]))):
@@ -133,7 +133,7 @@ class ChangeCollector:
             entry = self._entry(mode, data)
             if entry in (snapshot.entries.get(path), self._base.get(path)):
                 continue
-            if self._leaks(path, data):  # the patch that saves this work must not hold it either
+            if self._leaks(path, data):  # the saved patch must not contain the secret either
                 path, data = self._redactor.text(path), self._redactor.data(data)
                 change.leaks.append(path)
                 entry = self._entry(mode, data)
@@ -148,10 +148,10 @@ class ChangeCollector:
         found = self._redactor.found(data)
         return bool(found and found - self._redactor.found(self._store.blob(old)))
 
-    def _refuse_foreign(
+    def _check_deliverable(
         self, wanted: dict[str, TreeEntry | None], repositories: Sequence[str], change: Change
     ) -> None:
-        """What belongs to another repository or store has no place in this commit."""
+        """Set `obstacle` for changes to nested repositories, submodules, LFS or encrypted files."""
         if repositories:
             nested = named([os.path.dirname(path) for path in repositories])
             change.obstacle = f"the change has a nested git repository or new submodule: {nested}"
@@ -181,9 +181,9 @@ class ChangeCollector:
             if GITLINK in old_mode:
                 change.obstacle = f"the submodule {path} was replaced"
         change.paths = sorted(made)
-        # Git passes over a name such as `.GIT/config`, which would be a danger on some systems.
+        # Git skips a name such as `.GIT/config`, which is dangerous on some file systems.
         if wrong := [path for path in wanted if made.get(path, "") != wanted[path]]:
-            change.obstacle, change.whole = f"git cannot hold {named(wrong)}", False
+            change.obstacle, change.whole = f"git cannot store {named(wrong)}", False
 
     def _entry(self, mode: str, data: bytes) -> TreeEntry:
         digest = hashlib.new(self._store.source.object_format, b"blob %d\0" % len(data))
@@ -192,7 +192,7 @@ class ChangeCollector:
 
 
 def _folded(paths: Sequence[str], delivered: Sequence[str]) -> list[str]:
-    """A folder of which nothing is delivered is named once, as in `node_modules/`."""
+    """Shorten a list of paths: a folder with no delivered file appears once, as `node_modules/`."""
     shared = patterns.folders_of(delivered)
     names = set()
     for path in paths:

@@ -1,4 +1,4 @@
-"""`--copy`: brings files that git does not track from the user's checkout into one of ours."""
+"""`--copy`: copies untracked files from the user's checkout into a workspace."""
 
 import io
 import os
@@ -12,12 +12,12 @@ from agentrun.delegation.workspace.scan import git_mode, scan
 from agentrun.errors import Rejected
 from agentrun.redact import names_a_secret
 
-#: A shorter value in a .env is most likely a word such as `postgres`, which code may hold too.
+#: A shorter value in a .env is most likely a word such as `postgres`, which also appears in code.
 _MIN_SECRET = 16
 
 
 def checked_copies(paths: Sequence[str], source: Repository, base: str) -> tuple[str, ...]:
-    """Each as a path from the repository's root."""
+    """Validate the `--copy` paths, and make them relative to the repository's root."""
     checked = []
     for path in paths:
         whole = os.path.normpath(os.path.join(source.root, path))
@@ -25,19 +25,18 @@ def checked_copies(paths: Sequence[str], source: Repository, base: str) -> tuple
             whole = os.path.join(os.path.realpath(os.path.dirname(whole)), os.path.basename(whole))
         name = os.path.relpath(whole, source.root)
         if name == "." or {"..", ".git"} & set(name.split("/")):
-            raise Rejected(f"--copy {path} is not among the repository's files; name one of those")
+            raise Rejected(f"--copy {path} is not among the repository's files", option="copy")
         if not (os.path.isfile(whole) or os.path.isdir(whole)):
-            raise Rejected(f"--copy {path}: there is no such file in {source.root}; correct it")
+            raise Rejected(f"--copy {path}: there is no such file in {source.root}", option="copy")
         if " blob " in source.git.text("ls-tree", base, "--", f":(literal){name}").split("\t")[0]:
-            raise Rejected(
-                f"--copy {path} is tracked, so it comes from the base; commit it instead"
-            )
+            cause = f"--copy {path} is tracked, so it comes from the base"
+            raise Rejected(cause, fix="commit it instead", option="copy")
         checked.append(name)
     return tuple(dict.fromkeys(checked))
 
 
 def copy_in(root: str, names: Sequence[str], checkout: str) -> set[str]:
-    """Gives each path that it made. What the commit has stays, and no link of its is followed."""
+    """Copy the files, and return the paths created. Never overwrite or write through a link."""
     made = set()
     for name, follow in _files(root, names):
         target = os.path.join(checkout, name)
@@ -51,22 +50,22 @@ def copy_in(root: str, names: Sequence[str], checkout: str) -> set[str]:
 
 
 def secrets_in(root: str, names: Sequence[str]) -> Iterator[str]:
-    """The long values with a secret's name in the copied env files."""
+    """Yield the values in the copied env files that are long and have a secret's name."""
     for name in names:
         if os.path.basename(name).startswith(".env") or name.endswith(".env"):
             from dotenv.parser import parse_stream
 
             try:
                 text = read_text(os.path.join(root, name), "--copy")
-            except Rejected:  # a folder, or no text
+            except Rejected:  # a folder, or a binary file
                 continue
-            for key, value, *_ in parse_stream(io.StringIO(text)):
+            for key, value, *_ in parse_stream(io.StringIO(text, newline=None)):
                 if key and value and len(value) >= _MIN_SECRET and names_a_secret(key):
                     yield value
 
 
 def _files(root: str, names: Sequence[str]) -> Iterator[tuple[str, bool]]:
-    """A link that the user named is followed. One within a folder stays a link."""
+    """Yield each file, and whether to follow it if it is a link: only if the user named it."""
     for name in names:
         if os.path.isdir(folder := os.path.join(root, name)):
             inside = scan(folder, repairs=False)

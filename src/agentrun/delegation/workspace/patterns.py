@@ -1,6 +1,6 @@
 """Matches paths against ignore rules and against a scope, with git's own matcher.
 
-Git is shown an empty tree that holds copies of the rule files, and never the workspace.
+Git runs in an empty tree with copies of the rule files, never in the workspace.
 """
 
 import os
@@ -12,19 +12,20 @@ from agentrun._base.paths import remove_tree, within
 from agentrun.delegation.git.client import joined
 from agentrun.delegation.git.object_store import ObjectStore
 from agentrun.delegation.workspace.scan import MAX_FILE_BYTES, Stamp, content, git_mode
-from agentrun.errors import Rejected
+from agentrun.errors import Rejected, about_option
 
 
 def checked_scope(patterns: Sequence[str], root: str) -> tuple[str, ...]:
-    """`./src` becomes `/src`. Raises `Rejected` for one that could not mean what it seems to."""
-    checked = tuple(_checked(pattern, root) for pattern in patterns)
-    if checked and all(pattern.startswith("!") for pattern in checked):
-        raise Rejected("every --scope takes away, so nothing is left; put --scope '*' first")
+    """Validate and normalise the `--scope` patterns: `./src` becomes `/src`."""
+    with about_option("scope"):
+        checked = tuple(_checked(pattern, root) for pattern in patterns)
+        if checked and all(pattern.startswith("!") for pattern in checked):
+            raise Rejected("every --scope excludes, so nothing is left; put --scope '*' first")
     return checked
 
 
 def out_of_scope(store: ObjectStore, scope: Sequence[str], paths: Sequence[str]) -> list[str]:
-    """The last pattern that matches a path or a folder above it decides.
+    """The paths outside the scope. The last pattern that matches a path or a parent decides.
 
     In a .gitignore, `!src/keys` does nothing after `src/`. Here it must, so each is matched alone.
     """
@@ -40,7 +41,7 @@ def out_of_scope(store: ObjectStore, scope: Sequence[str], paths: Sequence[str])
 def ignored(
     store: ObjectStore, root: str, stamps: Mapping[str, Stamp], paths: Sequence[str]
 ) -> set[str]:
-    """By the workspace's .gitignore files and the user's own rules. Its .git has no say."""
+    """The paths ignored by the workspace's .gitignore files or the user's rules, not its .git."""
     if not paths:
         return set()
     names = (f"{folder}.gitignore" for folder in {"", *folders_of(paths)})
@@ -54,7 +55,7 @@ def ignored(
 
 
 def folders_of(paths: Sequence[str]) -> set[str]:
-    """Each folder above any of the paths, with a slash at its end."""
+    """Every parent folder of the paths, with a trailing slash."""
     folders: set[str] = set()
     for path in paths:
         while (path := path.rpartition("/")[0]) and f"{path}/" not in folders:
@@ -93,7 +94,7 @@ def _checked(pattern: str, root: str) -> str:
         return f"{sign}*"
     if within(body, root) and root.count("/") > 1:
         inside = body.removeprefix(root) or "*"
-        raise Rejected(f"--scope {pattern} is a path of this machine; write --scope '{inside}'")
+        raise Rejected(f"--scope {pattern} is an absolute path; write --scope '{inside}'")
     first = body.split("/")[1] if body.startswith("/") else ""
     elsewhere = first and os.path.exists(f"/{first}") and not os.path.lexists(f"{root}/{first}")
     if elsewhere or ".." in body.split("/") or body.startswith("~/"):

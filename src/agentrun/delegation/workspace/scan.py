@@ -1,6 +1,6 @@
-"""Looks at the files of a workspace without git, so that nothing an agent wrote has a say.
+"""Lists and reads a workspace's files without git, so that no setting from the agent applies.
 
-No link is followed and nothing is run. A file cannot be changed without moving its ctime, which
+No link is followed and nothing is run. A file cannot be changed without changing its ctime, which
 only the kernel sets, so two scans show every file that was touched between them.
 """
 
@@ -16,14 +16,14 @@ _LONGEST_TICK_S = 2.1
 
 #: Mode, size, inode, mtime and ctime.
 Stamp = tuple[int, int, int, int, int]
-#: Stands for any `.git` below the top, whose content is not looked at.
+#: The stamp of a nested `.git`, whose content is not scanned.
 REPOSITORY: Stamp = (0, 0, 0, 0, 0)
 
 
 def scan(root: str, *, repairs: bool = True) -> dict[str, Stamp]:
-    """Everything but folders, by its path from the root. Nothing may be running there.
+    """Stamp everything except folders, by relative path. Nothing may be running in `root`.
 
-    With `repairs`, a folder that was made unreadable is opened to its owner again.
+    With `repairs`, an unreadable folder is made readable to its owner again.
     """
     found: dict[str, Stamp] = {}
     waiting = [""]
@@ -48,7 +48,7 @@ def scan(root: str, *, repairs: bool = True) -> dict[str, Stamp]:
 
 @contextmanager
 def _listed(folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
-    """By descriptor, so that the kernel need not walk the folder's path again for each entry."""
+    """List a folder by descriptor, so that the kernel does not resolve its path for each entry."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         with os.scandir(descriptor) as entries:
@@ -63,7 +63,7 @@ def touched(before: Mapping[str, Stamp], after: Mapping[str, Stamp]) -> list[str
 
 
 def let_clock_pass(stamps: Mapping[str, Stamp], folder: str) -> None:
-    """A file system's clock moves in ticks, and an edit within the same one would not show."""
+    """Wait for the file system's next clock tick. An edit in the same tick would be missed."""
     newest = max((stamp[4] for stamp in stamps.values()), default=0)
     deadline = time.monotonic() + _LONGEST_TICK_S
     while time.monotonic() < deadline:
@@ -74,7 +74,7 @@ def let_clock_pass(stamps: Mapping[str, Stamp], folder: str) -> None:
 
 
 def git_mode(stamp: Stamp) -> str | None:
-    """None for what git cannot hold, such as a socket."""
+    """The file's mode in git, or None for what git cannot store, such as a socket."""
     if stat.S_ISREG(stamp[0]):
         return "100755" if stamp[0] & stat.S_IXUSR else "100644"
     return "120000" if stat.S_ISLNK(stamp[0]) else None
