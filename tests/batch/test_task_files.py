@@ -51,7 +51,7 @@ def read(batch, monkeypatch):
     def read(name, content, **flags):
         batch.cli.write(name, content)
         tasks = Tasks(
-            name, Options.parse({"script": "demo", **flags}, "batch"), LocalExecutor(print).vet
+            name, Options.parse({"script": "demo", **flags}, "batch"), LocalExecutor(print).validate
         )
         orders = {item.task: tasks.request(item) for item in tasks.items}
         tasks.close()

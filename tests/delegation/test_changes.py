@@ -184,8 +184,8 @@ def test_a_nested_repository_is_refused_and_its_files_are_saved(cli, delegation)
 @pytest.mark.parametrize(
     ("script", "reason"),
     [
-        ("mkdir .GIT; echo x > .GIT/config", "git cannot hold .GIT/config"),
-        ("ln -s /etc/passwd .gitmodules", "git cannot hold .gitmodules"),
+        ("mkdir .GIT; echo x > .GIT/config", "git cannot store .GIT/config"),
+        ("ln -s /etc/passwd .gitmodules", "git cannot store .gitmodules"),
         ("dd if=/dev/null of=huge bs=1048576 seek=300", "huge is over the limit"),
         ("for n in $(seq 30); do mkdir $(printf %0200d 0); cd -P 0*; done", "File name too long"),
     ],
@@ -195,7 +195,7 @@ def test_work_that_no_patch_can_hold_stays_in_its_workspace(cli, delegation, scr
     (attempt,) = receipt["attempts"]
     assert reason in attempt["reason"] and len(attempt["reason"]) < 2000
     assert not receipt["exact_restore"]
-    assert "no patch holds" in cli.run("gc", "--older-than", "0").expect(0).stdout
+    assert "in no patch" in cli.run("gc", "--older-than", "0").expect(0).stdout
     assert text_of(f"{attempt['workspace']}/README") == "mine\n"
 
 

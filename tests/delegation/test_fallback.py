@@ -59,7 +59,13 @@ def test_each_way_of_being_unavailable_authorizes_the_host_and_nothing_else_does
     assert verdicts(receipt) == [("unavailable", "incompatible")] * 4 + [
         ("unavailable", "no_change")
     ]
-    causes = ["not on PATH", "disabled", "cannot honour --script", " --model,", "changed nothing"]
+    causes = [
+        "not on PATH",
+        "disabled",
+        "does not support --script",
+        " --model,",
+        "changed nothing",
+    ]
     for attempt, cause in zip(receipt["attempts"], causes, strict=True):
         assert cause in attempt["reason"]
     assert receipt["status"] == "host-fallback-authorized" and receipt["exact_restore"]

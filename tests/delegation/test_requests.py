@@ -22,7 +22,7 @@ from support.harness import KEY
         ({"repo": "../home"}, "is not in a git repository"),
         ({"repo": "nowhere"}, "is not a folder"),
         ({"base": "mian"}, "(did you mean 'main'?)"),
-        ({"base": "HEAD:README"}, "is no commit"),
+        ({"base": "HEAD:README"}, "is not a commit"),
         ({"base": "--all"}, "--base takes a name"),
         ({"agents": ["claude", "codx"]}, "(did you mean 'codex'?)"),
         ({"agents": []}, "no agent"),
@@ -79,7 +79,7 @@ def test_one_base_url_does_not_get_the_keys_of_two_providers(cli, delegation):
     keys = {"ANTHROPIC_API_KEY": KEY, "OPENAI_API_KEY": KEY[::-1]}
     assert "codex is not on PATH" in cli.run(*args, env=keys).expect(0).stdout
     cli.program("codex", "exit 9")
-    assert "different providers, from claude and codex" in cli.run(*args, env=keys).rejection()
+    assert "different model services, from claude and codex" in cli.run(*args, env=keys).rejection()
 
 
 def test_no_sandbox_is_a_rejection_and_no_reason_to_fall_back(cli, delegation):

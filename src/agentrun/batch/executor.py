@@ -1,4 +1,4 @@
-"""Who makes a batch's attempts: this machine, or a fleet."""
+"""The interface for running a batch's tasks, on this machine or on a fleet."""
 
 from collections.abc import Callable, Iterable
 
@@ -8,43 +8,43 @@ from agentrun.delegation.task import DelegationRequest, Task
 
 
 class Halt(Exception):
-    """A fault that would befall every task. The batch stops, and can be continued."""
+    """An error that would affect every task. The batch stops, and can be continued."""
 
 
 class Executor:
-    """Threads share one. What only a fleet needs does nothing here."""
+    """Shared between threads. The methods that only a fleet needs do nothing by default."""
 
     #: Whether the agents run on this machine.
     here = True
-    #: Gets what the user should know, from any thread.
+    #: Shows the user a warning. Any thread may call it.
     warn: Callable[[str], object]
 
-    def vet(self, request: DelegationRequest, context: DelegationContext) -> None:
-        """Raises `Rejected` for an order that it could not carry out in any repository."""
+    def validate(self, request: DelegationRequest, context: DelegationContext) -> None:
+        """Reject a request that could not be run in any repository."""
         raise NotImplementedError
 
     def plan(self, request: DelegationRequest, context: DelegationContext) -> Task:
         raise NotImplementedError
 
-    def carry(self, task: Task, context: DelegationContext, origin: str) -> Receipt:
-        """Takes the task to its end, from wherever an earlier call left it. Saves the receipt."""
+    def run(self, task: Task, context: DelegationContext, origin: str) -> Receipt:
+        """Run the task to its end, continuing any earlier call, and save the receipt."""
         raise NotImplementedError
 
     def connect(self) -> None:
-        """Raises `Rejected`."""
+        """Connect to the fleet, or raise `Rejected`."""
 
     def begin(self, batch: str, wanted: Iterable[str], replaced: str | None) -> None:
-        """`wanted` are the ids of its delegations. `replaced` is a batch that was given up."""
+        """Start a batch with the delegation ids `wanted`. `replaced` is an abandoned batch's id."""
 
     def queue(self, task: Task, origin: str) -> None:
-        """Lets it start before `carry` is called."""
+        """Let a task start before `run` is called."""
 
     def has_begun(self, id: str) -> bool:
-        """Whether the delegation went on without this process."""
+        """Whether the delegation continued without this process."""
         return False
 
-    def recall(self) -> None:
-        """Stops all that was queued."""
+    def cancel_queued(self) -> None:
+        """Cancel every queued task."""
 
     def end(self) -> None:
-        """Each task has ended."""
+        """Clean up after every task has ended."""

@@ -19,7 +19,7 @@ class LocalExecutor(Executor):
     def __init__(self, warn: Callable[[str], object]) -> None:
         self.warn = warn
 
-    def vet(self, request: DelegationRequest, context: DelegationContext) -> None:
+    def validate(self, request: DelegationRequest, context: DelegationContext) -> None:
         available = {candidate.name for candidate in available_candidates(request, context)}
         for name in (name for name in request.agents if name not in available):
             try:
@@ -30,26 +30,17 @@ class LocalExecutor(Executor):
     def plan(self, request: DelegationRequest, context: DelegationContext) -> Task:
         return plan(request, context)
 
-    def carry(self, task: Task, context: DelegationContext, origin: str) -> Receipt:
-        """An attempt that came to a verdict stands. One that was cut short starts afresh."""
+    def run(self, task: Task, context: DelegationContext, origin: str) -> Receipt:
+        """Keep the earlier attempts that reached a verdict, and repeat one that was interrupted."""
         record = records.Record(task.id, context.environ)
         with record.held():
-            earlier = [_wound_up(folder) for folder in record.attempt_folders()]
+            earlier = [_finalized(folder) for folder in record.attempt_folders()]
             return run_delegation(task, context, [a for a in earlier if a.verdict != "interrupted"])
 
 
-def _wound_up(folder: Path) -> Attempt:
-    """Its logs stay, and tell what it cost. Its workspace is disposable."""
-    attempt = records.noted_attempt(folder)
-    if not attempt:
-        events = folder / "events.jsonl"
-        attempt = Attempt(
-            profile=(records.noted_start(folder) or {}).get("profile", ""),
-            verdict="interrupted",
-            reason="agentrun was killed",
-            folder=str(folder),
-            events=str(events) if events.exists() else None,
-        )
-        records.note_attempt(attempt)
+def _finalized(folder: Path) -> Attempt:
+    """Close an earlier attempt. Its logs are kept, since they show what it cost."""
+    if not (attempt := records.noted_attempt(folder)):
+        records.save_attempt(attempt := records.killed_attempt(folder))
     clear(str(folder), keep_workspace=bool(attempt.workspace))
     return attempt

@@ -1,14 +1,14 @@
-"""What became of one item of a batch: a line of results.jsonl."""
+"""The result of one item of a batch, which is one line of results.jsonl."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from agentrun.delegation.fallback import conclude
 from agentrun.delegation.receipt import Receipt
 from agentrun.delegation.task import DelegationRequest, Task
 
-#: Beside a receipt's: the budget was spent before its turn, and it has not had its turn yet.
+#: Statuses that a receipt does not have: the budget ran out first, or the task has not started.
 SKIPPED, PENDING = "skipped", "pending"
 GOOD = ("pass", "unchanged")
 
@@ -16,16 +16,16 @@ GOOD = ("pass", "unchanged")
 @dataclass(frozen=True, kw_only=True)
 class Result:
     task: str
-    #: Under `--compare`.
+    #: Set only with `--compare`.
     agent: str | None
-    #: The repository as the task names it. For a URL, the receipt's is the clone here.
+    #: The repository as the task names it. For a URL, the receipt names the local clone.
     origin: str
     status: str
-    #: Whether a batch that continues leaves it as it is.
+    #: Whether it is final, so that a continued batch does not run it again.
     ended: bool
-    #: Of each of the receipt's attempts. None is unknown.
+    #: The cost of each of the receipt's attempts. None is unknown.
     attempt_costs_usd: tuple[float | None, ...] = ()
-    #: All that is known to have been spent on it, also by attempts that a crash cut short.
+    #: The total known cost, including attempts that a crash cut short.
     cost_usd: float | None = None
     receipt: Receipt
 
@@ -44,18 +44,18 @@ class Result:
     @classmethod
     def from_dict(cls, plain: Mapping[str, Any]) -> Self:
         names = ("task", "agent", "origin", "status", "ended", "cost_usd")
+        status = "interrupted" if plain["status"] in (SKIPPED, PENDING) else plain["status"]
         return cls(
             **{name: plain[name] for name in names},
             attempt_costs_usd=tuple(plain["attempt_costs_usd"]),
-            receipt=Receipt.from_dict(plain),
+            receipt=Receipt.from_dict({**plain, "status": status}),
         )
 
 
 def bare_task(request: DelegationRequest, id: str) -> Task:
-    """For one that was never planned. Its message is left out, since nothing has redacted it."""
+    """A task for a request that was never planned. The message is dropped: it is not redacted."""
     return Task(**vars(request.with_options(message=None)), id=id, author_name="", author_email="")
 
 
 def unattempted(task: Task, reason: str, *, failed: bool = False) -> Receipt:
-    plain = conclude(task, []).to_dict() | {"reason": reason}
-    return Receipt.from_dict(plain | ({"status": "failed"} if failed else {}))
+    return replace(conclude(task, []), reason=reason, status="failed" if failed else "interrupted")

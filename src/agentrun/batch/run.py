@@ -1,4 +1,4 @@
-"""One run of the command, from a checked file to the report. It may be the first or a later one."""
+"""One run of `agentrun batch`: starts or continues a validated batch, and writes its report."""
 
 import os
 import resource
@@ -21,13 +21,13 @@ from agentrun.errors import Rejected
 from agentrun.events import now
 from agentrun.work import Ledger
 
-#: While a batch runs its report is written this often, or less if that would take over 2% of it.
+#: While a batch runs its report is written this often, or less to use at most 2% of the time.
 REFRESH_S = 30.0
 _DESCRIPTORS_PER_JOB = 64
 
 
 class BatchRun:
-    """Raises `Rejected` before any task has started."""
+    """The constructor prepares the batch, and may raise `Rejected`. It starts no task."""
 
     def __init__(
         self,
@@ -41,19 +41,19 @@ class BatchRun:
     ) -> None:
         self._state, self._executor = state, executor
         self.out = _writable(out) if out else state.folder
-        # To write there meanwhile would change a checkout under its attempts.
+        # Writing into a repository during the batch would look like a change by an agent.
         in_a_repo = within_any(os.path.realpath(self.out), repos.roots.values())
         #: Where the report is while the batch runs.
         self.live = state.folder if in_a_repo else self.out
         executor.begin(state.id, map(state.delegation_id, tasks.items), state.replaced)
         state.begin(repos.pins, _work(tasks, state))
-        for name in report.NAMES:  # last night's must not pass for this one's
+        for name in report.NAMES:  # an old report must not be mistaken for this one
             (self.out / name).unlink(missing_ok=True)
         self.loop = Scheduler(tasks, state, repos, executor, cancel, budget)
         self._due = 0.0
 
     def run(self, jobs: int, *, queued: bool) -> Summary:
-        """Raises `Rejected` if the report cannot be written. The batch is then unfinished."""
+        """Run the tasks. If the report cannot be written, raise `Rejected` and stay unfinished."""
         loop = self.loop
         raise_open_file_limit(min(jobs, len(loop.waiting)))
         loop.run(jobs, self._refresh, queued=queued)
@@ -62,7 +62,7 @@ class BatchRun:
         except OSError as error:
             raise Rejected(
                 f"cannot write the report to {self.out}: {error.strerror}; "
-                "make room or name another --out, and run this again: no task is repeated"
+                "free some space or name another --out, and run this again: no task is repeated"
             ) from None
         for name in report.NAMES if self.live != self.out else ():
             (self.live / name).unlink(missing_ok=True)
@@ -89,7 +89,7 @@ class BatchRun:
 
 
 def raise_open_file_limit(jobs: int) -> None:
-    """Raises the limit on open files, if so many jobs need that. Agents inherit it."""
+    """Raise the limit on open files if this many jobs need it. Agents inherit it."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = (jobs + 1) * _DESCRIPTORS_PER_JOB
     if soft != resource.RLIM_INFINITY and soft < wanted:
@@ -99,7 +99,7 @@ def raise_open_file_limit(jobs: int) -> None:
 
 
 def _writable(out: str) -> Path:
-    """Found out now, and not in the morning."""
+    """Reject an unwritable output folder before the batch starts."""
     folder = Path(os.path.abspath(out))
     try:
         folder.mkdir(parents=True, exist_ok=True)

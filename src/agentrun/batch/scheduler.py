@@ -160,7 +160,7 @@ class Scheduler:
         while not (self.cancel.is_set() or done.wait(TICK_S)):
             pass
         if self.cancel.is_set():
-            self._executor.recall()
+            self._executor.cancel_queued()
         while not done.wait(TICK_S):
             for running in list(self.running.values()):
                 running.cancel.repeated = self.cancel.repeated
@@ -224,7 +224,7 @@ class Scheduler:
         try:
             try:
                 task = self._plan(item, request, context)
-                runner = partial(self._executor.carry, origin=request.repo)
+                runner = partial(self._executor.run, origin=request.repo)
             except Rejected as error:
                 task, runner = bare_task(request, id), partial(_record_rejection, reason=str(error))
             receipt = run_and_record(request, task, context, ledger, runner)

@@ -1,9 +1,9 @@
-"""What lets the same command continue a batch, in the state dir.
+"""The state that lets the same command continue a batch.
 
     batches/commands/DIGEST/unfinished.json   the batch that this command has begun, and its pins
-    batches/ID/results/DELEGATION.json        a result each, written whole or not at all
+    batches/ID/results/DELEGATION.json        one result, written atomically
 
-Whoever runs a command holds the lock of its folder, which the kernel frees however it dies.
+A running batch locks its command's folder. The kernel releases the lock however the process ends.
 """
 
 import hashlib
@@ -50,7 +50,7 @@ class BatchState:
                 self.pins, self.work, self.continued = dict(found["pins"]), found["work"], True
         except _DAMAGED:
             if not restart:
-                raise Rejected(f"{self._note} is damaged; add --restart to start anew") from None
+                raise Rejected(f"{self._note} is damaged; add --restart to start again") from None
         self.folder = Path(os.path.realpath(folder)).parents[1] / self.id
         self._results = self.folder / "results"
 
@@ -65,14 +65,14 @@ class BatchState:
             remove_tree(str(self.folder.with_name(self.replaced)))
 
     def end(self) -> None:
-        """From now on the same command starts a new batch. The report has all that is removed."""
+        """Remove the state, so that the same command starts a new batch. The report has it all."""
         self._note.unlink()
         remove_tree(str(self._results))
         with suppress(OSError):
             self.folder.rmdir()
 
     def delegation_id(self, item: Item) -> str:
-        """Known before it starts, so that no crash can leave a delegation that is not found."""
+        """The id is derived before the delegation starts, so that it is found after any crash."""
         return hashlib.sha256(f"{self.id} {item.digest}".encode()).hexdigest()[:12]
 
     def save(self, result: Result) -> None:
@@ -82,14 +82,14 @@ class BatchState:
         return _read(self._results / f"{self.delegation_id(item)}.json")
 
     def all_results(self) -> Iterator[Result]:
-        """Also those of tasks that the file no longer has."""
+        """Every saved result, including those of tasks that the file no longer has."""
         with suppress(FileNotFoundError), os.scandir(self._results) as entries:
             names = (entry.path for entry in entries if not entry.name.startswith("."))
             yield from filter(None, map(_read, map(Path, names)))
 
 
 def _read(path: Path) -> Result | None:
-    """A damaged one is made again from the ledger, which starts nothing that has ended."""
+    """Read a result. A damaged one is None, and is later rebuilt from the ledger."""
     try:
         return Result.from_dict(read_note(path))
     except _DAMAGED:

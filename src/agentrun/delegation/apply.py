@@ -36,7 +36,7 @@ def apply(
                 raise Rejected(f"the branch {branch} exists; name another with --branch")
             _fetch(git, receipt.passed, receipt.base)
             git.run("update-ref", "-m", f"agentrun apply {receipt.id}", ref, commit, "")
-        record.note_applied(branch)
+        record.save_applied(branch)
     return branch
 
 

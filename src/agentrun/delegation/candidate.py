@@ -38,7 +38,7 @@ class Candidate:
     def require_available(self, context: DelegationContext) -> None:
         """Check its quota and its CLI's version. This may start the CLI."""
         if context.check_quota:
-            self.quota.require_some()
+            self.quota.require_not_exhausted()
         require_compatible(self.runtime, self.options, context.environ, context.cancel)
 
     def options_in(

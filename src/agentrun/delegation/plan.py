@@ -26,10 +26,8 @@ def plan(request: DelegationRequest, context: DelegationContext, *, here: bool =
     base = source.resolve(request.base)
     source.require_objects(base)
     if within(state := os.path.realpath(state_dir(context.environ)), source.root):
-        raise Rejected(
-            f"the state dir {state} is inside the repository; set AGENTRUN_STATE_DIR to a folder "
-            "outside it"
-        )
+        fix = "set AGENTRUN_STATE_DIR to a folder outside it"
+        raise Rejected(f"the state dir {state} is inside the repository", fix=fix)
     scope = checked_scope(request.scope, source.root)
     copy = copies.checked_copies(request.copy, source, base)
     available = available_candidates(request, context) if here else []
@@ -57,7 +55,7 @@ def caller_context(request: DelegationRequest, context: DelegationContext) -> Ru
 
 
 def available_candidates(request: DelegationRequest, context: DelegationContext) -> list[Candidate]:
-    """Raises `Rejected` for a bad name or option. It needs no repository."""
+    """The agents that could start here. Raises `Rejected` for a bad name or option."""
     available: list[Candidate] = []
     for name in dict.fromkeys(request.agents):
         try:
@@ -66,15 +64,15 @@ def available_candidates(request: DelegationRequest, context: DelegationContext)
             if error.failure not in UNAVAILABLE:
                 raise
     shared = context.settings.resolve("run", request.options).base_url
-    providers = {
+    services = {
         route.service.base_url.split("/")[2]: candidate.name
         for candidate in available
         if shared and candidate.options.base_url == shared and (route := candidate.access.route)
     }
-    if len(providers) > 1:
+    if len(services) > 1:
         raise Rejected(
-            f"--base-url would get the keys of different providers, from "
-            f"{' and '.join(providers.values())}; set base_url in each one's profile",
+            f"--base-url would get the keys of different model services, from "
+            f"{' and '.join(services.values())}; set base_url in each one's profile",
             option="base_url",
         )
     return available

@@ -94,11 +94,6 @@ class Attempt(JsonRecord):
             files[name] = tuple(replace(each, log=moved(each.log)) for each in getattr(self, name))
         return replace(self, **files)
 
-    @classmethod
-    def _nested(cls, read: Mapping[str, Any]) -> dict[str, Any]:
-        commands = {name: tuple(map(Check.from_dict, read.get(name, ()))) for name in _COMMANDS}
-        return {**commands, "usage": _totals(read.get("usage", {}))}
-
 
 @dataclass(frozen=True, kw_only=True)
 class Receipt(JsonRecord, Event):
@@ -138,19 +133,6 @@ class Receipt(JsonRecord, Event):
         """A copy with updated attempts, for when their files were moved or removed."""
         changed = replace(self, attempts=attempts)
         return replace(changed, workspace=changed.passed.workspace if changed.passed else None)
-
-    @classmethod
-    def _nested(cls, read: Mapping[str, Any]) -> dict[str, Any]:
-        attempts = tuple(map(Attempt.from_dict, read["attempts"]))
-        return {"attempts": attempts, "usage": _totals(read["usage"])}
-
-
-def _totals(plain: Mapping[str, Any]) -> Totals:
-    def counts(each: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: each.get(name) for name in vars(Counts())}
-
-    by_model = {name: Counts(**counts(each)) for name, each in plain.get("by_model", {}).items()}
-    return Totals(**counts(plain), by_model=by_model)
 
 
 def summed(usages: list[Totals]) -> Totals:

@@ -52,9 +52,8 @@ def profile_terms(agent: str, settings: Settings) -> Iterator[tuple[str, Any]]:
     with suppress(Rejected):  # an unknown name is rejected later, unless a fleet's workers know it
         profile = settings.profile(split_agent(agent, settings)[0])
         for name, source in profile.sources.items():
-            if OPTIONS[name].level == "delegation" and source != settings.defaults.sources.get(
-                name
-            ):
+            inherited = source == settings.defaults.sources.get(name)
+            if OPTIONS[name].level == "delegation" and not inherited:
                 yield name, profile.values[name]
 
 

@@ -1,12 +1,12 @@
 """What is delegated, as plain data that can be stored or sent to another machine.
 
-It holds no value of a secret variable: such a variable is there by name alone, and whoever makes
-an attempt supplies the value.
+A secret variable appears only by name. The machine that makes an attempt supplies its value.
 """
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, Self
+from functools import cache
+from typing import Any, Self, cast
 
 from agentrun.options.declarations.delegation import DelegationOptions
 from agentrun.options.values import Options
@@ -21,7 +21,7 @@ _TOP_LEVEL = (
 
 @dataclass(frozen=True, kw_only=True)
 class JsonRecord:
-    """A record that goes to JSON and back. Fields that a later version added are passed over."""
+    """A record that is stored as JSON. Fields that a later version added are ignored."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -31,14 +31,15 @@ class JsonRecord:
 
     @classmethod
     def from_dict(cls, plain: Mapping[str, Any]) -> Self:
-        known = {each.name: plain[each.name] for each in fields(cls) if each.name in plain}
-        read: dict[str, Any] = {n: tuple(v) if isinstance(v, list) else v for n, v in known.items()}
-        return cls(**read | cls._nested(read))
+        """Raises `ValueError` if a field is missing or has the wrong type."""
+        return cast(Self, _adapter(cast(Any, cls)).validate_python(plain))
 
-    @classmethod
-    def _nested(cls, read: Mapping[str, Any]) -> dict[str, Any]:
-        """The fields that are records themselves."""
-        return {}
+
+@cache
+def _adapter(kind: Any) -> Any:
+    from pydantic import TypeAdapter  # slow to import, and only reading needs it
+
+    return TypeAdapter(kind)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
-"""One step of a task on a worker: fetch it, attempt it, and send back what became of it.
+"""One step of a task on a worker: download the task, make an attempt, and upload the result.
 
-It is safe to repeat. A step whose attempt has come to a verdict, on whichever worker, is not
-attempted again. Once sent, nothing of an attempt stays here but work that no patch holds.
+It is safe to repeat: a step that reached a verdict on any worker is not attempted again. After
+the upload, the worker keeps only work that is in no patch.
 """
 
 import re
@@ -25,6 +25,7 @@ from agentrun.delegation.receipt import Attempt
 from agentrun.delegation.request import profile_terms
 from agentrun.delegation.storage.records import Record
 from agentrun.errors import Rejected
+from agentrun.loading.observers import observing
 from agentrun.options.settings import load_settings
 from agentrun.options.values import Options
 
@@ -34,33 +35,33 @@ _RESEND_S = (1, 5, 15, 60, 120)
 
 @dataclass(frozen=True, kw_only=True)
 class AttemptActivity:
-    """Threads may share one."""
+    """Runs steps with this worker's settings. Threads may share one."""
 
-    #: This machine's name for the artifacts, if it is not the submitter's.
+    #: The artifacts' location on this machine, if it differs from the submitter's.
     artifacts: str | None
-    #: Run options that hold over every task's, and the values of their secret variables.
+    #: Run options that override every task's, and the values of their secret variables.
     options: Options
     variables: Mapping[str, str]
-    #: What no agent may read.
+    #: Paths that no agent may read.
     hidden: Sequence[str]
     environ: Mapping[str, str]
-    tell: Callable[[str], object]
+    log: Callable[[str], object]
 
-    def perform(self, step: Step, cancel: Cancel) -> StepResult:
+    def run(self, step: Step, cancel: Cancel) -> StepResult:
         assignment, agent = step.assignment, step.assignment.agents[step.number]
         if not re.fullmatch("[0-9a-f]+", assignment.batch):
             raise Rejected("the workflow names no batch; start it with `agentrun batch`")
         record = Record(assignment.id, self.environ)
         artifacts = Artifacts(self.artifacts or checked_url(assignment.artifacts), assignment.batch)
-        with record.held():
-            parcels = AttemptArchives(artifacts, assignment.id, make_state_dir(self.environ))
-            if found := parcels.finished(step.number):
+        with record.held(), observing(batch=assignment.batch, delegation=assignment.id):
+            archives = AttemptArchives(artifacts, assignment.id, make_state_dir(self.environ))
+            if found := archives.finished(step.number):
                 name, done = found
             else:
-                self.tell(f"{assignment.id} {agent}: started")
+                self.log(f"{assignment.id} {agent}: started")
                 done = self._attempt(artifacts, record, agent, cancel)
-                name = _send(parcels, step.number, done, cancel)
-                self.tell(f"{assignment.id} {agent}: {done.verdict}: {done.reason}")
+                name = _send(archives, step.number, done, cancel)
+                self.log(f"{assignment.id} {agent}: {done.verdict}: {done.reason}")
                 if not done.workspace:
                     remove_tree(done.folder)
         with record.at_rest() as at_rest, suppress(OSError):  # the submitter may share the folder
@@ -69,7 +70,7 @@ class AttemptActivity:
         return StepResult(done.verdict, done.stops_chain, name)
 
     def _attempt(self, artifacts: Artifacts, record: Record, agent: str, cancel: Cancel) -> Attempt:
-        with tempfile.TemporaryDirectory(prefix="cargo-", dir=record.folder) as folder:
+        with tempfile.TemporaryDirectory(prefix="inputs-", dir=record.folder) as folder:
             task = task_inputs.receive(artifacts, record.id, folder, self.environ, cancel)
             hidden = (*self.hidden, *([artifacts.url] if artifacts.is_folder else []))
             own = self.options.replace(deny_read=(*self.options.deny_read, *hidden))
@@ -86,16 +87,16 @@ class AttemptActivity:
         )
         done = replace(done, warnings=(*done.warnings, *ignored))
         if done.workspace and done.verdict != "pass":
-            kept = f"work that no patch holds is on {socket.gethostname()}, in {done.workspace}"
+            kept = f"work that is in no patch is on {socket.gethostname()}, in {done.workspace}"
             return replace(done, warnings=(*done.warnings, kept))
         return replace(done, workspace=None)
 
 
-def _send(parcels: AttemptArchives, step: int, done: Attempt, cancel: Cancel) -> str:
+def _send(archives: AttemptArchives, step: int, done: Attempt, cancel: Cancel) -> str:
     for pause in _RESEND_S:
         with suppress(ArtifactError):
-            return parcels.send(step, done)
+            return archives.send(step, done)
         until = time.monotonic() + pause
         while time.monotonic() < until and not cancel.is_set():
             time.sleep(0.1)
-    return parcels.send(step, done)
+    return archives.send(step, done)

@@ -64,7 +64,7 @@ class AttemptArchives:
                 attempt = _extracted(file, folder)
             except (zipfile.BadZipFile, zlib.error, *_MALFORMED) as error:
                 raise Damaged(f"the artifact {name} is damaged ({type(error).__name__})") from None
-        records.note_attempt(attempt)
+        records.save_attempt(attempt)
         return attempt
 
 

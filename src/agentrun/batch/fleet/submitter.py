@@ -1,4 +1,4 @@
-"""Gives a batch's tasks to a fleet, and makes a receipt here of what comes back.
+"""Submits a batch's tasks to a fleet, and builds local receipts from the results.
 
 A workflow's id is its delegation's, so starting one again finds the one that runs or has ended. The
 submitter keeps nothing else, and may be killed at any moment.
@@ -46,18 +46,18 @@ from agentrun.errors import Rejected, about_option, nearest
 from agentrun.install import discovery
 from agentrun.options.values import OPTIONS
 
-#: The server or the artifacts may be away for this long before the batch stops.
+#: The server or the artifacts may be unreachable for this long before the batch stops.
 OUTAGE_S = 1800.0
 #: How long cancelled workflows are waited for. With no worker alive, they never end.
-RECALL_S = 30.0
+CANCEL_WAIT_S = 30.0
 _TICK_S, _RETRY_S = 0.2, 3.0
 _CANCELS_AT_ONCE = 50
-_LASTING = (RPCStatusCode.INVALID_ARGUMENT, RPCStatusCode.NOT_FOUND)
+_PERMANENT = (RPCStatusCode.INVALID_ARGUMENT, RPCStatusCode.NOT_FOUND)
 _T = TypeVar("_T")
 
 
-class _Left(Exception):
-    """It was time to stop waiting."""
+class _StoppedWaiting(Exception):
+    """A wait was abandoned because the batch is stopping."""
 
 
 class FleetExecutor(Executor):
@@ -76,15 +76,15 @@ class FleetExecutor(Executor):
         self._heartbeat_timeout_s = heartbeat_timeout_s
         self._started: set[str] = set()
         self._collected: set[str] = set()
-        #: Those that an earlier run of the command had begun to cancel.
-        self._recalled: set[str] = set()
+        #: The workflows that an earlier run of the command had begun to cancel.
+        self._cancelling: set[str] = set()
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, name="temporal", daemon=True).start()
 
-    def vet(self, request: DelegationRequest, context: DelegationContext) -> None:
+    def validate(self, request: DelegationRequest, context: DelegationContext) -> None:
         if request.copy:
             raise Rejected(
-                "--copy cannot go to a fleet, since ignored files may hold secrets; "
+                "--copy cannot go to a fleet, since ignored files may contain secrets; "
                 "make them with --setup, or name a file on the workers with --env-file",
                 option="copy",
             )
@@ -93,13 +93,9 @@ class FleetExecutor(Executor):
         known = {*runtimes, *context.settings.profiles}
         for name in request.agents:
             if not {name, name.partition(":")[0]} & known:
-                self.warn(
-                    f"{name} is not known here{nearest(name, known)}; the workers must know it"
-                )
+                self.warn(f"{name} is unknown here{nearest(name, known)}; workers must know it")
         for name in context.variables:
-            self.warn(
-                f"the value of {name} is a secret, and is not sent; each worker needs its own"
-            )
+            self.warn(f"the value of {name} is a secret and is not sent; each worker needs its own")
 
     def plan(self, request: DelegationRequest, context: DelegationContext) -> Task:
         # Variables and env files are the workers' to supply, so they need not be here.
@@ -112,14 +108,14 @@ class FleetExecutor(Executor):
 
     def connect(self) -> None:
         self._client = asyncio.run_coroutine_threadsafe(connect(self._server), self._loop).result()
-        with suppress(RPCError, _Left):
+        with suppress(RPCError, _StoppedWaiting):
             if not self._call(self._has_workers()):
                 queue = self._server.task_queue
                 self.warn(f"no worker serves the task queue {queue!r}; start `agentrun worker`")
 
     def begin(self, batch: str, wanted: Iterable[str], replaced: str | None) -> None:
         self._artifacts = Artifacts(self._url, batch)
-        self._loader = task_inputs.Loader(self._artifacts, dict(os.environ))
+        self._uploader = task_inputs.Uploader(self._artifacts, dict(os.environ))
         try:
             self._artifacts.put("batch", io.BytesIO(batch.encode()))
             self._call(self._cancel_all({*self._artifacts.names("tasks")} - {*wanted}))
@@ -129,47 +125,47 @@ class FleetExecutor(Executor):
                 old.remove()
         except (ArtifactError, RPCError) as error:
             raise Rejected(f"{error}; check --artifacts and --temporal") from None
-        except _Left:
+        except _StoppedWaiting:
             pass
 
     def queue(self, task: Task, origin: str) -> None:
-        with suppress(_Left):
-            self._patiently(partial(self._start, task, origin))
+        with suppress(_StoppedWaiting):
+            self._retrying(partial(self._start, task, origin))
 
     def has_begun(self, id: str) -> bool:
         def status() -> WorkflowExecutionStatus | None:
             if self._artifacts.has(f"tasks/{id}/task.json"):
-                return self._call(_unless_gone(self._handle(id).describe(), lambda it: it.status))
+                return self._call(_if_found(self._handle(id).describe(), lambda it: it.status))
             return None
 
         going = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.COMPLETED)
         try:
-            return self._patiently(status) in going
-        except _Left:
-            return True  # `carry` tells that it was interrupted
+            return self._retrying(status) in going
+        except _StoppedWaiting:
+            return True  # `run` then reports that it was interrupted
 
-    def carry(self, task: Task, context: DelegationContext, origin: str) -> Receipt:
+    def run(self, task: Task, context: DelegationContext, origin: str) -> Receipt:
         try:
             while True:
                 if not context.stopping:
-                    self._patiently(partial(self._start, task, origin))
-                outcomes = self._patiently(partial(self._wait, task.id, context))
-                if outcomes or context.stopping or task.id not in self._recalled:
+                    self._retrying(partial(self._start, task, origin))
+                outcomes = self._retrying(partial(self._wait, task.id, context))
+                if outcomes or context.stopping or task.id not in self._cancelling:
                     break
-                self._recalled.remove(task.id)
+                self._cancelling.remove(task.id)
                 self._started.remove(task.id)
-            return self._patiently(partial(self._collect, task, context, outcomes))
-        except _Left:
+            return self._retrying(partial(self._collect, task, context, outcomes))
+        except _StoppedWaiting:
             return conclude(task, [])
 
-    def recall(self) -> None:
-        if self._leaving:
+    def cancel_queued(self) -> None:
+        if self._detaching:
             self.warn("the fleet works on; the same command collects the results")
             return
         try:
             ids = {*self._artifacts.names("tasks")} - self._collected
             self._call(self._cancel_all(ids))
-        except (ArtifactError, RPCError, _Left):
+        except (ArtifactError, RPCError, _StoppedWaiting):
             self.warn("not every task could be cancelled, so the fleet may work on")
 
     def end(self) -> None:
@@ -179,8 +175,8 @@ class FleetExecutor(Executor):
             self.warn(str(error))
 
     @property
-    def _leaving(self) -> bool:
-        """To lose the terminal is no reason to stop other machines."""
+    def _detaching(self) -> bool:
+        """Whether to exit without cancelling. A lost terminal should not stop other machines."""
         return self._cancel.signal == signal.SIGHUP
 
     def _handle(self, id: str) -> WorkflowHandle[Any, list[StepResult]]:
@@ -189,14 +185,14 @@ class FleetExecutor(Executor):
     def _start(self, task: Task, origin: str) -> None:
         if task.id in self._started:
             return
-        self._loader.send(task, origin)
+        self._uploader.send(task, origin)
         batch, agents = self._artifacts.batch, list(task.agents)
         starting = self._client.start_workflow(
             WORKFLOW,
             Assignment(batch, task.id, agents, self._url, self._heartbeat_timeout_s),
             id=self._handle(task.id).id,
             task_queue=self._server.task_queue,
-            # One that was cancelled may go on. Its steps that have a verdict are not repeated.
+            # A cancelled workflow may start again. Steps that have a verdict are not repeated.
             id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
         )
         try:
@@ -204,38 +200,38 @@ class FleetExecutor(Executor):
         except WorkflowAlreadyStartedError:
             found = self._call(self._handle(task.id).describe()).raw_description
             if found.workflow_extended_info.cancel_requested:
-                self._recalled.add(task.id)
+                self._cancelling.add(task.id)
         self._started.add(task.id)
 
     def _wait(self, id: str, context: DelegationContext) -> list[StepResult] | None:
-        """None if it was cancelled, terminated or deleted."""
+        """Wait for a workflow's result. None if it was cancelled, terminated or deleted."""
         handle = self._handle(id)
         try:
-            with suppress(_Left):
-                return self._call(_unless_gone(handle.result(), list), context)
-            if self._leaving:
-                raise _Left
+            with suppress(_StoppedWaiting):
+                return self._call(_if_found(handle.result(), list), context)
+            if self._detaching:
+                raise _StoppedWaiting
             self._call(self._cancel_all([id]))
-            return self._call(_unless_gone(handle.result(), list))
+            return self._call(_if_found(handle.result(), list))
         except WorkflowFailureError:
             return None
 
     def _collect(
         self, task: Task, context: DelegationContext, outcomes: list[StepResult] | None
     ) -> Receipt:
-        """Attempts that do not count are kept too, for their logs and their cost."""
+        """Download the attempts and save the receipt. Interrupted ones are kept for their cost."""
         record = records.Record(task.id, context.environ)
-        parcels = AttemptArchives(self._artifacts, task.id, make_state_dir(context.environ))
+        archives = AttemptArchives(self._artifacts, task.id, make_state_dir(context.environ))
         counted = [outcome.parcel for outcome in outcomes or ()]
         with record.held():
-            for folder in record.attempt_folders():  # of an earlier try at this
+            for folder in record.attempt_folders():  # left by an earlier download
                 if not getattr(records.noted_attempt(folder), "workspace", None):
                     remove_tree(str(folder))
             record.begin(task)
             found: dict[str, Attempt] = {}
-            for name in dict.fromkeys([*filter(None, counted), *parcels.names()]):
+            for name in dict.fromkeys([*filter(None, counted), *archives.names()]):
                 with suppress(Damaged):
-                    found[name] = parcels.unpack(name, record.new_attempt())
+                    found[name] = archives.unpack(name, record.new_attempt())
             lost = StepResult("failed", True, trouble="its artifact is damaged")
             attempts = [
                 found.get(outcome.parcel)
@@ -257,22 +253,22 @@ class FleetExecutor(Executor):
     async def _cancel_all(self, ids: Iterable[str]) -> None:
         rest = iter(ids)
         while some := list(itertools.islice(rest, _CANCELS_AT_ONCE)):
-            await asyncio.gather(*(_unless_gone(self._handle(id).cancel(), bool) for id in some))
+            await asyncio.gather(*(_if_found(self._handle(id).cancel(), bool) for id in some))
 
     def _call(self, call: Coroutine[Any, Any, _T], context: DelegationContext | None = None) -> _T:
-        """Raises `_Left` as soon as `host` is stopping, or else a while after the batch is."""
+        """Wait for a call, until `context` stops or until a while after the batch stops."""
         future = asyncio.run_coroutine_threadsafe(call, self._loop)
         until = None
         while not concurrent.futures.wait([future], _TICK_S).done:
             if self._cancel.is_set() or (context and context.stopping):
-                until = until or time.monotonic() + RECALL_S
-                if context or self._cancel.repeated or self._leaving or time.monotonic() > until:
+                until = until or time.monotonic() + CANCEL_WAIT_S
+                if context or self._cancel.repeated or self._detaching or time.monotonic() > until:
                     future.cancel()
-                    raise _Left
+                    raise _StoppedWaiting
         return future.result()
 
-    def _patiently(self, step: Callable[[], _T]) -> _T:
-        """Rides out an outage. Each step is safe to repeat."""
+    def _retrying(self, step: Callable[[], _T]) -> _T:
+        """Retry `step` during an outage. It must be safe to repeat."""
         since = None
         while True:
             try:
@@ -280,13 +276,13 @@ class FleetExecutor(Executor):
             except (ArtifactError, RPCError) as error:
                 is_ours = isinstance(error, ArtifactError)
                 trouble = str(error) if is_ours else f"Temporal does not answer: {error}"
-                lasting = isinstance(error, RPCError) and error.status in _LASTING
-                if lasting or time.monotonic() - (since := since or time.monotonic()) > OUTAGE_S:
+                permanent = isinstance(error, RPCError) and error.status in _PERMANENT
+                if permanent or time.monotonic() - (since := since or time.monotonic()) > OUTAGE_S:
                     raise Halt(trouble) from None
                 self.warn(f"{trouble}; trying again")
             for _ in range(round(_RETRY_S / _TICK_S)):
                 if self._cancel.is_set():
-                    raise _Left
+                    raise _StoppedWaiting
                 time.sleep(_TICK_S)
 
 
@@ -296,7 +292,7 @@ def _readable(option: str, path: str) -> str:
     return path
 
 
-async def _unless_gone(call: Coroutine[Any, Any, Any], read: Callable[[Any], _T]) -> _T | None:
+async def _if_found(call: Coroutine[Any, Any, Any], read: Callable[[Any], _T]) -> _T | None:
     """None for a workflow that was never started, or that the server has forgotten."""
     try:
         return read(await call)

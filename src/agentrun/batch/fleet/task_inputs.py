@@ -1,7 +1,7 @@
-"""A task on its way to a worker, with what that lacks: the history of its base, and its files.
+"""Sends a task to a worker, with the history of its base and its input files.
 
-A repository that is named by a URL does not travel: each worker fetches it. Nor does any file that
-may hold a secret.
+A repository that is named by a URL is not sent: each worker fetches it. Files that may contain a
+secret are never sent.
 """
 
 import hashlib
@@ -32,7 +32,7 @@ from agentrun.delegation.task import Task
 from agentrun.errors import Rejected
 from agentrun.options.values import Options
 
-#: Grows when an older worker would misread a task.
+#: Increase it when an older worker would misread a task.
 FORMAT = 1
 MAX_FILE_BYTES = 20 * MIB
 _BASES = "bases"
@@ -53,7 +53,7 @@ def map_files(options: Options, change: Callable[[str, str], str]) -> Options:
     return options.replace(**{name: changed(name, value) for name, value in shipped.items()})
 
 
-class Loader:
+class Uploader:
     """The submitter's side. Threads may share one."""
 
     def __init__(self, artifacts: Artifacts, environ: Mapping[str, str]) -> None:
@@ -62,7 +62,7 @@ class Loader:
         self._sent: set[str] = set()
 
     def send(self, task: Task, origin: str) -> None:
-        """`task.json` is last, so that a task which is there is whole."""
+        """Upload a task. `task.json` is written last, so its presence means that all is there."""
         if self._artifacts.has(name := f"tasks/{task.id}/task.json"):
             return
         if not is_url(origin):
@@ -83,16 +83,16 @@ class Loader:
 
     def _send_file(self, option: str, path: str) -> str:
         data = read_bytes(path, option, MAX_FILE_BYTES)
-        suffix = re.sub(r"[^\w.]", "", os.path.splitext(path)[1])  # it tells a script's format
+        suffix = re.sub(r"[^\w.]", "", os.path.splitext(path)[1])  # it selects a script's format
         name = f"inputs/{hashlib.sha256(data).hexdigest()[:24]}{suffix}"
         self._once(name, lambda name: self._artifacts.put(name, io.BytesIO(data)))
         return name
 
     def _send_history(self, name: str, task: Task) -> None:
-        """A pack, since no bundle can be made of a shallow clone. Builds read their tags."""
+        """Upload a pack, since a shallow clone cannot be bundled. Builds may need the tags."""
         source, scratch = Repository(task.repo, self._environ), make_state_dir(self._environ)
-        shape = "--format=%(objectname) %(refname)"
-        tags = source.git.text("for-each-ref", shape, f"--merged={task.base}", "refs/tags")
+        format = "--format=%(objectname) %(refname)"
+        tags = source.git.text("for-each-ref", format, f"--merged={task.base}", "refs/tags")
         tips = "".join(f"{line.split()[0]}\n" for line in [task.base, *tags.split("\n")] if line)
         with (
             tempfile.TemporaryFile(dir=scratch) as file,
@@ -112,7 +112,7 @@ class Loader:
 def receive(
     artifacts: Artifacts, id: str, folder: str, environ: Mapping[str, str], cancel: Flag
 ) -> Task:
-    """The task as this machine can attempt it, with its files in `folder`."""
+    """Download a task, with its files into `folder`, and give it local paths."""
     artifacts.get(f"tasks/{id}/task.json", data := io.BytesIO())
     plain = json.load(data)
     if plain["format"] > FORMAT:
@@ -137,11 +137,11 @@ def receive(
 
 
 def _history(artifacts: Artifacts, base: str, scratch: str, environ: Mapping[str, str]) -> str:
-    """A bare repository that has the base. Of workers that race to make it, the first one wins."""
+    """The path of a bare repository that has the base. If workers race, the first one wins."""
     parent = Path(os.path.realpath(make_state_dir(environ, _BASES)))
     repo = parent / f"{artifacts.batch}-{base}.git"
     if not repo.is_dir():
-        git, draft = Git.of_ours(scratch, environ), Path(scratch, "repo.git")
+        git, draft = Git.without_settings(scratch, environ), Path(scratch, "repo.git")
         format = "sha1" if len(base) == 40 else "sha256"
         git.run("init", "-q", "--bare", "--template=", f"--object-format={format}", str(draft))
         (draft / "info").mkdir(exist_ok=True)

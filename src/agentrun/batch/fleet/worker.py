@@ -44,7 +44,7 @@ async def serve(
             client,
             task_queue=task_queue,
             workflows=[Delegation],
-            activities=[attempts.perform],
+            activities=[attempts.run],
             workflow_runner=SandboxedWorkflowRunner(restrictions=restrictions),
             max_concurrent_activities=jobs,
             # Histories are short, and a cached workflow would wait for a worker that has died.
@@ -73,9 +73,9 @@ class _Attempts:
         self.ending = threading.Event()
 
     @activity.defn(name=ACTIVITY)
-    async def perform(self, step: Step) -> StepResult:
+    async def run(self, step: Step) -> StepResult:
         cancel, loop = Cancel(self.ending), asyncio.get_running_loop()
-        future = loop.run_in_executor(self._threads, self._runner.perform, step, cancel)
+        future = loop.run_in_executor(self._threads, self._runner.run, step, cancel)
         beat_s = step.assignment.heartbeat_timeout_s / _HEARTBEATS_PER_TIMEOUT
         while not future.done():
             activity.heartbeat()
@@ -92,9 +92,9 @@ class _Attempts:
         except (ArtifactError, Rejected) as error:
             cause = str(error)
         except Exception as error:
-            self._runner.tell(f"{step.assignment.id}: {error!r}")
+            self._runner.log(f"{step.assignment.id}: {error!r}")
             cause = f"its worker had an internal error ({type(error).__name__})"
         if activity.is_cancelled():
             raise asyncio.CancelledError
-        self._runner.tell(f"{step.assignment.id}: returned to the queue: {cause}")
+        self._runner.log(f"{step.assignment.id}: returned to the queue: {cause}")
         raise ApplicationError(cause)

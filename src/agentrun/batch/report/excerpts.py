@@ -14,7 +14,6 @@ from agentrun.delegation.workspace.commands import tail
 _TOTAL_BYTES = 12 << 20
 _LEAST_BYTES, _MOST_BYTES = 1 << 10, 128 << 10
 _STYLING = re.compile(r"\x1b\[[0-9;:?]*[A-Za-z]")
-_NOT_XML = re.compile("[\ufffe\uffff]")
 _HEADER = re.compile(r"(index|similarity|rename to|---|\+\+\+) ")
 
 
@@ -31,7 +30,11 @@ def share(tasks: int) -> int:
 
 def clean(text: str) -> str:
     """Remove colour codes, and escape other control characters."""
-    return _NOT_XML.sub("\ufffd", printable(_STYLING.sub("", text)))
+    return _valid_in_xml(_STYLING.sub("", text))
+
+
+def _valid_in_xml(text: str) -> str:
+    return re.sub("[\ufffe\uffff]", "\ufffd", printable(text))
 
 
 def log(check: Check, size: int) -> str:
@@ -47,7 +50,7 @@ def diff(patch: str | None, size: int) -> Diff | None:
         cut = len(data) > size
         data = (data.rpartition(b"\n")[0] or data) if cut else data.removesuffix(b"\n")
         # Not `clean`: an escape sequence in a file is part of the change.
-        text = _NOT_XML.sub("\ufffd", printable(data.decode(errors="backslashreplace")))
+        text = _valid_in_xml(data.decode(errors="backslashreplace"))
         groups = itertools.groupby(_kinds(text.split("\n")), lambda pair: pair[0])
         runs = [(kind, "\n".join(line for _, line in group)) for kind, group in groups]
         return Diff(runs, cut) if data else None

@@ -79,7 +79,6 @@ class Span(NamedTuple):
 class AgentSummary:
     name: str
     verdicts: Counter[str] = field(default_factory=Counter)
-    #: Why it was unavailable, each time.
     unavailable_causes: Counter[str] = field(default_factory=Counter)
     durations_ms: list[int] = field(default_factory=list)
     tokens: int = 0

@@ -8,9 +8,9 @@ that a batch pinned stays.
 import hashlib
 import os
 import re
-import select
 import signal
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -68,7 +68,7 @@ class Mirror:
         name = re.sub(r"[^A-Za-z0-9_-]", "-", short_name(url))[:40]
         self._parent = os.path.realpath(make_state_dir(environ, FOLDER, digest))
         self.path = os.path.join(self._parent, f"{name}.git")
-        self._git = Git.of_user(self.path, environ).using("safe.bareRepository=all")
+        self._git = Git.as_user(self.path, environ).using("safe.bareRepository=all")
         self._fresh = False
 
     def resolve(self, base: str) -> str:
@@ -131,21 +131,26 @@ class Mirror:
 
     def _transfer(self, command: str, *args: str, folder: str | None = None) -> None:
         git = self._git
-        with subprocess.Popen(
-            [git.program, *git.options, command, "--progress", *args],
-            env=git.env,
-            cwd=folder or self._parent,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,  # with no terminal, ssh cannot wait for a password
-        ) as process:
+        # A file and not a pipe, which an ssh that git started could keep open after git exits.
+        with tempfile.TemporaryFile(dir=self._parent) as log:
+            process = subprocess.Popen(
+                [git.program, *git.options, command, "--progress", *args],
+                env=git.env,
+                cwd=folder or self._parent,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,  # with no terminal, ssh cannot wait for a password
+            )
             try:
-                output = self._read_output(process)
+                self._wait(process, log.fileno())
             finally:
                 if process.poll() is None:
                     with suppress(ProcessLookupError):
                         os.killpg(process.pid, signal.SIGTERM)
+                    process.wait()
+            log.seek(max(0, log.seek(0, os.SEEK_END) - 4096))
+            output = log.read().decode(errors="replace").replace("\r", "\n")
         if process.returncode:
             faults = re.findall(r"^(?:fatal|error|ssh): (.*)|^(.*denied.*)", output, re.MULTILINE)
             cause = one_line("".join(faults[0]) if faults else output[-200:])[:300]
@@ -153,24 +158,17 @@ class Mirror:
                 f"cannot fetch {self._url}: {cause}; check the URL, base and your access"
             )
 
-    def _read_output(self, process: subprocess.Popen[bytes]) -> str:
-        """Return the end of git's output. Do not wait for EOF: its ssh may keep the pipe open."""
-        assert process.stdout
-        output, last_read = b"", time.monotonic()
-        while True:
+    def _wait(self, process: subprocess.Popen[bytes], log: int) -> None:
+        """Wait for git to exit, for as long as its log keeps growing."""
+        size, deadline = -1, 0.0
+        while process.poll() is None:
             self._raise_if_cancelled()
-            over = process.poll() is not None
-            ready = select.poll()
-            ready.register(process.stdout, select.POLLIN)
-            if ready.poll(0 if over else 100):
-                if chunk := os.read(process.stdout.fileno(), 1 << 16):
-                    output, last_read = (output + chunk)[-4096:], time.monotonic()
-                    continue
-                over = process.wait() is not None
-            if over:
-                return output.decode(errors="replace").replace("\r", "\n")
-            if time.monotonic() - last_read > STALL_S:
+            if size != (size := os.fstat(log).st_size):
+                deadline = time.monotonic() + STALL_S
+            if time.monotonic() > deadline:
                 raise Rejected(f"{self._url} sent nothing for {STALL_S:g} s; check the network")
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.1)
 
     def _raise_if_cancelled(self) -> None:
         if self._cancel.is_set():

@@ -1,4 +1,4 @@
-"""Pins each base to a commit before any task starts, so that a night's tasks share their bases."""
+"""Pins each base to a commit before any task starts, so that all tasks use the same commits."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -17,12 +17,12 @@ Pins = dict[str, dict[str, str]]
 
 
 class Repos:
-    """One that cannot be had fails its own tasks, and no others."""
+    """The batch's repositories. One that is unavailable fails only its own tasks."""
 
     def __init__(self, bases: Iterable[tuple[str, str]], earlier: Pins, cancel: Flag) -> None:
         self.pins: Pins = {repo: dict(pins) for repo, pins in earlier.items()}
         self.faults: dict[tuple[str, str], str] = {}
-        #: Where each is on this machine.
+        #: The local path of each repository.
         self.roots: dict[str, str] = {}
         self._cancel = cancel
         wanted: dict[str, list[str]] = {}
@@ -32,7 +32,7 @@ class Repos:
             list(pool.map(self._pin, wanted, wanted.values()))
 
     def pinned(self, request: DelegationRequest) -> DelegationRequest:
-        """The order, for a repository on this machine and a commit."""
+        """The request, with the repository's local path and the pinned commit."""
         if fault := self.faults.get((request.repo, request.base)):
             raise Rejected(fault)
         return request.with_options(

@@ -32,7 +32,7 @@ class TaskFile:
         on_disk = path != "-" and os.path.isfile(path)
         #: Where its relative paths start.
         self.folder = os.path.dirname(os.path.abspath(path)) if on_disk else os.getcwd()
-        #: What makes it the same file. A pipe has only its content.
+        #: Identifies the file: its path or, for a pipe, its content.
         self.identity = os.path.realpath(path) if on_disk else self._digest()
         self.defaults = Table({}, self.name)
         suffix = os.path.splitext(path)[1].lower()
@@ -44,7 +44,7 @@ class TaskFile:
         return hashlib.sha256(ascii((self.folder, self._text)).encode()).hexdigest()
 
     def _json_lines(self) -> Iterator[Table]:
-        # Not `splitlines`: U+2028 may stand in a string.
+        # Not `splitlines`: U+2028 may appear in a string.
         lines, self._text = self._text.split("\n"), ""
         for number, line in enumerate(lines, 1):
             if line := line.lstrip("\ufeff").strip():  # files that were joined have several BOMs
@@ -64,10 +64,10 @@ class TaskFile:
             raise Rejected(f"{self.name}: unknown key `{key}`{hint}", fix=fix)
         defaults, tasks = document.get("defaults", {}), document.get("task", [])
         if not isinstance(defaults, dict):
-            raise Rejected(f"{self.name}: `defaults` is no table", fix="write [defaults]")
+            raise Rejected(f"{self.name}: `defaults` is not a table", fix="write [defaults]")
         if not (isinstance(tasks, list) and all(isinstance(task, dict) for task in tasks)):
             fix = "write [[task]] above each task"
-            raise Rejected(f"{self.name}: `task` is no list of tables", fix=fix)
+            raise Rejected(f"{self.name}: `task` is not a list of tables", fix=fix)
         self.defaults = Table(defaults, f"{self.name}, [defaults]")
         names = (f" ({task['id']!r:.60})" if "id" in task else "" for task in tasks)
         places = (f"{self.name}, task {number}{name}" for number, name in enumerate(names, 1))
@@ -100,5 +100,5 @@ def _json_table(line: str, place: str) -> Table:
     except (RecursionError, ValueError):
         raise Rejected(f"{place}: a value is too deep or too long; shorten it") from None
     if not isinstance(fields, dict):
-        raise Rejected(f"{place}: this is no JSON object; {_ONE_A_LINE}")
+        raise Rejected(f"{place}: this is not a JSON object; {_ONE_A_LINE}")
     return Table(fields, place)

@@ -37,7 +37,7 @@ class Item(NamedTuple):
 
     task: str
     agent: str | None
-    #: Of all that defines it. A task that was edited is another item.
+    #: A digest of its whole definition, so an edited task is a new item.
     digest: str
     work: str | None
     #: Where its request is in the temporary file.

@@ -1,4 +1,4 @@
-"""`agentrun batch`: every task of a file, and a report."""
+"""`agentrun batch`: delegates every task of a file, and writes a report."""
 
 import argparse
 import os
@@ -24,10 +24,10 @@ if TYPE_CHECKING:
     from agentrun.batch.executor import Executor
     from agentrun.cli.views.batch import View
 
-#: How many of the tasks that a fleet was given are followed at a time.
+#: How many of the tasks queued on a fleet are waited for at a time.
 FOLLOWED = 16
 _EXAMPLES = """\
-A flag of `delegate` or of a run holds for each task that does not set that field itself.
+A flag of `delegate` or of a run applies to each task that does not set that field itself.
 
 FILE is JSON Lines, or TOML with [defaults] and [[task]]:
   {"id": "fix-login", "repo": "shop", "prompt": "Fix the login test", "agents": ["codex"]}
@@ -65,7 +65,7 @@ def main(argv: Sequence[str]) -> int:
     words, args = split_args(argv)
     flags, signals = parser().parse(words), Signals()
     try:
-        with ExitStack() as cleanup, redirect_stdout(sys.stderr):  # a plugin's print is no result
+        with ExitStack() as cleanup, redirect_stdout(sys.stderr):  # keep plugins' prints off stdout
             return _run(flags, args, signals, cleanup)
     except Interrupted:
         return 128 + (signals.cancel.signal or signal.SIGINT)
@@ -84,7 +84,7 @@ def _run(flags: argparse.Namespace, args: list[str], signals: Signals, cleanup: 
     view = View(options.format or default_format())
     executor, place = _executor(given, options, signals, view)
     tasks = cleanup.enter_context(
-        closing(Tasks(flags.file, given, executor.vet, compare=options.compare))
+        closing(Tasks(flags.file, given, executor.validate, compare=options.compare))
     )
     if flags.dry_run:
         return view.rehearse(tasks, Repos(tasks.bases, {}, cancel), executor)

@@ -64,17 +64,14 @@ class _Delegation(StreamCommand):
 
     def main(self) -> int:
         code = super().main()
-        if (
-            self._receipt
-            and self._format != "jsonl"
-            and not (self._printer and self._printer.error)
-        ):
+        output_failed = self._printer and self._printer.error
+        if self._receipt and self._format != "jsonl" and not output_failed:
             print_summary(self._receipt, colour=self._format == "rich", before="\n")
         return code
 
     def _run(self, cleanup: ExitStack) -> int:
         flags = parser().parse(self._words)
-        cleanup.enter_context(redirect_stdout(sys.stderr))  # a plugin's print is no event
+        cleanup.enter_context(redirect_stdout(sys.stderr))  # keep plugins' prints off stdout
         given = read_flags(flags, "delegate", self._args)
         settings = load_settings(given.config)
         terms, options = resolve_terms(given, settings), settings.resolve("delegate", given)

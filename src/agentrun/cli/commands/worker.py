@@ -30,7 +30,7 @@ def parser() -> Parser:
     parser = Parser(
         prog="agentrun worker",
         usage="%(prog)s --temporal ADDRESS [options]",
-        description="Make attempts for `agentrun batch --temporal`, until a signal comes.",
+        description="Make attempts for `agentrun batch --temporal`, until stopped by a signal.",
         epilog=_EXAMPLES,
     )
     add_flags(parser, "worker")
@@ -53,7 +53,7 @@ def main(argv: Sequence[str]) -> int:
 
         overrides, variables = split_secrets(given.for_command("run").absolute(os.getcwd()))
         environ = {n: value for n, value in os.environ.items() if not n.startswith("TEMPORAL_")}
-        # So that a mistake shows now, and not as each task's failure.
+        # Validate the options now, so that a mistake does not fail every task.
         for warning in RunContext(options, environ).ignored_variables:
             streams.warn(warning)
         make_state_dir(environ)
@@ -62,17 +62,17 @@ def main(argv: Sequence[str]) -> int:
 
         async def work() -> None:
             client = await connection.connect(server)
-            errands = activity.AttemptActivity(
+            runner = activity.AttemptActivity(
                 artifacts=url,
                 options=overrides,
                 variables=variables,
                 hidden=connection.secret_files(),
                 environ=environ,
-                tell=streams.warn,
+                log=streams.warn,
             )
             signals.started = True
             streams.warn(f"serving {server.task_queue!r} at {server.address}, {jobs} at a time")
-            await worker.serve(client, server.task_queue, errands, jobs, drain_s, signals.cancel)
+            await worker.serve(client, server.task_queue, runner, jobs, drain_s, signals.cancel)
 
         asyncio.run(work())
     except Interrupted:

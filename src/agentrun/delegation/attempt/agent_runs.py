@@ -1,4 +1,4 @@
-"""An attempt's runs of its agent: the first, and each repair. They share one set of limits."""
+"""Runs the agent of an attempt, first and for each repair. The runs share their limits."""
 
 import os
 import threading
@@ -29,7 +29,7 @@ class AgentRuns:
         self._candidate = candidate
         self._folder = folder
         self._context = context
-        self._saves = repairs and "resume" in candidate.runtime.options
+        self._saves_session = repairs and "resume" in candidate.runtime.options
         self._runs: list[RunResult] = []
         #: Secrets of the delegation itself, which each run must redact too.
         self.secrets: list[str] = []
@@ -45,7 +45,7 @@ class AgentRuns:
 
     @property
     def model(self) -> str | None:
-        """The one that did most of the work, else the one that was asked for."""
+        """The model that used the most tokens, or else the requested one."""
         shares = {name: each for name, each in self.usage.by_model.items() if name != "unknown"}
         busiest = max(shares, key=lambda name: shares[name].tokens, default=None)
         return busiest or self._candidate.access.model
@@ -62,12 +62,14 @@ class AgentRuns:
     @property
     def spent_limit(self) -> str | None:
         """The flag of a limit that leaves nothing for another run."""
-        return next((OPTIONS[name].flag for name, left in self._left().items() if left <= 0), None)
+        limits = self._remaining_limits()
+        return next((OPTIONS[name].flag for name in limits if limits[name] <= 0), None)
 
     def run(self, prompt: str, options: Options, cache: Cache | None) -> End:
         context, candidate = self._context, self._candidate
-        options = options.replace(**self._left(), raw=f"{self._folder}/{len(self._runs)}.raw.jsonl")
-        if self._saves and not options.session_dir:
+        raw = f"{self._folder}/{len(self._runs)}.raw.jsonl"
+        options = options.replace(**self._remaining_limits(), raw=raw)
+        if self._saves_session and not options.session_dir:
             options = options.replace(session_dir=os.path.join(self._folder, SESSIONS))
         if self.session:
             options = options.replace(resume=self.session, image=None)
@@ -79,19 +81,19 @@ class AgentRuns:
                 run = set_up_run(valid, cleanup)
                 if cache:
                     cache.link_into(run.sandbox_setup.scratch.home)
-                performed = run_agent(run, context.output, context.cancel)
+                result = run_agent(run, context.output, context.cancel)
             except Rejected as error:
-                performed = RunResult(rejection(error), 2)
-                context.emit(performed.end)
-        self._runs.append(performed)
-        end = performed.end
+                result = RunResult(rejection(error), 2)
+                context.emit(result.end)
+        self._runs.append(result)
+        end = result.end
         if end.failure == "quota" and end.retry_after_s:
-            self._candidate.quota.ran_out(end.retry_after_s)
+            self._candidate.quota.mark_exhausted(end.retry_after_s)
         elif end.status == "finished" and not context.check_quota:
-            self._candidate.quota.is_back()
+            self._candidate.quota.clear()
         return end
 
-    def _left(self) -> dict[str, float]:
+    def _remaining_limits(self) -> dict[str, float]:
         used = {
             "timeout": sum(end.duration_ms for end in self.ends) / 1000,
             "max_turns": sum(run.turns for run in self._runs),
@@ -103,20 +105,20 @@ class AgentRuns:
 
 
 def rejection(error: Rejected) -> End:
-    """The whole stream of a run that was not started."""
+    """The `end` event of a run that was not started."""
     return End(status="rejected", detail=str(error), failure=error.failure)
 
 
 @contextmanager
 def _recorded(output: Output, folder: str, path: str) -> Iterator[None]:
-    """Copies the events and the runtime's stderr into the folder, and leaves any other tap on."""
+    """Copy the events and the runtime's stderr into the folder. Existing taps keep working."""
     mutex = threading.Lock()
     taps = {outbox: outbox.tap for outbox in output}
 
     def copy(outbox: Outbox, items: list[Item]) -> None:
         if tap := taps[outbox]:
             tap(items)
-        with mutex, suppress(OSError):  # a full disk must not cost the caller its events
+        with mutex, suppress(OSError):  # the caller must get its events even if the disk is full
             for item in items:
                 if isinstance(item, bytes):
                     stderr.write(item)

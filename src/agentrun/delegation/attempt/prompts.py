@@ -10,7 +10,7 @@ from agentrun.runner.inputs.files import MAX_PROMPT_BYTES
 _OUTPUT_BYTES = 24_000
 
 
-def opening(task: Task) -> str:
+def initial(task: Task) -> str:
     """The user's prompt, followed by the scope and the checks that the change must satisfy."""
     terms = []
     if task.scope:
@@ -31,7 +31,7 @@ def repair(task: Task, checks: Sequence[Check], *, resumed: bool) -> str:
         parts.append(f"$ {check.command}\n{output}\n({check.ending})")
     parts.append("Your change is still in the working directory. Correct it so that this passes.")
     text = "\n\n".join(parts)
-    return text if resumed else _within_limit(f"{opening(task)}\n\n{text}", task)
+    return text if resumed else _within_limit(f"{initial(task)}\n\n{text}", task)
 
 
 def _within_limit(text: str, task: Task) -> str:

@@ -1,6 +1,6 @@
-"""One candidate's try at a task, from an empty folder to a verdict.
+"""Runs one candidate's attempt at a task, from an empty folder to a verdict.
 
-A workspace is removed only once its change is safe in a patch. Where that fails, it stays.
+A workspace is removed only after its change has been saved as a patch.
 """
 
 import os
@@ -29,20 +29,20 @@ from agentrun.delegation.storage import records
 from agentrun.delegation.task import Task
 from agentrun.delegation.workspace import copies, patterns
 from agentrun.delegation.workspace.changes import Change
-from agentrun.delegation.workspace.workspace import WORKSPACE, Workspace, clear
+from agentrun.delegation.workspace.workspace import WORKSPACE, Workspace, clear, has_own_objects
 from agentrun.errors import Rejected
 from agentrun.events import Notice, now
 
 _RESULT_CHARACTERS = 2000
-#: These would befall the next candidate too, or make it unsafe to go on.
+#: These failures would affect the next candidate too, or make it unsafe to continue.
 _STOPPING = ("setup", "canonical")
 
 
 def run_attempt(task: Task, candidate: str, context: DelegationContext) -> Attempt:
-    """Whatever goes wrong is in the verdict; only a state dir that cannot be used raises.
+    """Make one attempt. Failures are in the verdict; only an unusable state dir raises.
 
-    Each call works in a folder of its own, so it is safe to repeat. The calling thread must stay
-    until it returns. A task made on another machine needs a `repo` here that has its base.
+    Each call works in a folder of its own, so it is safe to repeat. A task that was planned on
+    another machine needs a local `repo` that has its base. The calling thread must stay alive.
     """
     record = records.Record(task.id, context.environ)
     started, clock = now(), time.monotonic()
@@ -50,18 +50,18 @@ def run_attempt(task: Task, candidate: str, context: DelegationContext) -> Attem
         record.begin(task)
         folder = record.new_attempt()
         context.tell("attempt", candidate)
-        done = _if_available(task, candidate, folder, context)
-        taken = round((time.monotonic() - clock) * 1000)
-        done = replace(done, started=started, duration_ms=taken, folder=folder)
+        done = _run_if_available(task, candidate, folder, context)
+        elapsed_ms = round((time.monotonic() - clock) * 1000)
+        done = replace(done, started=started, duration_ms=elapsed_ms, folder=folder)
         with suppress(OSError):  # the caller still learns where the work is
             # In this order, or `gc` could take a half-removed workspace for the agent's work.
-            records.note_attempt(done)
+            records.save_attempt(done)
             clear(folder, keep_workspace=bool(done.workspace))
     context.tell("attempt", f"{candidate}: {done.reason}", done.verdict)
     return done
 
 
-def _if_available(task: Task, name: str, folder: str, context: DelegationContext) -> Attempt:
+def _run_if_available(task: Task, name: str, folder: str, context: DelegationContext) -> Attempt:
     candidate = None
     try:
         candidate = load_candidate(name, task, context)
@@ -78,20 +78,20 @@ def _if_available(task: Task, name: str, folder: str, context: DelegationContext
             runtime=candidate.runtime.name if candidate else None,
             retry_after_s=(round(candidate.quota.seconds_left()) or None) if candidate else None,
         )
-    return _Trial(task, candidate, folder, context).run()
+    return _AttemptRunner(task, candidate, folder, context).run()
 
 
-class _Trial:
+class _AttemptRunner:
     def __init__(
         self, task: Task, candidate: Candidate, folder: str, context: DelegationContext
     ) -> None:
         self._task, self._candidate, self._folder, self._context = task, candidate, folder, context
         self._runs = AgentRuns(candidate, folder, context, repairs=task.repair > 0)
         #: The fields of the attempt, as they become known.
-        self._facts: dict[str, Any] = {}
+        self._fields: dict[str, Any] = {}
         self._checks: list[Check] = []
         self._warnings: list[str] = []
-        #: Whether the workspace has work that no patch holds.
+        #: Whether the workspace has work that is in no patch.
         self._unsaved = False
         self._checkout_is_suspect = False
 
@@ -99,7 +99,7 @@ class _Trial:
         try:
             source = Repository(self._task.repo, self._context.environ)
             self._candidate.require_no_write_to(source.root, source.git_dir)
-            judgement = self._watched(source)
+            judgement = self._run_and_compare_checkout(source)
         except Rejected as error:
             judgement = Judgement("failed", str(error), "workspace")
         except OSError as error:
@@ -109,28 +109,28 @@ class _Trial:
             judgement = CHECKOUT_CHANGED
         return self._report(judgement, kept=judgement.verdict == "pass" or self._unsaved)
 
-    def _watched(self, source: Repository) -> Judgement:
+    def _run_and_compare_checkout(self, source: Repository) -> Judgement:
         before = source.fingerprint()
         try:
             self._runs.secrets += copies.secrets_in(source.root, self._task.copy)
             self._candidate.redactor.add(self._runs.secrets)
             workspace = Workspace(self._task, self._candidate, source, self._folder, self._context)
-            judgement, commit = self._work(workspace)
+            judgement, commit = self._run_rounds(workspace)
         finally:
-            self._facts["canonical_unchanged"] = unchanged = source.fingerprint() == before
+            self._fields["canonical_unchanged"] = unchanged = source.fingerprint() == before
             self._checkout_is_suspect = not unchanged and not self._candidate.confined
         if self._checkout_is_suspect:
             return CHECKOUT_CHANGED
         if not unchanged:
             self._warn("your checkout changed meanwhile; the sandbox kept the agent out of it")
         if judgement.verdict == "pass":
-            self._facts |= {"bundle": workspace.store.keep(commit), "transport_commit": commit}
+            self._fields |= {"bundle": workspace.store.keep(commit), "transport_commit": commit}
         return judgement
 
-    def _work(self, workspace: Workspace) -> tuple[Judgement, str]:
-        """The judgement, and the commit that it is about."""
+    def _run_rounds(self, workspace: Workspace) -> tuple[Judgement, str]:
+        """Run the agent and its repairs. Return the judgement and the commit that was judged."""
         task, context, runs = self._task, self._context, self._runs
-        self._facts["setup"] = setup = tuple(workspace.prepare())
+        self._fields["setup"] = setup = tuple(workspace.prepare())
         for warning in workspace.checkouts.warnings:
             self._warn(warning)
         if context.stopping:
@@ -138,26 +138,26 @@ class _Trial:
         if setup and not setup[-1].passed:
             reason = f"the setup `{setup[-1].command}` {setup[-1].ending} on the base"
             return Judgement("failed", reason, "setup"), task.base
-        records.note_start(
+        records.save_start(
             self._folder, profile=self._candidate.name, copied=sorted(workspace.copied)
         )
-        prompt, round = prompts.opening(task), 0
+        prompt, round = prompts.initial(task), 0
         while True:
-            judgement, commit = self._round(workspace, prompt, round)
+            judgement, commit = self._run_round(workspace, prompt, round)
             if judgement.failure != "check" or round == task.repair:
                 return judgement, commit
             if flag := runs.spent_limit:
                 reason = f"{judgement.reason}, and {flag} leaves no room for a repair"
                 return judgement._replace(reason=reason), commit
-            self._facts["repairs"] = round = round + 1
+            self._fields["repairs"] = round = round + 1
             context.tell("repair", f"{round} of {task.repair}")
-            prompt = prompts.repair(task, self._of_last_round(), resumed=bool(runs.session))
+            prompt = prompts.repair(task, self._last_checks(), resumed=bool(runs.session))
 
-    def _round(self, workspace: Workspace, prompt: str, round: int) -> tuple[Judgement, str]:
+    def _run_round(self, workspace: Workspace, prompt: str, round: int) -> tuple[Judgement, str]:
         task, runs, commit = self._task, self._runs, self._task.base
         self._unsaved = True
         end = runs.run(prompt, workspace.agent_options, workspace.cache)
-        change = workspace.harvest()
+        change = workspace.collect_change()
         self._save(workspace, change)
         seen = Observed(
             end=end,
@@ -165,9 +165,9 @@ class _Trial:
             out_of_scope=patterns.out_of_scope(workspace.store, task.scope, change.paths),
             leaks=change.leaks,
             obstacle=change.obstacle,
-            repairing=self._of_last_round(),
+            repairing=self._last_checks(),
         )
-        self._facts["out_of_scope"] = tuple(seen.out_of_scope)
+        self._fields["out_of_scope"] = tuple(seen.out_of_scope)
         if judgement := judge_run(seen, allow_no_change=task.allow_no_change):
             return judgement, commit
         if change.tree:
@@ -179,18 +179,18 @@ class _Trial:
         return INTERRUPTED if self._context.stopping else judge_checks(change.paths, checks), commit
 
     def _save(self, workspace: Workspace, change: Change) -> None:
-        """A repair that undoes everything leaves the patch of the round before."""
-        self._facts |= {"changed_paths": tuple(change.paths), "left_out": tuple(change.left_out)}
-        self._facts["diffstat"] = ""
+        """Save the change as a patch. A repair that undoes everything keeps the earlier patch."""
+        self._fields |= {"changed_paths": tuple(change.paths), "left_out": tuple(change.left_out)}
+        self._fields["diffstat"] = ""
         if change.tree and change.paths:
-            self._facts["patch"] = transport.save_patch(workspace.store, change.tree)
-            self._facts["diffstat"] = transport.diffstat(workspace.store, change.tree)
-        elif workspace.has_own_objects():
+            self._fields["patch"] = transport.save_patch(workspace.store, change.tree)
+            self._fields["diffstat"] = transport.diffstat(workspace.store, change.tree)
+        elif has_own_objects(workspace.path):
             self._warn("the agent's git has commits or a stash that its files do not show")
             return
         self._unsaved = not change.whole
 
-    def _of_last_round(self) -> list[Check]:
+    def _last_checks(self) -> list[Check]:
         return [check for check in self._checks if check.round == self._checks[-1].round]
 
     def _warn(self, message: str) -> None:
@@ -199,11 +199,11 @@ class _Trial:
             self._context.emit(self._candidate.redactor.event(Notice(message=message)))
 
     def _report(self, judgement: Judgement, *, kept: bool) -> Attempt:
-        runs, last = self._runs, self._of_last_round()
+        runs, last = self._runs, self._last_checks()
         end = runs.ends[-1] if runs.ends else None
-        words = {
-            name: self._shown(value)
-            for name, value in {"reason": judgement.reason, **self._facts}.items()
+        texts = {
+            name: self._redacted(value)
+            for name, value in {"reason": judgement.reason, **self._fields}.items()
             if name in ("reason", "diffstat", "changed_paths", "left_out", "out_of_scope")
         }
         return Attempt(
@@ -219,20 +219,20 @@ class _Trial:
             retry_after_s=end.retry_after_s if end else None,
             result=end.result[:_RESULT_CHARACTERS] if end and end.result else None,
             stops_chain=judgement.failure in _STOPPING,
-            warnings=self._shown(tuple(self._warnings)),
+            warnings=self._redacted(tuple(self._warnings)),
             events=runs.events if end else None,
             workspace=os.path.join(self._folder, WORKSPACE) if kept else None,
-            **self._facts | words,
+            **self._fields | texts,
         )
 
-    def _shown(self, value: Any) -> Any:
-        """Without secrets, and with bytes that are not UTF-8 spelled out, as in `\\xff`."""
+    def _redacted(self, value: Any) -> Any:
+        """Remove secrets, and escape bytes that are not UTF-8, as in `\\xff`."""
         if isinstance(value, tuple):
-            return tuple(map(self._shown, value))
-        return spelled(self._candidate.redactor.text(value))
+            return tuple(map(self._redacted, value))
+        return escaped(self._candidate.redactor.text(value))
 
 
-def spelled(name: str) -> str:
+def escaped(name: str) -> str:
     try:
         return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
     except UnicodeEncodeError:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from agentrun._base.paths import remove_tree
-from agentrun.delegation.attempt.run import spelled
+from agentrun.delegation.attempt.run import escaped
 from agentrun.delegation.fallback import conclude
 from agentrun.delegation.git import transport
 from agentrun.delegation.git.checkout import Checkouts
@@ -35,7 +35,7 @@ def recover(record: records.Record, task: Task, environ: Mapping[str, str]) -> N
     for folder in record.attempt_folders():
         if not (attempt := records.noted_attempt(folder)):
             attempt = _recover_attempt(task, folder, environ)
-            records.note_attempt(attempt)
+            records.save_attempt(attempt)
             clear(str(folder), keep_workspace=bool(attempt.workspace))
         attempts.append(attempt)
     if not record.receipt_file.exists():
@@ -43,17 +43,11 @@ def recover(record: records.Record, task: Task, environ: Mapping[str, str]) -> N
 
 
 def _recover_attempt(task: Task, folder: Path, environ: Mapping[str, str]) -> Attempt:
-    start, workspace = records.noted_start(folder), str(folder / WORKSPACE)
+    start, workspace = records.read_start(folder), str(folder / WORKSPACE)
     number = min(int(folder.name), len(task.agents)) - 1
-    events, patch = folder / "events.jsonl", folder / "change.patch"
-    attempt = Attempt(
-        profile=start["profile"] if start else task.agents[number],
-        verdict="interrupted",
-        reason="agentrun was killed",
-        folder=str(folder),
-        events=str(events) if events.exists() else None,
-        patch=str(patch) if patch.exists() else None,
-    )
+    attempt = records.killed_attempt(folder, task.agents[number])
+    if (patch := folder / "change.patch").exists():
+        attempt = replace(attempt, patch=str(patch))
     if not (start and os.path.isdir(workspace)):
         return attempt
     try:
@@ -63,13 +57,13 @@ def _recover_attempt(task: Task, folder: Path, environ: Mapping[str, str]) -> At
         # The snapshot was only in memory, so every file is read, and setup's changes count.
         tracked = [path for path in checkouts.entries if path not in checkouts.gitlinks]
         stamps = dict.fromkeys(tracked, _MATCHES_NO_FILE)
-        change = ChangeCollector(store, checkouts, workspace, Redactor()).harvest(
+        change = ChangeCollector(store, checkouts, workspace, Redactor()).collect(
             Snapshot(stamps, copied=set(start["copied"]))
         )
         if change.tree and change.paths:
             attempt = replace(
                 attempt,
-                changed_paths=tuple(map(spelled, change.paths)),
+                changed_paths=tuple(map(escaped, change.paths)),
                 patch=transport.save_patch(store, change.tree),
                 diffstat=transport.diffstat(store, change.tree),
             )

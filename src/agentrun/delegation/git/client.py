@@ -48,13 +48,13 @@ class Git:
     options: tuple[str, ...] = ()
 
     @classmethod
-    def of_user(cls, folder: str, environ: Mapping[str, str]) -> Self:
+    def as_user(cls, folder: str, environ: Mapping[str, str]) -> Self:
         env = {name: value for name, value in environ.items() if name not in _LOCAL}
         # An fsmonitor daemon would outlive us, and write to the git dir.
         return cls(_program(environ), env | _ALWAYS, folder).using("core.fsmonitor=false")
 
     @classmethod
-    def of_ours(cls, folder: str, environ: Mapping[str, str]) -> Self:
+    def without_settings(cls, folder: str, environ: Mapping[str, str]) -> Self:
         kept = {name: environ[name] for name in ("PATH", "TZ") if name in environ}
         return cls(_program(environ), kept | _ALWAYS | _NO_SETTINGS, folder)
 

@@ -27,7 +27,7 @@ class ObjectStore:
         self.path = store_in(folder)
         self.objects = os.path.join(self.path, "objects")
         #: For folders that are not a repository yet.
-        self.plain_git = Git.of_ours(folder, environ)
+        self.plain_git = Git.without_settings(folder, environ)
         create_git_dir(self.plain_git, self.path, source, source.object_dirs, bare=True)
         self.git = self.plain_git.using(GIT_DIR=self.path)
         self.entries = listing(self.git, base)

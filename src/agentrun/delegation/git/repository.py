@@ -19,7 +19,7 @@ class Repository:
         if not os.path.isdir(folder):
             cause = f"the repository {folder} is not a folder"
             raise Rejected(cause, fix="name one with --repo", option="repo")
-        git = Git.of_user(folder, environ)
+        git = Git.as_user(folder, environ)
         asked = ("--is-inside-work-tree", "--show-object-format", "--git-common-dir")
         try:
             inside, self.object_format, common = git.text("rev-parse", *asked).split("\n", 2)

@@ -1,4 +1,4 @@
-"""Proves one profile from end to end: a delegation whose one task is to write a known marker."""
+"""Tests one profile from end to end, with a delegation that must write a known marker."""
 
 import contextlib
 import json
@@ -35,14 +35,14 @@ _PROMPT = (
     f"Create the file {MARKER_PATH}.\n\nIt must hold the text {MARKER_LINE} and one line feed, "
     "and nothing else. Change no other file."
 )
-# The shell's own commands alone, so that a bare PATH cannot fail it.
+# It uses only shell built-ins, so that it works with any PATH.
 _CHECK = f'{{ IFS= read -r a && [ "$a" = {MARKER_LINE} ] && ! IFS= read -r b && [ -z "$b" ]; }}'
 _SCRIPT = [{"write": MARKER_PATH, "content": MARKER.decode()}, {"say": "The marker is written."}]
 _IDENTITY = ("user.name=agentrun", "user.email=agentrun@localhost")
 
 
 def gated_profile(environ: Mapping[str, str]) -> str | None:
-    """The one profile to probe for real, or None while the gate is shut."""
+    """The one profile to probe for real, or None unless the gate variable is set."""
     if environ.get(GATE) != "1":
         return None
     name = environ.get(PROFILE_VARIABLE, "")
@@ -55,7 +55,7 @@ def gated_profile(environ: Mapping[str, str]) -> str | None:
 
 
 def probe(name: str, options: Options, context: DelegationContext, *, scripted: bool) -> ProbeRow:
-    """Only a real probe that came to a conclusion is entered in the table."""
+    """Run a probe. Only a real probe that was not interrupted is saved in the table."""
     label = table.label_of(name, context.settings)
     settings = _with_only(name, context.settings)
     _, resolved = settings.for_agent(name, options)
@@ -64,7 +64,7 @@ def probe(name: str, options: Options, context: DelegationContext, *, scripted: 
     context = replace(context, settings=settings, check_quota=False)
     given = options.replace(agents=(name,), timeout=resolved.timeout or TIMEOUT_S)
     record = records.Record(records.new_id(), context.environ)
-    with contextlib.nullcontext() if scripted else _alone(label, context.environ), record.held():
+    with contextlib.nullcontext() if scripted else _locked(label, context.environ), record.held():
         try:
             task, context = _planned(record, given, context, scripted)
         except Rejected:
@@ -73,7 +73,7 @@ def probe(name: str, options: Options, context: DelegationContext, *, scripted: 
         receipt = run_delegation(task, context)
         row = _judged(label, receipt, context.environ, scripted)
         if not scripted and receipt.status != "interrupted":
-            table.enter(row, context.environ)
+            table.save(row, context.environ)
     return row
 
 
@@ -96,12 +96,12 @@ def _planned(
 
 
 def _with_only(name: str, settings: Settings) -> Settings:
-    """A profile is probed before it is relied on, so it need not be enabled yet."""
+    """Settings with only this profile, enabled: a user probes a profile before enabling it."""
     return settings._replace(profiles={name: settings.profile(name)._replace(enabled=True)})
 
 
 @contextlib.contextmanager
-def _alone(label: str, environ: Mapping[str, str]) -> Iterator[None]:
+def _locked(label: str, environ: Mapping[str, str]) -> Iterator[None]:
     make_state_dir(environ, table.FOLDER)
     with table.file_of(label, environ).with_suffix(".lock").open("w") as lock:
         if not try_lock(lock.fileno()):
@@ -112,7 +112,7 @@ def _alone(label: str, environ: Mapping[str, str]) -> Iterator[None]:
 def _make_fixture(repo: str, environ: Mapping[str, str]) -> None:
     Path(repo, "src").mkdir(parents=True)
     Path(repo, "src/README.md").write_text("A repository for one probe.\n")
-    git = Git.of_ours(repo, environ).using(*_IDENTITY)
+    git = Git.without_settings(repo, environ).using(*_IDENTITY)
     git.run("init", "-q", "--template=", f"--initial-branch={BRANCH}")
     git.run("add", "-A")
     git.run("commit", "-q", "-m", "Start the probe's repository")
@@ -129,10 +129,10 @@ def _judged(label: str, receipt: Receipt, environ: Mapping[str, str], scripted: 
         conclusion = "interrupted"
     elif not changed and not (attempt and attempt.failure in ("workspace", "transport")):
         conclusion = "unavailable"
-    elif changed == (MARKER_PATH,) and _holds_marker(receipt, environ):
+    elif changed == (MARKER_PATH,) and _has_marker(receipt, environ):
         conclusion, reason = "PASS", "the marker arrived"
     elif receipt.passed or (attempt and attempt.failure == "check"):
-        reason = f"{MARKER_PATH} does not hold exactly the marker"
+        reason = f"{MARKER_PATH} does not contain exactly the marker"
     return ProbeRow(
         profile=label,
         probe="scripted" if scripted else "real",
@@ -148,11 +148,11 @@ def _judged(label: str, receipt: Receipt, environ: Mapping[str, str], scripted: 
     )
 
 
-def _holds_marker(receipt: Receipt, environ: Mapping[str, str]) -> bool:
-    """In the workspace and in the transport commit, each read anew."""
+def _has_marker(receipt: Receipt, environ: Mapping[str, str]) -> bool:
+    """Whether both the workspace and the transport commit contain exactly the marker."""
     if not (receipt.passed and (workspace := receipt.workspace)):
         return False
     stamp = scan(workspace).get(MARKER_PATH)
-    git = Git.of_ours(os.sep, environ).using(GIT_DIR=store_in(receipt.passed.folder))
+    git = Git.without_settings(os.sep, environ).using(GIT_DIR=store_in(receipt.passed.folder))
     committed = git.run("cat-file", "blob", f"{receipt.transport_commit}:{MARKER_PATH}")
     return bool(stamp and content(workspace, MARKER_PATH, stamp) == committed == MARKER)

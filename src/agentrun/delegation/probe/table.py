@@ -1,4 +1,4 @@
-"""The last real probe of each profile. What never ran says so, and is never filled in otherwise."""
+"""The last real probe of each profile. A profile that was never probed shows NOT_RUN."""
 
 import contextlib
 from collections.abc import Mapping
@@ -40,13 +40,13 @@ def table(environ: Mapping[str, str]) -> list[ProbeRow]:
     """A row for each runtime, and for each other profile that has been probed."""
     rows = {label: ProbeRow(profile=label) for label in runtimes()}
     for note in Path(state_dir(environ), FOLDER).glob("*.json"):
-        with contextlib.suppress(OSError, ValueError, TypeError):
+        with contextlib.suppress(OSError, ValueError):
             row = ProbeRow.from_dict(read_note(note))
             rows[row.profile] = row
     return [rows[label] for label in sorted(rows)]
 
 
-def enter(row: ProbeRow, environ: Mapping[str, str]) -> None:
+def save(row: ProbeRow, environ: Mapping[str, str]) -> None:
     write_note(file_of(row.profile, environ), row.to_dict())
 
 
@@ -55,11 +55,11 @@ def file_of(label: str, environ: Mapping[str, str]) -> Path:
 
 
 def runtimes() -> dict[str, Runtime]:
-    """Those with a CLI of their own, each by the shortest of its names that starts its full one."""
+    """The runtimes that have their own CLI, each under its shortest alias that is a prefix."""
     entries, found = discovery.entries(discovery.RUNTIMES), {}
     for target in dict.fromkeys(entry.target for entry in entries):
         own = [entry for entry in entries if entry.target == target]
-        with contextlib.suppress(Rejected):  # `agentrun runtimes` tells of a broken plugin
+        with contextlib.suppress(Rejected):  # `agentrun runtimes` reports a broken plugin
             if (runtime := load_entry(own[0])).executable:
                 names = [entry.name for entry in own if runtime.name.startswith(entry.name)]
                 found[min(names, key=len, default=own[0].name)] = runtime
@@ -67,7 +67,7 @@ def runtimes() -> dict[str, Runtime]:
 
 
 def label_of(name: str, settings: Settings) -> str:
-    """All names of one runtime share a row. Raises `Rejected` for an unknown name."""
+    """The row of a profile or runtime. Aliases share one. Raises `Rejected` for an unknown name."""
     runtime = load_runtime(settings.profile(name).runtime)
     if name not in (entry.name for entry in discovery.entries(discovery.RUNTIMES)):
         return name

@@ -25,19 +25,19 @@ class Quota:
     def seconds_left(self) -> float:
         return seconds_left(self._note)
 
-    def require_some(self) -> None:
+    def require_not_exhausted(self) -> None:
         if left := self.seconds_left():
             until = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(time.time() + left))
             raise Rejected(
                 f"it is out of quota until {until}; wait, or remove {self._note}", failure="quota"
             )
 
-    def ran_out(self, retry_after_s: float) -> None:
+    def mark_exhausted(self, retry_after_s: float) -> None:
         with contextlib.suppress(OSError):
             os.makedirs(self._note.parent, 0o700, exist_ok=True)
             write_note(self._note, {"until": time.time() + min(retry_after_s, _LONGEST_S)})
 
-    def is_back(self) -> None:
+    def clear(self) -> None:
         with contextlib.suppress(OSError):
             self._note.unlink()
 

@@ -1,16 +1,15 @@
-"""Where delegations are kept, in the state dir.
+"""The folders of delegations in the state dir.
 
-    delegations/ID/task.json          what `gc` needs to wind up one that was killed
+    delegations/ID/task.json          what `gc` needs to recover one that was killed
     delegations/ID/receipt.json       written last
     delegations/ID/N/                 an attempt: logs, patch, bundle, workspace, attempt.json
 
-Whoever works in ID holds a shared lock on it. So one that is not locked is at rest, however its
-process ended.
+A process holds a shared lock on ID while it works there. So a folder without a lock is idle,
+however its process ended.
 """
 
 import fcntl
 import itertools
-import json
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -39,7 +38,7 @@ class Record:
 
     def __init__(self, id: str, environ: Mapping[str, str]) -> None:
         if not _ID.fullmatch(id):
-            raise Rejected(f"{id!r:.80} is no delegation's id; `agentrun show` lists them")
+            raise Rejected(f"{id!r:.80} is not a delegation id; `agentrun show` lists them")
         self.id = id
         self._environ = environ
         self.folder = Path(os.path.realpath(state_dir(environ)), FOLDER, id)
@@ -47,7 +46,7 @@ class Record:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Creates it, and keeps `gc` away."""
+        """Create the folder, and lock it against `gc`."""
         while True:
             make_state_dir(self._environ, FOLDER, self.id)
             with self._locked(fcntl.LOCK_SH) as held:
@@ -57,12 +56,12 @@ class Record:
 
     @contextmanager
     def at_rest(self) -> Iterator[bool]:
-        """Whether nobody works in it. If so, nobody can until the block ends."""
+        """Yield whether the folder is idle. If so, it stays locked until the block ends."""
         with self._locked(fcntl.LOCK_EX | fcntl.LOCK_NB) as held:
             yield held
 
     def begin(self, task: Task) -> None:
-        """The user's own text may hold anything, and is not needed again."""
+        """Save the task for `gc`, without the prompt and commands: those may contain secrets."""
         self.receipt_file.unlink(missing_ok=True)
         if not (self.folder / "task.json").exists():
             options = task.options.only(lambda option: option.level == "delegation")
@@ -89,16 +88,14 @@ class Record:
         write_note(self.receipt_file, asdict(receipt))
 
     def receipt(self) -> Receipt | None:
-        """With its paths as they are now: the state dir may have moved, or `gc` been there."""
+        """Read the receipt and update its paths: the state dir may have moved, or `gc` have run."""
         try:
             if (plain := read_note(self.receipt_file)) is None:
                 return None
             if plain["format"] > FORMAT:
-                raise Rejected(
-                    f"receipt {self.id} was written by a newer agentrun; upgrade this one"
-                )
+                raise Rejected(f"receipt {self.id} is from a newer agentrun; upgrade this one")
             receipt = Receipt.from_dict(plain)
-            return receipt.with_attempts(tuple(map(self._as_it_is, receipt.attempts)))
+            return receipt.with_attempts(tuple(map(self._with_current_paths, receipt.attempts)))
         except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
             raise Rejected(
                 f"{self.receipt_file} is damaged; `agentrun gc --all` removes it when it is old"
@@ -121,10 +118,10 @@ class Record:
             return str(read_note(self.folder / "applied.json")["branch"])
         return None
 
-    def note_applied(self, branch: str) -> None:
+    def save_applied(self, branch: str) -> None:
         write_note(self.folder / "applied.json", {"branch": branch})
 
-    def _as_it_is(self, attempt: Attempt) -> Attempt:
+    def _with_current_paths(self, attempt: Attempt) -> Attempt:
         if attempt.folder:
             attempt = attempt.moved_to(str(self.folder / os.path.basename(attempt.folder)))
         gone = attempt.workspace and not os.path.isdir(attempt.workspace)
@@ -150,7 +147,7 @@ def records(environ: Mapping[str, str]) -> list[Record]:
 
 
 def find(prefix: str, environ: Mapping[str, str]) -> Record:
-    """By its id, the start of that, or the name of the branch that `apply` would make."""
+    """Find a delegation by its id, a prefix of that, or the name of its default branch."""
     prefix = prefix.strip().removeprefix("agentrun/").lower()
     if _ID.fullmatch(prefix) and (record := Record(prefix, environ)).folder.is_dir():
         return record
@@ -164,23 +161,35 @@ def find(prefix: str, environ: Mapping[str, str]) -> Record:
     return found[0]
 
 
-def note_attempt(attempt: Attempt) -> None:
-    """Marks its folder as finished."""
+def save_attempt(attempt: Attempt) -> None:
+    """Save an attempt's result, which marks its folder as finished."""
     write_note(Path(attempt.folder, "attempt.json"), attempt.to_dict())
 
 
 def noted_attempt(folder: Path) -> Attempt | None:
-    with suppress(OSError, ValueError, TypeError, KeyError):
+    with suppress(OSError, ValueError):
         return Attempt.from_dict(read_note(folder / "attempt.json")).moved_to(str(folder))
     return None
 
 
-def note_start(folder: str, **facts: Any) -> None:
-    """Marks that an agent may have worked in the folder's workspace."""
+def save_start(folder: str, **facts: Any) -> None:
+    """Record that an agent may have worked in the folder's workspace."""
     write_note(Path(folder, "started.json"), facts)
 
 
-def noted_start(folder: Path) -> dict[str, Any] | None:
-    with suppress(OSError, ValueError):
-        return dict(json.loads((folder / "started.json").read_bytes()))
+def read_start(folder: Path) -> dict[str, Any] | None:
+    with suppress(OSError, ValueError, TypeError):
+        return dict(read_note(folder / "started.json"))
     return None
+
+
+def killed_attempt(folder: Path, default_profile: str = "") -> Attempt:
+    """The result of an attempt whose process was killed before it could save one."""
+    events = folder / "events.jsonl"
+    return Attempt(
+        profile=(read_start(folder) or {}).get("profile", default_profile),
+        verdict="interrupted",
+        reason="agentrun was killed",
+        folder=str(folder),
+        events=str(events) if events.exists() else None,
+    )

@@ -22,9 +22,9 @@ from agentrun.delegation.workspace.scan import (
     Stamp,
     content,
     git_mode,
-    let_clock_pass,
     scan,
     touched,
+    wait_for_clock_tick,
 )
 from agentrun.redact import Redactor
 
@@ -77,10 +77,10 @@ class ChangeCollector:
             if (mode := git_mode(stamps[path]))
         }
         prepared = [path for path in prepared if entries.get(path, "") != self._base.get(path)]
-        let_clock_pass(stamps, self._store.path)
+        wait_for_clock_tick(stamps, self._store.path)
         return Snapshot(stamps, entries, prepared, copied)
 
-    def harvest(self, snapshot: Snapshot) -> Change:
+    def collect(self, snapshot: Snapshot) -> Change:
         change = Change()
         stamps = scan(self._root)
         modified = touched(snapshot.stamps, stamps)

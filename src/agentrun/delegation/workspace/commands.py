@@ -21,7 +21,7 @@ _MAX_REMARKS = 100
 
 
 class Commands:
-    """For one checkout. `options` are a run's, and `prefix` starts the path of each log."""
+    """Runs commands in one checkout. `options` are run options; each log's path has `prefix`."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class Commands:
         self._context = context
 
     def set_up(self, lines: Sequence[str], hosts: Sequence[str]) -> list[Check]:
-        """Up to the first that fails."""
+        """Run the setup commands, stopping at the first that fails."""
         options = self._options
         if hosts and options.network != "full":
             options = options.replace(network=None, allow_host=(*options.allow_host, *hosts))
@@ -51,7 +51,7 @@ class Commands:
         return done
 
     def check(self, lines: Sequence[str]) -> list[Check]:
-        """All of them, so that one repair can answer every failure."""
+        """Run all checks, even after a failure, so that one repair can fix them all."""
         return [
             self._run("check", number, line, self._options)
             for number, line in enumerate(lines, 1)
@@ -92,7 +92,7 @@ class Commands:
 
 
 def tail(check: Check, size: int) -> str:
-    """The end of its output, or nothing if the log is gone."""
+    """The end of a check's output, or nothing if the log is gone."""
     with suppress(OSError), open(check.log, "rb") as log:
         cut = log.seek(max(0, log.seek(0, os.SEEK_END) - size))
         text = log.read().decode(errors="replace").replace("\0", "")

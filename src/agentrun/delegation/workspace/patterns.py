@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from agentrun._base.paths import remove_tree, within
+from agentrun._base.paths import within
 from agentrun.delegation.git.client import joined
 from agentrun.delegation.git.object_store import ObjectStore
 from agentrun.delegation.workspace.scan import MAX_FILE_BYTES, Stamp, content, git_mode
@@ -66,10 +66,9 @@ def folders_of(paths: Sequence[str]) -> set[str]:
 def _matching(
     store: ObjectStore, rules: bytes, files: Mapping[str, bytes], paths: Sequence[str]
 ) -> set[str]:
-    folder = Path(tempfile.mkdtemp(prefix="match-", dir=store.path))
-    try:
-        (tree := folder / "t").mkdir()
-        (folder / "rules").write_bytes(rules + b"\n")
+    with tempfile.TemporaryDirectory(prefix="match-", dir=store.path) as folder:
+        (tree := Path(folder, "t")).mkdir()
+        Path(folder, "rules").write_bytes(rules + b"\n")
         for name, text in files.items():
             (tree / name).parent.mkdir(parents=True, exist_ok=True)
             (tree / name).write_bytes(text)
@@ -77,8 +76,6 @@ def _matching(
         git = store.git.inside(str(tree)).using(*settings, GIT_WORK_TREE=str(tree))
         asked = joined([f"./{path}" for path in paths])  # or `:name` would be a magic pathspec
         found = git.records("check-ignore", "--no-index", "-z", "--stdin", input=asked, ok=(0, 1))
-    finally:
-        remove_tree(str(folder))
     return {path[2:] for path in found}
 
 

@@ -62,7 +62,7 @@ def touched(before: Mapping[str, Stamp], after: Mapping[str, Stamp]) -> list[str
     return sorted([*changed, *(before.keys() - after.keys())])
 
 
-def let_clock_pass(stamps: Mapping[str, Stamp], folder: str) -> None:
+def wait_for_clock_tick(stamps: Mapping[str, Stamp], folder: str) -> None:
     """Wait for the file system's next clock tick. An edit in the same tick would be missed."""
     newest = max((stamp[4] for stamp in stamps.values()), default=0)
     deadline = time.monotonic() + _LONGEST_TICK_S

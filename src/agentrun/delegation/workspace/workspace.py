@@ -1,6 +1,6 @@
 """The folders of one attempt: the agent's workspace, and a fresh checkout for each round of checks.
 
-Both are prepared alike, by copy and then setup, and neither sandbox can see the other.
+Both are prepared with `--copy` and then `--setup`. Neither sandbox can see the other.
 """
 
 import os
@@ -17,7 +17,7 @@ from agentrun.delegation.workspace import copies
 from agentrun.delegation.workspace.caches import Cache
 from agentrun.delegation.workspace.changes import Change, ChangeCollector, Snapshot
 from agentrun.delegation.workspace.commands import Commands
-from agentrun.delegation.workspace.scan import let_clock_pass, scan
+from agentrun.delegation.workspace.scan import scan, wait_for_clock_tick
 from agentrun.options.values import Options
 
 WORKSPACE = "workspace"
@@ -34,29 +34,27 @@ class Workspace:
     ) -> None:
         self._task, self._candidate, self._source, self._context = task, candidate, source, context
         self._folder = folder
-        self._workspace = os.path.join(folder, WORKSPACE)
+        self.path = os.path.join(folder, WORKSPACE)
         self.store = ObjectStore(folder, source, task.base, context.environ)
         self.checkouts = Checkouts(self.store, f"agentrun/{task.id}")
-        self._harvester = ChangeCollector(
-            self.store, self.checkouts, self._workspace, candidate.redactor
-        )
+        self._collector = ChangeCollector(self.store, self.checkouts, self.path, candidate.redactor)
         self._snapshot = Snapshot({})
         self.cache: Cache | None = None
         self.copied: set[str] = set()
 
     @property
     def agent_options(self) -> Options:
-        return self._options(self._workspace, self.cache)
+        return self._options(self.path, self.cache)
 
     def prepare(self) -> list[Check]:
-        """Make the workspace. Gives what became of the setup commands."""
-        task, workspace = self._task, self._workspace
+        """Create the workspace, and return the results of the setup commands."""
+        task, workspace = self._task, self.path
         self.checkouts.make(workspace, task.base, converted=False)
         filled = self.checkouts.fill_in_lfs(workspace)
         self.copied = copies.copy_in(self._source.root, task.copy, workspace)
         before, setup = None, []
         if task.setup:
-            let_clock_pass(before := scan(workspace), self._folder)
+            wait_for_clock_tick(before := scan(workspace), self._folder)
             self.cache = cache = self._cache("cache")
             sizes = cache.sizes()
             setup = self._commands(workspace, cache, "", 0).set_up(
@@ -66,17 +64,14 @@ class Workspace:
                 return setup
             if cache.sizes() != sizes:
                 cache.publish()
-        self._snapshot = self._harvester.snapshot(before, self.copied, filled)
+        self._snapshot = self._collector.snapshot(before, self.copied, filled)
         return setup
 
-    def harvest(self) -> Change:
-        return self._harvester.harvest(self._snapshot)
-
-    def has_own_objects(self) -> bool:
-        return has_own_objects(self._workspace)
+    def collect_change(self) -> Change:
+        return self._collector.collect(self._snapshot)
 
     def check(self, commit: str, round: int) -> list[Check]:
-        """The checks, or else the setup command that failed before them."""
+        """Run the checks on a fresh checkout. If its setup fails, return that result instead."""
         task, checkout = self._task, os.path.join(self._folder, "checkout")
         self.checkouts.make(checkout, commit, converted=True)
         self.checkouts.fill_in_lfs(checkout)
@@ -104,7 +99,7 @@ class Workspace:
 
 
 def has_own_objects(workspace: str) -> bool:
-    """Whether anything was stored in its git, as by a commit on a branch that was then left."""
+    """Whether the workspace's git has new objects, such as a commit on another branch."""
     objects = os.path.join(workspace, ".git/objects")
     if os.path.realpath(objects) != objects or not os.path.isdir(objects):
         return False
@@ -112,7 +107,7 @@ def has_own_objects(workspace: str) -> bool:
 
 
 def disposable(folder: str, *, keep_store: bool, keep_workspace: bool) -> list[str]:
-    """The folders in an attempt's folder. Its logs, patch and bundle are files, and stay."""
+    """The subfolders of an attempt that may be removed. Logs, patch and bundle are files."""
     kept = {store_in(folder): keep_store, os.path.join(folder, WORKSPACE): keep_workspace}
     with os.scandir(folder) as entries:
         folders = [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
@@ -120,6 +115,6 @@ def disposable(folder: str, *, keep_store: bool, keep_workspace: bool) -> list[s
 
 
 def clear(folder: str, *, keep_workspace: bool) -> None:
-    """A workspace that stays needs the store, whose objects it borrows."""
+    """Remove an attempt's subfolders. A kept workspace needs the store's objects too."""
     for path in disposable(folder, keep_store=keep_workspace, keep_workspace=keep_workspace):
         remove_tree(path)
