@@ -1,4 +1,4 @@
-"""A cli for batches: a repository, a task file, and fake agents that note each time they start."""
+"""A harness for batches: a repository, a task file, and fake agents that log each start."""
 
 import json
 from collections import Counter
@@ -7,12 +7,12 @@ from delegation.harness import DelegationHarness
 from support.fakes import emit, result
 from support.harness import wait_for
 
-#: It finds its task's id in the prompt, and does what `Office.script` has set for that task.
+#: It finds its task's id in the prompt, and does what `BatchHarness.script` has set for that task.
 _AGENT = """\
 task=${{prompt#*@}}; task=${{task%%@*}}
 echo "$task $agent" >> "{root}/starts"
 if [ -e "{root}/bin/$task.task" ]; then . "{root}/bin/$task.task"; else {body}; fi"""
-#: Until `Office.release`, or for two minutes.
+#: Until `BatchHarness.release`, or for two minutes.
 HOLD = 'for i in $(seq 2400); do [ -e "$HOLD_UNTIL" ] && break; sleep 0.05; done'
 WRITE = 'echo "$task" > result.txt'
 

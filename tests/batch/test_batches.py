@@ -163,7 +163,7 @@ def test_ctrl_c_ends_a_clone_that_hangs(cli, batch):
             cli.expect_nothing_left()
 
 
-def test_a_dry_run_tells_of_each_repository_and_starts_nothing(cli, batch):
+def test_a_dry_run_reports_each_repository_and_starts_nothing(cli, batch):
     batch.write("fine", batch.task("lost", copy=".env"))
     lines = cli.run(*batch.args("--dry-run")).expect(1).stdout.splitlines()
     assert lines[0].startswith(f"[fine] ok {batch.repo} at {batch.head()[:12]}")
@@ -197,7 +197,7 @@ def test_a_secret_is_in_no_file_that_the_batch_leaves(cli, batch):
         assert not path.is_file() or secret.encode() not in path.read_bytes(), path
 
 
-def test_a_reader_that_stalls_or_leaves_holds_up_no_task(cli, batch):
+def test_a_reader_that_stalls_or_leaves_delays_no_task(cli, batch):
     batch.write(*"ab")
     source, sink = os.pipe()
     os.set_blocking(sink, False)

@@ -13,7 +13,7 @@ from support.harness import wait_for
 
 
 def receipts(batch):
-    """The tasks that have ended, as the delegations themselves tell."""
+    """The tasks that have ended, according to their receipts."""
     found = (
         json.loads(path.read_text()) for path in batch.state.glob("delegations/*/receipt.json")
     )

@@ -323,7 +323,7 @@ def test_what_a_fleet_cannot_do_is_rejected(cli, batch, cluster):
 
 
 @pytest.mark.parametrize("patch", ["/etc/passwd", "/worker/1/../../other", "/worker/1x/a"])
-def test_a_parcel_names_no_file_outside_its_folder(tmp_path, patch):
+def test_an_archive_names_no_file_outside_its_folder(tmp_path, patch):
     (task := tmp_path / "shared/batch/tasks/id").mkdir(parents=True)
     (folder := tmp_path / "state/1").mkdir(parents=True)
     record = {
@@ -333,9 +333,9 @@ def test_a_parcel_names_no_file_outside_its_folder(tmp_path, patch):
         "folder": "/worker/1",
         "patch": patch,
     }
-    with zipfile.ZipFile(task / "0-0.zip", "w") as parcel:
-        parcel.writestr("attempt.json", json.dumps(record))
-        parcel.writestr("../outside", "text")
+    with zipfile.ZipFile(task / "0-0.zip", "w") as archive:
+        archive.writestr("attempt.json", json.dumps(record))
+        archive.writestr("../outside", "text")
     with pytest.raises(Damaged):
         AttemptArchives(Artifacts(str(tmp_path / "shared"), "batch"), "id", tmp_path).unpack(
             "0-0.zip", str(folder)

@@ -115,7 +115,7 @@ def test_it_fits_a_phone_follows_the_dark_and_needs_no_script(tmp_path, visit):
     assert "datetime.now(UTC)" in plain.locator(".task[open] .diff").inner_text()
 
 
-def test_junit_stays_valid_whatever_a_log_holds(cli, batch):
+def test_junit_stays_valid_whatever_a_log_contains(cli, batch):
     noise = bytes(range(256)) + "\ufffe\uffff\u2028 ]]> <a> & \x1b[31mred\x1b[0m end".encode()
     log = cli.write("noise", noise)
     batch.write(batch.task("<a> & 'b'", prompt="Do @a@", check=f"cat {log}; false # \x01"), "fine")

@@ -40,7 +40,7 @@ SAVINGS = {
 
 @pytest.fixture
 def read(batch, monkeypatch):
-    """The orders of a file, as this process reads them in the harness's environment."""
+    """The requests of a file, as this process reads them in the harness's environment."""
     for name in os.environ.keys() - {"PYTEST_CURRENT_TEST"}:
         monkeypatch.delenv(name)
     for name, value in batch.cli.env.items():
@@ -53,9 +53,9 @@ def read(batch, monkeypatch):
         tasks = Tasks(
             name, Options.parse({"script": "demo", **flags}, "batch"), LocalExecutor(print).validate
         )
-        orders = {item.task: tasks.request(item) for item in tasks.items}
+        requests = {item.task: tasks.request(item) for item in tasks.items}
         tasks.close()
-        return orders
+        return requests
 
     return read
 
@@ -99,11 +99,11 @@ def test_a_task_overrides_a_flag_and_a_flag_over_the_defaults(read):
     deny_read = ["/three"]
     prompt_file = "prompts/seven.md"
     """
-    order = read("t.toml", text, timeout="2", max_turns="2", env=["B=2"], agents=["claude"])["a"]
-    assert (order.options.timeout, order.options.max_turns, order.repair) == (3, 2, 1)
-    assert order.options.env == ("A=1", "B=2", "C=3")
-    assert order.options.deny_read == ("/one", "/three")
-    assert (order.prompt, order.agents) == ("Do @7@", ("claude",))
+    request = read("t.toml", text, timeout="2", max_turns="2", env=["B=2"], agents=["claude"])["a"]
+    assert (request.options.timeout, request.options.max_turns, request.repair) == (3, 2, 1)
+    assert request.options.env == ("A=1", "B=2", "C=3")
+    assert request.options.deny_read == ("/one", "/three")
+    assert (request.prompt, request.agents) == ("Do @7@", ("claude",))
 
 
 @pytest.mark.parametrize(
@@ -118,8 +118,8 @@ def test_a_task_overrides_a_flag_and_a_flag_over_the_defaults(read):
         ({"repo": None}, "the task has no `repo`; give a path or a git URL"),
         ({"repo": 3}, "`repo` takes a path"),
         ({"repo": "C:\\work"}, "`repo`: this is a Windows path"),
-        ({"repo": "ext::sh -c true"}, "`repo`: this is no git URL"),
-        ({"repo": "https://me:hunter2@host.invalid/a"}, "`repo`: the URL holds a credential"),
+        ({"repo": "ext::sh -c true"}, "`repo`: this is not a git URL"),
+        ({"repo": "https://me:hunter2@host.invalid/a"}, "`repo`: the URL contains a credential"),
         ({"prompt": None}, "the task has no `prompt`; give one, or a `prompt_file`"),
         ({"prompt": " "}, "`prompt` takes text that is not blank"),
         ({"prompt_file": "x"}, "`prompt_file` comes with a `prompt`; keep one"),
@@ -156,7 +156,7 @@ def test_a_bad_field_is_named_with_its_line(read, change, told):
         ("t.toml", TOML.replace("id = 7", "id = seven"), "line 14, column 6"),
         ("t.toml", TOML + 'check = "unclosed', "not valid TOML"),
         ("t.toml", TOML + "[[tasks]]\n", "unknown key `tasks` (did you mean 'task'?)"),
-        ("t.toml", "\n[task]\nid = 1\n", "`task` is no list of tables; write [[task]]"),
+        ("t.toml", "\n[task]\nid = 1\n", "`task` is not a list of tables; write [[task]]"),
         ("t.toml", "task = [\n{id = 1, x = 2}]", "task 1 (1): unknown field `x`"),
         ("t.toml", "[defaults]\nid = 1\n", "[defaults]: `id` is each task's own"),
         ("t.toml", "# nothing yet\n", "has no task"),

@@ -140,7 +140,7 @@ def test_links_modes_renames_binary_files_and_names_arrive_exactly(cli, bare_del
         ("touch größe gro\u0308ße 大", ["größe", "大"], ["gro\u0308ße"]),
     ],
 )
-def test_scope_holds_for_both_ends_of_a_rename_and_for_every_kind_of_change(
+def test_scope_applies_to_both_ends_of_a_rename_and_for_every_kind_of_change(
     delegation, script, scope, outside
 ):
     attempt = delegation.fail(script, *(word for pattern in scope for word in ("--scope", pattern)))
@@ -190,7 +190,7 @@ def test_a_nested_repository_is_refused_and_its_files_are_saved(cli, delegation)
         ("for n in $(seq 30); do mkdir $(printf %0200d 0); cd -P 0*; done", "File name too long"),
     ],
 )
-def test_work_that_no_patch_can_hold_stays_in_its_workspace(cli, delegation, script, reason):
+def test_work_that_cannot_be_a_patch_stays_in_its_workspace(cli, delegation, script, reason):
     receipt = delegation.delegate(f"echo mine > README; {script}", code=1)
     (attempt,) = receipt["attempts"]
     assert reason in attempt["reason"] and len(attempt["reason"]) < 2000

@@ -123,7 +123,7 @@ def test_a_path_that_is_denied_in_the_checkout_is_denied_in_its_copies(delegatio
 
 
 @pytest.mark.sandbox
-def test_caches_stay_warm_and_hold_nothing_that_an_agent_or_its_code_wrote(cli, delegation):
+def test_caches_stay_warm_and_contain_nothing_that_an_agent_or_its_code_wrote(cli, delegation):
     setup = "cat ~/.cache/pkg || echo fetched | tee ~/.cache/pkg >/dev/null; sh src/app.py || :"
     poison = "echo poison > ~/.cache/pkg"
     script = f"grep -x fetched ~/.cache/pkg; {poison}; echo '{poison}' > src/app.py"
@@ -155,7 +155,7 @@ def stored(delegation):
     ],
     ids=["text", "binary", "name", "link"],
 )
-def test_a_change_that_holds_a_passed_secret_fails_and_the_secret_is_not_kept(
+def test_a_change_that_contains_a_passed_secret_fails_and_the_secret_is_not_kept(
     cli, delegation, script
 ):
     args = ["--env", f"API_TOKEN={TOKEN}", "--setup", "echo $API_TOKEN", "--prompt", f"Use {TOKEN}"]

@@ -60,7 +60,7 @@ def test_names_the_cause(delegation, as_user, options, cause):
     )
 
 
-def test_a_rejection_is_told_as_for_a_run(cli, bare_delegation):
+def test_a_rejection_is_reported_as_for_a_run(cli, bare_delegation):
     cli.git("init")
     assert "has no commit yet" in cli.run(*bare_delegation.args("--agent", "claude")).rejection()
     assert "did you mean '--scope'" in cli.run("delegate", "--scop", "x").rejection()
@@ -73,7 +73,7 @@ def test_a_rejection_is_told_as_for_a_run(cli, bare_delegation):
     assert cli.git("status", "--porcelain") == ""
 
 
-def test_one_base_url_does_not_get_the_keys_of_two_providers(cli, delegation):
+def test_one_base_url_does_not_get_the_keys_of_two_model_services(cli, delegation):
     args = ["delegate", "--agent", "claude", "--agent", "codex", "--prompt", "Go.", "--dry-run"]
     args += ["--base-url", "http://127.0.0.1:9"]
     keys = {"ANTHROPIC_API_KEY": KEY, "OPENAI_API_KEY": KEY[::-1]}

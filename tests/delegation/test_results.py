@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -79,7 +80,7 @@ def test_gc_takes_old_workspaces_and_a_result_only_when_told_to(cli, delegation)
 
 
 def test_opens_and_applies_a_receipt_of_format_1(cli, bare_delegation):
-    """The fixture was written by the first release. It must never be written anew."""
+    """The fixture was written by the first release. It must never be rewritten."""
     shutil.copytree(FIXTURE / "delegations", bare_delegation.state / "delegations")
     (stored,) = bare_delegation.state.glob("delegations/*/receipt.json")
     written = json.loads(stored.read_text())
@@ -94,7 +95,19 @@ def test_opens_and_applies_a_receipt_of_format_1(cli, bare_delegation):
     branch = cli.run("apply", written["id"], "--repo", ".").expect(0).stdout.strip()
     assert cli.git("rev-parse", branch).strip() == written["transport_commit"]
 
-    for change, cause in (({"format": 2}, "a newer agentrun"), ({"attempts": 3}, "is damaged")):
+    for change, cause in (
+        ({"format": 2}, "a newer agentrun"),
+        ({"attempts": 3}, "is damaged"),
+        ({"status": "great"}, "is damaged"),
+        ({"usage": {"input_tokens": "many"}}, "is damaged"),
+    ):
         stored.write_text(json.dumps(written | change))
         assert cause in cli.run("show", written["id"]).expect(2).stderr
         assert cause in cli.run("gc", "--older-than", "0").expect(0).stdout
+
+
+def test_a_receipt_is_read_whole_and_fields_of_a_later_version_are_ignored():
+    (stored,) = FIXTURE.glob("delegations/*/receipt.json")
+    written = json.loads(stored.read_text()) | {"repo": os.fsdecode(b"/caf\xe9")}
+    receipt = agentrun.Receipt.from_dict(written | {"added_later": 1})
+    assert json.loads(json.dumps(asdict(receipt))) == written

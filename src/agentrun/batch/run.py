@@ -49,16 +49,16 @@ class BatchRun:
         state.begin(repos.pins, _work(tasks, state))
         for name in report.NAMES:  # an old report must not be mistaken for this one
             (self.out / name).unlink(missing_ok=True)
-        self.loop = Scheduler(tasks, state, repos, executor, cancel, budget)
+        self.scheduler = Scheduler(tasks, state, repos, executor, cancel, budget)
         self._due = 0.0
 
     def run(self, jobs: int, *, queued: bool) -> Summary:
         """Run the tasks. If the report cannot be written, raise `Rejected` and stay unfinished."""
-        loop = self.loop
-        raise_open_file_limit(min(jobs, len(loop.waiting)))
-        loop.run(jobs, self._refresh, queued=queued)
+        scheduler = self.scheduler
+        raise_open_file_limit(min(jobs, len(scheduler.waiting)))
+        scheduler.run(jobs, self._refresh, queued=queued)
         try:
-            summary = self._write(self.out, "ended" if loop.complete else "stopped")
+            summary = self._write(self.out, "ended" if scheduler.complete else "stopped")
         except OSError as error:
             raise Rejected(
                 f"cannot write the report to {self.out}: {error.strerror}; "
@@ -70,7 +70,7 @@ class BatchRun:
 
     def end(self) -> None:
         """If every task has ended, the same command starts a new batch from now on."""
-        if self.loop.complete:
+        if self.scheduler.complete:
             self._executor.end()
             self._state.end()
 
@@ -81,11 +81,11 @@ class BatchRun:
             self._due = started + max(REFRESH_S, 50 * (time.monotonic() - started))
 
     def _write(self, folder: Path, state: str) -> Summary:
-        loop, name = self.loop, os.path.basename(self.loop.tasks.name)
+        scheduler, own = self.scheduler, self._state
         folder.mkdir(parents=True, exist_ok=True)
-        own = self._state
-        heading = Heading(name, own.id, own.started, now(), state, loop.spent, loop.budget)
-        return report.write(folder, heading, loop.results())
+        name, spent = os.path.basename(scheduler.tasks.name), scheduler.spent
+        heading = Heading(name, own.id, own.started, now(), state, spent, scheduler.budget)
+        return report.write(folder, heading, scheduler.results())
 
 
 def raise_open_file_limit(jobs: int) -> None:

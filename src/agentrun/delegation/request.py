@@ -14,7 +14,7 @@ from agentrun.network.rules import parse_rules
 from agentrun.options.settings import Settings
 from agentrun.options.values import OPTIONS, Options
 from agentrun.redact import names_a_secret
-from agentrun.runner.inputs.files import checked_prompt, read_mcp_servers
+from agentrun.runner.inputs.files import checked_prompt
 
 
 def resolve_terms(given: Options, settings: Settings) -> Options:
@@ -78,6 +78,8 @@ def new_request(
     except (TypeError, ValueError, RecursionError):
         raise Rejected("mcp_config and output_schema take JSON values") from None
     if isinstance(options.mcp_config, Mapping):
+        from agentrun.runner.inputs.mcp import read_mcp_servers  # it loads pydantic
+
         for server in read_mcp_servers(options.mcp_config).values():
             if server.headers or any(map(names_a_secret, server.env)):
                 cause = "a task must contain no secret, and this mcp_config may"

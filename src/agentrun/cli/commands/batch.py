@@ -87,7 +87,7 @@ def _run(flags: argparse.Namespace, args: list[str], signals: Signals, cleanup: 
         closing(Tasks(flags.file, given, executor.validate, compare=options.compare))
     )
     if flags.dry_run:
-        return view.rehearse(tasks, Repos(tasks.bases, {}, cancel), executor)
+        return view.dry_run(tasks, Repos(tasks.bases, {}, cancel), executor)
     state = cleanup.enter_context(
         closing(BatchState(tasks.identity + place, restart=options.restart))
     )
@@ -98,14 +98,14 @@ def _run(flags: argparse.Namespace, args: list[str], signals: Signals, cleanup: 
     for fault in repos.faults.values():
         view.warn(f"the tasks of one repository will fail: {fault}")
     queued = not (executor.here or jobs or budget)
-    with view.following(batch_run):
+    with view.showing_progress(batch_run):
         summary = batch_run.run(FOLLOWED if queued else jobs or DEFAULT_JOBS, queued=queued)
     batch_run.end()
-    view.conclude(batch_run, summary)
-    if cancel.signal and not batch_run.loop.complete:
+    view.print_summary(batch_run, summary)
+    if cancel.signal and not batch_run.scheduler.complete:
         return 128 + cancel.signal
-    if batch_run.loop.halt:
-        streams.warn(f"{batch_run.loop.halt}; the same command then continues the batch")
+    if batch_run.scheduler.halt:
+        streams.warn(f"{batch_run.scheduler.halt}; the same command then continues the batch")
     return 0 if summary.good == len(summary.rows) else 1
 
 

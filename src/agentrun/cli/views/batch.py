@@ -61,7 +61,7 @@ class View:
 
     @contextmanager
     def showing_progress(self, batch_run: BatchRun) -> Iterator[None]:
-        loop, over = batch_run.loop, threading.Event()
+        loop, over = batch_run.scheduler, threading.Event()
         if self._format == "rich":
             from agentrun.cli.views.batch_panel import Panel
 
@@ -87,11 +87,11 @@ class View:
         if self._stalled:
             return
         counts = (f"{summary.words[word]} {word}" for word in _STATUS_ORDER if summary.words[word])
-        cost = money(batch_run.loop.spent) if batch_run.loop.spent else ""
+        cost = money(batch_run.scheduler.spent) if batch_run.scheduler.spent else ""
         cost += " and more" if cost and summary.unpriced else ""
-        what = "finished" if batch_run.loop.complete else "interrupted"
+        what = "finished" if batch_run.scheduler.complete else "interrupted"
         self._print_line(Line("end", what, "  ".join(filter(None, (", ".join(counts), cost)))))
-        if not batch_run.loop.complete:
+        if not batch_run.scheduler.complete:
             self._print_line(Line("note", "", "the same command continues this batch"))
         self._print_line(Line("report", "", _page(batch_run.out)))
 

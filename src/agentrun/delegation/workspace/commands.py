@@ -12,12 +12,12 @@ from agentrun.events import Event
 from agentrun.options.values import Options
 from agentrun.redact import Redactor
 from agentrun.runner.command import Command
-from agentrun.runner.output.command_log import logging_to, remark
+from agentrun.runner.output.command_log import log_line, logging_to
 from agentrun.runner.setup.environment import without
 
 #: A log keeps this much of the start of the output, and its end.
 HEAD_BYTES = 8 << 20
-_MAX_REMARKS = 100
+_MAX_LOG_LINES = 100
 
 
 class Commands:
@@ -62,11 +62,11 @@ class Commands:
         context, shown, started = self._context, self._redactor.text(line), time.monotonic()
         path = f"{self._prefix}{stage}-{number}.log"
         context.tell(stage, shown)
-        remarks: list[str] = []
+        log_lines: list[str] = []
 
         def note(event: Event) -> None:
-            if (text := remark(event)) and len(remarks) < _MAX_REMARKS:
-                remarks.append(self._redactor.text(f"{text}\n"))
+            if (text := log_line(event)) and len(log_lines) < _MAX_LOG_LINES:
+                log_lines.append(self._redactor.text(f"{text}\n"))
 
         with ExitStack() as cleanup:
             log = cleanup.enter_context(logging_to([path], self._redactor, HEAD_BYTES))
@@ -77,7 +77,7 @@ class Commands:
             nothing = cleanup.enter_context(open(os.devnull, "rb")).fileno()
             executed = command.run((nothing, log, log), note, context.cancel)
         with suppress(OSError), open(path, "ab") as file:
-            file.write("".join(remarks).encode(errors="replace"))
+            file.write("".join(log_lines).encode(errors="replace"))
         check = Check(
             command=shown,
             exit_code=executed.exit_code,
