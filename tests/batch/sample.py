@@ -11,6 +11,7 @@ from agentrun.batch.result import Result
 from agentrun.delegation.fallback import conclude, next_step
 from agentrun.delegation.receipt import Attempt, Check
 from agentrun.delegation.task import Task
+from agentrun.options.values import Options
 
 EVENING = datetime(2026, 3, 2, 21, 40, tzinfo=UTC)
 AGENTS = {"quick": "small-model", "careful": "large-model"}
@@ -56,14 +57,17 @@ def write_sample(folder, count, *, compare=False, bulk=1):
         repo, chore = _REPOS[number // 5 % 8], list(_CHORES)[number % 5]
         name = f"{repo}-{chore}" + (f"-{number // 40 + 1}" if number >= 40 else "")
         for agents in [(agent,) for agent in AGENTS] if compare else [tuple(AGENTS)]:
+            options = {
+                "message": _CHORES[chore],
+                "agents": agents,
+                "repo": f"git@example.com:shop/{repo}.git",
+                "base": f"{random.Random(repo).getrandbits(160):040x}",
+                "scope": ("src/", "tests/"),
+            }
             task = Task(
+                options=Options(options),
                 id=f"{chance.getrandbits(48):012x}",
                 prompt="",
-                message=_CHORES[chore],
-                agents=agents,
-                repo=f"git@example.com:shop/{repo}.git",
-                base=f"{random.Random(repo).getrandbits(160):040x}",
-                scope=("src/", "tests/"),
                 author_name="",
                 author_email="",
             )

@@ -163,7 +163,7 @@ def test_retries_are_bounded(cli, batch, cluster):
     result = batch.run(*cluster.flags(), code=1)["a"]
     assert verdicts(result) == [("failed", "worker")]
     assert "given up after 3 tries: cannot read from the artifacts at" in result["reason"]
-    assert (cli.root / "blind.log").read_text().count("handed back") == 3
+    assert (cli.root / "blind.log").read_text().count("returned to the queue") == 3
 
 
 def test_urls_shallow_clones_and_a_budget_with_the_default_artifacts(cli, batch, cluster):

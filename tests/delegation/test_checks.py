@@ -172,6 +172,6 @@ def test_a_secret_in_a_copied_env_file_counts_but_a_word_that_the_base_has_does_
 ):
     cli.write(delegation.repo / ".env", f"API_TOKEN='{TOKEN}'\r\nDB_PASSWORD=postgres\r\n")
     attempt = delegation.fail("cp .env example; echo postgres > db", "--copy", ".env")
-    assert attempt["reason"] == "the change holds a secret: example"
+    assert attempt["reason"] == "the change contains a secret: example"
     receipt = delegation.delegate("echo more >> README", "--env", "PASSWORD=A project.")
     assert receipt["changed_paths"] == ["README"]

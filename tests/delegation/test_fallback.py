@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from agentrun.delegation.fallback import conclude, next_step
 from agentrun.delegation.receipt import Attempt
 from agentrun.delegation.task import Task
+from agentrun.options.values import Options
 from agentrun.testing.model_server import ModelServer
 from delegation.harness import (
     CALL_MODEL,
@@ -31,7 +32,8 @@ OUTCOMES = st.tuples(
 @given(st.lists(OUTCOMES, min_size=1, max_size=5))
 def test_the_policy_tries_in_order_and_authorizes_the_host_only_if_none_could_work(outcomes):
     agents = tuple(f"agent{number}" for number in range(len(outcomes)))
-    task = Task(id="1", prompt="Go.", agents=agents, repo="/", author_name="", author_email="")
+    options = Options({"agents": agents, "repo": "/"})
+    task = Task(id="1", prompt="Go.", options=options, author_name="", author_email="")
     attempts = []
     while name := next_step(attempts, agents).candidate:
         verdict, stops = outcomes[agents.index(name)]

@@ -121,7 +121,7 @@ def test_no_marker_is_unavailable(bare_delegation, script):
 @pytest.mark.parametrize("rest", ["", "\\r\\n", "\\n\\n", "\\000\\n"])
 def test_other_bytes_fail(bare_delegation, rest):
     row = probe(bare_delegation, f"printf 'U5-REAL-PROBE-MARKER{rest}' > src/u5-marker.txt", 1)
-    assert "does not hold exactly the marker" in row["reason"]
+    assert "does not contain exactly the marker" in row["reason"]
 
 
 def test_a_change_out_of_scope_fails(bare_delegation):

@@ -76,7 +76,7 @@ def test_gc_takes_old_workspaces_and_a_result_only_when_told_to(cli, delegation)
     assert "b" in delegation.apply(waiting)
     assert gc("--all", "--older-than", "0") == ["removed"] * 3
     assert list(delegation.state.glob("delegations/*")) == []
-    assert "is no age" in cli.run("gc", "--older-than", "soon").expect(2).stderr
+    assert "is not an age" in cli.run("gc", "--older-than", "soon").expect(2).stderr
 
 
 def test_opens_and_applies_a_receipt_of_format_1(cli, bare_delegation):

@@ -40,7 +40,7 @@ class LocalExecutor(Executor):
 
 def _finalized(folder: Path) -> Attempt:
     """Close an earlier attempt. Its logs are kept, since they show what it cost."""
-    if not (attempt := records.noted_attempt(folder)):
+    if not (attempt := records.read_attempt(folder)):
         records.save_attempt(attempt := records.killed_attempt(folder))
     clear(str(folder), keep_workspace=bool(attempt.workspace))
     return attempt

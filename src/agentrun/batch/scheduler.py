@@ -77,7 +77,7 @@ class Scheduler:
         self._unpriced: str | None = None
         self._mutex = threading.Lock()
         #: Each item as it gets a result.
-        self.news: queue.SimpleQueue[Item] = queue.SimpleQueue()
+        self.finished: queue.SimpleQueue[Item] = queue.SimpleQueue()
         statuses: dict[str, str] = {}
         for result in state.all_results():
             self._account(result, None)
@@ -181,7 +181,7 @@ class Scheduler:
             with self._mutex:
                 self._account(result, earlier)
                 self.counts.update([result.status] if result.ended else [])
-            self.news.put(item)
+            self.finished.put(item)
 
     def _has_begun(self, item: Item) -> bool:
         """Whether work on the task was already paid for. If so, the budget does not skip it."""
@@ -288,5 +288,5 @@ def _unlisted_costs(receipt: Receipt) -> Iterator[float | None]:
     listed = {attempt.folder for attempt in receipt.attempts}
     with suppress(OSError):
         for folder in records.Record(receipt.id, os.environ).attempt_folders():
-            if str(folder) not in listed and (attempt := records.noted_attempt(folder)):
+            if str(folder) not in listed and (attempt := records.read_attempt(folder)):
                 yield cost_of(attempt)

@@ -70,5 +70,5 @@ class DelegationContext:
         elif not isinstance(event, Progress):
             publish(event)
 
-    def tell(self, stage: str, text: str, outcome: str = "") -> None:
+    def report_progress(self, stage: str, text: str, outcome: str = "") -> None:
         self.on_progress(Progress(stage=stage, outcome=outcome, text=text))

@@ -45,6 +45,7 @@ from agentrun.delegation.task import DelegationRequest, Task
 from agentrun.errors import Rejected, about_option, nearest
 from agentrun.install import discovery
 from agentrun.options.values import OPTIONS
+from agentrun.runner.inputs.variables import may_be_a_value
 
 #: The server or the artifacts may be unreachable for this long before the batch stops.
 OUTAGE_S = 1800.0
@@ -100,7 +101,8 @@ class FleetExecutor(Executor):
     def plan(self, request: DelegationRequest, context: DelegationContext) -> Task:
         # Variables and env files are the workers' to supply, so they need not be here.
         options = request.options
-        copied = {name for name in options.env if "=" not in name}
+        bare = (name for name in options.env if "=" not in name)
+        copied = {name for name in bare if not may_be_a_value(name, context.environ, any_case=True)}
         context = replace(context, environ=dict.fromkeys(copied, "") | dict(context.environ))
         present = tuple(filter(os.path.isfile, options.env_file))
         task = plan(request.with_options(env_file=present), context, here=False)
@@ -225,7 +227,7 @@ class FleetExecutor(Executor):
         counted = [outcome.parcel for outcome in outcomes or ()]
         with record.held():
             for folder in record.attempt_folders():  # left by an earlier download
-                if not getattr(records.noted_attempt(folder), "workspace", None):
+                if not getattr(records.read_attempt(folder), "workspace", None):
                     remove_tree(str(folder))
             record.begin(task)
             found: dict[str, Attempt] = {}

@@ -106,7 +106,7 @@ class View:
             last = over.is_set()
             self._print_warnings()
             try:
-                self._print_result(loop.result(loop.news.get(timeout=0 if last else TICK_S)))
+                self._print_result(loop.result(loop.finished.get(timeout=0 if last else TICK_S)))
             except queue.Empty:
                 with suppress(OSError):
                     self._draw([])

@@ -49,7 +49,7 @@ def run_attempt(task: Task, candidate: str, context: DelegationContext) -> Attem
     with record.held():
         record.begin(task)
         folder = record.new_attempt()
-        context.tell("attempt", candidate)
+        context.report_progress("attempt", candidate)
         done = _run_if_available(task, candidate, folder, context)
         elapsed_ms = round((time.monotonic() - clock) * 1000)
         done = replace(done, started=started, duration_ms=elapsed_ms, folder=folder)
@@ -57,7 +57,7 @@ def run_attempt(task: Task, candidate: str, context: DelegationContext) -> Attem
             # In this order, or `gc` could take a half-removed workspace for the agent's work.
             records.save_attempt(done)
             clear(folder, keep_workspace=bool(done.workspace))
-    context.tell("attempt", f"{candidate}: {done.reason}", done.verdict)
+    context.report_progress("attempt", f"{candidate}: {done.reason}", done.verdict)
     return done
 
 
@@ -150,7 +150,7 @@ class _AttemptRunner:
                 reason = f"{judgement.reason}, and {flag} leaves no room for a repair"
                 return judgement._replace(reason=reason), commit
             self._fields["repairs"] = round = round + 1
-            context.tell("repair", f"{round} of {task.repair}")
+            context.report_progress("repair", f"{round} of {task.repair}")
             prompt = prompts.repair(task, self._last_checks(), resumed=bool(runs.session))
 
     def _run_round(self, workspace: Workspace, prompt: str, round: int) -> tuple[Judgement, str]:

@@ -82,7 +82,7 @@ class _Collector(NamedTuple):
             yield from self._attempt(attempt_folder, old, applied=bool(record.applied))
 
     def _attempt(self, folder: Path, old: bool, applied: bool) -> Iterator[Action]:
-        if not (attempt := records.noted_attempt(folder)):
+        if not (attempt := records.read_attempt(folder)):
             return
         passed = attempt.verdict == "pass"
         workspace = bool(attempt.workspace) and not (old and passed)

@@ -25,7 +25,7 @@ _MATCHES_NO_FILE: Stamp = (-1, -1, -1, -1, -1)
 
 
 def is_unfinished(record: records.Record) -> bool:
-    noted = map(records.noted_attempt, record.attempt_folders())
+    noted = map(records.read_attempt, record.attempt_folders())
     return not record.receipt_file.exists() or not all(noted)
 
 
@@ -33,7 +33,7 @@ def recover(record: records.Record, task: Task, environ: Mapping[str, str]) -> N
     """Finish the record. The caller must lock it. This is safe to repeat after a kill."""
     attempts = []
     for folder in record.attempt_folders():
-        if not (attempt := records.noted_attempt(folder)):
+        if not (attempt := records.read_attempt(folder)):
             attempt = _recover_attempt(task, folder, environ)
             records.save_attempt(attempt)
             clear(str(folder), keep_workspace=bool(attempt.workspace))

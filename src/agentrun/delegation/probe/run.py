@@ -23,6 +23,7 @@ from agentrun.delegation.storage import records
 from agentrun.delegation.task import Task
 from agentrun.delegation.workspace.scan import content, scan
 from agentrun.errors import Rejected
+from agentrun.loading.observers import publish
 from agentrun.options.settings import Settings
 from agentrun.options.values import Options
 
@@ -71,6 +72,7 @@ def probe(name: str, options: Options, context: DelegationContext, *, scripted: 
             remove_tree(str(record.folder))
             raise
         receipt = run_delegation(task, context)
+        publish(receipt, delegation=receipt.id)
         row = _judged(label, receipt, context.environ, scripted)
         if not scripted and receipt.status != "interrupted":
             table.save(row, context.environ)

@@ -166,7 +166,7 @@ def save_attempt(attempt: Attempt) -> None:
     write_note(Path(attempt.folder, "attempt.json"), attempt.to_dict())
 
 
-def noted_attempt(folder: Path) -> Attempt | None:
+def read_attempt(folder: Path) -> Attempt | None:
     with suppress(OSError, ValueError):
         return Attempt.from_dict(read_note(folder / "attempt.json")).moved_to(str(folder))
     return None

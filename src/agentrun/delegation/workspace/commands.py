@@ -61,7 +61,7 @@ class Commands:
     def _run(self, stage: str, number: int, line: str, options: Options) -> Check:
         context, shown, started = self._context, self._redactor.text(line), time.monotonic()
         path = f"{self._prefix}{stage}-{number}.log"
-        context.tell(stage, shown)
+        context.report_progress(stage, shown)
         log_lines: list[str] = []
 
         def note(event: Event) -> None:
@@ -87,7 +87,7 @@ class Commands:
             round=self._round,
         )
         if not check.passed:
-            context.tell(stage, f"{shown} {check.ending}", "failed")
+            context.report_progress(stage, f"{shown} {check.ending}", "failed")
         return check
 
 
