@@ -7,20 +7,8 @@ granted, since the sandbox enforces the limits. File and terminal requests would
 import json
 from collections.abc import Iterator
 
-from agentrun.plugin import (
-    CloseInput,
-    Done,
-    Exit,
-    Failure,
-    Invocation,
-    Json,
-    Record,
-    Send,
-    Session,
-    objects,
-    text,
-    unfinished,
-)
+from agentrun import plugin
+from agentrun.plugin import Failure, Json, Record, objects, text
 from agentrun_acp.rpc import NO_SUCH_METHOD, Ask, Refused, Stop, reply
 from agentrun_acp.transcript import Transcript
 from agentrun_acp.turn import PromptTurn
@@ -40,7 +28,7 @@ class Client:
     def __init__(
         self,
         name: str,
-        run: Invocation,
+        run: plugin.Invocation,
         *,
         mode: str | None = None,
         transcript: Transcript | None = None,
@@ -72,9 +60,9 @@ class Client:
             if unread or (id == self._asked and message.keys() & {"result", "error"}):
                 yield from self._on_response(self._awaited, message)
 
-    def conclude(self, exit: Exit) -> Failure | None:
+    def conclude(self, exit: plugin.Exit) -> Failure | None:
         if self._failure or self._awaited:
-            return self._failure or unfinished(self._name, exit)
+            return self._failure or plugin.unfinished(self._name, exit)
         if exit.code:
             return Failure("agent", f"{self._name} exited {exit.code} after its turn")
         if not (self._transcript.answered or self._transcript.acted):
@@ -104,18 +92,20 @@ class Client:
             yield from self._end(_STOPS.get(reason, unknown), result)
         else:
             if self._turn.session and not known:
-                yield Session(self._turn.session)
-            yield Send(self._ask(ask))
+                yield plugin.Session(self._turn.session)
+            yield plugin.Send(self._ask(ask))
 
     def _end(self, failure: Failure | None, result: Json) -> Iterator[Record]:
         self._awaited, self._failure = None, failure
         yield from self._transcript.end(result)
-        yield Done()
-        yield CloseInput()
+        yield plugin.Done()
+        yield plugin.CloseInput()
 
     def _on_request(self, id: object, method: str, params: object) -> Iterator[Record]:
         if method != "session/request_permission" or not isinstance(params, dict):
-            yield Send(reply(id, error={"code": NO_SUCH_METHOD, "message": "Method not found"}))
+            yield plugin.Send(
+                reply(id, error={"code": NO_SUCH_METHOD, "message": "Method not found"})
+            )
             return
         offered = {text(o, "kind"): text(o, "optionId") for o in objects(params, "options")[::-1]}
         # `allow_always` may be written to the project's settings.
@@ -124,4 +114,4 @@ class Client:
         if self._is_about_the_turn(params):
             yield from self._transcript.permission(params.get("toolCall"), given=bool(allowed))
         picked = {"outcome": "selected", "optionId": choice} if choice else {"outcome": "cancelled"}
-        yield Send(reply(id, result={"outcome": picked}))
+        yield plugin.Send(reply(id, result={"outcome": picked}))

@@ -5,19 +5,8 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from agentrun.plugin import (
-    Counts,
-    Json,
-    Record,
-    Said,
-    ToolEnded,
-    ToolStarted,
-    Used,
-    count,
-    number,
-    objects,
-    text,
-)
+from agentrun import plugin
+from agentrun.plugin import Json, Record, count, number, objects, text
 
 #: A longer message is reported in parts, to limit memory.
 MAX_MESSAGE = 16 << 20
@@ -78,9 +67,9 @@ class Transcript:
         for id in [id for id in self._calls if id not in self._started]:
             yield from self.started(id, self._calls[id])
         if (counts := _counts(result.get("usage"))).tokens:
-            yield Used(counts, context_tokens=self._context)
+            yield plugin.Used(counts, context_tokens=self._context)
         if self._cost:
-            yield Used(Counts(cost_usd=self._cost), cumulative=True)
+            yield plugin.Used(plugin.Counts(cost_usd=self._cost), cumulative=True)
 
     def is_described(self, call: Json) -> bool:
         """Whether the call's input is known. An agent may announce a call by its name alone."""
@@ -99,13 +88,13 @@ class Transcript:
         if subject or call.get("kind") in ("execute", "search", "fetch"):
             paths = []  # those say only where it looks or runs
         subject = subject or ("" if title == name else title)
-        yield ToolStarted(id, name, subject, tuple(filter(None, paths)))
+        yield plugin.ToolStarted(id, name, subject, tuple(filter(None, paths)))
 
     def ended(self, id: str, call: Json, *, denied: bool) -> Iterator[Record]:
         # A command that exits non-zero is `completed` to some agents.
         failed = call["status"] == "failed"
         command = call.get("kind") == "execute" or _words(call.get("rawInput"), "command")
-        yield ToolEnded(id, None if command and not failed else failed, denied)
+        yield plugin.ToolEnded(id, None if command and not failed else failed, denied)
 
     def _chunk(self, update: Json) -> Iterator[Record]:
         if not (said := text(update, "content", "text")):
@@ -119,7 +108,7 @@ class Transcript:
 
     def _flush(self) -> Iterator[Record]:
         if self._chunks:
-            yield Said("".join(self._chunks))
+            yield plugin.Said("".join(self._chunks))
         self._chunks, self._size, self._message_id = [], 0, None
 
     def _patch(self, patch: Json, *, denied: bool = False) -> Iterator[Record]:
@@ -153,7 +142,7 @@ def _words(input: object, key: str) -> str | None:
     return text(value)
 
 
-def _counts(usage: object) -> Counts:
+def _counts(usage: object) -> plugin.Counts:
     """Read ACP usage. ACP does not say what the counts include, so infer that from the total."""
     taken, given = count(usage, "inputTokens"), count(usage, "outputTokens")
     read, written = count(usage, "cachedReadTokens"), count(usage, "cachedWriteTokens")
@@ -165,6 +154,6 @@ def _counts(usage: object) -> Counts:
             given += thought
         if beside in (0, thought) and beside != cached:
             taken = max(0, taken - cached)
-    return Counts(
+    return plugin.Counts(
         input_tokens=taken, output_tokens=given, cache_read_tokens=read, cache_write_tokens=written
     )

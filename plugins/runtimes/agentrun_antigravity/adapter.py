@@ -3,26 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from agentrun.plugin import (
-    Counts,
-    Done,
-    Exit,
-    Failure,
-    Invocation,
-    Json,
-    Launch,
-    Record,
-    Said,
-    Session,
-    ToolEnded,
-    ToolStarted,
-    Used,
-    Warned,
-    count,
-    objects,
-    text,
-    unfinished,
-)
+from agentrun import plugin
+from agentrun.plugin import Failure, Json, Record, count, objects, text
 from agentrun_antigravity import launch
 from agentrun_antigravity.errors import reported_failure
 
@@ -47,7 +29,7 @@ class Antigravity:
         self._ended: set[int] = set()
         self._counted: set[int] = set()
 
-    def plan(self, invocation: Invocation) -> Launch:
+    def plan(self, invocation: plugin.Invocation) -> plugin.Launch:
         self._resume = invocation.resume
         return launch.plan(invocation)
 
@@ -55,17 +37,17 @@ class Antigravity:
         match message:
             case {"event": "init", "conversation_id": str(session)} if not self._session:
                 self._session, self._model = session, text(message, "init", "model")
-                yield Session(session)
+                yield plugin.Session(session)
             case {"event": "step_update", "step_update": dict(step)}:
                 if text(step, "conversation_id") in (None, self._session) or not self._session:
                     yield from self._step(step)
             case {"event": "result", "result": dict(result)}:
                 yield from self._finish(result)
 
-    def conclude(self, exit: Exit) -> Failure | None:
+    def conclude(self, exit: plugin.Exit) -> Failure | None:
         result = self._result
         if result is None:
-            return reported_failure(exit.stderr) or unfinished("agy", exit)
+            return reported_failure(exit.stderr) or plugin.unfinished("agy", exit)
         if result.get("status") != "SUCCESS" or result.get("finished_reason"):
             why = text(result, "finished_reason") or text(result, "status") or "no status"
             detail = text(result, "error") or f"agy did not finish its turn ({why})"
@@ -93,7 +75,7 @@ class Antigravity:
             if counts.tokens and index not in self._counted:
                 self._counted.add(index)
                 context = counts.tokens - (counts.output_tokens or 0)
-                yield Used(counts, self._model, context_tokens=context)
+                yield plugin.Used(counts, self._model, context_tokens=context)
 
     def _delta(self, index: int, delta: str, *, ended: bool) -> Iterator[Record]:
         if index != self._speaking or self._size > MAX_MESSAGE:
@@ -107,21 +89,21 @@ class Antigravity:
         said, self._deltas, self._size = "".join(self._deltas), [], 0
         if said.strip():
             self._said = True
-            yield Said(said)
+            yield plugin.Said(said)
 
     def _finish(self, result: Json) -> Iterator[Record]:
         self._result = result
         yield from self._flush()
         # The result counts the whole conversation, which is this run only if it is the first.
         if not (self._counted or self._resume) and (counts := _counts(result.get("usage"))).tokens:
-            yield Used(counts, self._model, cumulative=True)
+            yield plugin.Used(counts, self._model, cumulative=True)
         if denied := objects(result, "denied_actions"):
             names = (text(each, "display_name") or text(each, "action") or "?" for each in denied)
-            yield Warned(f"agy was denied: {', '.join(names)}")
+            yield plugin.Warned(f"agy was denied: {', '.join(names)}")
         if result.get("structured_output") is not None:
-            yield Done(json.dumps(result["structured_output"], ensure_ascii=False))
+            yield plugin.Done(json.dumps(result["structured_output"], ensure_ascii=False))
         else:  # its `response` contains all of the turn's messages
-            yield Done(None if self._said else text(result, "response") or None)
+            yield plugin.Done(None if self._said else text(result, "response") or None)
 
 
 def _tool(id: str, step: Json, *, ended: bool) -> Iterator[Record]:
@@ -132,17 +114,17 @@ def _tool(id: str, step: Json, *, ended: bool) -> Iterator[Record]:
     subjects += (text(each, "role") for each in objects(step, "subagent_info", "subagents"))
     subject = next(filter(None, subjects), "")
     paths = () if subject else tuple(filter(None, (text(info, "parameters", k) for k in _PATHS)))
-    yield ToolStarted(id, name, subject, paths)  # the host drops a second start
+    yield plugin.ToolStarted(id, name, subject, paths)  # the host drops a second start
     if ended:
         failed = step["state"] == "ERROR" or bool(isinstance(info, dict) and info.get("error"))
         denied = (text(info, "error", "message") or "").startswith("permission check failed")
         # A command is DONE whatever its exit code.
-        yield ToolEnded(id, None if name == "run_command" and not failed else failed, denied)
+        yield plugin.ToolEnded(id, None if name == "run_command" and not failed else failed, denied)
 
 
-def _counts(usage: object) -> Counts:
+def _counts(usage: object) -> plugin.Counts:
     """agy's output count includes thinking, and its input count excludes the cache."""
-    return Counts(
+    return plugin.Counts(
         input_tokens=count(usage, "input_tokens"),
         output_tokens=count(usage, "output_tokens"),
         cache_read_tokens=count(usage, "cache_read_tokens"),

@@ -5,31 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from agentrun.plugin import (
-    Counts,
-    Done,
-    Exit,
-    Failure,
-    Invocation,
-    Json,
-    Launch,
-    Limit,
-    LimitReached,
-    Record,
-    Said,
-    Session,
-    SubagentEnded,
-    SubagentStarted,
-    ToolEnded,
-    ToolStarted,
-    Used,
-    count,
-    failed,
-    number,
-    objects,
-    text,
-    unfinished,
-)
+from agentrun import plugin
+from agentrun.plugin import Failure, Json, Record, count, number, objects, text
 from agentrun_claude_code import launch
 
 if TYPE_CHECKING:
@@ -38,7 +15,7 @@ if TYPE_CHECKING:
 _SUBAGENT_TOOLS = ("Agent", "Task")
 _SUBJECTS = ("command", "pattern", "url", "query", "description", "skill")
 _PATHS = ("file_path", "notebook_path")
-_LIMITS: dict[str | None, Limit] = {"max_turns": "max_turns", "budget_exhausted": "max_cost"}
+_LIMITS: dict[str | None, plugin.Limit] = {"max_turns": "max_turns", "budget_exhausted": "max_cost"}
 
 
 class ClaudeCode:
@@ -47,13 +24,13 @@ class ClaudeCode:
         #: Each agent's last message. One message comes as several lines, each with its usage.
         self._counted: dict[str | None, str | None] = {}
         #: Usage reported per model since the last result, whose own figures include it.
-        self._reported: dict[str | None, Counts] = {}
+        self._reported: dict[str | None, plugin.Counts] = {}
         self._subagents: set[str] = set()
         self._token_limit: TokenLimit | None = None
         #: The last line from any model was the main agent's, and text.
         self._has_answered = False
 
-    def plan(self, invocation: Invocation) -> Launch:
+    def plan(self, invocation: plugin.Invocation) -> plugin.Launch:
         if "max_tokens" not in invocation.limits:
             return launch.plan(invocation)
         from agentrun_claude_code.token_limit import TokenLimit
@@ -72,12 +49,12 @@ class ClaudeCode:
         elif kind == "result":
             yield from self._finish(message)
         elif message.get("subtype") == "init" and (session := text(message, "session_id")):
-            yield Session(session)
+            yield plugin.Session(session)
 
-    def conclude(self, exit: Exit) -> Failure | None:
+    def conclude(self, exit: plugin.Exit) -> Failure | None:
         result = self._result
         if result is None:
-            return unfinished("claude", exit)
+            return plugin.unfinished("claude", exit)
         if self._answered_at_budget(result):
             return None
         reason = text(result, "terminal_reason") or "completed"
@@ -85,7 +62,7 @@ class ClaudeCode:
             errors = result.get("errors")
             said = "; ".join(map(str, errors)) if isinstance(errors, list) else None
             detail = said or text(result, "result") or text(result, "subtype") or reason
-            return failed(detail, count(result, "api_error_status"))
+            return plugin.failed(detail, count(result, "api_error_status"))
         if result.get("stop_reason") in ("max_tokens", "refusal"):
             return Failure("model", f"the last answer was cut off ({result['stop_reason']})")
         if exit.code:
@@ -105,7 +82,7 @@ class ClaudeCode:
         for block in objects(message, "content"):
             self._has_answered = parent is None and block.get("type") == "text"
             if block.get("type") == "text" and (said := text(block, "text")):
-                yield Said(said, parent)
+                yield plugin.Said(said, parent)
             elif block.get("type") == "tool_use":
                 yield from self._tool_use(block, parent)
         id = text(message, "id")
@@ -113,8 +90,8 @@ class ClaudeCode:
         counts = replace(_counts(message), output_tokens=None)
         if counts.input_tokens is not None and self._counted.get(parent, "") != id:
             self._counted[parent] = id
-            self._reported[model] = self._reported.get(model, Counts()) + counts
-            yield Used(counts, model, parent, context_tokens=counts.tokens)
+            self._reported[model] = self._reported.get(model, plugin.Counts()) + counts
+            yield plugin.Used(counts, model, parent, context_tokens=counts.tokens)
 
     def _tool_use(self, block: Json, parent: str | None) -> Iterator[Record]:
         id, name, input = text(block, "id"), text(block, "name"), block.get("input")
@@ -122,11 +99,11 @@ class ClaudeCode:
             return
         subject = next(filter(None, (text(input, key) for key in _SUBJECTS)), "")
         paths = tuple(filter(None, (text(input, key) for key in _PATHS)))
-        yield ToolStarted(id, name, subject, paths, parent=parent)
+        yield plugin.ToolStarted(id, name, subject, paths, parent=parent)
         if name in _SUBAGENT_TOOLS:
             self._subagents.add(id)
             kind = text(input, "subagent_type") or "general-purpose"
-            yield SubagentStarted(id, kind, subject, text(input, "model"), parent)
+            yield plugin.SubagentStarted(id, kind, subject, text(input, "model"), parent)
 
     def _tool_results(self, line: Json) -> Iterator[Record]:
         for block in objects(line, "message", "content"):
@@ -135,31 +112,31 @@ class ClaudeCode:
                 if id in self._subagents:
                     self._subagents.remove(id)
                     self._counted.pop(id, None)
-                    yield SubagentEnded(id, failed=error)
-                yield ToolEnded(id, error)
+                    yield plugin.SubagentEnded(id, failed=error)
+                yield plugin.ToolEnded(id, error)
 
     def _finish(self, result: Json) -> Iterator[Record]:
         self._result = result
         limit = _LIMITS.get(text(result, "terminal_reason"))
         if limit and not self._answered_at_budget(result):
-            yield LimitReached(limit)
+            yield plugin.LimitReached(limit)
         for model, counts in _totals(result).items():
             # Messages name a model without the suffix of its long-context form, as in `[1m]`.
             name = model.partition("[")[0] if model else next(iter(self._reported), None)
-            yield Used(counts - self._reported.pop(name, Counts()), name)
+            yield plugin.Used(counts - self._reported.pop(name, plugin.Counts()), name)
         self._reported.clear()
         if result.get("structured_output") is not None:
-            yield Done(json.dumps(result["structured_output"], ensure_ascii=False))
+            yield plugin.Done(json.dumps(result["structured_output"], ensure_ascii=False))
         else:
-            yield Done(None if result.get("is_error") else text(result, "result"))
+            yield plugin.Done(None if result.get("is_error") else text(result, "result"))
 
 
-def _totals(result: Json) -> dict[str | None, Counts]:
+def _totals(result: Json) -> dict[str | None, plugin.Counts]:
     """This turn's usage by model. `modelUsage` and `total_cost_usd` grow across resumes."""
     by_model: Any = result.get("model_usage_since_last_result")
     if isinstance(by_model, dict):
         return {
-            model: Counts(
+            model: plugin.Counts(
                 input_tokens=count(used, "inputTokens"),
                 output_tokens=count(used, "outputTokens"),
                 cache_read_tokens=count(used, "cacheReadInputTokens"),
@@ -171,8 +148,8 @@ def _totals(result: Json) -> dict[str | None, Counts]:
     return {None: counts} if (counts := _counts(result)).tokens else {}
 
 
-def _counts(message: object) -> Counts:
-    return Counts(
+def _counts(message: object) -> plugin.Counts:
+    return plugin.Counts(
         input_tokens=count(message, "usage", "input_tokens"),
         output_tokens=count(message, "usage", "output_tokens"),
         cache_read_tokens=count(message, "usage", "cache_read_input_tokens"),

@@ -2,27 +2,8 @@
 
 from collections.abc import Iterator
 
-from agentrun.plugin import (
-    Busy,
-    Counts,
-    Done,
-    Exit,
-    Failure,
-    Invocation,
-    Json,
-    Launch,
-    Record,
-    Said,
-    Session,
-    ToolEnded,
-    ToolStarted,
-    Used,
-    Warned,
-    count,
-    objects,
-    text,
-    unfinished,
-)
+from agentrun import plugin
+from agentrun.plugin import Failure, Json, Record, count, objects, text
 from agentrun_codex import launch
 
 
@@ -31,7 +12,7 @@ class Codex:
         self._completed = False
         self._failure: Failure | None = None
 
-    def plan(self, invocation: Invocation) -> Launch:
+    def plan(self, invocation: plugin.Invocation) -> plugin.Launch:
         return launch.plan(invocation)
 
     def translate(self, message: Json) -> Iterator[Record]:
@@ -39,22 +20,22 @@ class Codex:
             case {"type": "item.started" | "item.completed" as stage, "item": dict(item)}:
                 yield from _item(item, ended=stage == "item.completed")
             case {"type": "thread.started", "thread_id": str(session)}:
-                yield Session(session)
+                yield plugin.Session(session)
             case {"type": "turn.started"}:
                 self._completed = False
             case {"type": "turn.completed"}:
                 self._completed, self._failure = True, None
                 if isinstance(message.get("usage"), dict):
-                    yield Used(_counts(message["usage"]), cumulative=True)
-                yield Done()
+                    yield plugin.Used(_counts(message["usage"]), cumulative=True)
+                yield plugin.Done()
             case {"type": "turn.failed"}:
                 # The HTTP status is only in the message text. The gateway reports it.
                 self._failure = Failure("agent", text(message, "error", "message") or "turn failed")
-                yield Done()
+                yield plugin.Done()
 
-    def conclude(self, exit: Exit) -> Failure | None:
+    def conclude(self, exit: plugin.Exit) -> Failure | None:
         if self._failure or not self._completed:
-            return self._failure or unfinished("codex", exit)
+            return self._failure or plugin.unfinished("codex", exit)
         return Failure("agent", f"codex exited {exit.code} after its turn") if exit.code else None
 
 
@@ -64,33 +45,33 @@ def _item(item: Json, *, ended: bool) -> Iterator[Record]:
         if ended:
             status = item.get("status")
             error = status in ("failed", "declined") or bool(count(item, "exit_code"))
-            yield ToolEnded(tool.id, error, denied=status == "declined")
+            yield plugin.ToolEnded(tool.id, error, denied=status == "declined")
     elif item.get("type") == "collab_tool_call":
-        yield Busy(not ended)  # it waits for a subagent, whose tools do not show
+        yield plugin.Busy(not ended)  # it waits for a subagent, whose tools do not show
     elif ended and item.get("type") == "agent_message" and (said := text(item, "text")):
-        yield Said(said)
+        yield plugin.Said(said)
     elif ended and item.get("type") == "error" and (notice := text(item, "message")):
-        yield Warned(notice)
+        yield plugin.Warned(notice)
 
 
-def _tool(item: Json) -> ToolStarted | None:
+def _tool(item: Json) -> plugin.ToolStarted | None:
     match item:
         case {"id": str(id), "type": "command_execution" as name}:
-            return ToolStarted(id, name, text(item, "command") or "", label="shell")
+            return plugin.ToolStarted(id, name, text(item, "command") or "", label="shell")
         case {"id": str(id), "type": "file_change" as name}:
             paths = (text(change, "path") for change in objects(item, "changes"))
-            return ToolStarted(id, name, paths=tuple(filter(None, paths)), label="patch")
+            return plugin.ToolStarted(id, name, paths=tuple(filter(None, paths)), label="patch")
         case {"id": str(id), "type": "mcp_tool_call" as name}:
             subject = ".".join(filter(None, (text(item, "server"), text(item, "tool"))))
-            return ToolStarted(id, name, subject, label="mcp")
+            return plugin.ToolStarted(id, name, subject, label="mcp")
     return None
 
 
-def _counts(usage: Json) -> Counts:
+def _counts(usage: Json) -> plugin.Counts:
     """codex's input includes what was read from the cache and written to it."""
     read, written = count(usage, "cached_input_tokens"), count(usage, "cache_write_input_tokens")
     taken = count(usage, "input_tokens")
-    return Counts(
+    return plugin.Counts(
         input_tokens=taken and max(0, taken - (read or 0) - (written or 0)),
         output_tokens=count(usage, "output_tokens"),
         cache_read_tokens=read,

@@ -6,35 +6,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from agentrun.plugin import (
-    Counts,
-    Done,
-    Exit,
-    Failure,
-    FailureKind,
-    Invocation,
-    Json,
-    Launch,
-    Record,
-    Said,
-    Session,
-    SubagentEnded,
-    SubagentStarted,
-    ToolEnded,
-    ToolStarted,
-    Used,
-    count,
-    objects,
-    text,
-    unfinished,
-)
+from agentrun import plugin
+from agentrun.plugin import Failure, Json, Record, count, objects, text
 from agentrun_cursor import launch
 
 _SUBJECTS = ("command", "pattern", "globPattern", "query", "searchTerm", "url", "toolName")
 _DENIALS = {"rejected", "permissionDenied", "writePermissionDenied"}
 _FAILURES = _DENIALS | {"failure", "error", "timeout", "spawnError", "fileNotFound"}
 #: Start-up errors, which the CLI reports only as text on stderr.
-_REFUSALS: dict[str, FailureKind] = {
+_REFUSALS: dict[str, plugin.FailureKind] = {
     "Authentication required": "auth",
     "API key is invalid": "auth",
     "Cannot use this model": "model",
@@ -49,7 +29,7 @@ class Cursor:
         self._result: Json | None = None
         self._said = self._began = False
 
-    def plan(self, invocation: Invocation) -> Launch:
+    def plan(self, invocation: plugin.Invocation) -> plugin.Launch:
         self._resume = invocation.resume
         return launch.plan(invocation)
 
@@ -57,12 +37,12 @@ class Cursor:
         match message:
             case {"type": "system", "subtype": "init", "session_id": str(session)}:
                 self._session, self._model = session, text(message, "model")
-                yield Session(session)
+                yield plugin.Session(session)
             case {"type": "assistant"}:
                 blocks = objects(message, "message", "content")
                 said = "".join(text(b, "text") or "" for b in blocks if b.get("type") == "text")
                 self._began, self._said = True, self._said or bool(said.strip())
-                yield Said(said)
+                yield plugin.Said(said)
             case {"type": "tool_call", "subtype": "started" | "completed", "call_id": str(id)}:
                 self._began = True
                 # The id may have a second line, which the end of the call need not repeat.
@@ -70,15 +50,15 @@ class Cursor:
             case {"type": "result"}:
                 self._result = message
                 if (counts := _counts(message.get("usage"))).tokens:
-                    yield Used(counts, self._model)
+                    yield plugin.Used(counts, self._model)
                 # Its `result` is all messages glued together, so the last message is the answer.
                 answers = not self._said and not message.get("is_error")
-                yield Done(text(message, "result") if answers else None)
+                yield plugin.Done(text(message, "result") if answers else None)
 
-    def conclude(self, exit: Exit) -> Failure | None:
+    def conclude(self, exit: plugin.Exit) -> Failure | None:
         result = self._result
         if result is None:
-            failure = unfinished("cursor-agent", exit)
+            failure = plugin.unfinished("cursor-agent", exit)
             # Once the agent has acted, this text on stderr could come from the agent.
             refused = exit.code and not self._began
             kinds = (kind for words, kind in _REFUSALS.items() if refused and words in exit.stderr)
@@ -98,18 +78,18 @@ def _tool(id: str, message: Json) -> Iterator[Record]:
     subject = next(filter(None, (text(args, key) for key in _SUBJECTS)), "")
     paths = () if subject else tuple(filter(None, [text(args, "path")]))
     description = text(args, "description") or ""
-    yield ToolStarted(id, name, subject or description, paths)  # the host drops a second start
+    yield plugin.ToolStarted(id, name, subject or description, paths)  # a second start is dropped
     if name == "task":
         kind = args.get("subagentType") if isinstance(args, dict) else None
         kind = next(iter(kind), None) if isinstance(kind, dict) else text(kind)
-        yield SubagentStarted(id, kind or name, description, text(args, "model"))
+        yield plugin.SubagentStarted(id, kind or name, description, text(args, "model"))
     if message["subtype"] == "completed":
         outcomes = set(result) if isinstance(result, dict) else set()
         error = bool(outcomes & _FAILURES or count(result, "success", "exitCode"))
         if name == "task":
-            yield SubagentEnded(id, failed=error)
+            yield plugin.SubagentEnded(id, failed=error)
         known = error or "success" in outcomes
-        yield ToolEnded(id, error if known else None, denied=bool(outcomes & _DENIALS))
+        yield plugin.ToolEnded(id, error if known else None, denied=bool(outcomes & _DENIALS))
 
 
 def _call(calls: Any) -> tuple[str, Json]:
@@ -124,8 +104,8 @@ def _call(calls: Any) -> tuple[str, Json]:
     return "unknown", {}
 
 
-def _counts(usage: object) -> Counts:
-    return Counts(
+def _counts(usage: object) -> plugin.Counts:
+    return plugin.Counts(
         input_tokens=count(usage, "inputTokens"),
         output_tokens=count(usage, "outputTokens"),
         cache_read_tokens=count(usage, "cacheReadTokens"),

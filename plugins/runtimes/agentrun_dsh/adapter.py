@@ -7,28 +7,8 @@ at 8 KiB, and marks the line as `truncated`.
 import re
 from collections.abc import Iterator
 
-from agentrun.plugin import (
-    Busy,
-    Counts,
-    Done,
-    Exit,
-    Failure,
-    Invocation,
-    Json,
-    Launch,
-    Record,
-    Said,
-    Session,
-    SubagentEnded,
-    SubagentStarted,
-    ToolEnded,
-    ToolStarted,
-    Used,
-    count,
-    failed,
-    text,
-    unfinished,
-)
+from agentrun import plugin
+from agentrun.plugin import Failure, Json, Record, count, text
 from agentrun_dsh import launch
 
 _SUBJECTS = ("command", "pattern", "url", "description", "name")
@@ -50,21 +30,21 @@ class Dsh:
         self._asked: dict[str, str] = {}
         self._subagents: set[str] = set()
 
-    def plan(self, invocation: Invocation) -> Launch:
+    def plan(self, invocation: plugin.Invocation) -> plugin.Launch:
         return launch.plan(invocation)
 
     def translate(self, message: Json) -> Iterator[Record]:
         if self._cut and message.get("type") in ("text", "tool_call", "error", "final"):
             whole = text(message, "text") if message.get("type") == "final" else None
-            yield Said(whole if whole and whole.startswith(self._cut) else self._cut)
+            yield plugin.Said(whole if whole and whole.startswith(self._cut) else self._cut)
             self._cut = ""
         match message:
             case {"type": "session", "sessionId": str(session)}:
-                yield Session(session)
+                yield plugin.Session(session)
             case {"type": "text", "text": str(said), "truncated": True}:
                 self._cut = said
             case {"type": "text", "text": str(said)}:
-                yield Said(said)
+                yield plugin.Said(said)
             case {"type": "tool_call", "callId": str(id), "tool": str(name)}:
                 yield self._tool_call(id, name, message.get("input"))
             case {"type": "tool_result", "callId": str(id)}:
@@ -78,24 +58,24 @@ class Dsh:
             case {"type": "agentrun_subagent_start", "id": str(id)}:
                 self._subagents.add(id)
                 description = self._asked.pop(next(iter(self._asked), ""), "")
-                yield SubagentStarted(id, text(message, "kind") or "subagent", description)
-                yield Busy(True)
+                yield plugin.SubagentStarted(id, text(message, "kind") or "subagent", description)
+                yield plugin.Busy(True)
             case {"type": "agentrun_subagent_end", "id": str(id)}:
                 self._subagents.discard(id)
-                yield SubagentEnded(id, failed=message.get("reason") != "completed")
-                yield Busy(bool(self._subagents))
+                yield plugin.SubagentEnded(id, failed=message.get("reason") != "completed")
+                yield plugin.Busy(bool(self._subagents))
             case {"type": "error"}:
                 self._error = text(message, "message") or "dsh failed"
-                yield Done()
+                yield plugin.Done()
             case {"type": "final"}:
                 self._final = True
-                yield Done(text(message, "text") or None)
+                yield plugin.Done(text(message, "text") or None)
 
-    def conclude(self, exit: Exit) -> Failure | None:
+    def conclude(self, exit: plugin.Exit) -> Failure | None:
         kind = text(self._reason, "kind")
         if kind == "error":
             detail = text(self._reason, "error", "message") or "the turn failed"
-            return failed(detail, count(self._reason, "error", "status"))
+            return plugin.failed(detail, count(self._reason, "error", "status"))
         if kind == "max-tokens":
             return Failure("model", "the last answer was cut off at the model's output limit")
         if self._error:
@@ -105,10 +85,10 @@ class Dsh:
         if not (kind and self._final):
             # A start-up error is printed in the middle of a stack trace.
             cause = re.search(r"^Error: dsh: (.+)", exit.stderr, re.MULTILINE)
-            return unfinished("dsh", Exit(exit.code, cause[1]) if cause else exit)
+            return plugin.unfinished("dsh", plugin.Exit(exit.code, cause[1]) if cause else exit)
         return Failure("agent", f"dsh exited {exit.code} after its turn") if exit.code else None
 
-    def _tool_call(self, id: str, name: str, input: object) -> ToolStarted:
+    def _tool_call(self, id: str, name: str, input: object) -> plugin.ToolStarted:
         subject = next(filter(None, (text(input, key) for key in _SUBJECTS)), "")
         match input:
             case {"queries": [str(query), *_]}:
@@ -118,25 +98,25 @@ class Dsh:
             self._commands.add(id)
         elif name in ("subagent", "subagent_fork"):
             self._asked[id] = subject
-        return ToolStarted(id, name, subject, paths)
+        return plugin.ToolStarted(id, name, subject, paths)
 
-    def _tool_result(self, id: str, line: Json) -> ToolEnded:
+    def _tool_result(self, id: str, line: Json) -> plugin.ToolEnded:
         self._asked.pop(id, None)
         is_command = id in self._commands
         self._commands.discard(id)
         if line.get("status") == "error" or not is_command:
-            return ToolEnded(id, line.get("status") == "error")
+            return plugin.ToolEnded(id, line.get("status") == "error")
         if line.get("truncated"):  # the exit code was in the part that was cut
-            return ToolEnded(id)
-        return ToolEnded(id, bool(_FAILED.search(text(line, "result") or "")))
+            return plugin.ToolEnded(id)
+        return plugin.ToolEnded(id, bool(_FAILED.search(text(line, "result") or "")))
 
 
-def _usage(step: Json) -> Iterator[Used]:
-    counts = Counts(
+def _usage(step: Json) -> Iterator[plugin.Used]:
+    counts = plugin.Counts(
         input_tokens=count(step, "usage", "inputTokens"),
         output_tokens=count(step, "usage", "outputTokens"),
         cache_read_tokens=count(step, "usage", "cacheReadTokens"),
         cache_write_tokens=count(step, "usage", "cacheWriteTokens"),
     )
     if counts.tokens:
-        yield Used(counts, context_tokens=counts.tokens - (counts.output_tokens or 0))
+        yield plugin.Used(counts, context_tokens=counts.tokens - (counts.output_tokens or 0))

@@ -8,27 +8,8 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
-from agentrun.plugin import (
-    Counts,
-    Done,
-    Exit,
-    Failure,
-    Invocation,
-    Json,
-    Launch,
-    Record,
-    Said,
-    Session,
-    SubagentEnded,
-    SubagentStarted,
-    ToolEnded,
-    ToolStarted,
-    Used,
-    Warned,
-    count,
-    text,
-    unfinished,
-)
+from agentrun import plugin
+from agentrun.plugin import Failure, Json, Record, count, text
 from agentrun_gemini import launch
 
 _SHELL = "run_shell_command"
@@ -47,16 +28,16 @@ class Gemini:
         self._notice: str | None = None
         self._last_act: Literal["message", "tool"] | None = None
 
-    def plan(self, invocation: Invocation) -> Launch:
+    def plan(self, invocation: plugin.Invocation) -> plugin.Launch:
         return launch.plan(invocation)
 
     def translate(self, message: Json) -> Iterator[Record]:
         if message.get("type") in ("tool_use", "tool_result", "error", "result") and self._pieces:
-            yield Said("".join(self._pieces))
+            yield plugin.Said("".join(self._pieces))
             self._pieces.clear()
         match message:
             case {"type": "init", "session_id": str(session)}:
-                yield Session(session)
+                yield plugin.Session(session)
             case {"type": "message", "role": "assistant", "content": str(piece)}:
                 self._pieces.append(piece)
                 self._last_act, self._notice = "message", None
@@ -66,23 +47,25 @@ class Gemini:
             case {"type": "tool_result", "tool_id": str(id)}:
                 name, error = self._tools.pop(id, ""), message.get("status") == "error"
                 if name == "invoke_agent":
-                    yield SubagentEnded(id, failed=error)
+                    yield plugin.SubagentEnded(id, failed=error)
                 denied = text(message, "error", "type") == "policy_violation"
                 # A command is a success here whatever its exit code.
-                yield ToolEnded(id, error or (None if name == _SHELL else False), denied)
+                yield plugin.ToolEnded(id, error or (None if name == _SHELL else False), denied)
             case {"type": "error", "message": str(notice)}:
                 self._notice = notice
-                yield Warned(notice)
+                yield plugin.Warned(notice)
             case {"type": "result"}:
                 self._result = message
                 if message.get("status") == "success" and self._last_act == "tool":
-                    yield Warned("gemini ended after a tool, without an answer")
+                    yield plugin.Warned("gemini ended after a tool, without an answer")
                 yield from _usage(message.get("stats"))
-                yield Done()
+                yield plugin.Done()
 
-    def conclude(self, exit: Exit) -> Failure | None:
+    def conclude(self, exit: plugin.Exit) -> Failure | None:
         if self._result is None:
-            return unfinished("gemini", Exit(exit.code, _GREETING.sub("", exit.stderr)))
+            return plugin.unfinished(
+                "gemini", plugin.Exit(exit.code, _GREETING.sub("", exit.stderr))
+            )
         # It also reports success when it gave up, as on finding itself in a loop.
         if self._result.get("status") != "success" or self._notice:
             # The HTTP status is only in the message text. The gateway reports it.
@@ -99,22 +82,22 @@ class Gemini:
 def _tool_use(id: str, name: str, input: object) -> Iterator[Record]:
     subject = next(filter(None, (text(input, key) for key in _SUBJECTS)), "")
     paths = () if subject else tuple(filter(None, (text(input, key) for key in _PATHS)))
-    yield ToolStarted(id, name, subject, paths)
+    yield plugin.ToolStarted(id, name, subject, paths)
     if name == "invoke_agent":
         kind = text(input, "agent_name") or "generalist"
-        yield SubagentStarted(id, kind, subject.strip().partition("\n")[0][:120])
+        yield plugin.SubagentStarted(id, kind, subject.strip().partition("\n")[0][:120])
 
 
-def _usage(stats: object) -> Iterator[Used]:
+def _usage(stats: object) -> Iterator[plugin.Used]:
     """gemini's input count includes the cache. Thoughts are only in its total, not its output."""
     models = stats.get("models") if isinstance(stats, dict) else None
     for model, used in models.items() if isinstance(models, dict) else ():
         taken, cached = count(used, "input_tokens"), count(used, "cached")
         output, total = count(used, "output_tokens"), count(used, "total_tokens")
-        counts = Counts(
+        counts = plugin.Counts(
             input_tokens=taken and max(0, taken - (cached or 0)),
             output_tokens=max(output or 0, total - taken) if total and taken else output,
             cache_read_tokens=cached,
         )
         if counts.tokens:
-            yield Used(counts, model)
+            yield plugin.Used(counts, model)

@@ -3,18 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from agentrun.plugin import (
-    Exit,
-    Failure,
-    Invocation,
-    Json,
-    Launch,
-    Record,
-    SubagentEnded,
-    SubagentStarted,
-    ToolEnded,
-    text,
-)
+from agentrun import plugin
+from agentrun.plugin import Failure, Json, Record, text
 from agentrun_acp import Client, Transcript
 from agentrun_kimi import launch
 
@@ -22,7 +12,7 @@ _SUBAGENT_TOOL = "Agent"
 
 
 class Kimi:
-    def plan(self, invocation: Invocation) -> Launch:
+    def plan(self, invocation: plugin.Invocation) -> plugin.Launch:
         self._transcript = _Transcript()
         # kimi reads these options from variables and files. Its mode `yolo` still asks; `auto` does
         # not.
@@ -33,7 +23,7 @@ class Kimi:
     def translate(self, message: Json) -> Iterable[Record]:
         return self._client.translate(message)
 
-    def conclude(self, exit: Exit) -> Failure | None:
+    def conclude(self, exit: plugin.Exit) -> Failure | None:
         failure = self._client.conclude(exit)
         if failure or self._transcript.answered:
             return failure
@@ -51,10 +41,10 @@ class _Transcript(Transcript):
         description = text(input, "description") or ""
         yield from super().started(id, {**call, "name": name, "title": description})
         if name == _SUBAGENT_TOOL:
-            yield SubagentStarted(id, text(input, "subagent_type") or "coder", description)
+            yield plugin.SubagentStarted(id, text(input, "subagent_type") or "coder", description)
 
     def ended(self, id: str, call: Json, *, denied: bool) -> Iterator[Record]:
         failed = call["status"] == "failed"
         if call["firstTitle"] == _SUBAGENT_TOOL:
-            yield SubagentEnded(id, failed)
-        yield ToolEnded(id, failed, denied)
+            yield plugin.SubagentEnded(id, failed)
+        yield plugin.ToolEnded(id, failed, denied)

@@ -6,30 +6,8 @@ so an open step is what shows that opencode is at work.
 
 from collections.abc import Iterator
 
-from agentrun.plugin import (
-    Busy,
-    Counts,
-    Done,
-    Exit,
-    Failure,
-    Invocation,
-    Json,
-    Launch,
-    Record,
-    Said,
-    Session,
-    SubagentEnded,
-    SubagentStarted,
-    ToolEnded,
-    ToolStarted,
-    Used,
-    count,
-    failed,
-    number,
-    objects,
-    text,
-    unfinished,
-)
+from agentrun import plugin
+from agentrun.plugin import Failure, Json, Record, count, number, objects, text
 from agentrun_opencode import launch
 
 _SUBJECTS = ("command", "pattern", "url", "query", "description", "name")
@@ -43,42 +21,44 @@ class OpenCode:
         #: It recovered from an error, for example by compacting the context. It still exits 1.
         self._recovered = False
 
-    def plan(self, invocation: Invocation) -> Launch:
+    def plan(self, invocation: plugin.Invocation) -> plugin.Launch:
         return launch.plan(invocation)
 
     def translate(self, message: Json) -> Iterator[Record]:
         if session := text(message, "sessionID"):
-            yield Session(session)
+            yield plugin.Session(session)
         match message:
             # Synthetic text is opencode's own prompt to continue, after a step that only
             # summarised.
             case {"type": "step_start"} | {"type": "text", "part": {"synthetic": True}}:
                 self._reason = None
-                yield Busy(True)
+                yield plugin.Busy(True)
             case {"type": "text", "part": {"text": str(said)}}:
-                yield Said(said)
+                yield plugin.Said(said)
             case {"type": "tool_use", "part": {"callID": str(id), "tool": str(name)} as part}:
                 yield from _tool(id, name, part.get("state"))
             case {"type": "step_finish", "part": dict(part)}:
                 self._reason = text(part, "reason")
-                yield Busy(False)
+                yield plugin.Busy(False)
                 yield from _usage(part)
                 if self._reason == "stop":
                     self._recovered |= self._failure is not None
                     self._failure = None
-                    yield Done()
+                    yield plugin.Done()
             case {"type": "error", "error": error}:
                 detail = text(error, "data", "message") or text(error, "name") or "opencode failed"
-                self._failure = self._failure or failed(detail, count(error, "data", "statusCode"))
-                yield Busy(False)
+                self._failure = self._failure or plugin.failed(
+                    detail, count(error, "data", "statusCode")
+                )
+                yield plugin.Busy(False)
 
-    def conclude(self, exit: Exit) -> Failure | None:
+    def conclude(self, exit: plugin.Exit) -> Failure | None:
         if self._failure:
             return self._failure
         if self._reason in ("length", "content-filter"):
             return Failure("model", f"the last answer was cut off ({self._reason})")
         if self._reason != "stop":
-            return unfinished("opencode", exit)
+            return plugin.unfinished("opencode", exit)
         if exit.code and not (self._recovered and exit.code == 1):
             return Failure("agent", f"opencode exited {exit.code} after its turn")
         return None
@@ -91,20 +71,20 @@ def _tool(id: str, name: str, state: object) -> Iterator[Record]:
     error = text(state, "status") == "error" or name == "invalid"
     if name == "bash":  # a command that was killed has no exit code
         error = error or count(state, "metadata", "exit") != 0
-    yield ToolStarted(id, name, subject, paths)
+    yield plugin.ToolStarted(id, name, subject, paths)
     if name == "task":
         start, end = count(state, "time", "start"), count(state, "time", "end")
         kind = text(state, "input", "subagent_type") or "general"
-        yield SubagentStarted(id, kind, subject, text(state, "metadata", "model", "modelID"))
-        yield SubagentEnded(id, error, max(0, end - start) if start and end else None)
-    yield ToolEnded(id, error)
+        yield plugin.SubagentStarted(id, kind, subject, text(state, "metadata", "model", "modelID"))
+        yield plugin.SubagentEnded(id, error, max(0, end - start) if start and end else None)
+    yield plugin.ToolEnded(id, error)
 
 
-def _usage(step: Json) -> Iterator[Used]:
+def _usage(step: Json) -> Iterator[plugin.Used]:
     """opencode's output count leaves out reasoning."""
     output = count(step, "tokens", "output")
     reasoning = count(step, "tokens", "reasoning") or 0
-    counts = Counts(
+    counts = plugin.Counts(
         input_tokens=count(step, "tokens", "input"),
         output_tokens=None if output is None else output + reasoning,
         cache_read_tokens=count(step, "tokens", "cache", "read"),
@@ -113,4 +93,4 @@ def _usage(step: Json) -> Iterator[Used]:
         cost_usd=number(step, "cost") or None,
     )
     if counts.tokens:
-        yield Used(counts, context_tokens=counts.tokens - (counts.output_tokens or 0))
+        yield plugin.Used(counts, context_tokens=counts.tokens - (counts.output_tokens or 0))

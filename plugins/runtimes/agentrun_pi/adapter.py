@@ -3,28 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from agentrun.plugin import (
-    Counts,
-    Done,
-    Exit,
-    Failure,
-    Invocation,
-    Json,
-    Launch,
-    LimitReached,
-    Record,
-    Said,
-    Session,
-    ToolEnded,
-    ToolStarted,
-    Used,
-    count,
-    failed,
-    number,
-    objects,
-    text,
-    unfinished,
-)
+from agentrun import plugin
+from agentrun.plugin import Failure, Json, Record, count, number, objects, text
 from agentrun_pi import launch
 
 
@@ -34,7 +14,7 @@ class Pi:
         self._stop: str | None = None
         self._error: str | None = None
 
-    def plan(self, invocation: Invocation) -> Launch:
+    def plan(self, invocation: plugin.Invocation) -> plugin.Launch:
         return launch.plan(invocation)
 
     def translate(self, message: Json) -> Iterator[Record]:
@@ -45,36 +25,38 @@ class Pi:
                 args = message.get("args")
                 subject = text(args, "command") or text(args, "pattern") or text(args, "url")
                 paths = () if subject else tuple(filter(None, [text(args, "path")]))
-                yield ToolStarted(id, name, subject or "", paths)
+                yield plugin.ToolStarted(id, name, subject or "", paths)
             case {"type": "tool_execution_end", "toolCallId": str(id)}:
                 code = count(message, "result", "structuredContent", "exit_code")
-                yield ToolEnded(id, message.get("isError") is True or bool(code))
+                yield plugin.ToolEnded(id, message.get("isError") is True or bool(code))
             case {"type": "session", "id": str(session)}:
-                yield Session(session)
+                yield plugin.Session(session)
             case {"entry": {"customType": launch.LIMIT_ENTRY, "data": {"limit": limit}}}:
                 if limit in ("max_turns", "max_tokens", "max_cost"):
-                    yield LimitReached(limit)
+                    yield plugin.LimitReached(limit)
             case {"type": "agent_settled"}:
                 self._settled = True
-                yield Done()
+                yield plugin.Done()
 
-    def conclude(self, exit: Exit) -> Failure | None:
+    def conclude(self, exit: plugin.Exit) -> Failure | None:
         if self._stop in ("error", "aborted"):
             detail = self._error or f"the last answer ended as {self._stop}"
             status = re.match(r"[45]\d\d\b", detail)
-            return failed(detail, int(status[0]) if status else None)
+            return plugin.failed(detail, int(status[0]) if status else None)
         if self._stop == "length":
             return Failure("model", "the last answer was cut off at the model's output limit")
         if not self._settled or self._stop != "stop":
-            return unfinished("pi", exit)
+            return plugin.unfinished("pi", exit)
         return Failure("agent", f"pi exited {exit.code} after its turn") if exit.code else None
 
     def _answer(self, answer: Json) -> Iterator[Record]:
         self._settled = False
         self._stop, self._error = text(answer, "stopReason"), text(answer, "errorMessage")
         blocks = objects(answer, "content")
-        yield Said("\n".join(text(b, "text") or "" for b in blocks if b.get("type") == "text"))
-        counts = Counts(
+        yield plugin.Said(
+            "\n".join(text(b, "text") or "" for b in blocks if b.get("type") == "text")
+        )
+        counts = plugin.Counts(
             input_tokens=count(answer, "usage", "input"),
             output_tokens=count(answer, "usage", "output"),
             cache_read_tokens=count(answer, "usage", "cacheRead"),
@@ -84,4 +66,4 @@ class Pi:
         )
         if counts.tokens:
             context = counts.tokens - (counts.output_tokens or 0)
-            yield Used(counts, text(answer, "model"), context_tokens=context)
+            yield plugin.Used(counts, text(answer, "model"), context_tokens=context)

@@ -47,7 +47,7 @@ def launch(
             detail = f"its runner could not be started: {error.strerror}"
             return store.record(execution, unstarted(execution, "failed", detail), by_host=True)
         finally:
-            os.close(lock)  # without unlocking: the runner holds it now
+            os.close(lock)  # without unlocking: the runner owns it now
         threading.Thread(target=runner.wait, name="agentrun-reaper", daemon=True).start()
         request = {"lock": lock, "number": execution.latest.number, "args": list(args), "cwd": cwd}
         with suppress(ConnectionError):
