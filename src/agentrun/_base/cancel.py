@@ -35,7 +35,5 @@ class Cancel:
         """From now on, setting that flag counts as a first request too."""
         self._also.append(flag)
 
-    follow = add_flag
-
     def is_set(self) -> bool:
         return self.signal is not None or any(flag.is_set() for flag in self._also)

@@ -95,8 +95,6 @@ class View:
             self._print_line(Line("note", "", "the same command continues this batch"))
         self._print_line(Line("report", "", _page(batch_run.out)))
 
-    rehearse, following, conclude = dry_run, showing_progress, print_summary
-
     def _print_results(self, loop: Scheduler, over: threading.Event) -> None:
         if self._format == "jsonl":  # a continued batch prints the earlier results too
             waiting = set(loop.waiting)

@@ -1,11 +1,8 @@
 """Reads and validates the prompt and the images that go to the model."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from agentrun._base.text import MIB, decode, read_bytes
 from agentrun.errors import Rejected, about_option
-from agentrun.plugin import Image, McpServer
+from agentrun.plugin import Image
 
 #: Applies to the prompt as UTF-8.
 MAX_PROMPT_BYTES = 8 * MIB
@@ -46,9 +43,3 @@ def read_image(path: str) -> Image:
     if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
         return Image("image/webp", data)
     raise Rejected(f"--image {path} is not PNG, JPEG, GIF or WebP", fix="convert it")
-
-
-def read_mcp_servers(source: str | Mapping[str, Any]) -> dict[str, McpServer]:
-    from agentrun.runner.inputs import mcp
-
-    return mcp.read_mcp_servers(source)

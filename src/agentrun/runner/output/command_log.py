@@ -64,6 +64,3 @@ def log_line(event: Event) -> str | None:
     if isinstance(event, Network) and not event.allowed:
         return f"agentrun: net denied {event.host}:{event.port} ({event.reason})"
     return None
-
-
-remark = log_line
