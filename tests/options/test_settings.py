@@ -119,3 +119,8 @@ def test_an_overridden_value_must_be_valid_too(cli):
 @pytest.mark.parametrize("flag", ["--failed", "--colour"])
 def test_no_distant_flag_is_suggested(cli, flag):
     assert "did you mean" not in cli.run(*RUN, flag).rejection()
+
+
+def test_a_stray_argument_is_shown_only_if_it_is_a_plain_word(cli):
+    assert "unexpected argument 'tests'" in cli.run(*RUN, "tests").rejection()
+    assert "ghp_" not in cli.run(*RUN, "--env", "TOKEN", "ghp_Ab12Cd34").rejection()

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -24,7 +25,9 @@ class Parser(argparse.ArgumentParser):
             flag = unknown[0].partition("=")[0]  # its value may be a secret
             self.error(f"unknown option {flag}{nearest(flag, self._option_string_actions)}")
         if unknown:
-            self.error(f"unexpected argument {unknown[0].partition('=')[0][:40]!r}")
+            word = unknown[0].partition("=")[0]  # as after `--env NAME $TOKEN`, it may be a secret
+            is_plain = len(word) <= 20 and re.fullmatch(r"[A-Za-z][a-z./-]*|[A-Z_]+", word)
+            self.error("unexpected argument" + (f" {word!r}" if is_plain else ""))
         return namespace
 
     def _joined(self, argv: Sequence[str]) -> list[str]:
@@ -47,7 +50,7 @@ def _formatter(prog: str) -> argparse.HelpFormatter:
 
 
 def split_args(argv: Sequence[str]) -> tuple[list[str], list[str]]:
-    """What stands before the first `--`, and what after."""
+    """The words before the first `--`, and those after it."""
     at = argv.index("--") if "--" in argv else len(argv)
     return list(argv[:at]), list(argv[at + 1 :])
 
