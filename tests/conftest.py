@@ -9,7 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections import Counter, defaultdict
+from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -29,7 +29,6 @@ signal.pthread_sigmask(signal.SIG_SETMASK, ())
 SLOW_MARKERS = {"cli", "install", "sandbox", "slow", "timeout", "tool"}
 #: A test with one of these fixtures starts processes, which takes a good part of a second.
 PROCESS_FIXTURES = {"cli", "project"}
-SAMPLED_FILES_PER_FOLDER = 2
 SAMPLED_CASES_PER_TEST = 4
 
 settings.register_profile(
@@ -60,21 +59,20 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     """With --fast, keep the tests that run in this process, and a sample of the others.
 
-    The sample is the first such test of the first files in each folder. Of a parametrized test,
-    only the first few cases are kept.
+    The sample is the first such test in each folder. Of a parametrized test, only the first few
+    cases are kept.
     """
     if not config.getoption("fast"):
         return
-    kept, dropped, sampled, cases = [], [], defaultdict(set), Counter()
+    kept, dropped, sampled_folders, cases = [], [], set(), Counter()
     for item in items:
         slow = any(marker.name in SLOW_MARKERS for marker in item.iter_markers())
         if not slow:
             cases[item.path, item.originalname] += 1
             slow = cases[item.path, item.originalname] > SAMPLED_CASES_PER_TEST
         if not slow and PROCESS_FIXTURES.intersection(item.fixturenames):
-            files = sampled[item.path.parent]
-            slow = item.path in files or len(files) >= SAMPLED_FILES_PER_FOLDER
-            files.add(item.path)
+            slow = item.path.parent in sampled_folders
+            sampled_folders.add(item.path.parent)
         (dropped if slow else kept).append(item)
     config.hook.pytest_deselected(items=dropped)
     items[:] = kept

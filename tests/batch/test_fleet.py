@@ -343,11 +343,14 @@ def test_an_archive_names_no_file_outside_its_folder(tmp_path, patch):
     assert list(folder.parent.rglob("*")) == [folder]
 
 
-def test_a_token_given_in_place_of_a_variable_name_is_neither_sent_nor_shown(cli, batch, cluster):
-    token = "ghp_R7kq2VxN9mTz4LpW8sYb3HcJ6dFg1AeU5oKi"
+@pytest.mark.parametrize(
+    "token", ["ghp_R7kq2VxN9mTz4LpW8sYb3HcJ6dFg1AeU5oKi", "token_bWFkZXVwdG9rZW4="]
+)
+def test_a_token_in_place_of_a_variable_name_is_neither_sent_nor_shown(cli, batch, cluster, token):
     batch.write("a")
     done = cli.run(*batch.args(*cluster.flags("--env", token)), env={"GH_TOKEN": token}, timeout=60)
     assert done.code in (1, 2) and "--env" in done.stdout + done.stderr
+    token = token.rstrip("=")
     assert token not in done.stdout + done.stderr
     written = [path for folder in (batch.out, batch.state) for path in folder.rglob("*")]
     assert not [path for path in written if path.is_file() and token.encode() in path.read_bytes()]

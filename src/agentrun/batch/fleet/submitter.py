@@ -95,8 +95,9 @@ class FleetExecutor(Executor):
         for name in request.agents:
             if not {name, name.partition(":")[0]} & known:
                 self.warn(f"{name} is unknown here{nearest(name, known)}; workers must know it")
-        for name in context.variables:
-            self.warn(f"the value of {name} is a secret and is not sent; each worker needs its own")
+        for name, value in context.variables.items():
+            if not may_be_a_value(f"{name}={value}", context.environ):  # `plan` rejects that
+                self.warn(f"{name} is a secret, so its value is not sent; set it on each worker")
 
     def plan(self, request: DelegationRequest, context: DelegationContext) -> Task:
         # Variables and env files are the workers' to supply, so they need not be here.
