@@ -37,7 +37,7 @@ def supervise(
     request, sandbox_setup, redactor = run.request, run.sandbox_setup, run.context.redactor
     _report_start(run, reporter)
     if login:
-        login.attend(lambda message: reporter.event(Notice(message=message)))
+        login.start(lambda message: reporter.event(Notice(message=message)))
 
     baseline = run.sessions.running_total if run.sessions else None
     translator = Translator(run.adapter, run.context.cwd, redactor, baseline)
