@@ -265,5 +265,5 @@ def test_data_outside_its_coding_is_an_error(coding):
 @given(st.lists(st.sampled_from([KEY, KEY[:9], KEY[9:], "s", "\n"])), CUTS)
 def test_the_key_is_taken_out_however_it_is_split(parts, cuts):
     data, scrubber = "".join(parts).encode(), Scrubber(KEY)
-    passed = b"".join(map(scrubber.chunk, split(data, cuts))) + scrubber.rest()
+    passed = b"".join(map(scrubber.chunk, split(data, cuts))) + scrubber.held
     assert passed == data.replace(KEY.encode(), b"[redacted]")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import takewhile
 
 from agentrun._base.cancel import Flag
 from agentrun.doctor import runtime_checks, sandbox_checks
@@ -14,13 +15,11 @@ from agentrun.loading.runtimes import check_options
 from agentrun.network.rules import NetworkPolicy
 from agentrun.options.settings import Settings
 from agentrun.options.values import Options, options_of
-from agentrun.plugin import Runtime
 from agentrun.runner.context import RunContext
 from agentrun.runner.validate import find_program
 
 #: Shown instead of a runtime's name when none is installed, since `exec` uses the sandbox too.
 NO_RUNTIME = "exec"
-Findings = Iterator[tuple[str, Finding]]
 
 
 class Doctor:
@@ -42,33 +41,29 @@ class Doctor:
         self._named = bool(names)
         chosen = [(n, plugin_named(settings.profile(n).runtime)) for n in dict.fromkeys(names)]
         self._runtimes = chosen or [(plugin.name, plugin) for plugin in plugins()]
+        self.names = [name for name, _ in self._runtimes]
         self._sandbox_findings: dict[str, tuple[Finding, Finding]] = {}
-
-    @property
-    def names(self) -> list[str]:
-        return [name for name, _ in self._runtimes]
 
     def rows(self) -> Iterator[DoctorRow]:
         """Run the checks, and yield a row for each. Stop early when cancelled."""
-        for name, check, finding in self._findings():
-            if self._cancel.is_set():
-                return
-            yield DoctorRow(name, check, *finding)
+        return takewhile(lambda _: not self._cancel.is_set(), self._rows())
 
-    def _findings(self) -> Iterator[tuple[str, str, Finding]]:
+    def _rows(self) -> Iterator[DoctorRow]:
         for name, plugin in self._runtimes:
             try:
-                yield from ((name, *found) for found in self._check_plugin(name, plugin))
+                for check, finding in self._check_plugin(name, plugin):
+                    yield DoctorRow(name, check, *finding)
             except Rejected as error:
-                yield name, "options", Finding("fail", str(error))
+                yield DoctorRow(name, "options", "fail", str(error))
             except Exception as error:
                 cause = f"checking {plugin.name} of {plugin.source} raised {error!r}"
-                yield name, "plugin", Finding("fail", f"{cause}; update or uninstall it")
+                yield DoctorRow(name, "plugin", "fail", f"{cause}; update or uninstall it")
         if not (self._named or self._sandbox_findings):
             sandbox, network = self._check_isolation(self._exec_options)
-            yield from ((NO_RUNTIME, "sandbox", sandbox), (NO_RUNTIME, "network", network))
+            yield DoctorRow(NO_RUNTIME, "sandbox", *sandbox)
+            yield DoctorRow(NO_RUNTIME, "network", *network)
 
-    def _check_plugin(self, name: str, plugin: Plugin) -> Findings:
+    def _check_plugin(self, name: str, plugin: Plugin) -> Iterator[tuple[str, Finding]]:
         if not (runtime := plugin.runtime):
             yield "plugin", Finding("fail", plugin.error or "")
             return
@@ -85,12 +80,6 @@ class Doctor:
             yield "executable", Finding("fail" if self._named else "skip", str(error))
             return
         check_options(runtime, request)
-        yield from self._check_installed(plugin.name, runtime, program, context)
-
-    def _check_installed(
-        self, name: str, runtime: Runtime, program: str, context: RunContext
-    ) -> Findings:
-        request = context.request
         sandbox, network = self._check_isolation(request)
         # The CLI is never started outside the sandbox that was asked for.
         executable = Finding("skip", f"{program} was not started, since the sandbox failed")
@@ -103,7 +92,7 @@ class Doctor:
         yield "sandbox", sandbox
         yield "network", network
         if executable.status == "ok":
-            yield "turn", self._in_scratch(request, partial(check_turn, name, runtime))
+            yield "turn", self._in_scratch(request, partial(check_turn, plugin.name, runtime))
         else:
             yield "turn", Finding("skip", "it needs a working executable and sandbox")
 

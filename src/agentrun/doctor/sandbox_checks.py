@@ -80,9 +80,7 @@ def check_network(project: ScratchProject) -> Finding:
 
 def evaluate(result: ProbeResult, breaches: dict[str, bool], works: bool, summary: str) -> Finding:
     if found := [breach for breach, happened in breaches.items() if happened]:
-        fix = (
-            _REINSTALL if result.sandbox == "bubblewrap" else "do not run agents here; report this"
-        )
+        fix = _REINSTALL if result.sandbox == "bubblewrap" else _REPORT
         return Finding("fail", f"{result.sandbox} is not enforced: {' and '.join(found)}; {fix}")
     if not works:
         output = one_line(result.output)[-200:] or "it printed nothing"

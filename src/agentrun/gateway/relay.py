@@ -15,6 +15,7 @@ import h11
 
 from agentrun.errors import Rejected
 from agentrun.gateway import faults
+from agentrun.gateway.http.address import parse_base_url
 from agentrun.gateway.http.compression import CodingError
 from agentrun.gateway.http.scrub import Scrubber
 from agentrun.gateway.http.server import Refusal, response_head
@@ -36,33 +37,19 @@ _WITHHELD = ("set-cookie", "alt-svc", "location")
 _END = h11.EndOfMessage()
 _NO_CREDENTIAL = Credential("authorization", "", "")
 
+_Response = tuple[h11.Response, h11.Data, h11.EndOfMessage]
 
-@dataclass(frozen=True)
-class RelayContext:
-    """The objects that all calls of a run share."""
 
+@dataclass
+class Relay:
     spec: GatewaySpec
     dialect: Dialect
     upstream: Upstream
-    #: The upstream's name, for messages.
-    host: str
     usage: UsageTracker
     warn: Callable[[str], None]
-
-
-@dataclass(frozen=True)
-class _ErrorResponse:
-    status: int
-    headers: Mapping[str, str]
-    body: bytes
-
-
-class Relay:
-    def __init__(self, context: RelayContext, call: FilteredRequest, client: Connection) -> None:
-        self._context = context
-        self._call = call
-        self._client = client
-        self._permit: CallPermit | None = None
+    call: FilteredRequest
+    client: Connection
+    _permit: CallPermit | None = None
 
     async def run(self) -> None:
         """Return when the agent has its answer or has disconnected. Raises `Refusal`."""
@@ -83,56 +70,54 @@ class Relay:
     async def _watch_client(self, deadline: asyncio.Timeout) -> None:
         """Cancel the call when the agent disconnects, so that it costs nothing more."""
         with suppress(OSError):
-            if early := await self._client.reader.read(1):
-                self._client.state.receive_data(early)
+            if early := await self.client.reader.read(1):
+                self.client.state.receive_data(early)
                 return
         complete = self._permit is not None and self._permit.reading.complete
         deadline.reschedule(asyncio.get_running_loop().time() + (_DRAIN_S if complete else 0))
 
     async def _run_with_retries(self) -> None:
-        usage, waited = self._context.usage, 0.0
+        waited = 0.0
         for retry in range(MAX_RETRIES + 1):
-            usage.check_running()
+            self.usage.check_running()
             credential = await self._credential()
-            async with usage.permit(self._call) as self._permit:
+            async with self.usage.permit(self.call) as self._permit:
                 error = await self._forward(self._permit, credential)
             if error is None:
                 return
             pause = self._retry_delay(self._permit.fault, retry)
             if pause is None or (waited := waited + pause) > faults.LONG_RESET_S:
-                break
+                await self._send(*error)
+                return
             await asyncio.sleep(pause)
-        assert error is not None
-        headers = {**error.headers, "content-length": str(len(error.body))}
-        await self._send(response_head(error.status, headers), h11.Data(error.body), _END)
 
     async def _credential(self) -> Credential:
-        if self._context.spec.script is not None:
+        if self.spec.script is not None:
             return _NO_CREDENTIAL
         try:
-            credential = await self._context.spec.credential()
+            credential = await self.spec.credential()
             secret = credential.secret.strip()
             if not (secret.isascii() and secret.isprintable()):
                 raise Rejected("the key contains an invalid character; copy it again")
         except Rejected as error:
-            self._context.usage.fail(Failure("auth", str(error)))
+            self.usage.fail(Failure("auth", str(error)))
             raise Refusal(401, str(error)) from None
         return replace(credential, secret=secret)
 
     def _retry_delay(self, fault: faults.Fault | None, retry: int) -> float | None:
-        if not fault or not fault.transient or retry == MAX_RETRIES or self._call.route != "answer":
+        if not fault or not fault.transient or retry == MAX_RETRIES or self.call.route != "answer":
             return None
         # Jitter stops parallel runs from all retrying at the same moment.
-        backoff: float = self._context.spec.retry_pause_s * 2**retry * random.uniform(0.75, 1)
+        backoff: float = self.spec.retry_pause_s * 2**retry * random.uniform(0.75, 1)
         return max(backoff, fault.failure.retry_after_s or 0)
 
-    async def _forward(self, permit: CallPermit, credential: Credential) -> _ErrorResponse | None:
+    async def _forward(self, permit: CallPermit, credential: Credential) -> _Response | None:
         """Send the call once. Stream a successful answer to the agent, or return the error."""
-        request, scrubber = self._call.request, Scrubber(credential.secret)
+        scrubber = Scrubber(credential.secret)
         key = {credential.header.lower(): (credential.prefix + credential.secret).strip()}
         try:
-            keyed = replace(request, headers={**request.headers, **key})
-            async with self._context.upstream.send(keyed) as response:
+            keyed = replace(self.call, headers={**self.call.headers, **key})
+            async with self.upstream.send(keyed) as response:
                 permit.status = response.status
                 passed = {k: v for k, v in response.headers.items() if k not in _WITHHELD}
                 response = replace(response, headers=scrubber.headers(passed))
@@ -142,12 +127,12 @@ class Relay:
                 return await self._read_error(permit, response, scrubber)
         except OSError as error:
             permit.status = 502
-            permit.fault = faults.of_connection(self._context.host, error)
+            permit.fault = faults.of_connection(parse_base_url(self.spec.base_url).authority, error)
             return self._gateway_error(permit.fault)
 
     async def _read_error(
         self, permit: CallPermit, response: UpstreamResponse, scrubber: Scrubber
-    ) -> _ErrorResponse:
+    ) -> _Response:
         data = bytearray()
         with suppress(OSError, CodingError):  # the status is enough to classify the error
             async with asyncio.timeout(_ERROR_WAIT_S):
@@ -156,22 +141,22 @@ class Relay:
                     if len(data) > _MAX_ERROR_BYTES:
                         break
                 else:
-                    data += scrubber.rest()
+                    data += scrubber.held
         body = scrubber.error(bytes(data))
         permit.fault = faults.of_status(response.status, response.headers, body)
         if response.status < 400:  # to follow a redirect would hand the key to another server
             return self._gateway_error(permit.fault)
-        return _ErrorResponse(response.status, response.headers, body)
+        return _response(response.status, response.headers, body)
 
-    def _gateway_error(self, fault: faults.Fault) -> _ErrorResponse:
-        body = self._context.dialect.error(502, f"agentrun: {fault.failure.detail}")
-        return _ErrorResponse(502, {"content-type": "application/json"}, json.dumps(body).encode())
+    def _gateway_error(self, fault: faults.Fault) -> _Response:
+        body = self.dialect.error(502, f"agentrun: {fault.failure.detail}")
+        return _response(502, {"content-type": "application/json"}, json.dumps(body).encode())
 
     async def _stream(
         self, permit: CallPermit, response: UpstreamResponse, scrubber: Scrubber
     ) -> None:
         reading, broken = permit.reading, None
-        meter = Meter(self._context.dialect, reading)
+        meter = Meter(self.dialect, reading)
         # The body is sent in chunks, which a 204 may not have.
         status = 200 if response.status == 204 else response.status
         await self._send(response_head(status, response.headers))
@@ -180,8 +165,8 @@ class Relay:
                 # Meter first: the agent may react to this chunk with its next call.
                 meter.feed(chunk := scrubber.chunk(chunk))
                 await self._send(h11.Data(scrubber.error(chunk) if reading.error else chunk))
-            meter.feed(scrubber.rest())
-            await self._send(h11.Data(scrubber.rest()))
+            meter.feed(scrubber.held)
+            await self._send(h11.Data(scrubber.held))
         except OSError:
             broken = faults.CUT
         except CodingError as error:
@@ -190,15 +175,20 @@ class Relay:
             meter.close()
             if reading.has_ended:
                 permit.fault, broken = faults.of_reading(reading), None
-        if not reading.has_ended and self._call.route == "answer":
+        if not reading.has_ended and self.call.route == "answer":
             permit.fault = broken or faults.of_reading(reading)
         if broken := broken or (permit.fault if permit.fault is faults.CUT else None):
             # Send no final chunk, so that the agent also sees an incomplete answer.
-            self._context.warn(broken.failure.detail)
+            self.warn(broken.failure.detail)
         else:
             await self._send(_END)
 
     async def _send(self, *events: h11.Event) -> None:
-        if not self._client.writer.is_closing():
+        if not self.client.writer.is_closing():
             with suppress(OSError):  # `_watch_client` handles a disconnect
-                await self._client.send(*events)
+                await self.client.send(*events)
+
+
+def _response(status: int, headers: Mapping[str, str], body: bytes) -> _Response:
+    head = response_head(status, {**headers, "content-length": str(len(body))})
+    return head, h11.Data(body), _END

@@ -23,10 +23,10 @@ _WITHHELD_HEADERS = frozenset(
 _WITHHELD_PARAMETERS = ("key", "access_token", "$httpMethod", "_method")
 
 
-@dataclass(frozen=True)
-class FilteredRequest:
-    #: The real key has not been added yet.
-    request: UpstreamRequest
+@dataclass(frozen=True, kw_only=True)
+class FilteredRequest(UpstreamRequest):
+    """A checked request. The real key has not been added yet."""
+
     route: Route
     model: str | None = None
     offers_tools: bool = False
@@ -65,12 +65,12 @@ class RequestFilter:
         pairs = (pair for pair in query.split("&") if _parameter(pair) not in _WITHHELD_PARAMETERS)
         passed = {name: value for name, value in headers.items() if name not in _WITHHELD_HEADERS}
         subagent = any(name.lower() in headers for name in self._spec.subagent_headers)
-        request = UpstreamRequest(method, path, "&".join(pairs), passed)
-        return FilteredRequest(request, route, subagent=subagent)
+        query = "&".join(pairs)
+        return FilteredRequest(method, path, query, passed, route=route, subagent=subagent)
 
     def add_body(self, call: FilteredRequest, data: bytes) -> FilteredRequest:
         """Check and attach the body, which is re-encoded only if it changed. Raises `Refusal`."""
-        if call.request.method != "POST":
+        if call.method != "POST":
             return call
         dialect = self._dialect
         try:
@@ -82,13 +82,9 @@ class RequestFilter:
                 data = json.dumps(body, separators=(",", ":"), allow_nan=False).encode()
         except (ValueError, RecursionError) as error:
             raise Refusal(400, f"the body is not a JSON object ({error!s:.100})") from None
-        model = dialect.model(call.request.path, body)
-        return replace(
-            call,
-            request=replace(call.request, body=data),
-            model=model and model[:MAX_MODEL_NAME],
-            offers_tools=bool(dialect.tools(body)),
-        )
+        model = dialect.model(call.path, body)
+        model = model and model[:MAX_MODEL_NAME]
+        return replace(call, body=data, model=model, offers_tools=bool(dialect.tools(body)))
 
     def _remove_web_tools(self, body: Json) -> bool:
         if self._spec.web_tools or not (removed := self._dialect.remove_web_tools(body)):

@@ -4,20 +4,21 @@ import json
 import socket
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 
 import h11
 
 from agentrun._base.sanitize import one_line
 from agentrun.events import Event, Notice
-from agentrun.gateway.http.address import parse_base_url
 from agentrun.gateway.http.server import Refusal, header_map, listen, read_body
 from agentrun.gateway.metering.usage import GatewayReport, UsageTracker
 from agentrun.gateway.protocols import DIALECTS
 from agentrun.gateway.protocols.base import Dialect
-from agentrun.gateway.relay import Relay, RelayContext
+from agentrun.gateway.relay import Relay
 from agentrun.gateway.request_filter import RequestFilter
 from agentrun.gateway.spec import GatewaySpec
 from agentrun.gateway.upstreams.base import Upstream
+from agentrun.gateway.upstreams.remote import RemoteUpstream
 from agentrun.network.http import MAX_HEAD_BYTES, Connection
 from agentrun.plugin import Failure
 
@@ -38,8 +39,8 @@ class Gateway:
         self._dialect = dialect = DIALECTS[spec.service.protocol]
         self._usage = UsageTracker(spec, emit, stop)
         self._filter = RequestFilter(spec, dialect, self._warn)
-        upstream, host = _upstream(spec, dialect)
-        self._context = RelayContext(spec, dialect, upstream, host, self._usage, self._warn)
+        self._upstream = _upstream(spec, dialect)
+        self._relay = partial(Relay, spec, dialect, self._upstream, self._usage, self._warn)
         self._connections = 0
         self._held_bytes = 0
         self._warned: set[str] = set()
@@ -47,7 +48,7 @@ class Gateway:
     async def serve(self, listener: socket.socket) -> None:
         """Serve until cancelled, then close the listener and every connection."""
         most = self._capacity.connections + _MAX_REFUSING
-        with closing(self._context.upstream):
+        with closing(self._upstream):
             await listen(listener, self._serve_client, most=most)
 
     def report(self) -> GatewayReport:
@@ -92,7 +93,7 @@ class Gateway:
             call = self._filter.add_body(call, await read_body(client, head, limit, reserve))
             self.in_flight += 1
             try:
-                await Relay(self._context, call, client).run()
+                await self._relay(call, client).run()
             finally:
                 self.in_flight -= 1
         finally:
@@ -111,16 +112,12 @@ class Gateway:
             self._emit(Notice(message=one_line(message)))
 
 
-def _upstream(spec: GatewaySpec, dialect: Dialect) -> tuple[Upstream, str]:
-    if spec.script is not None:
-        from agentrun.gateway.scripted.model import ScriptedModel
+def _upstream(spec: GatewaySpec, dialect: Dialect) -> Upstream:
+    if spec.script is None:
+        return RemoteUpstream(spec.base_url, spec.environ)
+    from agentrun.gateway.scripted.model import ScriptedModel
 
-        return ScriptedModel(spec.script, dialect), "the scripted model"
-    from agentrun.gateway.upstreams.remote import RemoteUpstream
-    from agentrun.network.client.outbound import Outbound
-
-    address = parse_base_url(spec.base_url)
-    return RemoteUpstream(address, Outbound(spec.environ)), address.authority
+    return ScriptedModel(spec.script, dialect)
 
 
 def _malformed(error: h11.RemoteProtocolError) -> Refusal:

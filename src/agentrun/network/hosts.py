@@ -6,6 +6,7 @@ prints it, without brackets.
 
 import re
 import socket
+from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 Address = IPv4Address | IPv6Address
@@ -52,25 +53,15 @@ def canonical(host: str) -> str:
             raise ValueError("an address cannot have a zone")
         six = IPv6Address(host)
         return str(six.ipv4_mapped or six)
-    name = (host if host.isascii() else _punycode(host)).lower().removesuffix(".")
-    if len(name) > 253 or not _NAME.fullmatch(name):
-        raise ValueError("not a host name or address")
-    if not _ENDS_IN_NUMBER.fullmatch(name):
-        return name
-    try:
-        return socket.inet_ntoa(socket.inet_aton(name))
-    except OSError:
-        raise ValueError("not a host name or address") from None
-
-
-def _punycode(host: str) -> str:
     # Python's codec is IDNA 2003, which turns these into another domain's letters.
-    if len(host) > 253 or re.search("[ßẞς\u200c\u200d]", host):
+    if not host.isascii() and (len(host) > 253 or re.search("[ßẞς\u200c\u200d]", host)):
         raise ValueError("write this name in its xn-- form")
-    try:
-        return host.encode("idna").decode("ascii")
-    except UnicodeError:
-        raise ValueError("not a host name or address") from None
+    with suppress(UnicodeError, OSError):
+        name = (host if host.isascii() else host.encode("idna").decode()).lower().removesuffix(".")
+        if len(name) <= 253 and _NAME.fullmatch(name):
+            is_address = _ENDS_IN_NUMBER.fullmatch(name)
+            return socket.inet_ntoa(socket.inet_aton(name)) if is_address else name
+    raise ValueError("not a host name or address")
 
 
 def split_authority(text: str) -> tuple[str, int | None]:

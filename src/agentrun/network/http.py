@@ -12,6 +12,8 @@ from http import HTTPStatus
 
 import h11
 
+from agentrun.network.sockets import on_error
+
 MAX_HEAD_BYTES = 64 * 1024
 _READ_BYTES = 256 * 1024
 _LINGER_S = 1.0
@@ -106,11 +108,8 @@ class Connection:
             raise ConnectionResetError
         sock: socket.socket = self.writer.get_extra_info("socket").dup()
         self.abort()
-        try:
+        with on_error(sock.close):
             return sock, self.state.trailing_data[0] + await self.reader.read()
-        except BaseException:
-            sock.close()
-            raise
 
     def abort(self) -> None:
         """Close at once, without sending buffered data."""

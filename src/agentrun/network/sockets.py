@@ -2,8 +2,8 @@
 
 import asyncio
 import socket
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 
 _ACCEPT_PAUSE_S = 0.1
 
@@ -15,7 +15,7 @@ async def serve_clients(
     handler: Handler,
     *,
     most: int | None = None,
-    on_error: Callable[[OSError], None] = lambda error: None,
+    warn: Callable[[OSError], None] = lambda error: None,
 ) -> None:
     """Run `handler` for each client until cancelled, then close the listener and every client.
 
@@ -38,7 +38,7 @@ async def serve_clients(
             except (BlockingIOError, ConnectionError):
                 continue
             except OSError as error:  # out of descriptors: the client waits in the backlog
-                on_error(error)
+                warn(error)
                 await asyncio.sleep(_ACCEPT_PAUSE_S)
                 continue
             if len(clients) == most:
@@ -86,3 +86,13 @@ async def receive(sock: socket.socket, count: int) -> bytes:
 
 async def send(sock: socket.socket, data: bytes) -> None:
     await asyncio.get_running_loop().sock_sendall(sock, data)
+
+
+@contextmanager
+def on_error(close: Callable[[], None]) -> Iterator[None]:
+    """Call `close` if the block raises or is cancelled."""
+    try:
+        yield
+    except BaseException:
+        close()
+        raise

@@ -7,6 +7,7 @@ path, the one with the longest path wins. Among rules for one path, the highest 
 import enum
 import os
 from functools import cached_property
+from typing import NamedTuple
 
 from agentrun._base.paths import within
 
@@ -22,34 +23,22 @@ class Access(enum.IntEnum):
     DENIED = enum.auto()
 
 
-class Policy:
+class _Paths(NamedTuple):
+    cwd: str
+    #: The private HOME and temp dir on the host. Both are writable, whatever covers them.
+    home: str
+    tmp: str
+    hidden: tuple[str, ...] = ()
+    readable: tuple[str, ...] = ()
+    writable: tuple[str, ...] = ()
+    protected: tuple[str, ...] = ()
+    denied: tuple[str, ...] = ()
+    #: Symbolic links in hidden folders, on the way to paths that are shown.
+    links: tuple[str, ...] = ()
+
+
+class Policy(_Paths):
     """Immutable. Not a dataclass, so that `agentrun exec` starts without importing that module."""
-
-    def __init__(
-        self,
-        *,
-        cwd: str,
-        home: str,
-        tmp: str,
-        hidden: tuple[str, ...] = (),
-        readable: tuple[str, ...] = (),
-        writable: tuple[str, ...] = (),
-        protected: tuple[str, ...] = (),
-        denied: tuple[str, ...] = (),
-        links: tuple[str, ...] = (),
-    ) -> None:
-        self.cwd = cwd
-        #: The private HOME and temp dir on the host. Both are writable, whatever covers them.
-        self.home, self.tmp = home, tmp
-        self.hidden, self.readable, self.writable = hidden, readable, writable
-        self.protected, self.denied = protected, denied
-        #: Symbolic links in hidden folders, on the way to paths that are shown.
-        self.links = links
-
-    def also_writable(self, *paths: str) -> "Policy":
-        given = {name: v for name, v in vars(self).items() if name not in ("rules", "pinned")}
-        given["writable"] = (*self.writable, *paths)
-        return Policy(**given)
 
     @cached_property
     def rules(self) -> dict[str, Access]:

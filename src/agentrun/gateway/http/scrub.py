@@ -18,7 +18,8 @@ class Scrubber:
         forms = dict.fromkeys((secret, quoted, quoted.replace("/", "\\/"), quote(secret, safe="")))
         self._forms = [form.encode() for form in forms if len(secret) >= _SHORTEST]
         self._in_answers = self._forms if len(secret) >= _SHORTEST_IN_ANSWERS else []
-        self._held = b""
+        #: The bytes that `chunk` has kept back. They follow the last chunk.
+        self.held = b""
 
     def error(self, body: bytes) -> bytes:
         for form in self._forms:
@@ -36,13 +37,10 @@ class Scrubber:
         """Mask a chunk of a stream. A suffix that may start the key is kept for the next chunk."""
         if not self._in_answers:
             return chunk
-        data = self.error(self._held + chunk)
+        data = self.error(self.held + chunk)
         cut = min(_start_at_end(data, form) for form in self._forms)
-        self._held = data[cut:]
+        self.held = data[cut:]
         return data[:cut]
-
-    def rest(self) -> bytes:
-        return self._held
 
 
 def _start_at_end(data: bytes, form: bytes) -> int:

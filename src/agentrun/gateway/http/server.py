@@ -2,9 +2,9 @@
 
 import asyncio
 import socket
+import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import h11
 
@@ -12,9 +12,6 @@ from agentrun._base.text import MIB
 from agentrun.gateway.http.compression import CodingError, decoder
 from agentrun.network.http import FRAMING, Connection, Headers, end_to_end
 from agentrun.network.sockets import serve_clients
-
-if TYPE_CHECKING:
-    import ssl
 
 
 class Refusal(Exception):
@@ -30,7 +27,7 @@ async def listen(
     handler: Callable[[Connection], Awaitable[None]],
     *,
     most: int,
-    tls: "ssl.SSLContext | None" = None,
+    tls: ssl.SSLContext | None = None,
 ) -> None:
     """Serve at most `most` HTTP clients at once until cancelled. Further ones are closed."""
 

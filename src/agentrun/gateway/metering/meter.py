@@ -33,21 +33,18 @@ class Meter:
         if self._is_json:
             self._append(self._data, chunk)
         elif chunk:
-            self._split(chunk)
+            if self._after_cr:
+                chunk = chunk.removeprefix(b"\n")
+            self._after_cr = chunk.endswith(b"\r")
+            for piece in chunk.splitlines(keepends=True):
+                self._append(self._line, piece.rstrip(b"\r\n"))
+                if piece[-1] in b"\r\n":
+                    self._end_line()
 
     def close(self) -> None:
         """Parse the last event, which may lack its closing blank line."""
         self._end_line()
         self._end_event()
-
-    def _split(self, chunk: bytes) -> None:
-        if self._after_cr:
-            chunk = chunk.removeprefix(b"\n")
-        self._after_cr = chunk.endswith(b"\r")
-        for piece in chunk.splitlines(keepends=True):
-            self._append(self._line, piece.rstrip(b"\r\n"))
-            if piece[-1] in b"\r\n":
-                self._end_line()
 
     def _append(self, buffer: bytearray, data: bytes | bytearray) -> None:
         """Append up to one byte past the limit. That length marks the buffer as too large."""

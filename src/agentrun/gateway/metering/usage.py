@@ -132,7 +132,12 @@ class UsageTracker:
 
     async def _admit(self, call: FilteredRequest) -> None:
         if call.offers_tools and not call.subagent and not self._tools_seen:
-            self._note_first_tools()
+            # The calls so far were side calls, now that one offers tools.
+            self._tools_seen = True
+            self._last_main = (0, None)
+            self._model_check.clear()
+            if self._spec.subagent_headers:
+                self._turns = 0
         while True:
             self.check_running()
             if limit := self._reached_limit():
@@ -145,14 +150,6 @@ class UsageTracker:
                 await self._call_ended.wait()
             else:
                 return
-
-    def _note_first_tools(self) -> None:
-        """Reclassify the calls so far as side calls, now that one offers tools."""
-        self._tools_seen = True
-        self._last_main = (0, None)
-        self._model_check.clear()
-        if self._spec.subagent_headers:
-            self._turns = 0
 
     def _is_main(self, call: FilteredRequest) -> bool:
         return not call.subagent and (call.offers_tools or not self._tools_seen)

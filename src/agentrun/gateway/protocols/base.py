@@ -104,10 +104,18 @@ class Reading:
     def has_ended(self) -> bool:
         return self.complete or self.error is not None
 
-    def update(self, **counts: int | None) -> None:
+    def update(self, counts: Counts) -> None:
         """Store the counts that are known. Streams give running totals, never increments."""
-        known: dict[str, Any] = {name: n for name, n in counts.items() if n is not None}
+        known = {name: n for name, n in vars(counts).items() if n is not None}
         self.counts = replace(self.counts, **known)
+
+    def update_inclusive(
+        self, prompt: int | None, output: int | None, read: int | None, written: int | None = None
+    ) -> None:
+        """Like `update`, where the prompt count includes cache reads and writes."""
+        uncached = None if prompt is None else max(0, prompt - (read or 0) - (written or 0))
+        counts = Counts(input_tokens=uncached, output_tokens=output)
+        self.update(replace(counts, cache_read_tokens=read, cache_write_tokens=written))
 
 
 class Dialect(ABC):
@@ -118,6 +126,8 @@ class Dialect(ABC):
     #: What follows a stream's last event.
     trailer: ClassVar[bytes] = b""
     reports_cache_writes: ClassVar[bool] = True
+    #: The key of the result in the response to a `count` route.
+    count_key: ClassVar[str] = "input_tokens"
 
     def route(self, method: str, path: str) -> Route | None:
         for allowed, pattern, route in self.routes:
@@ -175,9 +185,6 @@ class Dialect(ABC):
         """A server's error inside a stream."""
         return self.error(500, message)
 
-    def token_count(self, tokens: int) -> Json:
-        return {"input_tokens": tokens}
-
     def frame(self, event: Json) -> bytes:
         name = f"event: {event['type']}\n" if self.named_events else ""
         return f"{name}data: {json.dumps(event)}\n\n".encode()
@@ -215,7 +222,3 @@ def answer_items(calls: Iterable[Json], said: str) -> list[HistoryItem]:
         HistoryItem("call", text(call, "name") or "", text(call, "id") or "") for call in calls
     ]
     return items or [HistoryItem("said", said)]
-
-
-def uncached(total: int | None, *cached: int | None) -> int | None:
-    return None if total is None else max(0, total - sum(filter(None, cached)))

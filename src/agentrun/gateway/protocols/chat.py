@@ -94,12 +94,7 @@ def _read_usage(usage: Json, reading: Reading) -> None:
     if prompt is not None and output is not None:
         # Some servers count reasoning in the total alone.
         output = max(output, (count(usage, "total_tokens") or 0) - prompt)
-    reading.update(
-        input_tokens=base.uncached(prompt, read, written),
-        output_tokens=output,
-        cache_read_tokens=read,
-        cache_write_tokens=written,
-    )
+    reading.update_inclusive(prompt, output, read, written)
 
 
 def _head(reply: Reply, kind: str) -> Json:

@@ -28,6 +28,7 @@ class GenerateContent(Dialect):
         ("GET", f"{_MODELS}(/{base.NAME})?", "models"),
     )
     reports_cache_writes = False
+    count_key = "totalTokens"
 
     def model(self, path: str, body: Json) -> str | None:
         return path.rpartition("/")[2].partition(":")[0]
@@ -67,11 +68,7 @@ class GenerateContent(Dialect):
                 count(usage, f"{kind}TokenCount") or 0
                 for kind in ("cachedContent", "toolUsePrompt", "candidates", "thoughts")
             )
-            reading.update(
-                input_tokens=base.uncached(prompt + tool_use, cached),
-                output_tokens=output + thoughts,
-                cache_read_tokens=cached,
-            )
+            reading.update_inclusive(prompt + tool_use, output + thoughts, cached)
 
     def error(self, status: int, message: str, code: str | None = None) -> Json:
         name = code or _STATUSES.get(status, "INTERNAL" if status >= 500 else "INVALID_ARGUMENT")
@@ -85,9 +82,8 @@ class GenerateContent(Dialect):
                 said = "".join(text(part, "text") or "" for part in parts)
                 yield from base.answer_items(calls, said)
                 continue
-            for result in filter(
-                None, (base.object_at(part, "functionResponse") for part in parts)
-            ):
+            results = (base.object_at(part, "functionResponse") for part in parts)
+            for result in filter(None, results):
                 failure = text(result, "response", "error")
                 output = failure or text(result, "response", "output") or ""
                 yield HistoryItem("result", output, error=failure is not None)
@@ -106,9 +102,6 @@ class GenerateContent(Dialect):
     def answer_schema(self, body: Json) -> Json:
         config = base.object_at(body, "generationConfig")
         return base.object_at(config, "responseJsonSchema", "responseSchema")
-
-    def token_count(self, tokens: int) -> Json:
-        return {"totalTokens": tokens}
 
 
 def _groups(body: Json) -> list[Json]:

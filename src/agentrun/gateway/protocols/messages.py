@@ -8,6 +8,12 @@ from agentrun.plugin import Counts, count, objects, text
 
 _CLIENT_TOOLS = ("custom", "bash_", "text_editor_", "computer_", "browser_", "memory_")
 _OFFLINE_TOOLS = (*_CLIENT_TOOLS, "tool_search_tool_", "advisor_", "wait_")
+_USAGE_KEYS = {
+    "input_tokens": "input_tokens",
+    "output_tokens": "output_tokens",
+    "cache_read_tokens": "cache_read_input_tokens",
+    "cache_write_tokens": "cache_creation_input_tokens",
+}
 _ERROR_TYPES = {
     401: "authentication_error",
     402: "billing_error",
@@ -28,13 +34,13 @@ class Messages(Dialect):
     named_events = True
 
     def tools(self, body: Json) -> list[ToolSpec]:
-        added = (_added(block) for each in _messages(body) for block in objects(each, "content"))
-        tools = [*objects(body, "tools"), *filter(None, added)]
+        blocks = (block for each in objects(body, "messages") for block in objects(each, "content"))
+        tools = [*objects(body, "tools"), *filter(None, map(_added, blocks))]
         return [ToolSpec.of(tool) for tool in tools if _type(tool).startswith(_CLIENT_TOOLS)]
 
     def remove_web_tools(self, body: Json) -> list[str]:
         removed = base.keep_tools(body, _is_offline)
-        for message in _messages(body):
+        for message in objects(body, "messages"):
             blocks = objects(message, "content")
             if added := [_type(_added(each)) for each in blocks if not _is_offline(_added(each))]:
                 message["content"] = [each for each in blocks if _is_offline(_added(each))]
@@ -63,7 +69,7 @@ class Messages(Dialect):
         return {"type": "error", "error": {"type": kind, "message": message}}
 
     def history(self, body: Json) -> Iterator[HistoryItem]:
-        for message in _messages(body):
+        for message in objects(body, "messages"):
             blocks, words = objects(message, "content"), base.content_text(message.get("content"))
             if message.get("role") == "assistant":
                 calls = (block for block in blocks if block.get("type") == "tool_use")
@@ -91,12 +97,7 @@ class Messages(Dialect):
             "content": [block],
             "stop_reason": stop,
             "stop_sequence": None,
-            "usage": {
-                "input_tokens": reply.usage.input_tokens,
-                "output_tokens": reply.usage.output_tokens,
-                "cache_read_input_tokens": reply.usage.cache_read_tokens,
-                "cache_creation_input_tokens": reply.usage.cache_write_tokens,
-            },
+            "usage": {key: getattr(reply.usage, field) for field, key in _USAGE_KEYS.items()},
         }
 
     def events(self, reply: Reply) -> Iterator[Json]:
@@ -117,10 +118,6 @@ class Messages(Dialect):
         yield {"type": "message_stop"}
 
 
-def _messages(body: Json) -> list[Json]:
-    return objects(body, "messages")
-
-
 def _added(block: Json) -> Json:
     """The tool that a block defines in the middle of the conversation, if it does."""
     adds = block.get("type") == "tool_addition"
@@ -136,17 +133,12 @@ def _is_offline(tool: Json) -> bool:
 
 
 def _counts(usage: Json) -> Counts:
-    return Counts(
-        input_tokens=count(usage, "input_tokens"),
-        output_tokens=count(usage, "output_tokens"),
-        cache_read_tokens=count(usage, "cache_read_input_tokens"),
-        cache_write_tokens=count(usage, "cache_creation_input_tokens"),
-    )
+    return Counts(**{field: count(usage, key) for field, key in _USAGE_KEYS.items()})
 
 
 def _read_message(message: Json, reading: Reading) -> None:
     reading.model = text(message, "model") or reading.model
-    reading.update(**vars(_counts(base.object_at(message, "usage"))))
+    reading.update(_counts(base.object_at(message, "usage")))
     if iterations := objects(message, "usage", "iterations"):
         reading.extra = [
             (text(each, "model"), _counts(each))

@@ -69,22 +69,21 @@ class Responses(Dialect):
         if prompt := text(body, "input"):
             yield HistoryItem("prompt", prompt)
         for item in objects(body, "input"):
+            words = base.content_text(item.get("content"))
             match item:
                 case {"type": "function_call" | "custom_tool_call"}:
                     yield HistoryItem("call", text(item, "name") or "", text(item, "call_id") or "")
                 case {"type": "function_call_output" | "custom_tool_call_output"}:
                     yield HistoryItem("result", base.content_text(item.get("output")))
                 case {"role": "assistant"}:
-                    yield HistoryItem("said", base.content_text(item.get("content")))
+                    yield HistoryItem("said", words)
                 case {"role": "user"}:
-                    yield HistoryItem("prompt", base.content_text(item.get("content")))
+                    yield HistoryItem("prompt", words)
                 case {"type": "agent_message"}:
                     # A real model's message to a subagent is encrypted; ours is plain text.
-                    encrypted = (
-                        text(part, "encrypted_content") for part in objects(item, "content")
-                    )
-                    words = (base.content_text(item.get("content")), *encrypted)
-                    yield HistoryItem("prompt", "".join(filter(None, words)))
+                    for part in objects(item, "content"):
+                        words += text(part, "encrypted_content") or ""
+                    yield HistoryItem("prompt", words)
 
     def response(self, reply: Reply) -> Json:
         usage = reply.usage
@@ -148,12 +147,8 @@ def _read_response(response: Json, reading: Reading) -> None:
     usage = base.object_at(response, "usage")
     read = count(usage, "input_tokens_details", "cached_tokens")
     written = count(usage, "input_tokens_details", "cache_write_tokens")
-    reading.update(
-        input_tokens=base.uncached(count(usage, "input_tokens"), read, written),
-        output_tokens=count(usage, "output_tokens"),
-        cache_read_tokens=read,
-        cache_write_tokens=written,
-    )
+    prompt, output = count(usage, "input_tokens"), count(usage, "output_tokens")
+    reading.update_inclusive(prompt, output, read, written)
     if text(response, "incomplete_details", "reason") == "max_output_tokens":
         reading.truncated = True
     if response.get("error"):

@@ -40,7 +40,7 @@ class ScriptedModel:
             case "models":
                 return _json(200, {"object": "list", "data": [], "models": [], "has_more": False})
             case "count":
-                return _json(200, dialect.token_count(len(request.body) // 4))
+                return _json(200, {dialect.count_key: len(request.body) // 4})
         body = json.loads(request.body)
         model = self._script.model or dialect.model(path, body) or "scripted"
         streams = dialect.streams(path, body)
@@ -50,8 +50,14 @@ class ScriptedModel:
         except NoSuchTool as kind:
             message = f"the script needs a {kind} tool and this CLI offers none; remove that step"
             return _json(400, dialect.error(400, message), {"x-should-retry": "false"})
-        if failure := await self._wait_or_fail(move):
-            return failure
+        for index, step in enumerate(move.before):
+            if isinstance(step, Wait):
+                await asyncio.sleep(step.wait)
+            elif self._is_due(move, index, step.times):
+                wait = step.retry_after
+                headers = {} if wait is None else {"retry-after": str(math.ceil(wait))}
+                error = dialect.error(step.fail, "scripted failure", step.code)
+                return _json(step.fail, error, headers)
         answer, billing = move.answer, move.billing
         reply = Reply(id=move.id, model=billing.model or model, usage=billing.usage)
         if isinstance(answer, ToolCall):
@@ -61,17 +67,6 @@ class ScriptedModel:
         end = answer.end if answer.end and self._is_due(move, -1, answer.times) else None
         reply = replace(reply, text=answer.say, truncated=end == "length")
         return self._encode(reply, streams, end)
-
-    async def _wait_or_fail(self, move: Move) -> UpstreamResponse | None:
-        for index, step in enumerate(move.before):
-            if isinstance(step, Wait):
-                await asyncio.sleep(step.wait)
-            elif self._is_due(move, index, step.times):
-                wait = step.retry_after
-                headers = {} if wait is None else {"retry-after": str(math.ceil(wait))}
-                error = self._dialect.error(step.fail, "scripted failure", step.code)
-                return _json(step.fail, error, headers)
-        return None
 
     def _is_due(self, move: Move, index: int, times: int | None) -> bool:
         self._tries[move.step, index] += 1

@@ -20,6 +20,9 @@ _SUBAGENTS = ("agent", "task", "subagent", "invoke_agent")
 _PATH_KEYS = ("file_path", "filePath", "path")
 _HOUR_MS = 3_600_000
 _POLL_MS = 30_000
+_RUNNING = re.compile(r"^Process running with session ID (\d{1,18})$", re.MULTILINE)
+# The CLI's name for a general-purpose subagent, from the list in the tool's description.
+_GENERAL_KIND = re.compile(r"^- (general-purpose|general|coder)\b", re.MULTILINE)
 
 # A command that outlasts one wait leaves a session, which is polled to its end.
 _RUN_IN_CODE = """\
@@ -79,14 +82,8 @@ def _run(command: str, tools: Sequence[ToolSpec]) -> Calls:
     key = _key(shell, "command", "cmd")
     result = yield _call(shell, {key: value}, "Run a scripted command", yield_time_ms=_POLL_MS)
     poll = _find(tools, "write_stdin")
-    while poll and (session := _running_session(result)) is not None:
-        result = yield ToolCall(poll, {"session_id": session, "yield_time_ms": _POLL_MS})
-
-
-def _running_session(result: HistoryItem) -> int | None:
-    head = result.text.partition("\nOutput:")[0]
-    found = re.search(r"^Process running with session ID (\d{1,18})$", head, re.MULTILINE)
-    return int(found[1]) if found else None
+    while poll and (running := _RUNNING.search(result.text.partition("\nOutput:")[0])):
+        result = yield ToolCall(poll, {"session_id": int(running[1]), "yield_time_ms": _POLL_MS})
 
 
 def _write(step: Write, tools: Sequence[ToolSpec]) -> Calls:
@@ -113,7 +110,8 @@ def _write(step: Write, tools: Sequence[ToolSpec]) -> Calls:
 def _delegate(prompt: str, mark: str, serial: int, tools: Sequence[ToolSpec]) -> Calls:
     task, title = f"{prompt}\n\n{mark}", prompt.strip().splitlines()[0][:60]
     if tool := _find(tools, *_SUBAGENTS):
-        kinds = {"subagent_type": _general_kind(tool), "agent_name": "generalist"}
+        general = _GENERAL_KIND.search(tool.description)
+        kinds = {"subagent_type": general[1] if general else "general", "agent_name": "generalist"}
         needed = {key: kind for key, kind in kinds.items() if key in _required(tool)}
         yield _call(tool, {"prompt": task, **needed}, title, run_in_background=False)
         return
@@ -129,12 +127,6 @@ def _delegate(prompt: str, mark: str, serial: int, tools: Sequence[ToolSpec]) ->
         yield ToolCall(wait, {"timeout_ms": _HOUR_MS})
     elif spawned := re.search(r'"agent_id":\s*"([^"]+)"', result.text):
         yield ToolCall(wait, {"timeout_ms": _HOUR_MS, "targets": [spawned[1]]})
-
-
-def _general_kind(tool: ToolSpec) -> str:
-    """The CLI's name for a general-purpose subagent, from the list in the tool's description."""
-    found = re.search(r"^- (general-purpose|general|coder)\b", tool.description, re.MULTILINE)
-    return found[1] if found else "general"
 
 
 def _use_tool(step: UseTool, tools: Sequence[ToolSpec]) -> ToolCall:

@@ -1,17 +1,18 @@
 """An upstream that calls a model service's server, and reuses its connections."""
 
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
 
 import h11
 
-from agentrun.gateway.http.address import Address
+from agentrun.gateway.http.address import parse_base_url
 from agentrun.gateway.http.compression import decoder
 from agentrun.gateway.http.server import header_list, header_map
 from agentrun.gateway.upstreams.base import UpstreamRequest, UpstreamResponse
 from agentrun.network.client.outbound import Outbound
 from agentrun.network.http import Connection
+from agentrun.network.sockets import on_error
 
 _MAX_IDLE = 16
 # A router may silently drop an idle connection, and a call sent on it would hang.
@@ -19,9 +20,9 @@ _IDLE_S = 50.0
 
 
 class RemoteUpstream:
-    def __init__(self, address: Address, outbound: Outbound) -> None:
-        self._address = address
-        self._outbound = outbound
+    def __init__(self, base_url: str, environ: Mapping[str, str]) -> None:
+        self._address = parse_base_url(base_url)
+        self._outbound = Outbound(environ)
         self._idle: list[tuple[Connection, float]] = []
 
     @asynccontextmanager
@@ -70,18 +71,14 @@ class RemoteUpstream:
         if request.method == "POST":
             headers["content-length"] = str(len(request.body))
         target = self._address.target(request.path, request.query)
-        try:
+        with on_error(connection.abort):
             head = h11.Request(method=request.method, target=target, headers=header_list(headers))
             await connection.send(head, h11.Data(request.body), h11.EndOfMessage())
-            while not isinstance(event := await connection.next_event(), h11.Response):
-                pass
-        except h11.RemoteProtocolError:
-            connection.abort()
-            raise ConnectionError("it hung up, or does not speak HTTP") from None
-        except BaseException:
-            connection.abort()
-            raise
-        return event
+            with suppress(h11.RemoteProtocolError):
+                while not isinstance(event := await connection.next_event(), h11.Response):
+                    pass
+                return event
+            raise ConnectionError("it hung up, or does not speak HTTP")
 
 
 async def _decoded(connection: Connection, coding: str) -> AsyncIterator[bytes]:

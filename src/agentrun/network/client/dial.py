@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 
 from agentrun.network.hosts import address_of, is_loopback
-from agentrun.network.sockets import ready
+from agentrun.network.sockets import on_error, ready
 
 Resolver = Callable[[str], Awaitable[Sequence[str]]]
 
@@ -81,7 +81,7 @@ def is_own(address: str) -> bool:
 
 def _start_connect(address: str, port: int) -> socket.socket:
     sock = socket.socket(_family(address))
-    try:
+    with on_error(sock.close):
         sock.setblocking(False)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # A NAT drops a connection that is idle for minutes while a model thinks.
@@ -90,9 +90,6 @@ def _start_connect(address: str, port: int) -> socket.socket:
             sock.setsockopt(socket.IPPROTO_TCP, idle, _KEEPALIVE_S)
         with suppress(BlockingIOError):
             sock.connect((address, port))
-    except OSError:
-        sock.close()
-        raise
     return sock
 
 
@@ -103,8 +100,6 @@ def _family(address: str) -> socket.AddressFamily:
 def _alternate_families(addresses: Sequence[str]) -> list[str]:
     """Move the other family's best address to second place, for networks where one is broken."""
     ordered = list(addresses)
-    other = next((each for each in ordered if (":" in each) != (":" in ordered[0])), None)
-    if other:
-        ordered.remove(other)
-        ordered.insert(1, other)
+    if other := next((each for each in ordered if _family(each) != _family(ordered[0])), None):
+        ordered.insert(1, ordered.pop(ordered.index(other)))
     return ordered

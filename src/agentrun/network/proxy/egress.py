@@ -6,8 +6,7 @@ resolved once, and the addresses that were checked are the ones dialled.
 
 import asyncio
 import socket
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address
 from typing import Literal
@@ -15,7 +14,7 @@ from typing import Literal
 from agentrun.events import Network, Notice
 from agentrun.network.client.dial import dial, is_own
 from agentrun.network.client.outbound import Outbound
-from agentrun.network.client.parent_proxy import ParentProxy, ParentProxyError
+from agentrun.network.client.parent_proxy import ParentProxy, ParentProxyError, parent_proxy_for
 from agentrun.network.hosts import address_of, authority, is_local_name, is_public
 from agentrun.network.rules import WEB_PORTS, NetworkPolicy
 
@@ -75,26 +74,20 @@ class Egress:
         return True
 
     async def _open(self, host: str, port: int, plain_http: bool) -> Destination:
-        with self._report(host, port):
+        reason: Reason | None = None
+        try:
             route = await self._check(host, port, plain_http)
+        except ConnectionDenied as refusal:
+            reason = refusal.reason
+            raise
+        finally:  # a failed look-up counts as allowed: the name was sent out
+            if self._is_new((host, port, reason)):
+                self._emit(Network(host=host, port=port, allowed=reason is None, reason=reason))
         if not isinstance(route, ParentProxy):
             return Destination(await dial(route, port))
         if plain_http and route.scheme == "http":  # most proxies refuse a CONNECT to port 80
             return Destination(await self.outbound.dial_proxy(route), route)
         return Destination(await self.outbound.tunnel(route, host, port))
-
-    @contextmanager
-    def _report(self, host: str, port: int) -> Iterator[None]:
-        """Emit the `network` event. A failed look-up counts as allowed: the name was sent out."""
-        reason: Reason | None = None
-        try:
-            yield
-        except ConnectionDenied as refusal:
-            reason = refusal.reason
-            raise
-        finally:
-            if self._is_new((host, port, reason)):
-                self._emit(Network(host=host, port=port, allowed=reason is None, reason=reason))
 
     async def _check(self, host: str, port: int, plain_http: bool) -> ParentProxy | Sequence[str]:
         """Apply the policy. Return the parent proxy to use, or the addresses to dial."""
@@ -103,11 +96,12 @@ class Egress:
             raise ConnectionDenied(host, port, "not_allowed")
         if grant == "public" and address_of(host) and not _is_external(host):
             raise ConnectionDenied(host, port, "private_address")
-        if proxy := self.outbound.proxy_for(host, port, tls=not plain_http and port != 80):
+        tls = not plain_http and port != 80
+        if proxy := parent_proxy_for(self.outbound.environ, host, port, tls=tls):
             if grant == "public" and not address_of(host) and await self._may_be_private(host):
                 raise ConnectionDenied(host, port, "private_address")
             return proxy
-        addresses = await self.outbound.resolve(host)
+        addresses = await self.outbound.resolver(host)
         if grant == "public" and not (addresses := list(filter(_is_external, addresses))):
             raise ConnectionDenied(host, port, "private_address")
         return addresses
@@ -118,7 +112,7 @@ class Egress:
             return True
         try:
             async with asyncio.timeout(_LOOK_UP_BEHIND_PROXY_S):
-                return not all(map(_is_external, await self.outbound.resolve(name)))
+                return not all(map(_is_external, await self.outbound.resolver(name)))
         except OSError:
             self.warn(
                 "a name that does not resolve here went to your own proxy;"

@@ -8,6 +8,7 @@ import asyncio
 import re
 import socket
 from contextlib import suppress
+from dataclasses import dataclass
 
 import h11
 
@@ -16,6 +17,7 @@ from agentrun.network.hosts import authority, split_authority
 from agentrun.network.http import MAX_HEAD_BYTES, Connection, end_to_end, tokens
 from agentrun.network.proxy.egress import Egress
 from agentrun.network.proxy.tunnel import Tunnels
+from agentrun.network.sockets import on_error
 
 _URL = re.compile(r"(https?)://(?:[^/?#]*@)?([^/?#]*)([^#]*)(?:#.*)?", re.IGNORECASE)
 _CLOSE = (b"Connection", b"close")
@@ -55,27 +57,22 @@ async def _begin(
         if await _Exchange(client, origin, route.proxy, egress).run(half_closed_s):
             return None
         source, first = await origin.detach()
-        try:
+        with on_error(source.close):
             client.writer.write(first)
             await client.writer.drain()
-        except BaseException:
-            source.close()
-            raise
         return source
     finally:
         origin.abort()
 
 
+@dataclass(frozen=True)
 class _Exchange:
     """Relays both bodies at once, since a server may answer early or send 100 Continue."""
 
-    def __init__(
-        self, client: Connection, origin: Connection, proxy: ParentProxy | None, egress: Egress
-    ) -> None:
-        self._client = client
-        self._origin = origin
-        self._proxy = proxy
-        self._egress = egress
+    client: Connection
+    origin: Connection
+    proxy: ParentProxy | None
+    egress: Egress
 
     async def run(self, half_closed_s: float) -> bool:
         """Return True when done, or False if the response body is left to be copied unparsed."""
@@ -91,7 +88,7 @@ class _Exchange:
             await asyncio.gather(upload, return_exceptions=True)
 
     async def _upload(self, half_closed_s: float) -> None:
-        client, origin = self._client, self._origin
+        client, origin = self.client, self.origin
         try:
             async for piece in client.body():
                 with suppress(OSError):  # the server stopped listening, and its answer may say why
@@ -112,46 +109,46 @@ class _Exchange:
 
     async def _download(self) -> bool:
         head = await self._final_head()
-        if self._proxy and head.status_code == 407:
-            self._egress.warn(str(error := self._proxy.bad_login()))
+        if self.proxy and head.status_code == 407:
+            self.egress.warn(str(error := self.proxy.bad_login()))
             raise error
         # Proxies quote a failed request in their error pages, password and all.
-        withheld = bool(self._proxy and self._proxy.login and head.status_code >= 400)
+        withheld = bool(self.proxy and self.proxy.login and head.status_code >= 400)
         headers = [*end_to_end(head, drop=_BODY_HEADERS if withheld else ()), _CLOSE]
         if withheld:
             headers.append((b"Content-Length", b"0"))
-        await self._client.send(
+        await self.client.send(
             h11.Response(status_code=head.status_code, reason=head.reason, headers=headers)
         )
         if not withheld:
             if self._can_copy_body(head):
                 return False
-            async for piece in self._origin.body():
-                await self._client.send(h11.Data(data=piece))
-        await self._client.send(h11.EndOfMessage())
+            async for piece in self.origin.body():
+                await self.client.send(h11.Data(data=piece))
+        await self.client.send(h11.EndOfMessage())
         return True
 
     async def _final_head(self) -> h11.Response:
-        while isinstance(head := await self._origin.next_event(), h11.InformationalResponse):
-            if self._client.state.their_http_version == b"1.1":
+        while isinstance(head := await self.origin.next_event(), h11.InformationalResponse):
+            if self.client.state.their_http_version == b"1.1":
                 interim = h11.InformationalResponse(
                     status_code=head.status_code, reason=head.reason, headers=end_to_end(head)
                 )
-                await self._client.send(interim)
+                await self.client.send(interim)
         if not isinstance(head, h11.Response):
             raise ConnectionResetError
         return head
 
     def _can_copy_body(self, head: h11.Response) -> bool:
         """Whether the request is fully sent, and the client accepts the server's framing."""
-        writer = self._origin.writer
+        writer = self.origin.writer
         if (
-            self._origin.state.our_state is h11.SEND_BODY
+            self.origin.state.our_state is h11.SEND_BODY
             or writer.is_closing()
             or writer.get_extra_info("ssl_object")
             or writer.transport.get_write_buffer_size()
         ):
             return False
         if tokens(head, b"transfer-encoding"):
-            return self._client.state.their_http_version == b"1.1"
+            return self.client.state.their_http_version == b"1.1"
         return any(int(length) > MAX_HEAD_BYTES for length in tokens(head, b"content-length"))

@@ -63,7 +63,7 @@ class Proxy:
 
     async def serve(self, listener: socket.socket) -> None:
         """Serve proxy clients until cancelled, then close the listener and every connection."""
-        await self._listen(listener, self._serve_client, self._refuse_client)
+        await self._listen(listener, self._serve_client, partial(self._serve_client, busy=True))
 
     async def forward(self, listener: socket.socket, port: int) -> None:
         """Like `serve`, but connect each client to that port of the host's loopback."""
@@ -87,30 +87,27 @@ class Proxy:
             self._egress.warn(f"the proxy cannot accept connections for now: {describe(error)}")
 
         with closing(self._tunnels):
-            await serve_clients(listener, admit, on_error=warn)
+            await serve_clients(listener, admit, warn=warn)
 
     async def _forward_client(self, port: int, client: socket.socket) -> None:
         with suppress(ConnectionDenied), (await self._egress.open("localhost", port)).sock as sock:
             await self._tunnels.join(client, sock)
 
-    async def _refuse_client(self, client: socket.socket) -> None:
-        if await _speaks_socks(client, _REFUSAL_WAIT_S):
-            client.recv(MAX_HEAD_BYTES)
-            await send(client, bytes([socks.VERSION, socks.NO_METHOD]))
+    async def _serve_client(self, client: socket.socket, busy: bool = False) -> None:
+        """Serve a client in the protocol that it speaks. If `busy`, refuse it in that protocol."""
+        async with asyncio.timeout(_REFUSAL_WAIT_S if busy else self._limits.handshake_s):
+            await ready(client)
+        if client.recv(1, socket.MSG_PEEK) == bytes([socks.VERSION]):
+            await (_refuse_socks if busy else self._serve_socks)(client)
             return
-        connection = await _http_over(client)
+        reader, writer = await asyncio.open_connection(sock=client)
+        writer.transport.set_write_buffer_limits(0)  # no buffering, so an abort loses nothing
+        connection = Connection(h11.SERVER, reader, writer)
         try:
-            await _refuse(connection, 503, self._too_many)
-        finally:
-            connection.abort()
-
-    async def _serve_client(self, client: socket.socket) -> None:
-        if await _speaks_socks(client, self._limits.handshake_s):
-            await self._serve_socks(client)
-            return
-        connection = await _http_over(client)
-        try:
-            await self._serve_http(connection)
+            if busy:
+                await _refuse(connection, 503, self._too_many)
+            else:
+                await self._serve_http(connection)
         except ConnectionDenied as refusal:
             await _refuse(connection, 403, str(refusal))
         except h11.RemoteProtocolError as error:
@@ -178,16 +175,9 @@ class Proxy:
             await self._tunnels.join(client, target)
 
 
-async def _speaks_socks(client: socket.socket, timeout_s: float) -> bool:
-    async with asyncio.timeout(timeout_s):
-        await ready(client)
-    return client.recv(1, socket.MSG_PEEK) == bytes([socks.VERSION])
-
-
-async def _http_over(client: socket.socket) -> Connection:
-    reader, writer = await asyncio.open_connection(sock=client)
-    writer.transport.set_write_buffer_limits(0)  # no buffering, so an abort loses nothing
-    return Connection(h11.SERVER, reader, writer)
+async def _refuse_socks(client: socket.socket) -> None:
+    client.recv(MAX_HEAD_BYTES)
+    await send(client, bytes([socks.VERSION, socks.NO_METHOD]))
 
 
 async def _refuse(connection: Connection, status: int, cause: str) -> None:

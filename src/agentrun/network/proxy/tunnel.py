@@ -6,6 +6,7 @@ stay in the source's socket until the sink has taken them.
 """
 
 import asyncio
+import fcntl
 import os
 import socket
 import sys
@@ -74,10 +75,16 @@ class Tunnels:
 
     async def _move(self, source: socket.socket, sink: socket.socket) -> int:
         pipe = self._idle.pop() if self._idle else self._open_pipe()
-        if pipe is None:
+        if sys.platform != "linux" or pipe is None:
             return await self._copy(source, sink)
+        flags = os.SPLICE_F_NONBLOCK
         try:
-            moved = await _splice(source, pipe, sink)
+            left = moved = os.splice(source.fileno(), pipe[1], _PIECE_BYTES, flags=flags)
+            while left:
+                try:
+                    left -= os.splice(pipe[0], sink.fileno(), left, flags=flags)
+                except BlockingIOError:
+                    await ready(sink, to_write=True)
         except BaseException:
             self._discard(pipe)  # it may contain bytes that no other tunnel must get
             raise
@@ -100,8 +107,6 @@ class Tunnels:
     def _open_pipe(self) -> Pipe | None:
         if sys.platform != "linux" or not self._unopened:
             return None
-        import fcntl
-
         try:
             pipe = os.pipe()
         except OSError:
@@ -119,15 +124,3 @@ class Tunnels:
         os.close(pipe[0])
         os.close(pipe[1])
         self._unopened += 1
-
-
-async def _splice(source: socket.socket, pipe: Pipe, sink: socket.socket) -> int:
-    if sys.platform != "linux":
-        raise NotImplementedError
-    left = moved = os.splice(source.fileno(), pipe[1], _PIECE_BYTES, flags=os.SPLICE_F_NONBLOCK)
-    while left:
-        try:
-            left -= os.splice(pipe[0], sink.fileno(), left, flags=os.SPLICE_F_NONBLOCK)
-        except BlockingIOError:
-            await ready(sink, to_write=True)
-    return moved

@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 
 from agentrun.sandbox.policy import Access, Policy
 
@@ -18,7 +19,7 @@ def mounts(policy: Policy, unreadable: str) -> list[str]:
     args = [root, "/", "/", "--proc", "/proc", "--dev", "/dev"]
     args += ["--tmpfs", "/run", "--bind", policy.home, HOME, "--bind", policy.tmp, TMP]
     sealed = ["/run"]  # made read-only last, once the mount points in them exist
-    sockets = {path: Access.DENIED for path in _sockets() if _exposed(policy, path)}
+    sockets = dict.fromkeys(_exposed_sockets(policy), Access.DENIED)
     rules = dict.fromkeys(policy.pinned, Access.WRITABLE) | sockets | policy.rules
     for path, access in sorted(rules.items()):
         if path == "/" or not os.path.exists(path) or _is_redundant(policy, path, access):
@@ -50,22 +51,17 @@ def _is_redundant(policy: Policy, path: str, access: Access) -> bool:
     return access is inherited is Access.READABLE
 
 
-def _exposed(policy: Policy, path: str) -> bool:
-    """Whether a socket must be masked. One in the project, or named by a rule, stays usable."""
-    if path in policy.rules or policy.access(path) is not Access.READABLE:
-        return False
-    try:
-        return stat.S_ISSOCK(os.lstat(path).st_mode)
-    except OSError:
-        return False
+def _exposed_sockets(policy: Policy) -> Iterator[str]:
+    """The host's Unix sockets to mask, since a read-only mount does not stop a connection.
 
-
-def _sockets() -> Iterator[str]:
-    """The host's Unix sockets. A read-only mount does not stop a connection to one."""
-    try:
-        with open("/proc/net/unix", "rb") as table:
-            rows = [row.rstrip(b"\n").split(None, 7) for row in table]
-    except OSError:
-        return
-    for path in {row[7] for row in rows if len(row) == 8 and row[7].startswith(b"/")}:
-        yield os.path.realpath(os.fsdecode(path))
+    One in the project, or named by a rule, stays usable.
+    """
+    rows = []
+    with suppress(OSError), open("/proc/net/unix", "rb") as table:
+        rows = [row.rstrip(b"\n").split(None, 7) for row in table]
+    for name in {row[7] for row in rows if len(row) == 8 and row[7].startswith(b"/")}:
+        path = os.path.realpath(os.fsdecode(name))
+        if path not in policy.rules and policy.access(path) is Access.READABLE:
+            with suppress(OSError):
+                if stat.S_ISSOCK(os.lstat(path).st_mode):
+                    yield path

@@ -100,16 +100,7 @@ _BLOCKED = (Access.HIDDEN, Access.DENIED)
 
 def command(policy: Policy, ports: Sequence[int], argv: Sequence[str]) -> list[str]:
     """Wrap `argv` to run under the policy. It may connect only to these loopback `ports`."""
-    text, parameters = _render(policy, ports)
-    definitions = [f"-D{name}={path}" for path, name in parameters.items()]
-    # Through a shell, so that a missing program exits 127 as it does in the other sandboxes.
-    inside = ["/bin/sh", "-c", 'exec "$@"', "agentrun", *argv]
-    return [PROGRAM, "-p", text, *definitions, "--", *inside]
-
-
-def _render(policy: Policy, ports: Sequence[int]) -> tuple[str, dict[str, str]]:
-    """The profile's text, and the name of each path's parameter."""
-    policy = policy.also_writable(policy.home, policy.tmp)
+    policy = policy._replace(writable=(*policy.writable, policy.home, policy.tmp))
     parameters: dict[str, str] = {}
 
     def param(path: str) -> str:
@@ -126,7 +117,11 @@ def _render(policy: Policy, ports: Sequence[int]) -> tuple[str, dict[str, str]]:
     # A link put in place of a writable folder would widen the next run's sandbox.
     for path in dict.fromkeys((*policy.writable, *policy.pinned)):
         rules.append(f"(deny file-write-unlink (literal {param(path)}))")
-    return "\n".join([_SYSTEM, *rules, "", _LAST]), parameters
+    profile = "\n".join([_SYSTEM, *rules, "", _LAST])
+    definitions = [f"-D{name}={path}" for path, name in parameters.items()]
+    # Through a shell, so that a missing program exits 127 as it does in the other sandboxes.
+    inside = ["/bin/sh", "-c", 'exec "$@"', "agentrun", *argv]
+    return [PROGRAM, "-p", profile, *definitions, "--", *inside]
 
 
 def _rules_for(path: str, access: Access) -> Iterator[str]:
