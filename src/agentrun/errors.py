@@ -87,6 +87,17 @@ def as_rejection() -> Iterator[None]:
         raise Rejected(explain(error), failure="sandbox") from error
 
 
+@contextmanager
+def reject_os_error(
+    what: str, *, fix: str | None = None, option: str | None = None
+) -> Iterator[None]:
+    """Turn a system error into the rejection `WHAT: the system's reason; FIX`."""
+    try:
+        yield
+    except OSError as error:
+        raise Rejected(f"{what}: {error.strerror}", fix=fix, option=option) from None
+
+
 def _cwd_is_gone() -> bool:
     try:
         os.getcwd()

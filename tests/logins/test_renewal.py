@@ -24,9 +24,7 @@ def slow_codex(cli, outcome=""):
 
 
 def finish(steps):
-    with pytest.raises(StopIteration) as end:
-        wait_for(lambda: next(steps), "the renewal")
-    return end.value.value
+    return wait_for(lambda: next(steps), "the renewal")
 
 
 def test_runs_that_waited_for_a_failed_refresh_do_not_repeat_it(cli):

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 
 from agentrun._base.selfexec import FROZEN
-from agentrun.errors import Rejected
+from agentrun.errors import reject_os_error
 
 
 def user_home(environ: Mapping[str, str]) -> str:
@@ -45,14 +45,12 @@ def make_state_dir(environ: Mapping[str, str], *parts: str) -> str:
     """Create a folder in the state dir if it is missing. Only its owner has access."""
     root = state_dir(environ)
     path = os.path.join(root, *parts)
-    try:
+    fix = "set AGENTRUN_STATE_DIR to a folder that you own"
+    with reject_os_error(f"cannot use the state dir {root}", fix=fix):
         os.makedirs(root, 0o700, exist_ok=True)
         if os.stat(root).st_mode & 0o077:
             os.chmod(root, 0o700)
         os.makedirs(path, 0o700, exist_ok=True)
-    except OSError as error:
-        fix = "set AGENTRUN_STATE_DIR to a folder that you own"
-        raise Rejected(f"cannot use the state dir {root}: {error.strerror}", fix=fix) from None
     return path
 
 

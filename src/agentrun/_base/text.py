@@ -3,6 +3,7 @@
 In every function, `what` names the input in errors, such as `--prompt-file`.
 """
 
+import io
 import os
 from typing import Any
 
@@ -80,7 +81,7 @@ def parse_toml(text: str, what: str) -> dict[str, Any]:
     import tomllib
 
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(io.StringIO(text, newline=None).read())  # a lone CR ends a line too
     except RecursionError:
         raise Rejected(f"{what} nests too deeply", fix="flatten it") from None
     except ValueError as error:

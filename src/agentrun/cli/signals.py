@@ -10,10 +10,10 @@ class Interrupted(BaseException):
 
 
 class Signals:
-    def __init__(self) -> None:
+    def __init__(self, *, started: bool = False) -> None:
         self.cancel = Cancel()
         #: Until this is set, a signal raises `Interrupted`, which ends a blocking read.
-        self.started = False
+        self.started = started
         signal.signal(signal.SIGINT, self._handle)
         signal.signal(signal.SIGTERM, self._handle)
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it

@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from agentrun._base.paths import is_program, which
+from agentrun.errors import Rejected, about_option, reject_os_error
 from agentrun.loading import runtime_secrets
 from agentrun.options.settings import ignored_variables
 from agentrun.options.values import Options
 from agentrun.runner.inputs.variables import passed_variables
-from agentrun.runner.setup import path_policy
 from agentrun.runner.setup.environment import chosen_variables
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class RunContext:
     def __init__(self, request: Options, environ: Mapping[str, str]) -> None:
         self.request = request
         self.environ = environ
-        self.cwd = path_policy.real_cwd(request)
+        self.cwd = _real_cwd(request)
         self.private = runtime_secrets.read_all()
         #: The variables of `--env` and `--env-file`.
         self.passed = passed_variables(request, environ)
@@ -52,3 +52,12 @@ class RunContext:
             return which(name, self.chosen["PATH"])
         path = os.path.normpath(os.path.join(self.cwd, name))
         return path if is_program(path) else None
+
+
+@about_option("cwd")
+def _real_cwd(request: Options) -> str:
+    with reject_os_error(f"--cwd {request.cwd}", fix="name a folder"):
+        cwd = os.path.realpath(request.cwd, strict=True)
+    if not os.path.isdir(cwd) or not os.access(cwd, os.X_OK):
+        raise Rejected(f"--cwd {request.cwd} is not a folder that you can enter; name one")
+    return cwd

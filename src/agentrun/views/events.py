@@ -1,5 +1,6 @@
 """Formats events as lines of text. Only agentrun's own lines start in the first column."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from agentrun import events
@@ -96,3 +97,9 @@ def tokens(count: int) -> str:
     if count < 100:
         return str(count)
     return f"{count / 1000:.1f}k" if count < 999_950 else f"{count / 1e6:.2f}M"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Format the rows as a table."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -37,12 +37,14 @@ class Printer:
         self.error: OSError | None = None
         self._lines = lines
         self._live: LiveView | None = None
-        live = format == "rich" and _can_draw()
+        dumb = os.environ.get("TERM") in ("dumb", "unknown")
+        live = format == "rich" and os.isatty(streams.STDOUT) and not dumb
         events = Outbox()
         sink = _jsonl if format == "jsonl" else self._rich if live else self._text
         sinks: dict[Outbox, Sink] = {events: sink}
         # On one screen a second writer would corrupt the panel.
-        self.output = Output(events, events if live and _one_screen() else Outbox())
+        one_screen = live and os.path.sameopenfile(streams.STDOUT, streams.STDERR)
+        self.output = Output(events, events if one_screen else Outbox())
         sinks.setdefault(self.output.stderr, _stderr_sink())
         self._threads = [
             threading.Thread(target=self._pump, args=args, name="agentrun-output", daemon=True)
@@ -85,7 +87,7 @@ class Printer:
 
     def _text(self, items: list[Item]) -> None:
         shown = map(self._formatter().of, (item for item in items if not isinstance(item, bytes)))
-        streams.write(streams.STDOUT, "".join(f"{line}\n" for line in shown if line).encode())
+        streams.print_lines(filter(None, shown))
 
     def _rich(self, items: list[Item]) -> None:
         if not self._live:  # the first event follows the spawn: rich loads while the agent starts
@@ -102,14 +104,6 @@ class Printer:
         return self._lines
 
 
-def _can_draw() -> bool:
-    return os.isatty(streams.STDOUT) and os.environ.get("TERM") not in ("dumb", "unknown")
-
-
-def _one_screen() -> bool:
-    return os.path.sameopenfile(streams.STDOUT, streams.STDERR)
-
-
 def _stderr_sink() -> Sink:
     """Forward the runtime's stderr. On a terminal, control characters are escaped."""
     decode = codecs.getincrementaldecoder("utf-8")("replace").decode
@@ -123,5 +117,4 @@ def _stderr_sink() -> Sink:
 
 
 def _jsonl(items: list[Item]) -> None:
-    lines = [item.to_json() for item in items if not isinstance(item, bytes)]
-    streams.write(streams.STDOUT, "\n".join([*lines, ""]).encode())
+    streams.print_lines(item.to_json() for item in items if not isinstance(item, bytes))

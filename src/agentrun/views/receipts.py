@@ -1,8 +1,7 @@
 """Formats a delegation's progress and its receipt as text."""
 
-import os
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from agentrun import events
 from agentrun._base.sanitize import one_line, printable
@@ -10,14 +9,12 @@ from agentrun.delegation.attempt.verdict import counted, named
 from agentrun.delegation.context import Progress
 from agentrun.delegation.receipt import Attempt, Check, Receipt
 from agentrun.delegation.workspace.commands import tail
-from agentrun.views import streams
 from agentrun.views.events import Line, Lines, spent
+from agentrun.views.streams import STDOUT, Paint, painter, write
 
 _LOG_LINES, _LOG_BYTES = 10, 1500
 _GREEN, _RED, _YELLOW, _BOLD, _DIM = "1;32", "1;31", "1;33", "1", "2"
 _COLOURS = {"pass": _GREEN, "unchanged": _GREEN, "ok": _GREEN, "failed": _RED}
-
-Paint = Callable[[str, str], str]
 
 
 class DelegationLines(Lines):
@@ -33,18 +30,7 @@ def print_summary(
     receipt: Receipt, *, colour: bool = True, applied: str | None = None, before: str = ""
 ) -> None:
     text = before + "".join(f"{line}\n" for line in summary(receipt, painter(colour), applied))
-    streams.write(streams.STDOUT, text.encode())
-
-
-def painter(wanted: bool = True) -> Paint:
-    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-    if plain or not (wanted and os.isatty(streams.STDOUT)):
-        return _unpainted
-    return lambda text, style: f"\x1b[{style}m{text}\x1b[0m"
-
-
-def _unpainted(text: str, _: str) -> str:
-    return text
+    write(STDOUT, text.encode())
 
 
 def style_of(word: str) -> str:
@@ -52,7 +38,7 @@ def style_of(word: str) -> str:
 
 
 def summary(
-    receipt: Receipt, paint: Paint = _unpainted, applied: str | None = None
+    receipt: Receipt, paint: Paint = lambda text, _: text, applied: str | None = None
 ) -> Iterator[str]:
     status = paint(receipt.status, style_of(receipt.status))
     yield f"{status}  {receipt.id}  {subject(receipt)}"
@@ -66,7 +52,8 @@ def summary(
         repairs = f", after {counted(attempt.repairs, 'repair')}" if attempt.repairs else ""
         name, reason = one_line(attempt.profile).ljust(width), one_line(attempt.reason)
         yield f"{number}. {name}  {verdict}  {reason}{repairs}"
-    if shown := receipt.passed or _last_with_work(receipt):
+    worked = (a for a in reversed(receipt.attempts) if a.diffstat or a.checks or a.setup)
+    if shown := receipt.passed or next(worked, None):
         yield from _details(shown, paint)
     yield ""
     yield from (f"{paint('warning', _YELLOW)}: {one_line(text)}" for text in receipt.warnings)
@@ -76,11 +63,6 @@ def summary(
 
 def subject(receipt: Receipt) -> str:
     return one_line(receipt.message.partition("\n")[0])
-
-
-def _last_with_work(receipt: Receipt) -> Attempt | None:
-    worked = (a for a in reversed(receipt.attempts) if a.diffstat or a.checks or a.setup)
-    return next(worked, None)
 
 
 def _details(attempt: Attempt, paint: Paint) -> Iterator[str]:

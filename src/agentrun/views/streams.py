@@ -3,10 +3,13 @@
 import contextlib
 import os
 import select
+from collections.abc import Callable, Iterable
 
 from agentrun._base.sanitize import one_line
 
 STDOUT, STDERR = 1, 2
+#: Takes a text and an ANSI style, such as `1;32`.
+Paint = Callable[[str, str], str]
 
 
 def write(descriptor: int, data: bytes) -> None:
@@ -16,6 +19,22 @@ def write(descriptor: int, data: bytes) -> None:
             rest = rest[os.write(descriptor, rest) :]
         except BlockingIOError:  # the caller shares a non-blocking pipe with us
             select.select([], [descriptor], [])
+
+
+def print_lines(lines: Iterable[object]) -> None:
+    """Print to stdout as UTF-8, whatever the locale."""
+    write(STDOUT, "".join(f"{line}\n" for line in lines).encode())
+
+
+def print_line(line: str) -> None:
+    print_lines([line])
+
+
+def painter(wanted: bool = True) -> Paint:
+    """A function that colours text if that is wanted and stdout shows colours."""
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    colour = wanted and not plain and os.isatty(STDOUT)
+    return lambda text, style: f"\x1b[{style}m{text}\x1b[0m" if colour and style else text
 
 
 def warn(message: str) -> None:

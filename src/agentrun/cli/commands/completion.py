@@ -5,6 +5,9 @@ import importlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+import shtab
+
+from agentrun.cli.commands import run
 from agentrun.cli.main import COMMANDS
 from agentrun.errors import Rejected
 from agentrun.install import discovery
@@ -37,19 +40,15 @@ def parser() -> Parser:
 
 def main(argv: Sequence[str]) -> int:
     shell = parser().parse(argv).shell
-    import shtab
-
     script = shtab.complete(_combined_parser(), shell)
     if shell == "zsh":  # shtab's form for a list of arguments completes only the first
         script = script.replace('"(*)::', '"*:')
-    streams.write(streams.STDOUT, f"{script}\n".encode())
+    streams.print_line(script)
     return 0
 
 
 def _combined_parser() -> argparse.ArgumentParser:
     """Build one parser that has every command. It is used only for completion."""
-    from agentrun.cli.commands import run
-
     agents = dict.fromkeys(_profiles(), "run this profile")
     agents |= dict.fromkeys(_installed(discovery.RUNTIMES), "run this agent")
     values = {
@@ -72,8 +71,6 @@ def _with_values(
     parser: argparse.ArgumentParser, values: Mapping[str, list[str]]
 ) -> argparse.ArgumentParser:
     """Tell shtab how to complete each value, based on its metavar."""
-    import shtab
-
     paths = {"FILE": shtab.FILE, "PATH": shtab.FILE, "DIR": shtab.DIRECTORY}
     for action in parser._actions:
         word = str(action.metavar)

@@ -14,7 +14,7 @@ from agentrun.options.settings import load_settings
 from agentrun.runner.outcome import exit_code
 from agentrun.views import streams
 
-_COLOURS = {"ok": 32, "skip": 33, "fail": 31}
+_COLOURS = {"ok": "32", "skip": "33", "fail": "31"}
 _EXAMPLES = """\
 examples:
   agentrun doctor                          every runtime; skips those that are not installed
@@ -47,12 +47,11 @@ def main(argv: Sequence[str]) -> int:
     if args and len(flags.names) != 1:
         raise Rejected("runtime args are for one runtime; name it, as in `doctor acp -- COMMAND`")
     given = read_flags(flags, "doctor", args)
-    signals = Signals()
-    signals.started = True
+    signals = Signals(started=True)
     doctor = Doctor(flags.names, load_settings(given.config), given, os.environ, signals.cancel)
     if flags.json:
         rows = list(doctor.rows())
-        streams.write(streams.STDOUT, f"{json_line([row._asdict() for row in rows])}\n".encode())
+        streams.print_line(json_line([row._asdict() for row in rows]))
     else:
         rows = list(_printed(doctor.rows(), max(map(len, [NO_RUNTIME, *doctor.names]))))
     if signals.cancel.is_set():
@@ -62,15 +61,13 @@ def main(argv: Sequence[str]) -> int:
 
 def _printed(rows: Iterable[DoctorRow], width: int) -> Iterator[DoctorRow]:
     """Print and yield each row as soon as it is known. A repeated failure is explained once."""
-    colour = os.isatty(streams.STDOUT) and not os.environ.get("NO_COLOR")
+    paint = streams.painter()
     first: dict[tuple[str, str], str] = {}
     for row in rows:
-        detail, mark = row.detail, f"[{row.status}]".ljust(6)
+        detail, mark = row.detail, paint(f"[{row.status}]".ljust(6), _COLOURS[row.status])
         first_runtime = first.setdefault((row.check, detail), row.runtime)
         if row.status == "fail" and first_runtime != row.runtime:
             detail = f"as for {first_runtime}"
-        if colour and os.environ.get("TERM") != "dumb":
-            mark = f"\x1b[{_COLOURS[row.status]}m{mark}\x1b[0m"
         cells = (one_line(row.runtime).ljust(width), one_line(row.check).ljust(10))
-        streams.write(streams.STDOUT, f"{mark} {'  '.join(cells)}  {one_line(detail)}\n".encode())
+        streams.print_line(f"{mark} {'  '.join(cells)}  {one_line(detail)}")
         yield row

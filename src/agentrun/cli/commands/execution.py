@@ -1,6 +1,5 @@
 """`agentrun execution`: watches and controls one Execution of a Work."""
 
-import argparse
 import codecs
 import itertools
 import os
@@ -11,7 +10,7 @@ from agentrun.cli.views import work as output
 from agentrun.events import json_line
 from agentrun.options.parser import Parser, split_args
 from agentrun.views import streams
-from agentrun.work import Execution, Ledger
+from agentrun.work import Ledger
 from agentrun.work.ledger import CANCEL_TIMEOUT_S
 
 
@@ -59,34 +58,27 @@ def main(argv: Sequence[str]) -> int:
     own, provider_args = split_args(argv) if argv and argv[0] == "resume" else (argv, [])
     args = parser().parse(own)
     with Ledger() as ledger:
-        if args.action == "logs":
-            _print_logs(ledger.logs(args.execution, follow=args.follow), args.json)
-        elif args.action == "resume":
-            execution = ledger.resume(args.execution, provider_args, key=args.key)
-            return output.print_dispatch(args, execution)
-        else:
-            execution = _act(ledger, args)
-            output.print_result(args, execution, output.execution_text(execution))
-            if args.action == "wait":
-                return int(execution.projection.outcome != "succeeded")
-            if args.action == "cancel":
-                return int(execution.projection.outcome is None)
-    return 0
-
-
-def _act(ledger: Ledger, args: argparse.Namespace) -> Execution:
-    match args.action:
-        case "wait":
-            return ledger.wait(args.execution, timeout=args.timeout)
-        case "cancel":
-            return ledger.cancel(args.execution, timeout=args.timeout)
-        case "approve":
-            return ledger.approve(args.execution, args.note)
-        case "reject":
-            return ledger.reject(args.execution, args.note)
-        case "abandon":
-            return ledger.abandon(args.execution)
-    return ledger.observe(args.execution)
+        match args.action:
+            case "logs":
+                _print_logs(ledger.logs(args.execution, follow=args.follow), args.json)
+                return 0
+            case "resume":
+                execution = ledger.resume(args.execution, provider_args, key=args.key)
+                return output.print_dispatch(args, execution)
+            case "wait" | "cancel":
+                act = ledger.wait if args.action == "wait" else ledger.cancel
+                execution = act(args.execution, timeout=args.timeout)
+            case "approve" | "reject":
+                decide = ledger.approve if args.action == "approve" else ledger.reject
+                execution = decide(args.execution, args.note)
+            case "abandon":
+                execution = ledger.abandon(args.execution)
+            case _:
+                execution = ledger.observe(args.execution)
+        output.print_result(args, execution, output.execution_text(execution))
+    if args.action == "wait":
+        return int(execution.projection.outcome != "succeeded")
+    return int(args.action == "cancel" and execution.projection.outcome is None)
 
 
 def _print_logs(chunks: Iterable[tuple[int, bytes]], as_json: bool) -> None:
@@ -98,4 +90,4 @@ def _print_logs(chunks: Iterable[tuple[int, bytes]], as_json: bool) -> None:
     for number, group in itertools.groupby(chunks, lambda pair: pair[0]):
         for text in codecs.iterdecode((chunk for _, chunk in group), "utf-8", "replace"):
             line = json_line({"dispatch": number, "text": text}) + "\n"
-            output.print_text(line if as_json else printable(text), end="")
+            streams.write(streams.STDOUT, (line if as_json else printable(text)).encode())

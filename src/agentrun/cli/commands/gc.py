@@ -38,7 +38,7 @@ def main(argv: Sequence[str]) -> int:
         os.environ, age, everything=flags.all, dry_run=flags.dry_run
     ):
         done = f"would {verb}" if flags.dry_run else _DONE[verb]
-        streams.write(streams.STDOUT, f"{one_line(f'{done} {path}: {reason}')}\n".encode())
+        streams.print_line(one_line(f"{done} {path}: {reason}"))
         failed |= verb == "fail"
     return int(failed)
 

@@ -18,7 +18,8 @@ from agentrun.options.values import Options
 from agentrun.runner.context import RunContext
 from agentrun.runner.outcome import exit_code
 from agentrun.views import streams
-from agentrun.views.receipts import painter, style_of
+from agentrun.views.events import aligned
+from agentrun.views.receipts import style_of
 
 _COLUMNS = (
     *("profile", "probe", "model_receipt", "transport", "changed_paths", "retention"),
@@ -56,8 +57,7 @@ def main(argv: Sequence[str]) -> int:
     options = read_flags(flags, "probe", args)
     if flags.profiles and not flags.scripted:
         raise Rejected(f"a real probe takes its profile from {PROFILE_VARIABLE}; or add --scripted")
-    signals = Signals()
-    signals.started = True
+    signals = Signals(started=True)
     context = DelegationContext(cancel=signals.cancel, settings=load_settings(options.config))
     if flags.scripted:
         rows = probed = _scripted(flags.profiles, options, context)
@@ -66,7 +66,7 @@ def main(argv: Sequence[str]) -> int:
         probed = [probe(name, options, context, scripted=False)] if name else []
         rows = table.table(os.environ)
     text = json_line([row.to_dict() for row in rows]) if flags.json else _table(rows, probed)
-    streams.write(streams.STDOUT, f"{text}\n".encode())
+    streams.print_line(text)
     if context.cancel.is_set():
         return exit_code("interrupted", context.cancel.signal)
     conclusions = {row.conclusion for row in probed}
@@ -97,15 +97,13 @@ def _scripted(names: Sequence[str], options: Options, context: DelegationContext
 
 
 def _table(rows: Sequence[ProbeRow], probed: Sequence[ProbeRow]) -> str:
-    paint = painter()
-    cells = [[one_line(getattr(row, name))[:_CELL_WIDTH] for name in _COLUMNS] for row in rows]
-    head = [name.replace("_", " ") for name in _COLUMNS]
-    widths = [max(map(len, column)) for column in zip(head, *cells, strict=True)]
-    lines = [paint("  ".join(map(str.ljust, head, widths)).rstrip(), "1")]
-    for *first, last in cells:
-        start = "  ".join(map(str.ljust, first, widths))
-        lines.append(f"{start}  {last if last == NOT_RUN else paint(last, style_of(last))}")
-    lines.append("")
+    paint = streams.painter()
+    cells = [[name.replace("_", " ") for name in _COLUMNS]]
+    for row in rows:
+        *first, last = (one_line(getattr(row, name))[:_CELL_WIDTH] for name in _COLUMNS)
+        cells.append([*first, last if last == NOT_RUN else paint(last, style_of(last))])
+    head, *body = aligned(cells)
+    lines = [paint(head, "1"), *body, ""]
     for row in probed:
         receipt = f" (agentrun show {row.receipt})" if row.receipt else ""
         lines.append(one_line(f"{row.profile}: {row.reason}{receipt}"))

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from agentrun._base.sanitize import one_line
-from agentrun.cli.views.work import print_text, table
 from agentrun.events import json_line
 from agentrun.options.parser import Parser
+from agentrun.views.events import aligned
+from agentrun.views.streams import print_lines
 from agentrun.work import Descriptor, providers
 
 
@@ -22,7 +23,7 @@ def main(argv: Sequence[str]) -> int:
     as_json = parser().parse(argv).json
     found = providers()
     heading = ("PROVIDER", "SOURCE", "SUPPORTS", "WHAT IT RUNS")
-    print_text(json_line(found) if as_json else table([heading, *map(_row, found)]))
+    print_lines([json_line(found)] if as_json else aligned([heading, *map(_row, found)]))
     return 0
 
 

@@ -35,8 +35,7 @@ def parser() -> Parser:
 def main(argv: Sequence[str]) -> int:
     as_json = parser().parse(argv).json
     found = listings(os.environ)
-    text = json_line(found) if as_json else "\n\n".join(map(_block, found))
-    streams.write(streams.STDOUT, f"{text}\n".encode())
+    streams.print_line(json_line(found) if as_json else "\n\n".join(map(_block, found)))
     return 0
 
 

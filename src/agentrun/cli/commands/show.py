@@ -7,10 +7,10 @@ from datetime import datetime
 from agentrun._base.sanitize import one_line, printable, shortened
 from agentrun.delegation.receipt import Receipt
 from agentrun.delegation.storage import records
-from agentrun.errors import Rejected
+from agentrun.errors import Rejected, reject_os_error
 from agentrun.options.parser import Parser
 from agentrun.views import streams
-from agentrun.views.receipts import Paint, painter, print_summary, style_of, subject
+from agentrun.views.receipts import print_summary, style_of, subject
 
 _SUBJECT_WIDTH = 72
 _DIFF_STYLES = (("diff ", "1"), ("+++", "1"), ("---", "1"), ("+", "32"), ("-", "31"), ("@@", "36"))
@@ -42,7 +42,7 @@ def main(argv: Sequence[str]) -> int:
     record = records.find(flags.id, os.environ)
     receipt = record.require_receipt()
     if flags.json:
-        streams.write(streams.STDOUT, f"{receipt.to_json()}\n".encode())
+        streams.print_line(receipt.to_json())
     elif flags.diff:
         _print_diff(receipt, flags.attempt)
     else:
@@ -59,19 +59,16 @@ def _list(*, as_json: bool) -> int:
             streams.warn(str(error))
     found.sort(key=lambda pair: pair[0].time)
     if as_json:
-        lines = ["[" + ",".join(receipt.to_json() for receipt, _ in found) + "]"]
-    else:
-        paint, lines = painter(), []
-        width = max((len(receipt.status) for receipt, _ in found), default=0)
-        for receipt, record in found:
-            status = paint(receipt.status.ljust(width), style_of(receipt.status))
-            when = f"{datetime.fromisoformat(receipt.time).astimezone():%Y-%m-%d %H:%M}"
-            task = f"{one_line(os.path.basename(receipt.repo))}: {subject(receipt)}"
-            task = shortened(task, _SUBJECT_WIDTH)
-            lines.append(
-                f"{receipt.id}  {when}  {status}  {task}{'  (applied)' * bool(record.applied)}"
-            )
-    streams.write(streams.STDOUT, "".join(f"{line}\n" for line in lines).encode())
+        streams.print_line("[" + ",".join(receipt.to_json() for receipt, _ in found) + "]")
+        return 0
+    paint = streams.painter()
+    width = max((len(receipt.status) for receipt, _ in found), default=0)
+    for receipt, record in found:
+        status = paint(receipt.status.ljust(width), style_of(receipt.status))
+        when = f"{datetime.fromisoformat(receipt.time).astimezone():%Y-%m-%d %H:%M}"
+        task = f"{one_line(os.path.basename(receipt.repo))}: {subject(receipt)}"
+        task = shortened(task, _SUBJECT_WIDTH) + ("  (applied)" if record.applied else "")
+        streams.print_line(f"{receipt.id}  {when}  {status}  {task}")
     return 0
 
 
@@ -86,19 +83,17 @@ def _print_diff(receipt: Receipt, number: int | None) -> None:
     if not (patch := next((each.patch for each in reversed(attempts) if each.patch), None)):
         streams.warn("nothing was changed")
         return
-    try:
+    with reject_os_error(f"cannot read {patch}", fix="delegate the task again"):
         file = open(patch, "rb")  # noqa: SIM115
-    except OSError as error:
-        raise Rejected(f"cannot read {patch}: {error.strerror}; delegate the task again") from None
-    paint, terminal = painter(), os.isatty(streams.STDOUT)
+    paint, terminal = streams.painter(), os.isatty(streams.STDOUT)
     with file:
         while lines := file.readlines(1 << 16):
             if terminal:
                 texts = (printable(line.decode(errors="backslashreplace"))[:-1] for line in lines)
-                lines = [f"{_styled(text, paint)}\n".encode() for text in texts]
-            streams.write(streams.STDOUT, b"".join(lines))
+                streams.print_lines(paint(text, _diff_style(text)) for text in texts)
+            else:
+                streams.write(streams.STDOUT, b"".join(lines))
 
 
-def _styled(line: str, paint: Paint) -> str:
-    style = next((style for start, style in _DIFF_STYLES if line.startswith(start)), None)
-    return paint(line, style) if style else line
+def _diff_style(line: str) -> str:
+    return next((style for start, style in _DIFF_STYLES if line.startswith(start)), "")

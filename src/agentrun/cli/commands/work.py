@@ -8,7 +8,7 @@ from agentrun.errors import Rejected
 from agentrun.events import json_line
 from agentrun.options.parser import Parser, split_args
 from agentrun.plugin.refs import REF_TYPES, Ref
-from agentrun.views.streams import warn
+from agentrun.views.streams import print_line, print_lines, warn
 from agentrun.work import Ledger
 from agentrun.work.ledger import LIST_LIMIT
 
@@ -77,14 +77,14 @@ def main(argv: Sequence[str]) -> int:
                 events = [] if args.json else ledger.events(work.id, observe=False)
                 output.print_result(args, work, output.timeline(work, events))
             case "events":
-                for event in ledger.events(args.work, after=args.after):
-                    output.print_text(json_line(event.to_dict()))
+                events = ledger.events(args.work, after=args.after)
+                print_lines(json_line(event.to_dict()) for event in events)
             case "complete" | "reopen":
                 _set_state(ledger, args)
             case "attach":
                 ledger.attach(args.work, _ref(args), execution_id=args.execution)
                 if args.json:
-                    output.print_text(json_line(ledger.show(args.work).to_dict()))
+                    print_line(json_line(ledger.show(args.work).to_dict()))
             case "start":
                 execution = ledger.start(
                     args.work, args.provider, provider_args, key=args.key, rerun=args.rerun
@@ -100,9 +100,9 @@ def _list(ledger: Ledger, args: argparse.Namespace) -> None:
         del works[0]
         warn(f"these are the newest {limit}; --all lists the rest")
     if args.json:
-        output.print_text(json_line([work.to_dict() for work in works]))
-    elif works:
-        output.print_text("\n".join(map(output.summary, works)))
+        print_line(json_line([work.to_dict() for work in works]))
+    else:
+        print_lines(map(output.summary, works))
 
 
 def _set_state(ledger: Ledger, args: argparse.Namespace) -> None:

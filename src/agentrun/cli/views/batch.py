@@ -23,9 +23,9 @@ from agentrun.errors import Rejected
 from agentrun.events import json_line
 from agentrun.views import streams
 from agentrun.views.events import Line
+from agentrun.views.printer import AFTER_SIGNAL_S
 
-#: How long to wait for a stalled reader after a signal.
-_AFTER_SIGNAL_S = 2.0
+_STATUS_ORDER = (*GOOD, *(word for word in WORDS.values() if word not in GOOD))
 
 
 class View:
@@ -35,7 +35,7 @@ class View:
         self._format = format
         self._warned: set[str] = set()
         self._warnings: queue.SimpleQueue[str] = queue.SimpleQueue()
-        self._draw: Callable[[list[Line]], None] = _print
+        self._draw: Callable[[list[Line]], None] = streams.print_lines
         self._stalled = False
 
     def warn(self, message: str) -> None:
@@ -56,7 +56,7 @@ class View:
                 text = "; ".join([text, *task.warnings])
             except Rejected as error:
                 what, text, code = "failed", str(error), 1
-            _print([Line(item.name, what, one_line(text))])
+            streams.print_lines([Line(item.name, what, one_line(text))])
         return code
 
     @contextmanager
@@ -81,7 +81,7 @@ class View:
                 thread.join(TICK_S)
                 if loop.cancel.signal:
                     signalled = signalled or time.monotonic()
-                    self._stalled = time.monotonic() - signalled > _AFTER_SIGNAL_S
+                    self._stalled = time.monotonic() - signalled > AFTER_SIGNAL_S
 
     def print_summary(self, batch_run: BatchRun, summary: Summary) -> None:
         if self._stalled:
@@ -114,7 +114,7 @@ class View:
     def _print_result(self, result: Result) -> None:
         if self._format == "jsonl":
             with suppress(OSError):  # the files have it too
-                streams.write(streams.STDOUT, f"{json_line(result.to_dict())}\n".encode())
+                streams.print_line(json_line(result.to_dict()))
             return
         parts = [reason_of(result)]
         parts += [duration(result.duration_ms)] if result.duration_ms else []
@@ -132,13 +132,6 @@ class View:
             return
         with suppress(OSError):
             self._draw([line])
-
-
-_STATUS_ORDER = (*GOOD, *(word for word in WORDS.values() if word not in GOOD))
-
-
-def _print(lines: list[Line]) -> None:
-    streams.write(streams.STDOUT, "".join(f"{line}\n" for line in lines).encode())
 
 
 def _page(folder: os.PathLike[str]) -> str:

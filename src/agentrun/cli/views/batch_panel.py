@@ -11,7 +11,7 @@ from agentrun.batch.report.formatting import duration, money
 from agentrun.batch.result import GOOD
 from agentrun.batch.scheduler import Scheduler
 from agentrun.views.events import Line
-from agentrun.views.live.panel import Painter, clock
+from agentrun.views.live.panel import clock, fit
 from agentrun.views.live.view import Screen
 
 _MAX_ROWS, _MAX_BAR, _MIN_WIDTH, _MIN_HEIGHT = 12, 30, 28, 6
@@ -22,8 +22,8 @@ _SAMPLE = 5
 class Panel:
     def __init__(self, loop: Scheduler) -> None:
         self._loop = loop
-        self._painter = Painter()
-        self._screen = Screen(self._painter)
+        self._screen = Screen()
+        self._styled = self._screen.painter.styled
         self._started, self._before = time.monotonic(), loop.counts.total()
 
     def draw(self, lines: list[Line], over: threading.Event) -> None:
@@ -39,14 +39,14 @@ class Panel:
         rows = [self._bar(width, now)]
         for each in shown:
             doing = one_line(f"{each.agent} {each.step[:width]}")
-            start = f"{clock(now - each.since):>8}  {_fit(each.name, names, pad=True)}  {doing}"
-            rows.append(_fit(start, width))
+            start = f"{clock(now - each.since):>8}  {fit(each.name, names, pad=True)}  {doing}"
+            rows.append(fit(start, width))
         if len(running) > len(shown):
-            rows.append(self._painter.styled(f"{'':10}{len(running) - len(shown)} more", "dim"))
+            rows.append(self._styled(f"{'':10}{len(running) - len(shown)} more", "dim"))
         return rows
 
     def _bar(self, width: int, now: float) -> str:
-        loop, styled = self._loop, self._painter.styled
+        loop, styled = self._loop, self._styled
         counts, total = dict(loop.counts), len(loop.tasks.items)
         ended, good = sum(counts.values()), sum(counts.get(status, 0) for status in GOOD)
         parts = [f"{ended}/{total}"]
@@ -62,10 +62,4 @@ class Panel:
         green, filled = cells * good // total, cells * ended // total
         bar = styled("━" * green, "green") + styled("━" * (filled - green), "red")
         rest = styled("─" * (cells - filled), "dim")
-        return f"{bar}{rest} {_fit('  '.join(parts), width - cells - 1)}"
-
-
-def _fit(text: str, cells: int, *, pad: bool = False) -> str:
-    fitted = Text(text)
-    fitted.truncate(cells, overflow="ellipsis", pad=pad)
-    return fitted.plain
+        return f"{bar}{rest} {fit('  '.join(parts), width - cells - 1)}"

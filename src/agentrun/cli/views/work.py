@@ -9,6 +9,7 @@ from agentrun._base.sanitize import one_line, printable, shortened
 from agentrun.events import json_line
 from agentrun.options.parser import Parser
 from agentrun.views import streams
+from agentrun.views.events import aligned
 from agentrun.work import Attachment, Dispatch, Execution, Work, WorkEvent, WorkSummary
 
 _SUMMARY_WIDTH = 100
@@ -31,13 +32,8 @@ class Actions:
         return action
 
 
-def print_text(text: str, end: str = "\n") -> None:
-    """Print as UTF-8, whatever the locale."""
-    streams.write(streams.STDOUT, (text + end).encode())
-
-
 def print_result(args: argparse.Namespace, subject: Work | Execution, text: str) -> None:
-    print_text(json_line(subject.to_dict()) if args.json else text)
+    streams.print_line(json_line(subject.to_dict()) if args.json else text)
 
 
 def print_dispatch(args: argparse.Namespace, execution: Execution) -> int:
@@ -66,8 +62,9 @@ def timeline(work: Work, events: Sequence[WorkEvent]) -> str:
         for event in events
         if (text := _describe(event))
     ]
-    lines = [f"{work.id}  {work.state}", *_indented(work.objective), *map(_ref, work.attachments)]
-    parts = ["\n".join(lines), table(rows), *map(execution_text, work.executions)]
+    objective = (f"  {line}" for line in printable(work.objective).strip().split("\n"))
+    lines = [f"{work.id}  {work.state}", *objective, *map(_ref, work.attachments)]
+    parts = ["\n".join(lines), "\n".join(aligned(rows)), *map(execution_text, work.executions)]
     return "\n\n".join(parts)
 
 
@@ -75,11 +72,6 @@ def execution_text(execution: Execution) -> str:
     lines = [f"{execution.id}  {one_line(execution.provider)}  {_state(execution.latest)}"]
     lines += (f"  dispatch {d.number} was {_state(d)}" for d in execution.dispatches[:-1])
     return "\n".join([*lines, *map(_ref, execution.attachments)])
-
-
-def table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _describe(event: WorkEvent) -> str | None:
@@ -116,10 +108,6 @@ def _ref(attachment: Attachment) -> str:
 
 def _with_detail(head: str, detail: str) -> str:
     return f"{head}: {detail}" if detail else head
-
-
-def _indented(text: str) -> list[str]:
-    return [f"  {line}" for line in printable(text).strip().split("\n")]
 
 
 def _local(time: str) -> str:

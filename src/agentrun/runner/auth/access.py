@@ -19,16 +19,19 @@ if TYPE_CHECKING:
     from agentrun.runner.auth.logins.lookup import FoundLogin
 
 
-@valueclass(kw_only=True)
+@valueclass()
 class GatewayRoute:
     """Where the gateway sends model calls, and with which credential."""
 
     service: Service
     key: Key
     base_url: str
-    credential: Callable[[], Awaitable[Credential]]
+    secret: str = field(repr=False)
     script: "Script | None" = None
     placeholder: str = field(default_factory=lambda: f"agentrun-{os.urandom(16).hex()}")
+
+    async def credential(self) -> Credential:
+        return Credential(self.key.header, self.key.prefix, self.secret)
 
     def endpoint(self, port: int) -> Endpoint:
         url = inside_url(self.service, port)
@@ -113,10 +116,3 @@ def choose_base_url(service: Service, request: Options, environ: Mapping[str, st
     with about_option("base_url") if request.base_url else nullcontext():
         parse_base_url(url, "--base-url" if request.base_url else variable, service.base_url)
     return url.rstrip("/")
-
-
-def fixed_credential(key: Key, secret: str) -> Callable[[], Awaitable[Credential]]:
-    async def credential() -> Credential:
-        return Credential(key.header, key.prefix, secret)
-
-    return credential

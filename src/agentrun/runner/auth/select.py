@@ -11,13 +11,7 @@ from agentrun._base.locations import user_home
 from agentrun.errors import Rejected, about_option, nearest
 from agentrun.options.values import OPTIONS, Options
 from agentrun.plugin import LoginStore, Runtime, Service
-from agentrun.runner.auth.access import (
-    GatewayRoute,
-    ModelAccess,
-    check_is_key,
-    choose_base_url,
-    fixed_credential,
-)
+from agentrun.runner.auth.access import GatewayRoute, ModelAccess, check_is_key, choose_base_url
 
 
 def choose_access(runtime: Runtime, request: Options, environ: Mapping[str, str]) -> ModelAccess:
@@ -72,14 +66,8 @@ def _scripted(service: Service, request: Options, model: str | None) -> ModelAcc
         raise Rejected("--script and --base-url cannot be used together", fix="drop one of them")
     if not service.keys:
         raise Rejected(f"--script does not support {service.name}; name another model service")
-    key = service.keys[0]
-    route = GatewayRoute(
-        service=service,
-        key=key,
-        base_url=service.base_url,
-        credential=fixed_credential(key, ""),
-        script=load_script(request.script or ""),
-    )
+    script = load_script(request.script or "")
+    route = GatewayRoute(service, service.keys[0], service.base_url, secret="", script=script)
     return ModelAccess(source="script", model=model, route=route)
 
 
@@ -139,10 +127,7 @@ def _by_key(
     for service, key in pairs:
         if secret := _secret(key.variable, environ):
             check_is_key(runtime, service, secret, key.variable)
-            url = choose_base_url(service, request, environ)
-            route = GatewayRoute(
-                service=service, key=key, base_url=url, credential=fixed_credential(key, secret)
-            )
+            route = GatewayRoute(service, key, choose_base_url(service, request, environ), secret)
             return ModelAccess(
                 source="key", model=model, route=route, secrets=(secret,), origin=key.variable
             )

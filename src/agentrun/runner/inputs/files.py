@@ -1,5 +1,7 @@
 """Reads and validates the prompt and the images that go to the model."""
 
+import re
+
 from agentrun._base.text import MIB, decode, read_bytes
 from agentrun.errors import Rejected, about_option
 from agentrun.plugin import Image
@@ -8,10 +10,10 @@ from agentrun.plugin import Image
 MAX_PROMPT_BYTES = 8 * MIB
 MAX_IMAGE_BYTES = 20 * MIB
 _IMAGE_SIGNATURES = {
-    b"\x89PNG\r\n\x1a\n": "image/png",
-    b"\xff\xd8\xff": "image/jpeg",
-    b"GIF87a": "image/gif",
-    b"GIF89a": "image/gif",
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF.{4}WEBP",
 }
 
 
@@ -37,9 +39,7 @@ def checked_prompt(prompt: object) -> str:
 @about_option("image")
 def read_image(path: str) -> Image:
     data = read_bytes(path, "--image", MAX_IMAGE_BYTES)
-    for signature, media_type in _IMAGE_SIGNATURES.items():
-        if data.startswith(signature):
+    for media_type, signature in _IMAGE_SIGNATURES.items():
+        if re.match(signature, data, re.DOTALL):
             return Image(media_type, data)
-    if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
-        return Image("image/webp", data)
     raise Rejected(f"--image {path} is not PNG, JPEG, GIF or WebP", fix="convert it")

@@ -40,9 +40,8 @@ def _server(name: object, raw: object, where: str) -> McpServer:
     except ValidationError as error:
         key, known = str(error.errors()[0]["loc"][0]), _ServerConfig.model_fields
         if key in known:
-            raise Rejected(
-                f"{where}: {key!r} must be {known[key].description or 'a string'}"
-            ) from None
+            expected = known[key].description or "a string"
+            raise Rejected(f"{where}: {key!r} must be {expected}") from None
         raise Rejected(f"{where}: unknown key {key!r}{nearest(key, known)}; remove it") from None
     if not (config.command.strip() or re.match("https?://.", config.url)):
         raise Rejected(f"{where} needs a program as 'command', or an http(s) 'url'")

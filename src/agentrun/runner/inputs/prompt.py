@@ -6,7 +6,7 @@ import select
 import time
 
 from agentrun._base.text import decode
-from agentrun.errors import Rejected
+from agentrun.errors import Rejected, reject_os_error
 from agentrun.runner.inputs.files import MAX_PROMPT_BYTES, checked_prompt, prompt_in_file
 
 _FIX = "give one with --prompt, --prompt-file or a pipe"
@@ -30,10 +30,8 @@ def read_prompt(flags: argparse.Namespace, timeout: float | None, folder: str = 
         return checked_prompt(prompt_in_file(os.path.join(folder, flags.prompt_file)))
     if os.isatty(0):
         raise Rejected("there is no prompt, and stdin is a terminal", fix=_FIX)
-    try:
+    with reject_os_error("cannot read the prompt from stdin", fix=_FIX):
         return checked_prompt(decode(_read_stdin(timeout), "the prompt on stdin"))
-    except OSError as error:
-        raise Rejected(f"cannot read the prompt from stdin: {error.strerror}", fix=_FIX) from None
 
 
 def _read_stdin(timeout: float | None) -> bytes:

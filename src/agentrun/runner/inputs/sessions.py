@@ -21,7 +21,7 @@ from agentrun._base.atomic import atomic_write
 from agentrun._base.paths import remove_tree
 from agentrun._base.text import read_json
 from agentrun._base.usage import Counts
-from agentrun.errors import Rejected, about_option, nearest
+from agentrun.errors import Rejected, about_option, nearest, reject_os_error
 from agentrun.plugin import Runtime
 
 FORMAT = 1
@@ -43,13 +43,11 @@ class Sessions:
         self.running_total: Counts | None = None
 
     def create(self) -> None:
-        try:
+        what = f"cannot use --session-dir {self._directory}"
+        with reject_os_error(what, fix="choose another folder", option="session_dir"):
             os.makedirs(self.root, 0o700, exist_ok=True)
             if os.path.islink(self.root) or not os.access(self.root, os.W_OK | os.X_OK):
                 raise OSError(0, f"{self.root} is a link, or not writable")
-        except OSError as error:
-            cause = f"cannot use --session-dir {self._directory}: {error.strerror}"
-            raise Rejected(cause, fix="choose another folder", option="session_dir") from None
 
     @about_option("resume")
     def open(self, id: str) -> None:

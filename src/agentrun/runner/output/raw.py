@@ -4,7 +4,7 @@ import os
 from contextlib import ExitStack, suppress
 from io import BufferedWriter
 
-from agentrun.errors import Rejected
+from agentrun.errors import Rejected, reject_os_error
 
 
 def check_raw(path: str) -> None:
@@ -16,10 +16,8 @@ def check_raw(path: str) -> None:
 
 
 def open_raw(path: str, cleanup: ExitStack) -> BufferedWriter:
-    try:
+    with reject_os_error(f"cannot write --raw {path}", option="raw"):
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-    except OSError as error:
-        raise Rejected(f"cannot write --raw {path}: {error.strerror}", option="raw") from None
     file = open(descriptor, "wb")  # noqa: SIM115
     cleanup.callback(_close, file)
     return file

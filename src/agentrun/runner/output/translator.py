@@ -3,9 +3,11 @@
 Whatever the adapter yields, events come in order, and each start has exactly one end.
 """
 
+import itertools
 import json
 import os
 import time
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -21,14 +23,14 @@ SUMMARY_LENGTH = 120
 # strict=False: a raw control character inside a string is no reason to lose the line.
 _decode = json.JSONDecoder(strict=False).decode
 
-Shares = dict[str | None, Counts]
+Shares = defaultdict[str | None, Counts]
 _Status = Literal["finished", "failed", "interrupted"]
 
 
 @dataclass(frozen=True)
 class _Subagent:
     started: float = field(default_factory=time.monotonic)
-    shares: Shares = field(default_factory=dict)
+    shares: Shares = field(default_factory=lambda: Shares(Counts))
 
 
 class Translator:
@@ -41,9 +43,9 @@ class Translator:
         self._redactor = redactor
         self._tools: dict[str, events.ToolStart] = {}
         self._subagents: dict[str, _Subagent] = {}
-        self._subagents_started = 0
+        self._subagent_numbers = itertools.count(1)
         self._adapter_busy = False
-        self._shares: Shares = {}
+        self._shares = Shares(Counts)
         self._last_text: str | None = None
         self._answer: str | None = None
         #: New events and input for the runtime. The caller removes what it has sent.
@@ -101,16 +103,18 @@ class Translator:
 
     def _apply(self, record: plugin.Record) -> None:
         match record:
-            case plugin.Said():
+            case plugin.Said() if record.text.strip():
                 self._add_text(record)
-            case plugin.ToolStarted():
+            case plugin.ToolStarted() if record.id not in self._tools:
                 self._start_tool(record)
             case plugin.ToolEnded():
                 self._end_tool(record)
             case plugin.Used():
                 self._add_usage(record)
-            case plugin.SubagentStarted():
-                self._start_subagent(record)
+            case plugin.SubagentStarted() if record.id not in self._subagents:
+                self._subagents[record.id] = _Subagent()
+                number = next(self._subagent_numbers)
+                self.events.append(events.SubagentStart(number=number, **vars(record)))
             case plugin.SubagentEnded():
                 status: _Status = "failed" if record.failed else "finished"
                 self._end_subagent(record.id, status, record.duration_ms)
@@ -131,20 +135,17 @@ class Translator:
                 self.input_closed = True
 
     def _add_text(self, record: plugin.Said) -> None:
-        if record.text.strip():
-            self.worked_after_done = self.done
-            if record.parent is None:
-                self._last_text = record.text
-            self.events.append(events.Text(parent=record.parent, text=record.text))
+        self.worked_after_done = self.done
+        if record.parent is None:
+            self._last_text = record.text
+        self.events.append(events.Text(parent=record.parent, text=record.text))
 
     def _start_tool(self, record: plugin.ToolStarted) -> None:
-        if record.id not in self._tools:
-            self.worked_after_done = self.done
-            start = events.ToolStart(
-                id=record.id, parent=record.parent, name=record.name, summary=self._summary(record)
-            )
-            self._tools[record.id] = start
-            self.events.append(start)
+        self.worked_after_done = self.done
+        self._tools[record.id] = start = events.ToolStart(
+            id=record.id, parent=record.parent, name=record.name, summary=self._summary(record)
+        )
+        self.events.append(start)
 
     def _end_tool(self, record: plugin.ToolEnded) -> None:
         if start := self._tools.pop(record.id, None):
@@ -155,19 +156,13 @@ class Translator:
         counts, model = record.counts, record.model
         if record.cumulative:
             counts, self.running_total = counts - self.running_total, counts
-        _add(self._shares, model, counts)
+        self._shares[model] += counts
         if subagent := self._subagents.get(record.parent or ""):
-            _add(subagent.shares, model, counts)
+            subagent.shares[model] += counts
         usage = events.Usage(
             parent=record.parent, model=model, context_tokens=record.context_tokens, **vars(counts)
         )
         self.events.append(usage)
-
-    def _start_subagent(self, record: plugin.SubagentStarted) -> None:
-        if record.id not in self._subagents:
-            self._subagents[record.id] = _Subagent()
-            self._subagents_started += 1
-            self.events.append(events.SubagentStart(number=self._subagents_started, **vars(record)))
 
     def _end_subagent(self, id: str, status: _Status, duration_ms: int | None = None) -> None:
         if subagent := self._subagents.pop(id, None):
@@ -195,7 +190,3 @@ class Translator:
 def _adapter_fault(error: BaseException) -> Failure:
     detail = f"the adapter raised {type(error).__name__}: {error}; update its plugin"
     return Failure("protocol", detail)
-
-
-def _add(shares: Shares, model: str | None, counts: Counts) -> None:
-    shares[model] = shares[model] + counts if model in shares else counts

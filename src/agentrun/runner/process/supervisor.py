@@ -8,6 +8,7 @@ import selectors
 import signal
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from io import FileIO
 
 from agentrun.events import Notice
@@ -25,28 +26,21 @@ LINGER_AT_WORK_S = 60.0
 _CHUNK = 1 << 16
 
 
+@dataclass
 class Supervisor:
-    def __init__(
-        self,
-        process: Process,
-        pipes: Pipes,
-        translator: Translator,
-        reporter: Reporter,
-        servers: Servers,
-        stopper: Stopper,
-        idle_timeout: float | None,
-    ) -> None:
-        self._process = process
-        self._pipes = pipes
-        self._translator = translator
-        self._reporter = reporter
-        self._servers = servers
-        self._stopper = stopper
-        self._idle_timeout = idle_timeout
+    _process: Process
+    _pipes: Pipes
+    _translator: Translator
+    _reporter: Reporter
+    _servers: Servers
+    _stopper: Stopper
+    _idle_timeout: float | None
+
+    def __post_init__(self) -> None:
         self._framer = Framer()
         self._readers: dict[FileIO, Callable[[bytes], None]] = {
-            pipes.stdout: self._on_stdout,
-            pipes.stderr: reporter.stderr,
+            self._pipes.stdout: self._on_stdout,
+            self._pipes.stderr: self._reporter.stderr,
         }
         #: The time of its last activity, including stderr and excluding it.
         self._alive_at = self._worked_at = time.monotonic()
@@ -62,9 +56,7 @@ class Supervisor:
         self._stopper.check_interrupt()
         self._process.finish()
         for pipe in list(self._readers):
-            for _ in range(
-                LARGEST_PIPE // _CHUNK
-            ):  # bounded: a process left behind could write forever
+            for _ in range(LARGEST_PIPE // _CHUNK):  # a process left behind could write forever
                 if not self._read(pipe):
                     break
         self._translate(self._framer.end())

@@ -9,10 +9,9 @@ from typing import NamedTuple
 from agentrun._base import locations
 from agentrun._base.paths import links_towards, within, within_any
 from agentrun.errors import Rejected, about_option
-from agentrun.loading.runtime_secrets import RuntimeSecrets
-from agentrun.options.values import Options
+from agentrun.runner.context import RunContext
 from agentrun.runner.setup.scratch import Scratch
-from agentrun.runner.setup.toolchains import installations
+from agentrun.runner.setup.toolchains import PLACES, installations
 from agentrun.sandbox.git.guard import GitGuard, work_tree
 from agentrun.sandbox.policy import Access, Policy
 
@@ -33,38 +32,13 @@ _KERNEL = ("/proc", "/sys", "/dev")
 class ExtraPaths(NamedTuple):
     """Paths that agentrun itself adds to those in the user's options."""
 
-    #: Programs, folders of programs, and files that tools must read, even in a hidden folder.
-    shown: Sequence[str] = ()
     #: The program to run, which is shown even inside a folder that is denied by default.
     program: str | None = None
     denied: Sequence[str] = ()
 
 
-@about_option("cwd")
-def real_cwd(request: Options) -> str:
-    try:
-        cwd = os.path.realpath(request.cwd, strict=True)
-    except OSError as error:
-        raise Rejected(f"--cwd {request.cwd}: {error.strerror}; name a folder") from None
-    if not os.path.isdir(cwd) or not os.access(cwd, os.X_OK):
-        raise Rejected(f"--cwd {request.cwd} is not a folder that you can enter; name one")
-    return cwd
-
-
-def open_policy(cwd: str, scratch: Scratch) -> Policy:
-    """The policy of a run with no sandbox."""
-    return Policy(cwd=cwd, home=scratch.home, tmp=scratch.tmp, writable=(cwd,))
-
-
-def build_policy(
-    request: Options,
-    cwd: str,
-    environ: Mapping[str, str],
-    scratch: Scratch,
-    private: RuntimeSecrets,
-    needs: ExtraPaths,
-    git: GitGuard,
-) -> Policy:
+def build_policy(context: RunContext, scratch: Scratch, needs: ExtraPaths, git: GitGuard) -> Policy:
+    request, cwd, environ = context.request, context.cwd, context.environ
     allow_write = _existing(request.allow_write, "allow_write")
     allow_read = _existing(request.allow_read, "allow_read")
     writable = [cwd, *allow_write]
@@ -75,7 +49,7 @@ def build_policy(
     hidden = [p for p in hidden if p != "/" and (p in _HIDDEN or not within_any(p, writable))]
 
     credentials = [os.path.join(home, name) for home in homes for name in CREDENTIALS]
-    credentials += private.places(homes, environ)
+    credentials += context.private.places(homes, environ)
     defaults = [] if request.no_default_deny_read else _real(credentials)
     defaults = [p for p in defaults if p not in allow_read + allow_write and p not in homes]
     own = [*_own_folders(environ, writable), scratch.parent]
@@ -87,13 +61,16 @@ def build_policy(
     denied = [*defaults, *own, *named]
 
     top = _guard_git(git, cwd, allow_write, [*homes, *hidden])
-    shown = [path for path in _real(installations(needs.shown)) if not within_any(path, denied)]
+    # Programs, and files that tools must read, are shown even in a hidden folder.
+    places = os.pathsep.join(context.chosen.get(name, "") for name in ("PATH", *PLACES))
+    tools = list(filter(os.path.isabs, places.split(os.pathsep)))
+    shown = [path for path in _real(installations(tools)) if not within_any(path, denied)]
     shown += _program_places(needs.program, denied, defaults)
     shown += [top] if top else []
     # resolv.conf is often in /run. Nothing inside can resolve, but tools want to read it.
     shown += _real(["/etc/resolv.conf"])
     shown = [p for p in shown if p not in hidden and within_any(p, hidden + denied)]
-    requested = [*needs.shown, *request.allow_read, *request.allow_write, needs.program or cwd]
+    requested = [*tools, *request.allow_read, *request.allow_write, needs.program or cwd]
     # What an agent wrote there would run outside the sandbox at the binary's next start.
     code = filter(os.path.isdir, _real(locations.unpacked_dirs(environ)))
     protected = [*git.protected, *(path for path in code if within_any(path, writable))]

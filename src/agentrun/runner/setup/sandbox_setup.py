@@ -10,7 +10,7 @@ from agentrun._base.paths import which, within
 from agentrun.errors import Rejected, as_rejection
 from agentrun.network.rules import NetworkPolicy, is_localhost
 from agentrun.runner.context import RunContext
-from agentrun.runner.setup import path_policy, toolchains
+from agentrun.runner.setup import path_policy
 from agentrun.runner.setup.environment import sandbox_variables
 from agentrun.runner.setup.private_home import home_files
 from agentrun.runner.setup.scratch import Scratch
@@ -103,7 +103,8 @@ class SandboxSetup:
                 if mode != "relax":
                     raise
                 self.warnings.append(f"running without a sandbox: {error.cause}")
-        policy = path_policy.open_policy(self._context.cwd, self.scratch)
+        cwd = self._context.cwd
+        policy = Policy(cwd=cwd, home=self.scratch.home, tmp=self.scratch.tmp, writable=(cwd,))
         return policy, select.unconfined(policy)
 
     def _policy(self, needs: path_policy.ExtraPaths) -> Policy:
@@ -116,12 +117,7 @@ class SandboxSetup:
             allowed, self.scratch.note_git_dir, lambda: which("git", path, outside=writable)
         )
         self._cleanup.callback(git.close)
-        places = [context.chosen.get(name, "") for name in ("PATH", *toolchains.PLACES)]
-        shown = filter(os.path.isabs, os.pathsep.join(places).split(os.pathsep))
-        needs = needs._replace(shown=(*needs.shown, *shown))
-        policy = path_policy.build_policy(
-            request, context.cwd, context.environ, self.scratch, context.private, needs, git
-        )
+        policy = path_policy.build_policy(context, self.scratch, needs, git)
         self.warnings += git.warnings
         owner = os.stat(context.cwd)
         if os.geteuid() == 0 != owner.st_uid and not owner.st_mode & stat.S_IWOTH:

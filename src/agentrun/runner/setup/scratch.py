@@ -13,45 +13,37 @@ from collections.abc import Mapping
 from agentrun._base.locks import lockable, try_lock
 from agentrun._base.paths import remove_tree
 from agentrun._base.text import utf8_bytes
-from agentrun.errors import Rejected
+from agentrun.errors import reject_os_error
 from agentrun.sandbox.git.guard import remove_placeholders
 
 _KEEP = "keep"
 _GIT_DIRS = "git-dirs"
 
 
-def temp_root(environ: Mapping[str, str]) -> str:
-    chosen = environ.get("TMPDIR", "")
-    return os.path.realpath(chosen if os.path.isdir(chosen) else "/tmp")
-
-
 class Scratch:
     def __init__(self, environ: Mapping[str, str], *, keep: bool = False) -> None:
-        root = temp_root(environ)
+        chosen = environ.get("TMPDIR", "")
+        root = os.path.realpath(chosen if os.path.isdir(chosen) else "/tmp")
         self.parent = os.path.join(root, f"agentrun-{os.geteuid()}")
         self._keep = keep
-        try:
+        with self._rejecting():
             self.path, self._lock = _claim(self.parent)
-        except OSError as error:
-            raise _unusable(root, error) from None
-        self.home, self.tmp = os.path.join(self.path, "home"), os.path.join(self.path, "tmp")
-        try:
-            for folder in (self.home, self.tmp, *([f"{self.path}/{_KEEP}"] if keep else [])):
-                os.mkdir(folder, 0o700)
-        except OSError as error:
-            self.close()
-            raise _unusable(root, error) from None
+            self.home, self.tmp = os.path.join(self.path, "home"), os.path.join(self.path, "tmp")
+            try:
+                for folder in (self.home, self.tmp, *([f"{self.path}/{_KEEP}"] if keep else [])):
+                    os.mkdir(folder, 0o700)
+            except OSError:
+                self.close()
+                raise
 
     def write(self, files: Mapping[str, str | bytes]) -> None:
         """Put files into the private HOME, before anything runs there. Text becomes UTF-8."""
         for name, content in files.items():
             path = os.path.join(self.home, name)
-            try:
+            with self._rejecting():
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 with open(path, "wb", opener=lambda at, flags: os.open(at, flags, 0o600)) as file:
                     file.write(utf8_bytes(content) if isinstance(content, str) else content)
-            except OSError as error:
-                raise _unusable(os.path.dirname(self.parent), error) from None
 
     def note_git_dir(self, git_dir: str) -> None:
         with open(os.path.join(self.path, _GIT_DIRS), "ab") as notes:
@@ -70,6 +62,10 @@ class Scratch:
         os.close(self._lock)
         with contextlib.suppress(OSError):
             os.rmdir(self.parent)
+
+    def _rejecting(self) -> contextlib.AbstractContextManager[None]:
+        fix = "set TMPDIR to a writable folder with free space"
+        return reject_os_error(f"cannot use the temp dir {os.path.dirname(self.parent)}", fix=fix)
 
 
 def _claim(parent: str) -> tuple[str, int]:
@@ -106,10 +102,3 @@ def _clear_if_abandoned(path: str) -> None:
                 remove_placeholders(os.fsdecode(git_dir))
         if not os.path.exists(os.path.join(path, _KEEP)):
             remove_tree(path)
-
-
-def _unusable(root: str, error: OSError) -> Rejected:
-    return Rejected(
-        f"cannot use the temp dir {root}: {error.strerror}; "
-        "set TMPDIR to a writable folder with free space"
-    )

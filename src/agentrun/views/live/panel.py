@@ -137,9 +137,14 @@ def _cells(agent: AgentActivity, name: str, now: float) -> dict[str, Text]:
 def _short(name: str, cells: int) -> str:
     """Shorten a subagent's name. Its number is kept, because that identifies it."""
     kind, mark, number = name.rpartition("#")
-    short = Text(kind)
-    short.truncate(max(2, cells - len(mark + number)), overflow="ellipsis")
-    return short.plain + mark + number
+    return fit(kind, max(2, cells - len(mark + number))) + mark + number
+
+
+def fit(text: str, cells: int, *, pad: bool = False) -> str:
+    """Cut the text to this many terminal cells."""
+    fitted = Text(text)
+    fitted.truncate(cells, overflow="ellipsis", pad=pad)
+    return fitted.plain
 
 
 def _title(start: Start) -> list[Text]:

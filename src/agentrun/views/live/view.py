@@ -8,6 +8,7 @@ panel is erased downwards, which still works when a resize has rewrapped its row
 import codecs
 import os
 import time
+from contextlib import suppress
 
 from agentrun import events
 from agentrun._base.sanitize import printable
@@ -30,10 +31,9 @@ class LiveView:
 
     def __init__(self, lines: Lines) -> None:
         self._lines = lines
-        self._painter = Painter()
         self._stderr = _Stderr()
         self._activity: Activity | None = None
-        self._screen = Screen(self._painter)
+        self._screen = Screen()
         self._painted = 0.0
 
     def show(self, items: list[Item]) -> None:
@@ -66,14 +66,14 @@ class LiveView:
         if now - self._painted < FRAME_S:
             return self._screen.rows
         self._painted = now
-        return self._painter.panel(self._activity, self._lines.name, now, size)
+        return self._screen.painter.panel(self._activity, self._lines.name, now, size)
 
 
 class Screen:
     """Lines that scroll, above rows that are redrawn."""
 
-    def __init__(self, painter: Painter) -> None:
-        self._painter = painter
+    def __init__(self) -> None:
+        self.painter = Painter()
         self.rows: list[str] = []
 
     def size(self) -> os.terminal_size | None:
@@ -86,7 +86,7 @@ class Screen:
         frame = ""
         if self.rows and (lines or not rows) and _in_foreground():
             frame = f"\r{_ERASE_BELOW}"
-        frame += "".join(f"{self._painter.line(line)}\n" for line in lines)
+        frame += "".join(f"{self.painter.line(line)}\n" for line in lines)
         if rows:
             # Rows are written over the old ones: erasing first would flicker.
             body = "".join(f"{_ERASE_RIGHT}\r\n{row}" for row in rows)
@@ -123,11 +123,10 @@ def _labelled(text: str) -> Line:
 
 
 def _size() -> os.terminal_size:
-    try:
-        size = os.get_terminal_size(streams.STDOUT)
-    except OSError:
-        return _DEFAULT_SIZE
-    return size if all(size) else _DEFAULT_SIZE  # a new pty has none
+    with suppress(OSError):
+        if all(size := os.get_terminal_size(streams.STDOUT)):  # a new pty has none
+            return size
+    return _DEFAULT_SIZE
 
 
 def _in_foreground() -> bool:

@@ -52,12 +52,10 @@ class Renewal:
         #: The refresher that this run started last.
         self.refreshing: threading.Thread | None = None
 
-    def steps(self) -> Generator[None, None, Token]:
-        """Returns a token that has not expired. Raises `Rejected`."""
+    def steps(self) -> Generator[Token | None, None, None]:
+        """Yield None while it waits, then a token that has not expired. Raises `Rejected`."""
         token = self._read()
-        if token.expires_at is None or token.expires_at - time.time() > MARGIN_S:
-            return token
-        if time.time() >= self._retry_at:
+        if _expired(token, within_s=MARGIN_S) and time.time() >= self._retry_at:
             stale, self._cause = token, self._failure
             try:
                 yield from self._renew(stale)
@@ -73,7 +71,7 @@ class Renewal:
         if _expired(token):
             message = f"the login in {self._source.label} has expired, and {self._cause}"
             raise Rejected(message, failure="auth")
-        return token
+        yield token
 
     def _read(self) -> Token:
         token = self._source.read()
@@ -111,8 +109,8 @@ class Renewal:
             yield
 
 
-def _expired(token: Token) -> bool:
-    return token.expires_at is not None and token.expires_at <= time.time()
+def _expired(token: Token, within_s: float = 0) -> bool:
+    return token.expires_at is not None and token.expires_at <= time.time() + within_s
 
 
 def _check_savable(storage: LoginStorage) -> None:

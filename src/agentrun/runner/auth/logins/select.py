@@ -10,13 +10,7 @@ from agentrun.network.hosts import authority
 from agentrun.options.values import OPTIONS, Options
 from agentrun.plugin import Key, Runtime, Service
 from agentrun.plugin.login import Login
-from agentrun.runner.auth.access import (
-    GatewayRoute,
-    ModelAccess,
-    check_is_key,
-    choose_base_url,
-    fixed_credential,
-)
+from agentrun.runner.auth.access import GatewayRoute, ModelAccess, check_is_key, choose_base_url
 from agentrun.runner.auth.logins.lookup import FoundLogin, find_login, login_origin
 
 
@@ -61,9 +55,7 @@ def by_login(
         return _tunnelled(runtime, found, request, replace(service, base_url=url), access)
     check_is_key(runtime, service, token.access, found.origin)
     key = Key("") if login.write else service.keys[0]
-    route = GatewayRoute(
-        service=service, key=key, base_url=url, credential=fixed_credential(key, token.access)
-    )
+    route = GatewayRoute(service, key, url, token.access)
     placeholder = login.placeholder(token, route.placeholder)
     return replace(access, route=replace(route, placeholder=placeholder))
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from agentrun._base.cancel import Flag
 from agentrun._base.paths import which, within_any
-from agentrun.errors import Rejected
+from agentrun.errors import Rejected, reject_os_error
 from agentrun.gateway.spec import Credential
 from agentrun.plugin.login import REFRESHING, Token
 from agentrun.redact import MIN_LENGTH
@@ -64,7 +64,7 @@ class TokenManager:
         self._token = token or found.token
         # Opened before the agent runs, so that nothing it does to its HOME can redirect a write.
         folder, self._name = os.path.split(f"{run.sandbox_setup.scratch.home}/{found.store.file}")
-        try:
+        with reject_os_error("cannot write to the temp dir", fix="set TMPDIR"):
             os.makedirs(folder, 0o700, exist_ok=True)
             self._folder = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
             run.cleanup.callback(self._remove_login)
@@ -72,8 +72,6 @@ class TokenManager:
             self._write_login(
                 replace(self._token, access=route.placeholder) if route else self._token
             )
-        except OSError as error:
-            raise Rejected(f"cannot write to the temp dir: {error.strerror}; set TMPDIR") from None
 
     def start(self, warn: Callable[[str], None]) -> None:
         """Start keeping the agent's token current. Call it once the run can emit events."""
@@ -94,12 +92,9 @@ class TokenManager:
         token = self._token
         if self._renewal:
             with closing(self._renewal.steps()) as steps:
-                try:
-                    while True:
-                        next(steps)
-                        await asyncio.sleep(STEP_S)
-                except StopIteration as end:
-                    token = end.value
+                while not (renewed := next(steps)):
+                    await asyncio.sleep(STEP_S)
+            token = renewed
         return Credential("authorization", "Bearer ", token.access)
 
     def mask(self, folder: str) -> None:
@@ -121,14 +116,11 @@ class TokenManager:
     ) -> Token | None:
         assert self._renewal
         with closing(self._renewal.steps()) as steps:
-            try:
-                while not give_up():
-                    next(steps)
-                    waiting()
-                    time.sleep(STEP_S)
-            except StopIteration as end:
-                token: Token = end.value
-                return token
+            while not give_up():
+                if token := next(steps):
+                    return token
+                waiting()
+                time.sleep(STEP_S)
         return None
 
     def _keep_login_current(self) -> None:
@@ -149,9 +141,8 @@ class TokenManager:
         """Reading the keychain starts a process, so it is polled slowly until expiry is near."""
         storage = self._found.source.storage if self._found.source else None
         left = (self._token.expires_at or float("inf")) - time.time()
-        return (
-            _KEYCHAIN_POLL_S if storage and storage.keychain and left > _NEAR_EXPIRY_S else _POLL_S
-        )
+        slow = storage and storage.keychain and left > _NEAR_EXPIRY_S
+        return _KEYCHAIN_POLL_S if slow else _POLL_S
 
     def _mark_refreshing(self) -> None:
         with suppress(OSError):
