@@ -84,8 +84,6 @@ class TokenManager:
             self._run.cleanup.callback(thread.join)
             self._run.cleanup.callback(self._closing.set)
 
-    attend = start
-
     async def credential(self) -> Credential:
         import asyncio
 
