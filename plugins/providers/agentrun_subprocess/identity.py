@@ -56,9 +56,8 @@ class Identity(NamedTuple):
 def _status(pid: int) -> tuple[str, str]:
     """The process's state and start time. Both are empty if there is none."""
     if sys.platform != "linux":
-        state, _, started = _output_of("/bin/ps", "-o", "stat=,lstart=", "-p", str(pid)).partition(
-            " "
-        )
+        line = _output_of("/bin/ps", "-o", "stat=,lstart=", "-p", str(pid))
+        state, _, started = line.partition(" ")
         return state[:1], started.strip()
     try:
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()

@@ -1,17 +1,20 @@
 """Reads `agy --output-format stream-json`. Success needs SUCCESS with no `finished_reason`."""
 
 import json
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from agentrun import plugin
 from agentrun.plugin import Failure, Json, Record, count, objects, text
 from agentrun_antigravity import launch
-from agentrun_antigravity.errors import reported_failure
 
 #: A longer message is reported in parts, to limit memory.
 MAX_MESSAGE = 16 << 20
 _SUBJECTS = ("CommandLine", "Query", "query", "Pattern", "Url", "ToolName")
 _PATHS = ("TargetFile", "AbsolutePath", "DirectoryPath")
+_ERROR_LINE = re.compile(r"^AGY_ERROR: (\{.*\})\s*$", re.MULTILINE)
+_RESET = re.compile(r"Resets in (?=\d)(?:(\d{1,6})h)?(?:(\d{1,6})m)?(?:(\d{1,6})s)?")
 
 
 class Antigravity:
@@ -47,16 +50,16 @@ class Antigravity:
     def conclude(self, exit: plugin.Exit) -> Failure | None:
         result = self._result
         if result is None:
-            return reported_failure(exit.stderr) or plugin.unfinished("agy", exit)
+            return _reported_failure(exit.stderr) or plugin.unfinished("agy", exit)
         if result.get("status") != "SUCCESS" or result.get("finished_reason"):
             why = text(result, "finished_reason") or text(result, "status") or "no status"
             detail = text(result, "error") or f"agy did not finish its turn ({why})"
-            return reported_failure(exit.stderr) or Failure("agent", detail)
+            return _reported_failure(exit.stderr) or Failure("agent", detail)
         if self._resume and self._session not in (None, self._resume):
             return Failure("agent", f"agy began a new conversation in place of {self._resume}")
         if exit.code:
             late = Failure("agent", f"agy exited {exit.code} after its result")
-            return reported_failure(exit.stderr) or late
+            return _reported_failure(exit.stderr) or late
         return None
 
     def _step(self, step: Json) -> Iterator[Record]:
@@ -129,3 +132,19 @@ def _counts(usage: object) -> plugin.Counts:
         output_tokens=count(usage, "output_tokens"),
         cache_read_tokens=count(usage, "cache_read_tokens"),
     )
+
+
+def _reported_failure(stderr: str) -> Failure | None:
+    """Read the `AGY_ERROR: {...}` line that `agy` leaves on stderr when a turn fails."""
+    try:
+        error = json.loads(_ERROR_LINE.findall(stderr)[-1])
+    except (IndexError, ValueError, RecursionError):
+        return None
+    detail = text(error, "short_error") or text(error, "status") or "agy reported an error"
+    status = count(error, "error_code") if error.get("code_kind") == "http" else None
+    failure = plugin.failed(detail, status)
+    # `retryable` is true even of a quota that resets in days. Only the message says when.
+    if failure.kind == "quota" and (reset := _RESET.search(detail)):
+        hours, minutes, seconds = (int(part or 0) for part in reset.groups())
+        return replace(failure, retry_after_s=(hours * 60 + minutes) * 60 + seconds or None)
+    return failure

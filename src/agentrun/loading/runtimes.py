@@ -28,12 +28,9 @@ def load_entry(entry: discovery.EntryPoint) -> Runtime:
     except (TypeError, ValueError) as error:
         raise loader.broken(entry, str(error)) from None
     # Events and saved sessions use this name, so it must be one of the plugin's own.
-    if runtime.name != entry.name and entry._replace(name=runtime.name) != _entry_named(
-        runtime.name
-    ):
-        raise loader.broken(
-            entry, f"it calls itself {runtime.name!r}, which is not a name of its own"
-        )
+    name = runtime.name
+    if name != entry.name and entry._replace(name=name) != _entry_named(name):
+        raise loader.broken(entry, f"it calls itself {name!r}, which is not a name of its own")
     return runtime
 
 

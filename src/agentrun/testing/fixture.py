@@ -8,6 +8,7 @@ SCENARIO.events.jsonl   the events that its adapter produces, without times
 import json
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -86,18 +87,14 @@ class Fixture:
         """The lines that are JSON, parsed."""
         found = []
         for line in self.lines:
-            try:
+            with suppress(ValueError):
                 found.append(json.loads(line, strict=False))
-            except ValueError:
-                continue
         return found
 
 
 def fixtures_in(folder: str | os.PathLike[str]) -> list[Fixture]:
-    names = sorted(
-        path.name.removesuffix(".raw.jsonl") for path in Path(folder).glob("*.raw.jsonl")
-    )
-    return [Fixture.load(folder, name) for name in names]
+    names = (path.name.removesuffix(".raw.jsonl") for path in Path(folder).glob("*.raw.jsonl"))
+    return [Fixture.load(folder, name) for name in sorted(names)]
 
 
 def _paths(folder: str | os.PathLike[str], scenario: str) -> list[Path]:

@@ -29,6 +29,6 @@ def run_and_record(
     """If the key was used before, return that delegation's receipt and start nothing."""
     if options.work is None and options.key is None:
         return runner(task, context)
-    from agentrun.tracking.delegate.foreground import run_recorded
+    from agentrun.tracking.delegate_recording import run_recorded
 
     return run_recorded(request, task, context, options, runner)

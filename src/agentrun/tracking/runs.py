@@ -9,7 +9,7 @@ from agentrun.runner.run import run_agent
 
 def prepare_run(request: RunRequest, cleanup: ExitStack) -> ReadyRun:
     if request.options.work:
-        from agentrun.tracking.agent.foreground import prepare_recorded
+        from agentrun.tracking.agent_recording import prepare_recorded
 
         return prepare_recorded(request, cleanup)
     prepared = request.prepare(cleanup)

@@ -29,7 +29,7 @@ def cancel(store: LedgerStore, execution: Execution, timeout: float | None) -> E
         return execution
     _require_live(execution)
     folder = store.folder(execution)
-    folder.ask_to_cancel()
+    folder.cancel_request.touch(0o600)
     for _ in _polls(timeout):
         with folder.without_runner() as vacant:
             current = store.read(execution.id)
@@ -43,7 +43,7 @@ def cancel(store: LedgerStore, execution: Execution, timeout: float | None) -> E
             else:
                 report = unstarted(current, "cancelled", "before it started")
             if report.state == "unknown":
-                folder.withdraw_cancel()
+                folder.cancel_request.unlink(missing_ok=True)
                 raise Rejected(
                     f"cannot cancel Execution {current.id}: nothing of it can be reached; "
                     f"close it with `agentrun execution abandon {current.id}`"
@@ -55,10 +55,9 @@ def cancel(store: LedgerStore, execution: Execution, timeout: float | None) -> E
 def decide(store: LedgerStore, execution: Execution, approved: bool, note: str) -> Execution:
     provider = registry.load(execution.provider, "approve")
     execution = _require_started(store, execution)
+    turn = store.folder(execution).turn
     with registry.calling(execution.provider):
-        report = registry.require_report(
-            provider.approve(store.folder(execution).turn, approved, note)
-        )
+        report = registry.require_report(provider.approve(turn, approved, note))
     if report.state in ("active", "unknown"):  # not for us to write while a runner may live
         return store.refresh(store.read(execution.id))
     return store.record(execution, report, by_host=True)

@@ -43,11 +43,11 @@ def run_dispatch(
         if not claimed:
             return execution
         folder = store.folder(execution)
-        if folder.asked_to_cancel():
+        if folder.cancel_request.exists():
             report = unstarted(execution, "cancelled", "before it started")
         else:
             report = _run(store, execution, body, tuple(args), cwd or os.getcwd())
-        asked = report.state == "cancelled" and folder.asked_to_cancel()
+        asked = report.state == "cancelled" and folder.cancel_request.exists()
         return store.record(execution, report, by_host=asked)
     finally:
         release(lock)
@@ -77,7 +77,7 @@ def _watch_for_cancel(folder: Folder) -> Iterator[threading.Event]:
 
     def watch() -> None:
         while not over.wait(CANCEL_POLL_S):
-            if folder.asked_to_cancel():
+            if folder.cancel_request.exists():
                 cancelled.set()
                 return
 

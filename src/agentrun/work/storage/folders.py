@@ -25,6 +25,8 @@ class Folder:
         number = number or execution.latest.number
         root = state_dir / "executions" / execution.id
         self._own = root / str(number)
+        #: This file exists once someone has asked to cancel.
+        self.cancel_request = self._own / "cancel"
         self.turn = Turn(
             work_id=execution.work_id,
             execution_id=execution.id,
@@ -64,15 +66,6 @@ class Folder:
     def has_runner(self) -> bool:
         with self.without_runner() as vacant:
             return not vacant
-
-    def ask_to_cancel(self) -> None:
-        (self._own / "cancel").touch(0o600)
-
-    def withdraw_cancel(self) -> None:
-        (self._own / "cancel").unlink(missing_ok=True)
-
-    def asked_to_cancel(self) -> bool:
-        return (self._own / "cancel").exists()
 
     def _open_lock(self) -> int:
         try:

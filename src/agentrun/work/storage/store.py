@@ -69,7 +69,7 @@ class LedgerStore:
             try:
                 provider = registry.load(execution.provider)
                 # A cancel request applies even if both its sender and the runner are gone.
-                method = provider.cancel if folder.asked_to_cancel() else provider.observe
+                method = provider.cancel if folder.cancel_request.exists() else provider.observe
                 answers.append(registry.require_report(method(folder.turn)))
             except (Exception, SystemExit) as error:  # only the type: its text may have secrets
                 cause = f"its provider could not be asked ({type(error).__name__})"

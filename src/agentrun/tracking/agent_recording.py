@@ -1,4 +1,4 @@
-"""One run as a dispatch, whether detached or in the foreground.
+"""Records one run as a dispatch, in a detached runner or, with `--work`, in the caller's process.
 
 The ledger gets the run's status and refs. Its prompt, events and answer stay in the dispatch's
 folder, and its session in the state dir, where no sandbox sees them.
@@ -13,13 +13,14 @@ from agentrun._base.cancel import Cancel
 from agentrun._base.locations import make_state_dir
 from agentrun.events import End
 from agentrun.loading.runtimes import load_runtime
-from agentrun.plugin.provider import Job, Plan, Ref, Report, State
+from agentrun.plugin.provider import Job, Plan, Ref, Rejected, Report, State
 from agentrun.runner.output.outbox import Item, Output
 from agentrun.runner.prepare import PreparedRun
-from agentrun.runner.request import RunRequest
+from agentrun.runner.request import ReadyRun, RunRequest
 from agentrun.runner.run import RunResult, run_agent
-from agentrun.tracking.agent.saved_options import PROVIDER, save_options, session_of
+from agentrun.tracking.saved_options import PROVIDER, load_options, save_options, session_of
 from agentrun.views.events import Lines
+from agentrun.work import Execution, Ledger
 
 _STATES: dict[str, State] = {"finished": "succeeded", "interrupted": "cancelled"}
 
@@ -79,3 +80,47 @@ def _copied(job: Job, output: Output) -> Iterator[None]:
             yield
         finally:
             output.events.tap = output.stderr.tap = None
+
+
+def prepare_recorded(request: RunRequest, cleanup: ExitStack) -> ReadyRun:
+    with Ledger() as ledger:
+        work_id = ledger.require_open(request.options.work or "")
+        resumed = _resumed(ledger, work_id, request.options.resume)
+        saved = load_options(ledger.turn(resumed)).options if resumed else {}
+    run = prepare(request, cleanup, saved.get("session_dir"))
+    plan = plan_of(request, run)
+
+    def start(output: Output, cancel: Cancel) -> RunResult:
+        ended: list[RunResult] = []
+
+        def body(job: Job) -> Report:
+            report, result = record(job, request, run, output, cancel)
+            ended.append(result)
+            return report
+
+        try:
+            with Ledger() as ledger:
+                if resumed:
+                    ledger.resume_here(resumed.id, body, plan=plan)
+                else:
+                    ledger.start_here(work_id, PROVIDER, body, plan=plan)
+        except Rejected as error:
+            if not ended:
+                raise
+            # The run's `end` event has been sent, so this cannot become a rejection.
+            output.stderr.put([f"agentrun: the outcome is not recorded: {error}\n".encode()], 0)
+            return ended[0]._replace(exit_code=ended[0].exit_code or 1)
+        if not ended:
+            raise Rejected("the Execution was cancelled before it started; run it again")
+        return ended[0]
+
+    return ReadyRun(run, start)
+
+
+def _resumed(ledger: Ledger, work_id: str, session: str | None) -> Execution | None:
+    """Find the session's Execution. None if the ledger does not know the session."""
+    execution = ledger.find_session(PROVIDER, session) if session else None
+    if execution and execution.work_id != work_id:
+        cause = f"session {session} belongs to Work {execution.work_id}"
+        raise Rejected(cause, fix="pass that as --work")
+    return execution
