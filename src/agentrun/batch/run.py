@@ -17,7 +17,7 @@ from agentrun.batch.repos.pins import Repos
 from agentrun.batch.scheduler import Scheduler
 from agentrun.batch.state import BatchState
 from agentrun.batch.taskfile.tasks import Tasks
-from agentrun.errors import Rejected
+from agentrun.errors import reject_os_error
 from agentrun.events import now
 from agentrun.work import Ledger
 
@@ -57,13 +57,9 @@ class BatchRun:
         scheduler = self.scheduler
         raise_open_file_limit(min(jobs, len(scheduler.waiting)))
         scheduler.run(jobs, self._refresh, queued=queued)
-        try:
+        fix = "free some space or name another --out, and run this again: no task is repeated"
+        with reject_os_error(f"cannot write the report to {self.out}", fix=fix):
             summary = self._write(self.out, "ended" if scheduler.complete else "stopped")
-        except OSError as error:
-            raise Rejected(
-                f"cannot write the report to {self.out}: {error.strerror}; "
-                "free some space or name another --out, and run this again: no task is repeated"
-            ) from None
         for name in report.NAMES if self.live != self.out else ():
             (self.live / name).unlink(missing_ok=True)
         return summary
@@ -101,11 +97,9 @@ def raise_open_file_limit(jobs: int) -> None:
 def _writable(out: str) -> Path:
     """Reject an unwritable output folder before the batch starts."""
     folder = Path(os.path.abspath(out))
-    try:
+    with reject_os_error(f"cannot write to --out {out}", fix="name a folder"):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise Rejected(f"cannot write to --out {out}: {error.strerror}; name a folder") from None
     return folder
 
 

@@ -10,11 +10,12 @@ from agentrun.options.types import ValueType
 _T = TypeVar("_T")
 
 Command = Literal["run", "exec", "delegate", "batch", "worker", "probe", "doctor"]
-DELEGATIONS: tuple[Command, ...] = ("delegate", "batch")
+Commands = tuple[Command, ...]
+DELEGATIONS: Commands = ("delegate", "batch")
 #: The commands that are given a prompt, those that start agents, and all that use a sandbox.
-PROMPTED: tuple[Command, ...] = ("run", *DELEGATIONS)
-AGENTS: tuple[Command, ...] = (*PROMPTED, "worker")
-SANDBOXED: tuple[Command, ...] = (*AGENTS, "exec", "probe", "doctor")
+PROMPTED: Commands = ("run", *DELEGATIONS)
+AGENTS: Commands = (*PROMPTED, "worker")
+SANDBOXED: Commands = (*AGENTS, "exec", "probe", "doctor")
 
 #: What an option applies to. In a delegation, a `run` option is resolved for each agent, on the
 #: machine that runs it. A `command` option is no part of a task, and is never sent to a worker.
@@ -22,19 +23,26 @@ Level = Literal["run", "delegation", "command"]
 #: What a list does with the same list in a lower layer. `extend_in_tasks` replaces a setting, but
 #: extends the list of a task file's defaults, or of the flags of a batch or a worker.
 Merge = Literal["replace", "extend", "extend_in_tasks"]
+#: Besides a flag, `global` is a variable or the config file; `profile` adds profiles.
+Setting = Literal["none", "global", "profile"]
 
 
 class OptionGroup:
     """Options that belong together. Each reads as its value, or else as its default."""
 
     def __init_subclass__(
-        cls, title: str = "", commands: tuple[Command, ...] = (), level: Level = "run"
+        cls,
+        title: str = "",
+        commands: Commands = (),
+        level: Level = "run",
+        setting: Setting = "profile",
     ) -> None:
-        """`title` is the heading in `--help`. `commands` is the default for its options."""
+        """`title` is the heading in `--help`. The rest are defaults for its options."""
         for option in vars(cls).values():
             if isinstance(option, Option):
                 option.title, option.level = title, level
                 option.commands = option.commands or commands
+                option.setting = option.setting or setting
 
     @property
     def given(self) -> Mapping[str, Any]:
@@ -45,14 +53,12 @@ class OptionGroup:
 class Option(Generic[_T]):
     """One option.
 
-    - `setting`: where it may be set besides a flag. `global` allows a variable and the top of the
-      config file, and `profile` a profile too.
     - `clears`: for another option's name, a test of this value and that one's. If it is true, this
       option unsets the other in lower layers.
     - `instead`: the advice for someone who gives it to a delegation that does not take it.
     - `sensitive`: its value may contain a secret, so it is never shown or cached.
     - `needs_gateway`: a run whose model calls bypass the gateway rejects it.
-    - `needs_support`: the entry of `Runtime.options` without which a runtime rejects it.
+    - `needs_support`: a runtime rejects it unless its `options` contain this name, or the one given.
     - `shipped`: its files are sent to a fleet's workers.
     - `resumed`: a resumed Execution keeps it.
     """
@@ -67,14 +73,14 @@ class Option(Generic[_T]):
         *,
         metavar: str = "",
         flag: str = "",
-        commands: tuple[Command, ...] = (),
-        setting: Literal["none", "global", "profile"] = "profile",
+        commands: Commands = (),
+        setting: Setting | None = None,
         merge: Merge = "replace",
         clears: Mapping[str, Callable[[Any, Any], object]] | None = None,
         instead: str = "",
         sensitive: bool = False,
         needs_gateway: bool = False,
-        needs_support: str = "",
+        needs_support: bool | str = False,
         shipped: bool = False,
         resumed: bool = True,
     ) -> None:
@@ -86,6 +92,7 @@ class Option(Generic[_T]):
 
     def __set_name__(self, group: object, name: str) -> None:
         self.name = name
+        self.needs_support = name if self.needs_support is True else self.needs_support or ""
         self.flag = self.flag or "--" + name.replace("_", "-")
         #: Its config keys and task fields: the name, and the flag's spelling if that differs.
         self.keys = tuple(dict.fromkeys([name, self.flag[2:].replace("-", "_") or name]))

@@ -21,7 +21,7 @@ from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.request import new_request, resolve_terms, split_secrets
 from agentrun.delegation.task import DelegationRequest
 from agentrun.delegation.workspace.patterns import checked_scope
-from agentrun.errors import Rejected, about_option
+from agentrun.errors import Rejected, about_option, reject_os_error
 from agentrun.options.settings import load_settings
 from agentrun.options.values import Options
 from agentrun.runner.inputs.files import prompt_in_file
@@ -74,12 +74,9 @@ class Tasks:
         #: The same for the same command, even after a token in `--env` has rotated.
         self.identity = _digest([file.identity, compare, split_secrets(flags)[0].given])
         self._spool = tempfile.TemporaryFile(dir=make_state_dir(os.environ))  # noqa: SIM115
-        try:
+        with reject_os_error("cannot write to the state dir", fix="free some disk space"):
             self._read(file, Layer("", flags, {}))
             self._spool.flush()
-        except OSError as error:
-            cause = f"cannot write to the state dir: {error.strerror}"
-            raise Rejected(cause, fix="free some disk space") from None
 
     def close(self) -> None:
         self._spool.close()

@@ -69,7 +69,7 @@ def main(argv: Sequence[str]) -> int:
         width = min(40, max(map(len, assignments.values()), default=0))
         lines = [one_line(line) for line in lines]
         lines += (f"{assignments[n]:{width}}  # {one_line(rows[n]['source'])}" for n in rows)
-    streams.write(streams.STDOUT, "".join(f"{line}\n" for line in lines).encode())
+    streams.print_lines(lines)
     return 0
 
 

@@ -7,45 +7,39 @@ from agentrun.options.types import integer, number
 DEFAULT_JOBS = 4
 
 
-class BatchOptions(OptionGroup, title="batch", commands=("batch",), level="command"):
+class BatchOptions(
+    OptionGroup, title="batch", commands=("batch",), level="command", setting="global"
+):
     jobs = Option(
         integer(1, 1024),
         f"tasks at a time (default: {DEFAULT_JOBS}; a batch gives a fleet all at once)",
         commands=("batch", "worker"),
-        setting="global",
     )
-    compare = Option(types.SWITCH, "give every task to every agent", setting="global")
-    budget = Option(types.DOLLARS, "start no task once this is spent", setting="global")
-    out = Option(types.FOLDER, "for results.jsonl, junit.xml and report.html", setting="global")
+    compare = Option(types.SWITCH, "give every task to every agent")
+    budget = Option(types.DOLLARS, "start no task once this is spent")
+    out = Option(types.FOLDER, "for results.jsonl, junit.xml and report.html")
     restart = Option(types.SWITCH, "abandon an unfinished batch, and start again", setting="none")
 
 
-class FleetOptions(OptionGroup, title="fleet", commands=("batch", "worker"), level="command"):
+class FleetOptions(
+    OptionGroup, title="fleet", commands=("batch", "worker"), level="command", setting="global"
+):
     temporal = Option(
-        types.TEXT,
-        "the Temporal server, as HOST:PORT",
-        metavar="ADDRESS",
-        setting="global",
-        sensitive=True,
+        types.TEXT, "the Temporal server, as HOST:PORT", metavar="ADDRESS", sensitive=True
     )
-    namespace = Option(types.NAME, "default: from Temporal's own settings", setting="global")
-    task_queue = Option(types.NAME.with_default("agentrun"), "the task queue", setting="global")
+    namespace = Option(types.NAME, "default: from Temporal's own settings")
+    task_queue = Option(types.NAME.with_default("agentrun"), "the task queue")
     artifacts = Option(
         types.FOLDER_OR_URL,
         "a folder that the fleet shares, or s3://BUCKET/PREFIX; a worker's default is the batch's",
         metavar="URL",
-        setting="global",
         sensitive=True,
     )
     heartbeat_timeout = Option(
         number(4, 86400).with_default(60.0),
         "treat a silent worker as dead after this long",
         commands=("batch",),
-        setting="global",
     )
     drain = Option(
-        types.SECONDS,
-        "after a signal, let attempts continue for this long",
-        commands=("worker",),
-        setting="global",
+        types.SECONDS, "after a signal, let attempts continue for this long", commands=("worker",)
     )

@@ -11,13 +11,13 @@ class ModelOptions(OptionGroup, title="model", commands=AGENTS):
         "default, or auto: the CLI's choice",
         metavar="MODEL",
         commands=(*AGENTS, "doctor"),
-        needs_support="model",
+        needs_support=True,
     )
     effort = Option(
         types.NAME,
         "the reasoning effort, in the CLI's own terms",
         metavar="EFFORT",
-        needs_support="effort",
+        needs_support=True,
     )
     auth = Option(
         choice("auto", "key", "login").with_default("auto"),

@@ -18,30 +18,26 @@ class TaskOptions(OptionGroup, title="task", commands=AGENTS):
         "attach a PNG, JPEG, GIF or WebP image",
         commands=PROMPTED,
         setting="none",
-        needs_support="image",
+        needs_support=True,
         shipped=True,
         resumed=False,
     )
-    append_system_prompt = Option(
-        types.TEXT, "add to the CLI's system prompt", needs_support="append_system_prompt"
-    )
+    append_system_prompt = Option(types.TEXT, "add to the CLI's system prompt", needs_support=True)
     repo_instructions = Option(
-        types.SWITCH, "let the CLI read AGENTS.md and the like", needs_support="repo_instructions"
+        types.SWITCH, "let the CLI read AGENTS.md and the like", needs_support=True
     )
-    no_subagents = Option(
-        types.SWITCH, "remove the CLI's subagent tools", needs_support="no_subagents"
-    )
+    no_subagents = Option(types.SWITCH, "remove the CLI's subagent tools", needs_support=True)
     mcp_config = Option(
         types.JSON_OR_FILE,
         'MCP servers, as {"mcpServers": {...}}',
         sensitive=True,
-        needs_support="mcp_config",
+        needs_support=True,
     )
     output_schema = Option(
         types.JSON_OR_FILE,
         "a JSON Schema that the answer must match",
         commands=PROMPTED,
-        needs_support="output_schema",
+        needs_support=True,
         shipped=True,
     )
     session_dir = Option(types.FOLDER, "save the session here", needs_support="resume")
@@ -52,7 +48,7 @@ class TaskOptions(OptionGroup, title="task", commands=AGENTS):
         commands=("run",),
         setting="none",
         instead="use --repair to continue an attempt",
-        needs_support="resume",
+        needs_support=True,
         resumed=False,
     )
     args = Option(list_of(types.ARGUMENT), "arguments for the CLI itself", flag="--")
@@ -85,25 +81,20 @@ class FormatOptions(OptionGroup, title="output", commands=PROMPTED, level="comma
     )
 
 
-class LedgerOptions(OptionGroup, title="ledger", commands=("delegate",), level="command"):
+class LedgerOptions(
+    OptionGroup, title="ledger", commands=("delegate",), level="command", setting="none"
+):
     work = Option(
-        types.NAME,
-        "record it in this Work",
-        metavar="ID",
-        commands=PROMPTED,
-        setting="none",
-        resumed=False,
+        types.NAME, "record it in this Work", metavar="ID", commands=PROMPTED, resumed=False
     )
     key = Option(
         types.ARGUMENT,
         "the same key again gives the same receipt, and starts nothing",
         metavar="KEY",
-        setting="none",
         instead="the batch gives each task a key",
     )
     rerun = Option(
         types.SWITCH,
         "with --key: start again if it was interrupted",
-        setting="none",
         instead="the batch runs interrupted tasks again by itself",
     )
