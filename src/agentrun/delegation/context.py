@@ -28,9 +28,11 @@ class Progress(Event):
 
 
 class _Unread(Outbox):
+    """Discards its items, after the taps have seen them."""
+
     def put(self, items: list[Item], size: int) -> None:
-        if self.tap:
-            self.tap(items)
+        super().put(items, size)
+        self.take(0)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from agentrun.delegation.fallback import conclude, next_step
 from agentrun.delegation.receipt import Attempt, Receipt
 from agentrun.delegation.storage.records import Record
 from agentrun.delegation.task import Task
-from agentrun.errors import Rejected
+from agentrun.errors import reject_os_error
 from agentrun.events import Notice
 from agentrun.loading.observers import observing
 
@@ -25,17 +25,13 @@ def run_delegation(
     """
     record = Record(task.id, context.environ)
     attempts = list(earlier)
-    with observing(delegation=task.id), record.held():
-        try:
-            record.begin(task)
-            for message in task.warnings:
-                context.emit(Notice(message=message))
-            while (name := next_step(attempts, task.agents).candidate) and not context.stopping:
-                attempts.append(run_attempt(task, name, context))
-            record.save(receipt := conclude(task, attempts))
-        except OSError as error:
-            raise Rejected(
-                f"cannot write to {record.folder}: {error.strerror}; make room, then run "
-                "`agentrun gc` to save what is there"
-            ) from None
+    fix = "free some disk space, then run `agentrun gc` to save what is there"
+    saving = reject_os_error(f"cannot write to {record.folder}", fix=fix)
+    with observing(delegation=task.id), record.held(), saving:
+        record.begin(task)
+        for message in task.warnings:
+            context.emit(Notice(message=message))
+        while (name := next_step(attempts, task.agents).candidate) and not context.stopping:
+            attempts.append(run_attempt(task, name, context))
+        record.save(receipt := conclude(task, attempts))
     return receipt

@@ -70,21 +70,21 @@ class Doctor:
         if not (self._named or self._settings.profile(name).enabled):
             yield "options", Finding("skip", "its profile disables it")
             return
-        _, request = self._settings.for_agent(name, self._given)
+        _, options = self._settings.for_agent(name, self._given)
         if not runtime.version_tried:
             yield "plugin", Finding("skip", runtime_checks.UNVERIFIED)
-        context = RunContext(request, self._environ)
+        context = RunContext(options, self._environ)
         try:
             program, _ = find_program(runtime, context)
         except Rejected as error:
             yield "executable", Finding("fail" if self._named else "skip", str(error))
             return
-        check_options(runtime, request)
-        sandbox, network = self._check_isolation(request)
+        check_options(runtime, options)
+        sandbox, network = self._check_isolation(options)
         # The CLI is never started outside the sandbox that was asked for.
         executable = Finding("skip", f"{program} was not started, since the sandbox failed")
         if sandbox.status != "fail":
-            executable = self._in_scratch(request, partial(check_executable, runtime))
+            executable = self._in_scratch(options, partial(check_executable, runtime))
         yield "executable", executable
         for needed in runtime.needs:
             yield needed, runtime_checks.check_needed(runtime, needed, context)
@@ -92,28 +92,28 @@ class Doctor:
         yield "sandbox", sandbox
         yield "network", network
         if executable.status == "ok":
-            yield "turn", self._in_scratch(request, partial(check_turn, plugin.name, runtime))
+            yield "turn", self._in_scratch(options, partial(check_turn, plugin.name, runtime))
         else:
             yield "turn", Finding("skip", "it needs a working executable and sandbox")
 
-    def _check_isolation(self, request: Options) -> tuple[Finding, Finding]:
+    def _check_isolation(self, options: Options) -> tuple[Finding, Finding]:
         """Check the sandbox and network, once for each set of options: no runtime is involved."""
-        key = repr([getattr(request, name) for name in options_of("exec")])
+        key = repr([getattr(options, name) for name in options_of("exec")])
         if key not in self._sandbox_findings:
             try:
-                with scratch_project(request, self._environ, self._cancel) as project:
+                with scratch_project(options, self._environ, self._cancel) as project:
                     sandbox, kind = sandbox_checks.check_sandbox(project)
             except Rejected as error:
                 sandbox, kind = Finding("fail", str(error)), "none"
             network = Finding("skip", "only a sandbox enforces the rules")
             if kind != "none":
-                network = self._in_scratch(request, sandbox_checks.check_network)
+                network = self._in_scratch(options, sandbox_checks.check_network)
             self._sandbox_findings[key] = sandbox, network
         return self._sandbox_findings[key]
 
-    def _in_scratch(self, request: Options, check: Callable[[ScratchProject], Finding]) -> Finding:
+    def _in_scratch(self, options: Options, check: Callable[[ScratchProject], Finding]) -> Finding:
         try:
-            with scratch_project(request, self._environ, self._cancel) as project:
+            with scratch_project(options, self._environ, self._cancel) as project:
                 return check(project)
         except Rejected as error:
             return Finding("fail", str(error))

@@ -26,7 +26,7 @@ UNVERIFIED = "unverified: this adapter has never been run against its real CLI"
 
 
 def check_executable(runtime: Runtime, project: ScratchProject) -> Finding:
-    found = inspect_cli(runtime, project.request("args"), project.environ, project.cancel)
+    found = inspect_cli(runtime, project.options("args"), project.environ, project.cancel)
     if found.problem:
         return Finding("fail", found.problem)
     if runtime.executable is None:
@@ -46,10 +46,10 @@ def check_needed(runtime: Runtime, name: str, context: RunContext) -> Finding:
 
 def check_login(runtime: Runtime, context: RunContext) -> Finding:
     """Find the credential that a run would use. It is not sent to the model service."""
-    request, outer, keys = context.request, context.outer, context.private.keys
+    options, outer, keys = context.options, context.outer, context.private.keys
     try:
-        runtime = resolve_gateway_mode(runtime, request, outer, context.passed, keys)
-        access = choose_access(runtime, request, outer)
+        runtime = resolve_gateway_mode(runtime, options, outer, context.passed, keys)
+        access = choose_access(runtime, options, outer)
     except Rejected as error:
         return Finding("fail", str(error))
     if access.source == "script":
@@ -74,15 +74,15 @@ def check_turn(name: str, runtime: Runtime, project: ScratchProject) -> Finding:
     script.write_text(json.dumps([{"run": f"echo {word} > proof"}, {"say": "Done."}]))
     # The user's own command may need the network to start, as `npx` does. No bundled CLI does.
     offline = dict.fromkeys(("network", "allow_host") if runtime.executable else ())
-    request = project.request("model", "effort", "args", script=script, **offline)
+    options = project.options("model", "effort", "args", script=script, **offline)
 
     def job(output: Output, cancel: Cancel) -> events.End:
         with ExitStack() as cleanup:
-            run = validate_run(name, "Run the command.", request, project.environ)
+            run = validate_run(name, "Run the command.", options, project.environ)
             return run_agent(set_up_run(run, cleanup), output, cancel).end
 
     seen: list[events.Event] = []
-    on_stderr = pass_on_stderr if request.debug else lambda _: None
+    on_stderr = pass_on_stderr if options.debug else lambda _: None
     end = run_with_callbacks(job, seen.append, on_stderr, project.cancel)
     if end.failure == "model" and not runtime.version_tried:
         detail = f"unverified: the scripted model cannot drive it ({end.detail[:200]})"

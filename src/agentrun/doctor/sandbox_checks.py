@@ -36,14 +36,14 @@ _REPORT = "do not run agents here; report this"
 
 def check_sandbox(project: ScratchProject) -> tuple[Finding, str]:
     """Check file access. Also return the sandbox's name. Raises `Rejected` if it cannot start."""
-    folder, request = project.outside / "probe", project.request()
+    folder, options = project.outside / "probe", project.options()
     folder.mkdir()
     for name in ("open", "denied"):
         (folder / name).write_text(f"{name}\n")
     result = project.run(
         ["/bin/sh", "-c", _FILES, "sh", str(folder)],
-        allow_read=(*request.allow_read, folder),
-        deny_read=(*request.deny_read, folder / "denied"),
+        allow_read=(*options.allow_read, folder),
+        deny_read=(*options.deny_read, folder / "denied"),
     )
     if result.sandbox == "none":
         cause = next(iter(result.warnings), "--sandbox off: an agent can do all that you can")
@@ -59,8 +59,8 @@ def check_sandbox(project: ScratchProject) -> tuple[Finding, str]:
 
 
 def check_network(project: ScratchProject) -> Finding:
-    request = project.request()
-    if not (bash := RunContext(request, project.environ).find("bash")):
+    options = project.options()
+    if not (bash := RunContext(options, project.environ).find("bash")):
         return Finding("skip", "the probe needs bash, which is not on PATH")
     summary = "a port of this machine is refused, and reached once a rule allows it"
     with _listener() as (port, clients):
@@ -71,8 +71,8 @@ def check_network(project: ScratchProject) -> Finding:
             return evaluate(closed, breaches, False, summary)
         opened = project.run(
             argv,
-            network="full" if request.network == "full" else "custom",
-            allow_host=(*request.allow_host, f"localhost:{port}"),
+            network="full" if options.network == "full" else "custom",
+            allow_host=(*options.allow_host, f"localhost:{port}"),
         )
     works = {"direct:hello", "proxy:hello"} <= set(opened.output.splitlines())
     return evaluate(opened, {}, works, summary)

@@ -1,6 +1,5 @@
 """A temporary project in which a check runs, with the same options as the user's own runs."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -12,7 +11,6 @@ from agentrun.runner.command import Command
 from agentrun.runner.setup.scratch import Scratch
 
 TIMEOUT_S = 120
-_MAX_BYTES = 1 << 16
 
 
 class ProbeResult(NamedTuple):
@@ -24,16 +22,16 @@ class ProbeResult(NamedTuple):
 
 class ScratchProject:
     def __init__(
-        self, scratch: Scratch, request: Options, environ: Mapping[str, str], cancel: Flag
+        self, scratch: Scratch, options: Options, environ: Mapping[str, str], cancel: Flag
     ) -> None:
         self.environ, self.cancel = environ, cancel
         #: The working directory, and a folder beside it that the sandbox does not show.
         self.cwd, self.outside = Path(scratch.tmp), Path(scratch.home)
-        self._request = request
+        self._options = options
 
-    def request(self, *kept: str, **changes: object) -> Options:
+    def options(self, *kept: str, **changes: object) -> Options:
         """The user's `exec` options and those in `kept`, with `changes`. None removes an option."""
-        options = self._request.only(lambda each: "exec" in each.commands or each.name in kept)
+        options = self._options.only(lambda each: "exec" in each.commands or each.name in kept)
         timeout = options.timeout or TIMEOUT_S
         changed = {**options.given, "cwd": self.cwd, "timeout": timeout, **changes}
         return Options.parse(changed, "run")
@@ -41,19 +39,16 @@ class ScratchProject:
     def run(self, argv: Sequence[str], **changes: object) -> ProbeResult:
         """Run a command in the sandbox. Raises `Rejected` if the sandbox does not start."""
         with ExitStack() as cleanup:
-            command = Command(argv, self.request(**changes), self.environ, cleanup)
-            output = cleanup.enter_context(open(self.outside / "output", "w+b"))
-            nothing = cleanup.enter_context(open(os.devnull, "rb"))
-            stdio = (nothing.fileno(), output.fileno(), output.fileno())
-            command.run(stdio, lambda _: None, self.cancel)
-            printed = os.pread(output.fileno(), _MAX_BYTES, 0).decode(errors="replace")
-        setup, redactor = command.sandbox_setup, command.context.redactor
-        return ProbeResult(setup.sandbox.name, redactor.text(printed), setup.warnings)
+            command = Command(argv, self.options(**changes), self.environ, cleanup)
+            _, printed = command.capture(f"{self.outside}/output", self.cancel)
+        return ProbeResult(
+            command.sandbox_setup.sandbox.name, printed, command.sandbox_setup.warnings
+        )
 
 
 @contextmanager
 def scratch_project(
-    request: Options, environ: Mapping[str, str], cancel: Flag
+    options: Options, environ: Mapping[str, str], cancel: Flag
 ) -> Iterator[ScratchProject]:
-    with closing(Scratch(environ, keep=request.debug)) as scratch:
-        yield ScratchProject(scratch, request, environ, cancel)
+    with closing(Scratch(environ, keep=options.debug)) as scratch:
+        yield ScratchProject(scratch, options, environ, cancel)

@@ -68,9 +68,9 @@ def _check_in_home(paths: Iterable[str]) -> None:
             raise ValueError(f"its file {path!r} is not in the private HOME")
 
 
-def check_options(runtime: Runtime, request: Options) -> None:
+def check_options(runtime: Runtime, options: Options) -> None:
     """Reject an option that the runtime does not support."""
-    for name, value in request.given.items():
+    for name, value in options.given.items():
         option, is_default = OPTIONS[name], name in ("model", "effort") and value == "auto"
         if value and not is_default and option.needs_support not in ("", *runtime.options):
             raise Rejected(

@@ -58,7 +58,7 @@ class Option(Generic[_T]):
     - `instead`: the advice for someone who gives it to a delegation that does not take it.
     - `sensitive`: its value may contain a secret, so it is never shown or cached.
     - `needs_gateway`: a run whose model calls bypass the gateway rejects it.
-    - `needs_support`: a runtime rejects it unless its `options` contain this name, or the one given.
+    - `needs_support`: a runtime rejects it unless its `options` have this (or the given) name.
     - `shipped`: its files are sent to a fleet's workers.
     - `resumed`: a resumed Execution keeps it.
     """

@@ -3,8 +3,8 @@
 from agentrun._base.usage import Counts
 from agentrun.errors import Rejected
 from agentrun.plugin.failure import Failure, FailureKind, failed, kind_of_status, unfinished
-from agentrun.plugin.hooks import hookimpl
 from agentrun.plugin.invocation import Endpoint, Exit, Image, Invocation, Launch, McpServer
+from agentrun.plugin.markers import hookimpl
 from agentrun.plugin.reading import Json, count, number, objects, text
 from agentrun.plugin.records import (
     Busy,

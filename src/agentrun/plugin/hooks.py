@@ -2,15 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-import pluggy
+from agentrun.plugin.markers import hookspec
 
 if TYPE_CHECKING:
     from agentrun.plugin.observer import Event, Origin
     from agentrun.plugin.provider import Provider
     from agentrun.plugin.runtime import Runtime
-
-hookspec = pluggy.HookspecMarker("agentrun")
-hookimpl = pluggy.HookimplMarker("agentrun")
 
 
 class Hooks:

@@ -6,7 +6,7 @@ It implements the hook `agentrun_event`, which `agentrun.plugin.hooks` describes
 from dataclasses import dataclass
 
 from agentrun.events import Event
-from agentrun.plugin.hooks import hookimpl
+from agentrun.plugin.markers import hookimpl
 
 __all__ = ["Event", "Origin", "hookimpl"]
 

@@ -17,7 +17,7 @@ from agentrun._base.text import parse_json, read_text
 from agentrun.errors import Rejected
 from agentrun.install.extras import require_extra
 from agentrun.options.parser import Parser
-from agentrun.plugin.hooks import hookimpl
+from agentrun.plugin.markers import hookimpl
 from agentrun.plugin.refs import Ref
 
 __all__ = [

@@ -1,8 +1,9 @@
 """Runs a plain command in the sandbox, with the caller's own descriptors as its stdio."""
 
+import os
 import selectors
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from agentrun._base.cancel import Flag
@@ -34,14 +35,14 @@ class Command:
 
     @as_rejection()
     def __init__(
-        self, argv: Sequence[str], request: Options, environ: Mapping[str, str], cleanup: ExitStack
+        self, argv: Sequence[str], options: Options, environ: Mapping[str, str], cleanup: ExitStack
     ) -> None:
         if not argv or not argv[0] or any("\0" in word for word in argv):
             raise Rejected("there is no command to run; give one, as in `agentrun exec -- make`")
         self._cleanup = cleanup
         self.argv = tuple(argv)
-        self.context = RunContext(request, environ)
-        network = NetworkPolicy.of(request.network, request.allow_host)
+        self.context = RunContext(options, environ)
+        network = NetworkPolicy.of(options.network, options.allow_host)
         paths = ExtraPaths(program=self.context.find(argv[0]))
         self.sandbox_setup = SandboxSetup(self.context, cleanup, paths, network)
         self.env = self.sandbox_setup.env
@@ -56,10 +57,21 @@ class Command:
 
             return self._run(stdio, report, cancel)
 
+    def capture(self, path: str, cancel: Flag) -> tuple[Executed, str]:
+        """Run it with no input, and return up to 1 MiB of its redacted output.
+
+        That goes to a file at `path`, since Node drops what it has not written to a pipe on exit.
+        """
+        with open(path, "w+b") as output, open(os.devnull, "rb") as nothing:
+            stdio = (nothing.fileno(), output.fileno(), output.fileno())
+            executed = self.run(stdio, lambda _: None, cancel)
+            printed = os.pread(output.fileno(), 1 << 20, 0).decode(errors="replace")
+        return executed, self.context.redactor.text(printed)
+
     def _run(self, stdio: Sequence[int], emit: Emit, cancel: Flag) -> Executed:
         _warn(emit, self.sandbox_setup.warnings)
         process = self.sandbox_setup.start(self.argv, self.env, stdio)
-        stopper = Stopper(process, cancel, self.context.request.timeout)
+        stopper = Stopper(process, cancel, self.context.options.timeout)
         servers = Servers(process.listeners, self.sandbox_setup.network, self.context.outer, emit)
         self._cleanup.callback(servers.close)
         self.sandbox_setup.scratch.sweep()
@@ -89,8 +101,7 @@ class Command:
 def probe_sandbox(options: Options, environ: Mapping[str, str], program: str) -> bool:
     """Whether these options confine a command. Rejects them if their sandbox cannot start."""
     with ExitStack() as cleanup:
-        scratch = Scratch(environ)
-        cleanup.callback(scratch.close)
+        scratch = cleanup.enter_context(closing(Scratch(environ)))
         options = options.for_command("exec").replace(cwd=scratch.tmp, debug=None)
         setup = Command([program], options, environ, cleanup).sandbox_setup
         setup.prove()

@@ -9,7 +9,7 @@ import hashlib
 import os
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +27,6 @@ from agentrun.runner.setup.scratch import Scratch
 from agentrun.runner.validate import find_program
 
 TIMEOUT_S = 60
-_MAX_BYTES = 1 << 20
 _VERSION = re.compile(r"\d+\.\d+(\.\d+)*([-+][\w.-]*\w)?")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -41,10 +40,10 @@ class Compatibility(NamedTuple):
 
 
 def inspect_cli(
-    runtime: Runtime, request: Options, environ: Mapping[str, str], cancel: Flag | None = None
+    runtime: Runtime, options: Options, environ: Mapping[str, str], cancel: Flag | None = None
 ) -> Compatibility:
     """Check a CLI. Raises `Rejected` if it is not installed or the sandbox does not start."""
-    program, _ = find_program(runtime, RunContext(request, environ))
+    program, _ = find_program(runtime, RunContext(options, environ))
     if runtime.executable is None:
         return Compatibility(program)
     cache = _cache_file(program, runtime, environ)
@@ -52,12 +51,12 @@ def inspect_cli(
         version, problem = read_note(cache)
         return Compatibility(program, version, problem)
 
-    succeeded, printed = _run_cli([program, "--version"], runtime, request, environ, cancel)
+    succeeded, printed = _run_cli([program, "--version"], runtime, options, environ, cancel)
     version = found[0] if succeeded and (found := _VERSION.search(printed)) else None
     problem = None
     for args, words in runtime.help_needs.items():
         command = " ".join((runtime.executable, *args))
-        succeeded, printed = _run_cli([program, *args], runtime, request, environ, cancel)
+        succeeded, printed = _run_cli([program, *args], runtime, options, environ, cancel)
         missing = [
             w for w in words if not re.search(rf"(?<![\w-]){re.escape(w)}(?![\w-])", printed)
         ]
@@ -74,9 +73,9 @@ def inspect_cli(
 
 
 def require_compatible(
-    runtime: Runtime, request: Options, environ: Mapping[str, str], cancel: Flag | None = None
+    runtime: Runtime, options: Options, environ: Mapping[str, str], cancel: Flag | None = None
 ) -> Compatibility:
-    found = inspect_cli(runtime, request, environ, cancel)
+    found = inspect_cli(runtime, options, environ, cancel)
     if found.problem:
         raise Rejected(found.problem, failure="incompatible")
     return found
@@ -99,24 +98,18 @@ def _cache_file(program: str, runtime: Runtime, environ: Mapping[str, str]) -> P
 def _run_cli(
     argv: Sequence[str],
     runtime: Runtime,
-    request: Options,
+    options: Options,
     environ: Mapping[str, str],
     cancel: Flag | None,
 ) -> tuple[bool, str]:
     """Return whether the command succeeded, and what it printed."""
-    options = request.for_command("exec")
+    options = options.for_command("exec")
     options = options.replace(network=None, allow_host=None, allow_write=None, debug=None)
     with ExitStack() as cleanup:
-        scratch = Scratch(environ)
-        cleanup.callback(scratch.close)
+        scratch = cleanup.enter_context(closing(Scratch(environ)))
         options = options.replace(cwd=scratch.tmp, timeout=TIMEOUT_S)
         command = Command(argv, options, environ, cleanup)
         command.env = without(command.env, command.context.private.keys, ())
         command.env |= dict.fromkeys(runtime.help_homes, command.sandbox_setup.sandbox.home)
-        # A file, since Node drops what it has not yet written to a pipe when it exits.
-        output = cleanup.enter_context(open(os.path.join(scratch.home, "output"), "w+b"))
-        nothing = cleanup.enter_context(open(os.devnull, "rb"))
-        stdio = (nothing.fileno(), output.fileno(), output.fileno())
-        executed = command.run(stdio, lambda _: None, cancel or Cancel())
-        printed = os.pread(output.fileno(), _MAX_BYTES, 0).decode(errors="replace")
+        executed, printed = command.capture(f"{scratch.home}/output", cancel or Cancel())
     return executed.status == "finished", command.context.redactor.text(_COLOUR.sub("", printed))

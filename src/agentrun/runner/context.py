@@ -20,17 +20,17 @@ if TYPE_CHECKING:
 class RunContext:
     """The working directory, variables and secrets. Creating it changes nothing on the host."""
 
-    def __init__(self, request: Options, environ: Mapping[str, str]) -> None:
-        self.request = request
+    def __init__(self, options: Options, environ: Mapping[str, str]) -> None:
+        self.options = options
         self.environ = environ
-        self.cwd = _real_cwd(request)
+        self.cwd = _real_cwd(options)
         self.private = runtime_secrets.read_all()
         #: The variables of `--env` and `--env-file`.
-        self.passed = passed_variables(request, environ)
+        self.passed = passed_variables(options, environ)
         #: Where agentrun itself looks for keys, base URLs, and proxy and CA settings.
         self.outer = {**environ, **self.passed}
         #: The caller's variables that the command gets.
-        self.chosen = chosen_variables(request, environ, self.passed, self.private)
+        self.chosen = chosen_variables(options, environ, self.passed, self.private)
 
     @cached_property
     def redactor(self) -> "Redactor":
@@ -55,9 +55,9 @@ class RunContext:
 
 
 @about_option("cwd")
-def _real_cwd(request: Options) -> str:
-    with reject_os_error(f"--cwd {request.cwd}", fix="name a folder"):
-        cwd = os.path.realpath(request.cwd, strict=True)
+def _real_cwd(options: Options) -> str:
+    with reject_os_error(f"--cwd {options.cwd}", fix="name a folder"):
+        cwd = os.path.realpath(options.cwd, strict=True)
     if not os.path.isdir(cwd) or not os.access(cwd, os.X_OK):
-        raise Rejected(f"--cwd {request.cwd} is not a folder that you can enter; name one")
+        raise Rejected(f"--cwd {options.cwd} is not a folder that you can enter; name one")
     return cwd

@@ -64,13 +64,13 @@ def set_up_run(run: ValidRun, cleanup: ExitStack) -> PreparedRun:
 
 
 def _open_sessions(run: ValidRun, cleanup: ExitStack) -> "Sessions | None":
-    if not run.request.session_dir:
+    if not run.options.session_dir:
         return None
     from agentrun.runner.inputs.sessions import Sessions
 
-    sessions = Sessions(run.request.session_dir, run.runtime, run.context.cwd, cleanup)
-    if run.request.resume:
-        sessions.open(run.request.resume)
+    sessions = Sessions(run.options.session_dir, run.runtime, run.context.cwd, cleanup)
+    if run.options.resume:
+        sessions.open(run.options.resume)
     sessions.create()
     return sessions
 

@@ -1,14 +1,12 @@
 """Starts a prepared run. The event code is imported after the spawn, while the agent starts."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from agentrun._base.cancel import Flag
 from agentrun.errors import as_rejection
 from agentrun.loading.observers import new_run_id, observing
-from agentrun.runner.output.outbox import Item, Output
+from agentrun.runner.output.outbox import Output
 from agentrun.runner.output.raw import open_raw
 from agentrun.runner.prepare import PreparedRun
 from agentrun.runner.process.pipes import Pipes
@@ -31,8 +29,8 @@ def run_agent(run: PreparedRun, output: Output, cancel: Flag) -> RunResult:
 
     Raises `Rejected` only before the first event. The sandbox dies if the calling thread ends.
     """
-    started, request = time.monotonic(), run.request
-    raw = open_raw(request.raw, run.cleanup) if request.raw else None
+    started, options = time.monotonic(), run.options
+    raw = open_raw(options.raw, run.cleanup) if options.raw else None
     with as_rejection():
         login = _token_manager(run, cancel)
         pipes = Pipes(run.cleanup)
@@ -43,29 +41,12 @@ def run_agent(run: PreparedRun, output: Output, cancel: Flag) -> RunResult:
     from agentrun.runner.output.reporter import Reporter
     from agentrun.runner.supervise import supervise
 
-    reporter = Reporter(output, run.context.redactor, raw, debug=request.debug)
-    with _observed(output):
+    reporter = Reporter(output, run.context.redactor, raw, debug=options.debug)
+    with (
+        observing(run=new_run_id()) as publish,
+        output.events.tapped(lambda item: None if isinstance(item, bytes) else publish(item)),
+    ):
         return RunResult(*supervise(run, process, pipes, reporter, login, cancel, started))
-
-
-@contextmanager
-def _observed(output: Output) -> Iterator[None]:
-    """Publish the run's events, which the reporter has redacted. An existing tap stays active."""
-    existing = output.events.tap
-
-    def tap(items: list[Item]) -> None:
-        if existing:
-            existing(items)
-        for item in items:
-            if not isinstance(item, bytes):
-                publish(item)
-
-    with observing(run=new_run_id()) as publish:
-        output.events.tap = tap
-        try:
-            yield
-        finally:
-            output.events.tap = existing
 
 
 def _token_manager(run: PreparedRun, cancel: Flag) -> "TokenManager | None":

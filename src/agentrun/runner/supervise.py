@@ -34,7 +34,7 @@ def supervise(
     started: float,
 ) -> tuple[End, int, int]:
     """Return the `end` event, agentrun's exit code and the number of turns."""
-    request, sandbox_setup, redactor = run.request, run.sandbox_setup, run.context.redactor
+    options, sandbox_setup, redactor = run.options, run.sandbox_setup, run.context.redactor
     _report_start(run, reporter)
     if login:
         login.start(lambda message: reporter.event(Notice(message=message)))
@@ -44,13 +44,13 @@ def supervise(
     translator.input += run.launch.input.encode(errors="replace")
     translator.input_closed = not run.launch.keep_input_open
     credential = login.credential if login else None
-    spec = run.access.spec(run.runtime, request, run.context.outer, credential)
+    spec = run.access.spec(run.runtime, options, run.context.outer, credential)
     servers = Servers(
         process.listeners, sandbox_setup.network, run.context.outer, reporter.event, spec
     )
-    stopper = Stopper(process, cancel, request.timeout)
+    stopper = Stopper(process, cancel, options.timeout)
     supervisor = Supervisor(
-        process, pipes, translator, reporter, servers, stopper, request.idle_timeout
+        process, pipes, translator, reporter, servers, stopper, options.idle_timeout
     )
     own_error: Exception | None = None
     try:
@@ -82,7 +82,7 @@ def supervise(
     run.cleanup.close()
 
     metered = report.usage if report else None
-    limited = (request.max_turns or request.max_tokens or request.max_cost) and run.access.route
+    limited = (options.max_turns or options.max_tokens or options.max_cost) and run.access.route
     if limited and not metered and outcome.status == "finished":
         reporter.event(Notice(message="no model call passed the gateway, so no limit applied"))
     end = End(
@@ -105,7 +105,7 @@ def supervise(
 
 
 def _report_start(run: PreparedRun, reporter: Reporter) -> None:
-    prompt = Prompt(text=run.prompt, images=tuple(map(os.path.abspath, run.request.image)))
+    prompt = Prompt(text=run.prompt, images=tuple(map(os.path.abspath, run.options.image)))
     warnings = [Notice(message=message) for message in run.warnings]
     reporter.events([_start_event(run), prompt, *warnings], 0)
     reporter.debug(f"command: {' '.join(run.argv)}")
@@ -123,7 +123,7 @@ def _start_event(run: PreparedRun) -> Start:
             sandbox_setup.network.mode, sandbox_setup.network.allow, sandbox_setup.confined
         ),
         deny_read=sandbox_setup.deny_read,
-        model=run.request.model if access.model else None,
+        model=run.options.model if access.model else None,
         cwd=run.context.cwd,
         argv=run.argv,
         env=tuple(sorted(run.env)),
@@ -148,7 +148,7 @@ def _check_answer(run: PreparedRun, outcome: Outcome, result: str | None) -> tup
 def _save_session(
     run: PreparedRun, translator: Translator, reporter: Reporter, login: "TokenManager | None"
 ) -> str | None:
-    id = translator.session or run.request.resume
+    id = translator.session or run.options.resume
     if not (run.sessions and id):
         return None
     try:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 class ValidRun:
     runtime: Runtime
     prompt: str
-    request: Options
+    options: Options
     context: RunContext
     #: The CLI's path, and the runtime args that are left for it.
     program: str
@@ -38,31 +38,31 @@ class ValidRun:
 
 
 @as_rejection()
-def validate_run(name: str, prompt: str, request: Options, environ: Mapping[str, str]) -> ValidRun:
+def validate_run(name: str, prompt: str, options: Options, environ: Mapping[str, str]) -> ValidRun:
     runtime = load_runtime(name)
-    check_options(runtime, request)
+    check_options(runtime, options)
     prompt = files.checked_prompt(prompt)
-    context = RunContext(request, environ)
+    context = RunContext(options, environ)
     runtime = resolve_gateway_mode(
-        runtime, request, context.outer, context.passed, context.private.keys
+        runtime, options, context.outer, context.passed, context.private.keys
     )
-    images = tuple(map(files.read_image, request.image))
+    images = tuple(map(files.read_image, options.image))
     servers, schema = {}, None
-    if request.mcp_config:
+    if options.mcp_config:
         from agentrun.runner.inputs.mcp import read_mcp_servers
 
-        servers = read_mcp_servers(request.mcp_config)
-    if request.output_schema is not None:
+        servers = read_mcp_servers(options.mcp_config)
+    if options.output_schema is not None:
         from agentrun.runner.inputs.output_schema import OutputSchema
 
-        schema = OutputSchema(request.output_schema)
-    if request.raw:
-        check_raw(request.raw)
-    if request.resume and not request.session_dir:
+        schema = OutputSchema(options.output_schema)
+    if options.raw:
+        check_raw(options.raw)
+    if options.resume and not options.session_dir:
         cause = "--resume needs the folder of the session"
         raise Rejected(cause, fix="add --session-dir DIR", option="resume")
     program, args = find_program(runtime, context)
-    access = choose_access(runtime, request, context.outer)
+    access = choose_access(runtime, options, context.outer)
     context.redactor.add(access.secrets)
     context.redactor.add(
         value.removeprefix("Bearer ")
@@ -73,12 +73,12 @@ def validate_run(name: str, prompt: str, request: Options, environ: Mapping[str,
     return ValidRun(
         runtime=runtime,
         prompt=prompt,
-        request=request,
+        options=options,
         context=context,
         program=program,
         args=args,
         access=access,
-        network=NetworkPolicy.of(request.network, request.allow_host, access.hosts),
+        network=NetworkPolicy.of(options.network, options.allow_host, access.hosts),
         images=images,
         mcp_servers=servers,
         schema=schema,
@@ -87,7 +87,7 @@ def validate_run(name: str, prompt: str, request: Options, environ: Mapping[str,
 
 def plan_launch(run: ValidRun, home: str, gateway_port: int) -> tuple[Adapter, Launch]:
     """Ask a new adapter for the command line. It does no I/O, and may reject the run."""
-    request, access = run.request, run.access
+    options, access = run.options, run.access
     invocation = Invocation(
         prompt=run.prompt,
         cwd=run.context.cwd,
@@ -96,15 +96,15 @@ def plan_launch(run: ValidRun, home: str, gateway_port: int) -> tuple[Adapter, L
         login=access.signed_in_at,
         limits=access.limits,
         model=access.model,
-        effort=None if request.effort == "auto" else request.effort,
+        effort=None if options.effort == "auto" else options.effort,
         images=run.images,
-        resume=request.resume,
-        subagents=not request.no_subagents,
-        repo_instructions=request.repo_instructions,
-        append_system_prompt=request.append_system_prompt,
+        resume=options.resume,
+        subagents=not options.no_subagents,
+        repo_instructions=options.repo_instructions,
+        append_system_prompt=options.append_system_prompt,
         mcp_servers=run.mcp_servers,
         output_schema=run.schema.schema if run.schema else None,
-        web_tools=request.network == "full",
+        web_tools=options.network == "full",
         args=run.args,
     )
     try:
@@ -123,7 +123,7 @@ def plan_launch(run: ValidRun, home: str, gateway_port: int) -> tuple[Adapter, L
 
 def find_program(runtime: Runtime, context: RunContext) -> tuple[str, tuple[str, ...]]:
     """The CLI's path, and the runtime args that are left for it."""
-    name, args = runtime.executable, context.request.args
+    name, args = runtime.executable, context.options.args
     if name is None:
         if not args:
             raise Rejected(f"{runtime.name} needs a command", fix="add `-- COMMAND` at the end")

@@ -5,16 +5,14 @@ folder, and its session in the state dir, where no sandbox sees them.
 """
 
 import os
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack
 
 from agentrun._base.cancel import Cancel
 from agentrun._base.locations import make_state_dir
 from agentrun.events import End
 from agentrun.loading.runtimes import load_runtime
 from agentrun.plugin.provider import Job, Plan, Ref, Rejected, Report, State
-from agentrun.runner.output.outbox import Item, Output
+from agentrun.runner.output.outbox import Output
 from agentrun.runner.prepare import PreparedRun
 from agentrun.runner.request import ReadyRun, RunRequest
 from agentrun.runner.run import RunResult, run_agent
@@ -45,41 +43,19 @@ def record(
     about = {"runtime": run.runtime.name}
     job.attach(Ref("RunRef", PROVIDER, f"{job.execution_id}/{job.number}", metadata=about))
     cancel.add_flag(job.cancelled)
-    with _copied(job, output):
+    events = job.folder / "events.jsonl"
+    with output.copied_to(events, job.log, Lines().of):
+        job.attach(Ref.of_file(PROVIDER, events))
         result = run_agent(run, output, cancel)
     end = result.end
     saved = [Ref("SessionRef", PROVIDER, end.session_id, metadata=about)] if end.session_id else []
-    resumable = bool(saved or (run.request.resume and session_of(job)))
+    resumable = bool(saved or (run.options.resume and session_of(job)))
     return Report(_STATES.get(end.status, "failed"), _detail(end), saved, resumable), result
 
 
 def _detail(end: End) -> str:
     """The ledger's detail. The run's own detail is not used, since it may quote the agent."""
     return f"{end.status} ({end.failure})" if end.failure else end.status
-
-
-@contextmanager
-def _copied(job: Job, output: Output) -> Iterator[None]:
-    """Events go to a file as JSON, and to the log as text, beside the runtime's stderr."""
-    path, lines, mutex = job.folder / "events.jsonl", Lines(), threading.Lock()
-
-    def copy(items: list[Item]) -> None:
-        with mutex, suppress(OSError):  # the caller gets its events even on a full disk
-            for item in items:
-                if isinstance(item, bytes):
-                    log.write(item)
-                    continue
-                events.write(f"{item.to_json()}\n".encode())
-                if line := lines.of(item):
-                    log.write(f"{line}\n".encode(errors="replace"))
-
-    with path.open("ab", buffering=0) as events, job.log.open("ab", buffering=0) as log:
-        job.attach(Ref.of_file(PROVIDER, path))
-        output.events.tap = output.stderr.tap = copy
-        try:
-            yield
-        finally:
-            output.events.tap = output.stderr.tap = None
 
 
 def prepare_recorded(request: RunRequest, cleanup: ExitStack) -> ReadyRun:

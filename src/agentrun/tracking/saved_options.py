@@ -38,7 +38,7 @@ class SavedOptions(NamedTuple):
 
 
 def save_options(turn: Turn, name: str, given: Options, run: "PreparedRun") -> None:
-    options = given.replace(cwd=run.context.cwd, session_dir=run.request.session_dir, env=None)
+    options = given.replace(cwd=run.context.cwd, session_dir=run.options.session_dir, env=None)
     values = options.only(lambda option: option.resumed).absolute(os.getcwd()).given
     withheld = [
         option

@@ -109,7 +109,7 @@ def test_it_holds_every_file_of_the_wheel(cache):
     (internal,) = cache.glob("agentrun-unpacked/*/_internal")
     with zipfile.ZipFile(wheel) as archive:
         names = [name for name in archive.namelist() if not name.endswith("/RECORD")]
-        assert "agentrun/gateway/scripted/demo.json" in names
+        assert "agentrun/batch/report/page.html" in names
         assert [n for n in names if (internal / n).read_bytes() != archive.read(n)] == []
 
 

@@ -46,8 +46,8 @@ def main(argv: Sequence[str]) -> int:
     try:
         with ExitStack() as cleanup:
             given = read_flags(flags, "exec")
-            request = load_settings(given.config).resolve("exec", given)
-            ready = Command(command, request, os.environ, cleanup)
+            options = load_settings(given.config).resolve("exec", given)
+            ready = Command(command, options, os.environ, cleanup)
             signals.started = True
             ready.sandbox_setup.warnings[:0] = ready.context.ignored_variables
             if flags.dry_run:
@@ -58,13 +58,13 @@ def main(argv: Sequence[str]) -> int:
                 plan = describe(ready.argv, ready.env, ready.context, ready.sandbox_setup)
                 streams.write(streams.STDOUT, plan.encode())
                 return 0
-            if request.debug:
+            if options.debug:
                 streams.warn(f"[debug] temp dirs, kept: {ready.sandbox_setup.scratch.path}")
             executed = ready.run((0, 1, 2), _print_event, signals.cancel)
     except Interrupted:
         return exit_code("interrupted", signals.cancel.signal)
     if executed.status == "timeout":
-        streams.warn(f"stopped after --timeout {request.timeout:g} s")
+        streams.warn(f"stopped after --timeout {options.timeout:g} s")
     if executed.status in ("timeout", "interrupted"):
         return exit_code(executed.status, signals.cancel.signal)
     return executed.exit_code

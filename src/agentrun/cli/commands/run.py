@@ -102,10 +102,10 @@ class StreamCommand:
         flags = parser(name).parse(self._words[1:])
         cleanup.enter_context(redirect_stdout(sys.stderr))  # stdout is only for events
         given = read_flags(flags, "run", self._args)
-        runtime, request = settings.for_agent(name, given)
-        self._format = request.format or self._format
-        prompt = read_prompt(flags, request.timeout)
-        run, start = prepare_run(RunRequest(name, given, runtime, request, prompt), cleanup)
+        runtime, options = settings.for_agent(name, given)
+        self._format = options.format or self._format
+        prompt = read_prompt(flags, options.timeout)
+        run, start = prepare_run(RunRequest(name, given, runtime, options, prompt), cleanup)
         if flags.dry_run:
             from agentrun.runner.dry_run import describe
 
@@ -116,7 +116,7 @@ class StreamCommand:
             return 0
         self._signals.started = True
         self._printer = Printer(self._format)
-        self._deadline = request.timeout and time.monotonic() + request.timeout
+        self._deadline = options.timeout and time.monotonic() + options.timeout
         return start(self._printer.output, self._signals.cancel).exit_code
 
     def _end(

@@ -1,10 +1,7 @@
 """Runs the agent of an attempt, first and for each repair. The runs share their limits."""
 
 import os
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from contextlib import ExitStack
 
 from agentrun._base.usage import Totals
 from agentrun.delegation.candidate import Candidate
@@ -14,7 +11,6 @@ from agentrun.delegation.workspace.caches import Cache
 from agentrun.errors import Rejected
 from agentrun.events import End, ReceiptStatus
 from agentrun.options.values import OPTIONS, Options
-from agentrun.runner.output.outbox import Item, Outbox, Output
 from agentrun.runner.prepare import set_up_run
 from agentrun.runner.run import RunResult, run_agent
 from agentrun.runner.validate import validate_run
@@ -73,7 +69,10 @@ class AgentRuns:
             options = options.replace(session_dir=os.path.join(self._folder, SESSIONS))
         if self.session:
             options = options.replace(resume=self.session, image=None)
-        with _recorded(context.output, self._folder, self.events), ExitStack() as cleanup:
+        with (
+            context.output.copied_to(self.events, f"{self._folder}/stderr.log"),
+            ExitStack() as cleanup,
+        ):
             try:
                 valid = validate_run(candidate.runtime.name, prompt, options, context.environ)
                 valid.context.redactor.add(self.secrets)
@@ -107,29 +106,3 @@ class AgentRuns:
 def rejection(error: Rejected) -> End:
     """The `end` event of a run that was not started."""
     return End(status="rejected", detail=str(error), failure=error.failure)
-
-
-@contextmanager
-def _recorded(output: Output, folder: str, path: str) -> Iterator[None]:
-    """Copy the events and the runtime's stderr into the folder. Existing taps keep working."""
-    mutex = threading.Lock()
-    taps = {outbox: outbox.tap for outbox in output}
-
-    def copy(outbox: Outbox, items: list[Item]) -> None:
-        if tap := taps[outbox]:
-            tap(items)
-        with mutex, suppress(OSError):  # the caller must get its events even if the disk is full
-            for item in items:
-                if isinstance(item, bytes):
-                    stderr.write(item)
-                else:
-                    events.write(f"{item.to_json()}\n".encode())
-
-    with open(path, "ab", 0) as events, open(f"{folder}/stderr.log", "ab", 0) as stderr:
-        for outbox in taps:
-            outbox.tap = partial(copy, outbox)
-        try:
-            yield
-        finally:
-            for outbox, tap in taps.items():
-                outbox.tap = tap

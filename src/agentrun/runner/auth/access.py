@@ -76,7 +76,7 @@ class ModelAccess:
     def spec(
         self,
         runtime: Runtime,
-        request: Options,
+        options: Options,
         environ: Mapping[str, str],
         credential: Callable[[], Awaitable[Credential]] | None = None,
     ) -> GatewaySpec | None:
@@ -91,13 +91,13 @@ class ModelAccess:
             script=self.route.script,
             model=self.model,
             limits=Limits(
-                max_turns=request.max_turns,
-                max_tokens=request.max_tokens,
-                max_cost=request.max_cost,
-                prices=request.price,
+                max_turns=options.max_turns,
+                max_tokens=options.max_tokens,
+                max_cost=options.max_cost,
+                prices=options.price,
             ),
             subagent_headers=runtime.subagent_headers,
-            web_tools=request.network == "full",
+            web_tools=options.network == "full",
             environ=environ,
         )
 
@@ -110,9 +110,9 @@ def check_is_key(runtime: Runtime, service: Service, secret: str, origin: str) -
         raise Rejected(cause, fix=fix, failure="auth")
 
 
-def choose_base_url(service: Service, request: Options, environ: Mapping[str, str]) -> str:
+def choose_base_url(service: Service, options: Options, environ: Mapping[str, str]) -> str:
     variable = service.base_url_variable or ""
-    url = request.base_url or environ.get(variable, "").strip() or service.base_url
-    with about_option("base_url") if request.base_url else nullcontext():
-        parse_base_url(url, "--base-url" if request.base_url else variable, service.base_url)
+    url = options.base_url or environ.get(variable, "").strip() or service.base_url
+    with about_option("base_url") if options.base_url else nullcontext():
+        parse_base_url(url, "--base-url" if options.base_url else variable, service.base_url)
     return url.rstrip("/")

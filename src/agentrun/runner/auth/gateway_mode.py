@@ -13,7 +13,7 @@ from agentrun.plugin import Runtime, Service
 
 def resolve_gateway_mode(
     runtime: Runtime,
-    request: Options,
+    options: Options,
     environ: Mapping[str, str],
     passed: Mapping[str, str],
     model_keys: Collection[str],
@@ -22,10 +22,10 @@ def resolve_gateway_mode(
     if not runtime.gateway_optional:
         return runtime
     # Any other prefix is part of the agent's own name for a model.
-    prefix, slash, _ = (request.model or "").partition("/")
+    prefix, slash, _ = (options.model or "").partition("/")
     named = [s for s in runtime.services if runtime.prefixed_models and slash and s.name == prefix]
     runtime = replace(runtime, prefixed_models=bool(named))
-    if request.script or request.base_url:
+    if options.script or options.base_url:
         return runtime
 
     services = named or runtime.services
@@ -35,10 +35,10 @@ def resolve_gateway_mode(
         if value.strip() and (name in model_keys or name.endswith("_API_KEY"))
     ]
     given = [service for service in services if _variables(service) & set(keys)]
-    if given and not any(_is_allowed(service, request) for service in given):
+    if given and not any(_is_allowed(service, options) for service in given):
         return replace(runtime, services=tuple(given))
     if given or (keys and not named):
-        blocked = [service for service in runtime.services if not _is_allowed(service, request)]
+        blocked = [service for service in runtime.services if not _is_allowed(service, options)]
         own = tuple(name for name in keys if name not in _variables(*blocked))
         return replace(runtime, services=(), key_variables=own)
     with_key = [s for s in services if any(environ.get(name, "").strip() for name in _variables(s))]
@@ -53,6 +53,6 @@ def _variables(*services: Service) -> set[str]:
     return {key.variable for service in services for key in service.keys}
 
 
-def _is_allowed(service: Service, request: Options) -> bool:
+def _is_allowed(service: Service, options: Options) -> bool:
     host = service.base_url.partition("://")[2].partition("/")[0]
-    return any(rule.lower().removesuffix(":443") == host for rule in request.allow_host)
+    return any(rule.lower().removesuffix(":443") == host for rule in options.allow_host)

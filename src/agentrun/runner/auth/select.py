@@ -14,32 +14,32 @@ from agentrun.plugin import LoginStore, Runtime, Service
 from agentrun.runner.auth.access import GatewayRoute, ModelAccess, check_is_key, choose_base_url
 
 
-def choose_access(runtime: Runtime, request: Options, environ: Mapping[str, str]) -> ModelAccess:
-    model = None if request.model == "auto" else request.model
-    _check_auth(runtime, request)
+def choose_access(runtime: Runtime, options: Options, environ: Mapping[str, str]) -> ModelAccess:
+    model = None if options.model == "auto" else options.model
+    _check_auth(runtime, options)
     if not runtime.services:
-        return _direct(runtime, request, environ, model)
+        return _direct(runtime, options, environ, model)
     named, model = _named_service(runtime, model)
     services = (named,) if named else runtime.services
-    if request.script:
-        access = _scripted(services[0], request, model)
+    if options.script:
+        access = _scripted(services[0], options, model)
     else:
-        access = _key_or_login(runtime, named, request, environ, model)
+        access = _key_or_login(runtime, named, options, environ, model)
     service = access.route.service if access.route else access.signed_in_at
-    if request.max_cost and model and service:
+    if options.max_cost and model and service:
         from agentrun.gateway.metering.prices import check_priced
 
-        check_priced(service, model, request.price if access.route else ())
+        check_priced(service, model, options.price if access.route else ())
     return access
 
 
-def _check_auth(runtime: Runtime, request: Options) -> None:
+def _check_auth(runtime: Runtime, options: Options) -> None:
     supported = {
         "login": runtime.login and runtime.services,
         "key": runtime.services or runtime.key_variables,
     }
-    if not supported.get(request.auth, True):
-        cause = f"{runtime.name} does not support --auth {request.auth}"
+    if not supported.get(options.auth, True):
+        cause = f"{runtime.name} does not support --auth {options.auth}"
         raise Rejected(cause, fix="remove the option", failure="incompatible", option="auth")
 
 
@@ -59,14 +59,14 @@ def _named_service(runtime: Runtime, model: str | None) -> tuple[Service | None,
 
 
 @about_option("script")
-def _scripted(service: Service, request: Options, model: str | None) -> ModelAccess:
+def _scripted(service: Service, options: Options, model: str | None) -> ModelAccess:
     from agentrun.gateway.scripted.script import load_script
 
-    if request.base_url:
+    if options.base_url:
         raise Rejected("--script and --base-url cannot be used together", fix="drop one of them")
     if not service.keys:
         raise Rejected(f"--script does not support {service.name}; name another model service")
-    script = load_script(request.script or "")
+    script = load_script(options.script or "")
     route = GatewayRoute(service, service.keys[0], service.base_url, secret="", script=script)
     return ModelAccess(source="script", model=model, route=route)
 
@@ -74,14 +74,14 @@ def _scripted(service: Service, request: Options, model: str | None) -> ModelAcc
 def _key_or_login(
     runtime: Runtime,
     named: Service | None,
-    request: Options,
+    options: Options,
     environ: Mapping[str, str],
     model: str | None,
 ) -> ModelAccess:
     """Use a key in a variable, else a subscription login, else a key that the CLI has stored."""
     services = (named,) if named else runtime.services
-    keyed = None if request.auth == "login" else _by_key(runtime, services, request, environ, model)
-    if keyed and request.auth == "key":
+    keyed = None if options.auth == "login" else _by_key(runtime, services, options, environ, model)
+    if keyed and options.auth == "key":
         return keyed
     if (store := runtime.login) and _may_have_login(store, environ):
         from agentrun.runner.auth.logins import select
@@ -89,11 +89,11 @@ def _key_or_login(
         logins = [each for each in store.logins() if not named or each.service.name == named.name]
         if keyed:
             return select.with_warning(keyed, runtime, logins, environ)
-        if access := select.by_login(runtime, logins, request, environ, model):
+        if access := select.by_login(runtime, logins, options, environ, model):
             return access
     if keyed:
         return keyed
-    raise _no_credential_error(runtime, named, request.auth)
+    raise _no_credential_error(runtime, named, options.auth)
 
 
 def _may_have_login(store: LoginStore, environ: Mapping[str, str]) -> bool:
@@ -119,7 +119,7 @@ def _no_credential_error(runtime: Runtime, named: Service | None, auth: str) -> 
 def _by_key(
     runtime: Runtime,
     services: tuple[Service, ...],
-    request: Options,
+    options: Options,
     environ: Mapping[str, str],
     model: str | None,
 ) -> ModelAccess | None:
@@ -127,7 +127,7 @@ def _by_key(
     for service, key in pairs:
         if secret := _secret(key.variable, environ):
             check_is_key(runtime, service, secret, key.variable)
-            route = GatewayRoute(service, key, choose_base_url(service, request, environ), secret)
+            route = GatewayRoute(service, key, choose_base_url(service, options, environ), secret)
             return ModelAccess(
                 source="key", model=model, route=route, secrets=(secret,), origin=key.variable
             )
@@ -135,9 +135,9 @@ def _by_key(
 
 
 def _direct(
-    runtime: Runtime, request: Options, environ: Mapping[str, str], model: str | None
+    runtime: Runtime, options: Options, environ: Mapping[str, str], model: str | None
 ) -> ModelAccess:
-    for name in request.only(lambda option: option.needs_gateway).given:
+    for name in options.only(lambda option: option.needs_gateway).given:
         cause = f"{runtime.name} does not support {OPTIONS[name].flag}"
         cause += ", because its model calls bypass agentrun's gateway"
         raise Rejected(cause, fix="remove the option", failure="incompatible", option=name)

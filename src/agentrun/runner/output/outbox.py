@@ -1,7 +1,9 @@
 """Queues a run's output for a reader on another thread, so a slow reader delays no timeout."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from os import PathLike
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
@@ -24,8 +26,8 @@ class Outbox:
         self.closed = False
         #: The reader went away.
         self.abandoned = False
-        #: Called with all items, on the thread that puts them, even after the reader went away.
-        self.tap: Callable[[list[Item]], None] | None = None
+        #: Called with each item, on the thread that puts it, even after the reader went away.
+        self.taps: tuple[Callable[[Item], None], ...] = ()
 
     @property
     def full(self) -> bool:
@@ -33,8 +35,9 @@ class Outbox:
 
     def put(self, items: list[Item], size: int) -> None:
         """`size` is roughly the memory that the items use."""
-        if tap := self.tap:
-            tap(items)
+        for tap in self.taps:
+            for item in items:
+                tap(item)
         with self._changed:
             if self.abandoned or not items:
                 return
@@ -43,6 +46,14 @@ class Outbox:
             self._changed.notify_all()
         if self._wake:
             self._wake()
+
+    @contextmanager
+    def tapped(self, tap: Callable[[Item], None]) -> Iterator[None]:
+        before, self.taps = self.taps, (*self.taps, tap)
+        try:
+            yield
+        finally:
+            self.taps = before
 
     def take(self, timeout: float | None = None) -> list[Item] | None:
         """Return all queued items: an empty list on timeout, and None once closed and empty."""
@@ -74,3 +85,28 @@ class Output(NamedTuple):
 
     events: Outbox
     stderr: Outbox
+
+    @contextmanager
+    def copied_to(
+        self,
+        events_path: str | PathLike[str],
+        log_path: str | PathLike[str],
+        describe: Callable[["Event"], object] = lambda _: None,
+    ) -> Iterator[None]:
+        """Append events to one file as JSON, and stderr and what `describe` returns to a log."""
+        mutex = threading.Lock()
+
+        def copy(item: Item) -> None:
+            with mutex, suppress(OSError):  # the caller gets its events even on a full disk
+                if isinstance(item, bytes):
+                    log.write(item)
+                    return
+                events.write(f"{item.to_json()}\n".encode())
+                if line := describe(item):
+                    log.write(f"{line}\n".encode(errors="replace"))
+
+        with ExitStack() as stack:
+            events, log = (stack.enter_context(open(p, "ab", 0)) for p in (events_path, log_path))
+            for outbox in set(self):
+                stack.enter_context(outbox.tapped(copy))
+            yield

@@ -22,10 +22,10 @@ _NOT_INHERITED = frozenset(
 
 
 def chosen_variables(
-    request: Options, environ: Mapping[str, str], passed: Mapping[str, str], private: RuntimeSecrets
+    options: Options, environ: Mapping[str, str], passed: Mapping[str, str], private: RuntimeSecrets
 ) -> dict[str, str]:
     """The caller's basic variables (all, with --inherit-env), overridden by `passed`."""
-    if request.inherit_env:
+    if options.inherit_env:
         keys = {environ[name] for name in private.keys if environ.get(name)}
         base = {
             name: value
@@ -38,7 +38,7 @@ def chosen_variables(
     else:
         base = {n: v for n, v in environ.items() if n in _BASIC or n.startswith(_BASIC_PREFIXES)}
     chosen = base | toolchain_variables(environ) | dict(passed)
-    chosen["PATH"] = _path(request.path, passed.get("PATH") or environ.get("PATH") or os.defpath)
+    chosen["PATH"] = _path(options.path, passed.get("PATH") or environ.get("PATH") or os.defpath)
     return chosen
 
 

@@ -38,9 +38,9 @@ class ExtraPaths(NamedTuple):
 
 
 def build_policy(context: RunContext, scratch: Scratch, needs: ExtraPaths, git: GitGuard) -> Policy:
-    request, cwd, environ = context.request, context.cwd, context.environ
-    allow_write = _existing(request.allow_write, "allow_write")
-    allow_read = _existing(request.allow_read, "allow_read")
+    options, cwd, environ = context.options, context.cwd, context.environ
+    allow_write = _existing(options.allow_write, "allow_write")
+    allow_read = _existing(options.allow_read, "allow_read")
     writable = [cwd, *allow_write]
     _check_allowed(writable, allow_read)
     homes = _real(filter(None, (locations.user_home(environ), locations.account_home())))
@@ -50,12 +50,12 @@ def build_policy(context: RunContext, scratch: Scratch, needs: ExtraPaths, git: 
 
     credentials = [os.path.join(home, name) for home in homes for name in CREDENTIALS]
     credentials += context.private.places(homes, environ)
-    defaults = [] if request.no_default_deny_read else _real(credentials)
+    defaults = [] if options.no_default_deny_read else _real(credentials)
     defaults = [p for p in defaults if p not in allow_read + allow_write and p not in homes]
     own = [*_own_folders(environ, writable), scratch.parent]
-    named = _real([*request.deny_read, *request.env_file, *needs.denied])
+    named = _real([*options.deny_read, *options.env_file, *needs.denied])
     named = [path for path in named if not _is_kernel_path(path)]
-    config = _real(filter(None, [request.config or environ.get("AGENTRUN_CONFIG")]))
+    config = _real(filter(None, [options.config or environ.get("AGENTRUN_CONFIG")]))
     named += [path for path in config if not within(path, cwd)]
     _check_cwd(cwd, named, defaults, own)
     denied = [*defaults, *own, *named]
@@ -70,7 +70,7 @@ def build_policy(context: RunContext, scratch: Scratch, needs: ExtraPaths, git: 
     # resolv.conf is often in /run. Nothing inside can resolve, but tools want to read it.
     shown += _real(["/etc/resolv.conf"])
     shown = [p for p in shown if p not in hidden and within_any(p, hidden + denied)]
-    requested = [*tools, *request.allow_read, *request.allow_write, needs.program or cwd]
+    requested = [*tools, *options.allow_read, *options.allow_write, needs.program or cwd]
     # What an agent wrote there would run outside the sandbox at the binary's next start.
     code = filter(os.path.isdir, _real(locations.unpacked_dirs(environ)))
     protected = [*git.protected, *(path for path in code if within_any(path, writable))]

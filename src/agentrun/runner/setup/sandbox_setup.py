@@ -41,7 +41,7 @@ class SandboxSetup:
                 "--allow-host restricts nothing, since the network is set to full; "
                 "add --network custom to allow only those hosts"
             )
-        self.scratch = Scratch(context.environ, keep=context.request.debug)
+        self.scratch = Scratch(context.environ, keep=context.options.debug)
         cleanup.callback(self.scratch.close)
         self.policy, self.sandbox = self._choose(needs)
         cleanup.callback(self.sandbox.close)
@@ -55,17 +55,17 @@ class SandboxSetup:
     @property
     def deny_read(self) -> tuple[str, ...]:
         """The denied paths to report: those that exist, and those that the user named."""
-        named = {os.path.realpath(path) for path in self._context.request.deny_read}
+        named = {os.path.realpath(path) for path in self._context.options.deny_read}
         denied = (path for path in self.policy.denied if path != self.scratch.parent)
         return tuple(path for path in denied if path in named or os.path.exists(path))
 
     def agent_warnings(self) -> Iterator[str]:
         """Warnings for cases where the agent is less confined than the user would expect."""
-        request, cwd = self._context.request, self._context.cwd
-        if not self.confined and request.deny_read:
+        options, cwd = self._context.options, self._context.cwd
+        if not self.confined and options.deny_read:
             yield "--deny-read hides nothing, since there is no sandbox"
         home = os.path.realpath(user_home(self._context.environ))
-        if self.confined and "cwd" not in request.given and within(home, cwd):  # as under cron
+        if self.confined and "cwd" not in options.given and within(home, cwd):  # as under cron
             yield (
                 f"the agent works in {cwd}, so it can change your whole home, ~/.profile too; "
                 "name its folder with --cwd"
@@ -91,7 +91,7 @@ class SandboxSetup:
             select.prove(self.sandbox)
 
     def _choose(self, needs: path_policy.ExtraPaths) -> tuple[Policy, Sandbox]:
-        mode = self._context.request.sandbox
+        mode = self._context.options.sandbox
         if mode != "off":
             policy = self._policy(needs)
             path = self._context.environ.get("PATH", os.defpath)
@@ -108,9 +108,9 @@ class SandboxSetup:
         return policy, select.unconfined(policy)
 
     def _policy(self, needs: path_policy.ExtraPaths) -> Policy:
-        context, request = self._context, self._context.request
+        context, options = self._context, self._context.options
         allowed = [
-            form(p) for p in request.allow_write for form in (os.path.realpath, _resolve_parent)
+            form(p) for p in options.allow_write for form in (os.path.realpath, _resolve_parent)
         ]
         path, writable = context.environ.get("PATH", os.defpath), (context.cwd, *allowed)
         self._git = git = GitGuard(

@@ -31,16 +31,16 @@ def with_warning(
 def by_login(
     runtime: Runtime,
     logins: Sequence[Login],
-    request: Options,
+    options: Options,
     environ: Mapping[str, str],
     model: str | None,
 ) -> ModelAccess | None:
     """Use the first of these logins that the user has and that `--auth` allows."""
-    allowed = [e for e in logins if request.auth in ("auto", "login" if e.write else "key")]
+    allowed = [e for e in logins if options.auth in ("auto", "login" if e.write else "key")]
     if not (runtime.login and (found := find_login(runtime.login, allowed, environ))):
         return None
     login, token, service = found.login, found.token, found.login.service
-    url = choose_base_url(service, request, environ)
+    url = choose_base_url(service, options, environ)
     storage = found.source and found.source.storage
     access = ModelAccess(
         source="login" if login.write else "key",
@@ -52,7 +52,7 @@ def by_login(
         files=(os.path.realpath(storage.file),) if storage else (),
     )
     if login.direct:
-        return _tunnelled(runtime, found, request, replace(service, base_url=url), access)
+        return _tunnelled(runtime, found, options, replace(service, base_url=url), access)
     check_is_key(runtime, service, token.access, found.origin)
     key = Key("") if login.write else service.keys[0]
     route = GatewayRoute(service, key, url, token.access)
@@ -61,10 +61,10 @@ def by_login(
 
 
 def _tunnelled(
-    runtime: Runtime, found: FoundLogin, request: Options, service: Service, access: ModelAccess
+    runtime: Runtime, found: FoundLogin, options: Options, service: Service, access: ModelAccess
 ) -> ModelAccess:
     # The tunnel supports --base-url, and the adapter enforces the limits that the login lists.
-    needed = request.replace(base_url=None).only(lambda option: option.needs_gateway).given
+    needed = options.replace(base_url=None).only(lambda option: option.needs_gateway).given
     for name in needed.keys() - found.login.limits:
         cause = f"{runtime.name} does not support {OPTIONS[name].flag} with this login"
         cause += ", whose calls bypass agentrun's gateway"

@@ -57,7 +57,7 @@ class TokenManager:
             found, found.source, self._refresh, self._add_secrets, self._warn_once
         )
         run.cleanup.callback(self._await_refresher)
-        deadline = time.monotonic() + (run.request.timeout or float("inf"))
+        deadline = time.monotonic() + (run.options.timeout or float("inf"))
         token = self._wait_for_token(lambda: cancel.is_set() or time.monotonic() >= deadline)
         if token is None and not cancel.is_set():
             raise Rejected("the login was not refreshed within --timeout; raise it", failure="auth")
