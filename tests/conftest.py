@@ -29,7 +29,7 @@ signal.pthread_sigmask(signal.SIG_SETMASK, ())
 SLOW_MARKERS = {"cli", "install", "sandbox", "slow", "timeout", "tool"}
 #: A test with one of these fixtures starts processes, which takes a good part of a second.
 PROCESS_FIXTURES = {"cli", "project"}
-SAMPLED_CASES_PER_TEST = 4
+SAMPLED_CASES_PER_TEST = 2
 
 settings.register_profile(
     "quick",

@@ -4,7 +4,6 @@ import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 
 def try_lock(descriptor: int, *, shared: bool = False) -> bool:
@@ -22,7 +21,7 @@ def release(descriptor: int) -> None:
 
 
 @contextmanager
-def lockable(folder: str | Path) -> Iterator[int]:
+def lockable(folder: str | os.PathLike[str]) -> Iterator[int]:
     """Open a folder for locking. Any lock on the descriptor is released when the block ends."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
