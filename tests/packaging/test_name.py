@@ -114,3 +114,10 @@ def test_under_another_name_the_hint_for_an_extra_installs_it(cli, renamed_wheel
     assert installer in command.split()
     call("sh", "-c", command, env=env)
     call(*ask)
+
+
+def test_the_extra_all_is_every_other_extra():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    assert set(extras.pop("all")) == set().union(*extras.values())
