@@ -61,6 +61,22 @@ class LimitOptions(OptionGroup, title="limits", commands=AGENTS):
     max_tokens = Option(integer(), "limit the tokens of all calls", needs_gateway=True)
     max_cost = Option(types.DOLLARS, "limit the cost of all calls", needs_gateway=True)
     price = Option(list_of(types.PRICE), "a model's dollars per million tokens, cache last")
+    expect_model = Option(
+        list_of(types.NAME),
+        "the model that must answer; anything else is a mismatch",
+        metavar="GLOB",
+        needs_gateway=True,
+    )
+    retry_for = Option(
+        types.number(0, 86_400).with_default(240.0),
+        "wait this long for a model service that is overloaded or down",
+        needs_gateway=True,
+    )
+    stall_timeout = Option(
+        types.SECONDS.with_default(300.0),
+        "retry a model call that is silent for this long",
+        needs_gateway=True,
+    )
 
 
 class DebugOptions(OptionGroup, title="output", commands=SANDBOXED):
