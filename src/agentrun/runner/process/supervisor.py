@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from io import FileIO
 
 from agentrun.events import Notice
+from agentrun.plugin import Failure
 from agentrun.runner.output.framing import MAX_LINE_BYTES, Framer
 from agentrun.runner.output.reporter import Reporter
 from agentrun.runner.output.translator import Translator
@@ -23,6 +24,10 @@ from agentrun.sandbox.process import Process
 #: How long a runtime may be silent after its result, and if it started more work after that.
 LINGER_S = 5.0
 LINGER_AT_WORK_S = 60.0
+#: A runtime that prints more than this is stopped, since it may never end.
+MAX_STDERR_BYTES = 1 << 30
+MAX_STDOUT_BYTES = 4 << 30
+MAX_STDOUT_LINES = 10_000_000
 _CHUNK = 1 << 16
 
 
@@ -42,6 +47,8 @@ class Supervisor:
             self._pipes.stdout: self._on_stdout,
             self._pipes.stderr: self._reporter.stderr,
         }
+        self._printed = dict.fromkeys(self._readers, 0)
+        self._lines = 0
         #: The time of its last activity, including stderr and excluding it.
         self._alive_at = self._worked_at = time.monotonic()
         #: It had finished but would not exit, so its exit code means nothing.
@@ -97,6 +104,7 @@ class Supervisor:
         data = pipe.read(_CHUNK)
         if data:
             self._alive_at = time.monotonic()
+            self._printed[pipe] += len(data)
             self._readers[pipe](data)
         elif data is not None:
             del self._readers[pipe]
@@ -108,6 +116,7 @@ class Supervisor:
 
     def _translate(self, lines: list[bytes | None]) -> None:
         translator = self._translator
+        self._lines += len(lines)
         whole = [line for line in lines if line is not None]
         self._reporter.raw(whole)
         for line in lines:
@@ -127,6 +136,8 @@ class Supervisor:
         if translator.busy or (gateway and gateway.in_flight):
             self._alive_at = self._worked_at = now
         quiet = now - self._worked_at
+        if excess := self._excess():
+            translator.fault = translator.fault or Failure("protocol", f"it printed over {excess}")
         if self._servers.must_stop or translator.fault:
             stopper.stop()
         elif translator.done and not translator.worked_after_done:
@@ -137,6 +148,14 @@ class Supervisor:
         elif translator.done and quiet >= LINGER_AT_WORK_S:
             self._stop_lingering()
         stopper.check()
+
+    def _excess(self) -> str | None:
+        """The limit on output that the runtime has exceeded."""
+        if self._printed[self._pipes.stderr] > MAX_STDERR_BYTES:
+            return f"{MAX_STDERR_BYTES >> 30} GiB to stderr"
+        if self._printed[self._pipes.stdout] > MAX_STDOUT_BYTES:
+            return f"{MAX_STDOUT_BYTES >> 30} GiB to stdout"
+        return f"{MAX_STDOUT_LINES:,} lines to stdout" if self._lines > MAX_STDOUT_LINES else None
 
     def _stop_lingering(self) -> None:
         if not self._stopper.stopping:
