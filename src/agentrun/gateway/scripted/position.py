@@ -13,7 +13,7 @@ from itertools import takewhile
 
 from agentrun.gateway.protocols.base import HistoryItem, ToolCall, ToolSpec
 from agentrun.gateway.scripted.steps import Billing, Fail, Say, Script, Step, Subagent, Wait
-from agentrun.gateway.scripted.tools import background_task, calls_for, last_call
+from agentrun.gateway.scripted.tools import background_task, calls_for, last_call, working_directory
 
 _MARK = re.compile(r"\[script step (\d{1,9}(?:\.\d{1,9})*)\]")
 _SCRIPT_IN_ID = re.compile(r"scr([0-9a-f]{8})x")
@@ -48,7 +48,8 @@ class Player:
         finished, results = self._progress(history, steps)
         serial = sum(entry.kind in ("call", "said") for entry in history)
         turn = turns[finished % len(turns)]
-        replayed = _replay(turn, results, tools, serial) if tools else _side_call(turn)
+        cwd = working_directory(history)
+        replayed = _replay(turn, results, tools, serial, cwd) if tools else _side_call(turn)
         waiting = tools and _awaits_subagent(history)
         before, answer, billing = ((), _WAITING, Billing()) if waiting else replayed
         name = f"scr{self._fingerprint}x{owner.replace('.', 'x')}n{serial}"
@@ -140,7 +141,11 @@ def _side_call(turn: list[_Numbered]) -> tuple[tuple[Wait | Fail, ...], Say, Bil
 
 
 def _replay(
-    turn: list[_Numbered], results: list[HistoryItem], tools: Sequence[ToolSpec], serial: int
+    turn: list[_Numbered],
+    results: list[HistoryItem],
+    tools: Sequence[ToolSpec],
+    serial: int,
+    cwd: str,
 ) -> tuple[tuple[Wait | Fail, ...], ToolCall | Say, Billing]:
     pending = results[::-1]
     before: list[Wait | Fail] = []
@@ -151,7 +156,7 @@ def _replay(
         elif isinstance(step, Say):
             say = step
         else:
-            calls = calls_for(step, tools, f"[script step {number}]", serial)
+            calls = calls_for(step, tools, f"[script step {number}]", serial, cwd)
             call: ToolCall | None = next(calls)
             while call and pending:
                 before.clear()

@@ -4,8 +4,10 @@ A step may take several calls, so each is a generator: it yields a call and is s
 """
 
 import json
+import posixpath
 import re
 from collections.abc import Generator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from agentrun.gateway.protocols.base import TOOL_SEARCH, HistoryItem, ToolCall, ToolSpec
@@ -15,7 +17,7 @@ from agentrun.plugin import text
 Calls = Generator[ToolCall, HistoryItem, None]
 
 _SHELLS = ("bash", "exec_command", "shell_command", "shell", "run_shell_command")
-_WRITERS = ("write", "write_file", "writefile")
+_WRITERS = ("write", "write_file", "writefile", "create")
 _SUBAGENTS = ("agent", "task", "subagent", "invoke_agent")
 _PATH_KEYS = ("file_path", "filePath", "path")
 _HOUR_MS = 3_600_000
@@ -23,6 +25,7 @@ _POLL_MS = 30_000
 _RUNNING = re.compile(r"^Process running with session ID (\d{1,18})$", re.MULTILINE)
 # The CLI's name for a general-purpose subagent, from the list in the tool's description.
 _GENERAL_KIND = re.compile(r"^- (general-purpose|general|coder)\b", re.MULTILINE)
+_WORKING_DIRECTORY = re.compile(r"^I'm currently working in the directory: (/.*)$", re.MULTILINE)
 
 # A command that outlasts one wait leaves a session, which is polled to its end.
 _RUN_IN_CODE = """\
@@ -40,13 +43,19 @@ class NoSuchTool(Exception):
     """The CLI offers no tool that can run the step."""
 
 
-def calls_for(step: Action, tools: Sequence[ToolSpec], mark: str, serial: int) -> Calls:
+def working_directory(history: Sequence[HistoryItem]) -> str:
+    """The folder that the CLI names in a prompt, or "". Such a CLI refuses relative paths."""
+    found = (_WORKING_DIRECTORY.search(entry.text) for entry in history if entry.kind == "prompt")
+    return next((match[1] for match in found if match), "")
+
+
+def calls_for(step: Action, tools: Sequence[ToolSpec], mark: str, serial: int, cwd: str) -> Calls:
     """`mark` identifies a subagent's conversation. `serial` is unique in this conversation."""
     match step:
         case RunCommand():
             yield from _run(step.run, tools)
         case Write():
-            yield from _write(step, tools)
+            yield from _write(replace(step, write=posixpath.join(cwd, step.write)), tools)
         case Subagent():
             yield from _delegate(step.subagent, mark, serial, tools)
         case UseTool():
@@ -88,7 +97,8 @@ def _run(command: str, tools: Sequence[ToolSpec]) -> Calls:
 
 def _write(step: Write, tools: Sequence[ToolSpec]) -> Calls:
     if writer := _find(tools, *_WRITERS):
-        values = {_key(writer, *_PATH_KEYS): step.write, "content": step.content}
+        content_key = _key(writer, "content", "file_text")
+        values = {_key(writer, *_PATH_KEYS): step.write, content_key: step.content}
         write = _call(writer, values, "Write a scripted file")
         result = yield write
         # Some CLIs replace a file only once it has been read.
@@ -112,6 +122,7 @@ def _delegate(prompt: str, mark: str, serial: int, tools: Sequence[ToolSpec]) ->
     if tool := _find(tools, *_SUBAGENTS):
         general = _GENERAL_KIND.search(tool.description)
         kinds = {"subagent_type": general[1] if general else "general", "agent_name": "generalist"}
+        kinds |= {"agent_type": "general-purpose", "name": f"task-{serial}"}
         needed = {key: kind for key, kind in kinds.items() if key in _required(tool)}
         yield _call(tool, {"prompt": task, **needed}, title, run_in_background=False)
         return
