@@ -24,7 +24,12 @@ def sample(option):
     """A valid value that is not the default."""
     if option.is_switch:
         return True
-    for text in (*option.type.choices[::-1], "m=1/2/3/4" if option.name == "price" else "/7", "7"):
+    for text in (
+        *option.type.choices[::-1],
+        "m=1/2/3/4" if option.name == "price" else "/7",
+        "7",
+        "a: 7",
+    ):
         try:
             option.type.parse(text)
         except ValueError:

@@ -57,6 +57,7 @@ class Option(Generic[_T]):
       option unsets the other in lower layers.
     - `instead`: the advice for someone who gives it to a delegation that does not take it.
     - `sensitive`: its value may contain a secret, so it is never shown or cached.
+    - `secret`: its whole value is a secret, so it is also never stored or sent to a worker.
     - `needs_gateway`: a run whose model calls bypass the gateway rejects it.
     - `needs_support`: a runtime rejects it unless its `options` have this (or the given) name.
     - `shipped`: its files are sent to a fleet's workers.
@@ -79,6 +80,7 @@ class Option(Generic[_T]):
         clears: Mapping[str, Callable[[Any, Any], object]] | None = None,
         instead: str = "",
         sensitive: bool = False,
+        secret: bool = False,
         needs_gateway: bool = False,
         needs_support: bool | str = False,
         shipped: bool = False,
@@ -87,7 +89,8 @@ class Option(Generic[_T]):
         self.type, self.help, self.metavar = type, help, metavar or type.metavar
         self.flag, self.commands, self.setting = flag, commands, setting
         self.merge, self.clears, self.instead = merge, clears or {}, instead
-        self.sensitive, self.shipped, self.resumed = sensitive, shipped, resumed
+        self.secret, self.sensitive = secret, sensitive or secret
+        self.shipped, self.resumed = shipped, resumed
         self.needs_gateway, self.needs_support = needs_gateway, needs_support
 
     def __set_name__(self, group: object, name: str) -> None:

@@ -77,6 +77,8 @@ def _shown(option: Option[Any], value: Any) -> Any:
     """Hide what may be a secret: inline JSON, what follows `=`, and a URL's password."""
     if not option.sensitive or value is None:
         return value
+    if option.secret:
+        return [f"{v.partition(':')[0]}: {MARK}" for v in value] if option.type.repeats else MARK
     if isinstance(value, tuple):
         return [f"{item.partition('=')[0]}={MARK}" if "=" in item else item for item in value]
     return MARK if isinstance(value, Mapping) or {"@", "?"} & set(value) else value
