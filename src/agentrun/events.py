@@ -71,6 +71,9 @@ class NetworkSummary:
 class AuthSummary:
     source: str
     shielded: bool
+    service: str | None = None
+    host: str | None = None
+    origin: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -188,3 +191,4 @@ class End(Event):
     usage_source: Literal["gateway", "runtime"] = "runtime"
     model_receipt_status: ReceiptStatus = "not-observable"
     output: Any = None
+    model_receipt_detail: str = ""

@@ -1,6 +1,6 @@
 """The model services that the bundled runtimes share."""
 
-from agentrun.plugin import Key, Service
+from agentrun.plugin import Key, Route, Service
 
 ANTHROPIC = Service(
     name="anthropic",
@@ -16,6 +16,13 @@ OPENAI = Service(
     base_url="https://api.openai.com/v1",
     keys=(Key("OPENAI_API_KEY"), Key("CODEX_API_KEY")),
     base_url_variable="OPENAI_BASE_URL",
+    header_variables=(
+        ("OPENAI_ORG_ID", "openai-organization"),
+        ("OPENAI_ORGANIZATION", "openai-organization"),
+        ("OPENAI_PROJECT_ID", "openai-project"),
+        ("OPENAI_PROJECT", "openai-project"),
+    ),
+    routes=(Route("POST", "/v1/alpha/search", web=True),),
 )
 #: What a ChatGPT plan's login reaches. It takes no key.
 CHATGPT = Service(
@@ -23,6 +30,10 @@ CHATGPT = Service(
     protocol="responses",
     base_url="https://chatgpt.com/backend-api/codex",
     keys=(),
+    routes=(
+        Route("GET", "/backend-api/wham/config/bundle"),  # a workspace's policy for codex
+        Route("POST", "/backend-api/codex/alpha/search", web=True),
+    ),
 )
 GOOGLE = Service(
     name="google",
@@ -44,4 +55,6 @@ COMPATIBLE = Service(
     base_url=OPENAI.base_url,
     keys=(Key("OPENAI_API_KEY"),),
     base_url_variable="OPENAI_BASE_URL",
+    needs_url=True,
+    needs_key=False,
 )

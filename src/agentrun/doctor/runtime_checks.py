@@ -55,9 +55,12 @@ def check_login(runtime: Runtime, context: RunContext) -> Finding:
     if access.source == "script":
         return Finding("skip", "your settings choose the scripted model, which needs none")
     if access.source == "none":
-        return Finding("skip", "agentrun passes no credential to this agent")
-    service = access.route.service if access.route else access.signed_in_at
+        calls = f"; calls go to {access.host}" if access.host else ""
+        return Finding("skip", f"agentrun passes no credential to this agent{calls}")
+    service = access.service
     parts = [f"a {access.source}{f' for {service.name}' if service else ''} in {access.origin}"]
+    if service and access.host not in service.base_url.split("/"):
+        parts.append(f"calls go to {access.host}")
     if not access.route:
         parts.append("the agent can read it")
     expires_at = access.login and access.login.token.expires_at

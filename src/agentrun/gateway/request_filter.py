@@ -2,6 +2,8 @@
 
 import hmac
 import json
+import posixpath
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,16 +11,18 @@ from urllib.parse import unquote
 
 from agentrun.gateway.http.address import parse_base_url
 from agentrun.gateway.http.server import Refusal
+from agentrun.gateway.protocols import DIALECTS
 from agentrun.gateway.protocols.base import Dialect, Json, Route
 from agentrun.gateway.spec import GatewaySpec
 from agentrun.gateway.upstreams.base import UpstreamRequest
+from agentrun.plugin import ProtocolName
 
 MAX_MODEL_NAME = 256
 
-_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
+KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
 # The overrides would turn an allowed request into another one.
 _WITHHELD_HEADERS = frozenset(
-    (*_KEY_HEADERS, "host", "accept-encoding", "content-encoding", "expect", "cookie")
+    (*KEY_HEADERS, "host", "accept-encoding", "content-encoding", "expect", "cookie")
 ) | {"x-http-method-override", "x-http-method", "x-method-override"}
 _WITHHELD_PARAMETERS = ("key", "access_token", "$httpMethod", "_method")
 
@@ -27,6 +31,7 @@ _WITHHELD_PARAMETERS = ("key", "access_token", "$httpMethod", "_method")
 class FilteredRequest(UpstreamRequest):
     """A checked request. The real key has not been added yet."""
 
+    protocol: ProtocolName
     route: Route
     model: str | None = None
     offers_tools: bool = False
@@ -36,7 +41,7 @@ class FilteredRequest(UpstreamRequest):
 
 def keys_in(headers: Mapping[str, str], query: str) -> list[str]:
     """The keys in a request, from every header and parameter that a protocol uses for one."""
-    keys = [headers[name].rpartition(" ")[2] for name in _KEY_HEADERS if name in headers]
+    keys = [headers[name].rpartition(" ")[2] for name in KEY_HEADERS if name in headers]
     return keys + [unquote(pair[4:]) for pair in query.split("&") if pair.startswith("key=")]
 
 
@@ -51,12 +56,7 @@ class RequestFilter:
     def check_head(self, method: str, target: str, headers: Mapping[str, str]) -> FilteredRequest:
         """Check the path and the key before the body is read. Raises `Refusal`."""
         whole_path, _, query = target.partition("?")
-        if self._spec.service.protocol == "messages" and whole_path == f"{self._prefix}/messages":
-            # Some clients take ANTHROPIC_BASE_URL to end in the API's version.
-            whole_path = f"{self._prefix}/v1/messages"
-        path = whole_path.removeprefix(self._prefix)
-        route = self._dialect.route(method, path) if whole_path == self._prefix + path else None
-        if route is None:
+        if not (call := self._match(method, whole_path)):
             shown = f"{method:.20} {whole_path:.100}"
             raise Refusal(404, f"{shown} is not a model path; only model calls are forwarded")
         offered = (key.encode() for key in keys_in(headers, query))
@@ -65,20 +65,43 @@ class RequestFilter:
         pairs = (pair for pair in query.split("&") if _parameter(pair) not in _WITHHELD_PARAMETERS)
         passed = {name: value for name, value in headers.items() if name not in _WITHHELD_HEADERS}
         subagent = any(name.lower() in headers for name in self._spec.subagent_headers)
-        query = "&".join(pairs)
-        return FilteredRequest(method, path, query, passed, route=route, subagent=subagent)
+        return replace(call, query="&".join(pairs), headers=passed, subagent=subagent)
+
+    def _match(self, method: str, whole_path: str) -> FilteredRequest | None:
+        service = self._spec.service
+        for api in (service, *self._spec.siblings):
+            own, protocol = parse_base_url(api.base_url).path, api.protocol
+            # A CLI with one base URL for a service uses it for all of the service's protocols.
+            for prefix in filter(whole_path.startswith, (own, self._prefix)):
+                path = whole_path.removeprefix(prefix)
+                if protocol == "messages" and path == "/messages":
+                    path = "/v1/messages"  # some clients take the base URL to end in the version
+                if route := DIALECTS[protocol].route(method, path):
+                    call = FilteredRequest(method, path, protocol=protocol, route=route)
+                    return call if api is service else replace(call, base=self._way(own), api=api)
+        for extra in () if self._spec.script else service.routes:
+            allowed = extra.method == method and (self._spec.web_tools or not extra.web)
+            if allowed and re.fullmatch(extra.path, whole_path) and "/." not in unquote(whole_path):
+                inside = whole_path.startswith(f"{self._prefix}/")
+                path = whole_path.removeprefix(self._prefix) if inside else whole_path
+                base, protocol = "." if inside else self._way(""), service.protocol
+                return FilteredRequest(method, path, base=base, protocol=protocol, route="models")
+        return None
+
+    def _way(self, path: str) -> str:
+        return posixpath.relpath(path or "/", self._prefix or "/")
 
     def add_body(self, call: FilteredRequest, data: bytes) -> FilteredRequest:
         """Check and attach the body, which is re-encoded only if it changed. Raises `Refusal`."""
         if call.method != "POST":
             return call
-        dialect = self._dialect
+        dialect = DIALECTS[call.protocol] if call.api else self._dialect
         try:
             body = json.loads(data.decode(), object_pairs_hook=_reject_duplicates)
             if not isinstance(body, dict):
                 raise ValueError("it is another kind of value")
             changed = call.route == "answer" and dialect.ask_for_usage(body)
-            if self._remove_web_tools(body) or changed:
+            if self._remove_web_tools(dialect, body) or changed:
                 data = json.dumps(body, separators=(",", ":"), allow_nan=False).encode()
         except (ValueError, RecursionError) as error:
             raise Refusal(400, f"the body is not a JSON object ({error!s:.100})") from None
@@ -86,8 +109,8 @@ class RequestFilter:
         model = model and model[:MAX_MODEL_NAME]
         return replace(call, body=data, model=model, offers_tools=bool(dialect.tools(body)))
 
-    def _remove_web_tools(self, body: Json) -> bool:
-        if self._spec.web_tools or not (removed := self._dialect.remove_web_tools(body)):
+    def _remove_web_tools(self, dialect: Dialect, body: Json) -> bool:
+        if self._spec.web_tools or not (removed := dialect.remove_web_tools(body)):
             return False
         if body.get("tools") == []:  # some servers refuse an empty list, or a choice from it
             del body["tools"]

@@ -1,14 +1,15 @@
 """A gateway's configuration. It is built before the spawn, so this module imports nothing slow."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from agentrun._base.valueclass import valueclass
 from agentrun.plugin import Service
 
 if TYPE_CHECKING:
     from agentrun.gateway.scripted.script import Script
+    from agentrun.plugin.backend import Backend
 
 
 @valueclass(kw_only=True)
@@ -39,6 +40,19 @@ class Credential:
     secret: str = field(repr=False)
 
 
+class KeyCommand(NamedTuple):
+    """A shell command that prints the key."""
+
+    text: str
+    #: The option or setting that gave it. Messages name this, since the text is a secret.
+    origin: str
+    ttl_s: float | None = None
+    env: Mapping[str, str] = {}
+
+    def __repr__(self) -> str:
+        return f"KeyCommand(origin={self.origin!r})"
+
+
 @valueclass(kw_only=True)
 class GatewaySpec:
     service: Service
@@ -47,11 +61,29 @@ class GatewaySpec:
     placeholder: str
     #: Called before each call, since a login's token changes. `Rejected` is an `auth` failure.
     credential: Callable[[], Awaitable[Credential]]
+    #: When set, it supplies the key instead.
+    key_command: KeyCommand | None = None
+    backend: "Backend | None" = None
+    #: The service's other APIs on the same host.
+    siblings: tuple[Service, ...] = ()
+    #: These are added to each call. Header names are in lower case.
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    query: Mapping[str, str] = field(default_factory=dict, repr=False)
+    #: More values to mask in responses, and a function that gets those that appear in mid-run.
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    on_secrets: Callable[[Iterable[str]], None] = lambda _: None
     #: When set, the scripted model answers instead of the service.
     script: "Script | None" = None
     #: The model that the user asked for, without a `SERVICE/` prefix.
     model: str | None = None
     limits: Limits = Limits()
+    #: Patterns from --expect-model. The model that answers must match one.
+    expect_models: tuple[str, ...] = ()
+    #: How long an outage is waited out, and how long a call may be silent.
+    retry_for_s: float = 240.0
+    stall_s: float = 300.0
+    #: How long an answer with no content yet is kept from the agent, so that it can be retried.
+    hold_s: float = 10.0
     subagent_headers: tuple[str, ...] = ()
     web_tools: bool = False
     #: The caller's environment, for its proxy and CA settings.

@@ -13,6 +13,7 @@ from agentrun.errors import Rejected, nearest
 
 RUNTIMES = "agentrun.runtimes"
 PROVIDERS = "agentrun.providers"
+SERVICES = "agentrun.services"
 OBSERVERS = "agentrun.observers"
 
 

@@ -1,4 +1,4 @@
-"""Loads a runtime or a provider. Each has its own manager, so a broken one affects no other."""
+"""Loads one plugin. Each has its own manager, so a broken one affects no other."""
 
 import importlib
 from functools import reduce
@@ -24,13 +24,13 @@ def import_plugin(entry: EntryPoint) -> object:
     return reduce(getattr, filter(None, attribute.split(".")), importlib.import_module(module))
 
 
-def load(entry: EntryPoint, hook: str, expected: type[_T]) -> _T:
+def load(entry: EntryPoint, hook: str, expected: type[_T], **arguments: object) -> _T:
     """Import the plugin, and return the result of its `hook`."""
     try:
         manager = new_manager()
         manager.register(import_plugin(entry), entry.name)
         manager.check_pending()
-        described = getattr(manager.hook, hook)()
+        described = getattr(manager.hook, hook)(**arguments)
     except (Exception, SystemExit) as error:
         raise broken(entry, f"{type(error).__name__}: {error}") from error
     if not isinstance(described, expected):

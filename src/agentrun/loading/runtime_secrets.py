@@ -1,6 +1,6 @@
-"""Reads the secrets of every installed runtime from its `private.txt`, without importing it.
+"""Reads the `private.txt` of every installed runtime and model service, without importing it.
 
-One agent must not read another's login, so each run needs this for all runtimes. The file is in
+One agent must not read another's login, so each run needs this for all plugins. The file is in
 the plugin's top package, and each of its lines is a comment or one of:
 
     path ~/.acme            a login or history; it may also start with a variable, as $ACME_HOME/x
@@ -15,7 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from agentrun.errors import Rejected, nearest
-from agentrun.install.discovery import RUNTIMES, entries
+from agentrun.install.discovery import RUNTIMES, SERVICES, entries
 
 FILE = "private.txt"
 #: For each keyword, the pattern of its value and a description of it.
@@ -46,8 +46,9 @@ class RuntimeSecrets(NamedTuple):
 
 
 def read_all(*more_packages: str) -> RuntimeSecrets:
-    """Read every runtime's file. A faulty one is rejected, since its secrets would be exposed."""
-    targets = (*(entry.target for entry in entries(RUNTIMES)), *more_packages)
+    """Read every plugin's file. A faulty one is rejected, since its secrets would be exposed."""
+    plugins = (*entries(RUNTIMES), *entries(SERVICES))
+    targets = {*(entry.target for entry in plugins), *more_packages}
     packages = sorted({target.replace(":", ".").partition(".")[0] for target in targets})
     lines = [line for package in packages for path in _files(package) for line in _parse(path)]
     paths, keys, markers = (tuple(v for word, v in lines if word == kind) for kind in _VALUES)

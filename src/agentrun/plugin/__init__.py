@@ -1,4 +1,4 @@
-"""The API of a runtime plugin. `API_VERSION` is its version."""
+"""The API of a runtime plugin and of a model service plugin. `API_VERSION` is its version."""
 
 from agentrun._base.usage import Counts
 from agentrun.errors import Rejected
@@ -31,7 +31,8 @@ from agentrun.plugin.runtime import (
     Option,
     Runtime,
 )
-from agentrun.plugin.service import Key, Service
+from agentrun.plugin.service import Key, ProtocolName, Route, Service
+from agentrun.plugin.settings import SettingsFile, SettingsRequest, UserSettings
 
 __all__ = [
     "API_VERSION",
@@ -55,18 +56,23 @@ __all__ = [
     "LoginStore",
     "McpServer",
     "Option",
+    "ProtocolName",
     "Record",
     "Rejected",
+    "Route",
     "Runtime",
     "Said",
     "Send",
     "Service",
     "Session",
+    "SettingsFile",
+    "SettingsRequest",
     "SubagentEnded",
     "SubagentStarted",
     "ToolEnded",
     "ToolStarted",
     "Used",
+    "UserSettings",
     "Warned",
     "count",
     "failed",

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from agentrun.plugin.observer import Event, Origin
     from agentrun.plugin.provider import Provider
     from agentrun.plugin.runtime import Runtime
+    from agentrun.plugin.service import Service
 
 
 class Hooks:
@@ -18,6 +19,13 @@ class Hooks:
     @hookspec(firstresult=True)
     def agentrun_provider(self) -> "Provider | None":
         """Return the Work provider that an `agentrun.providers` entry point names. No I/O."""
+
+    @hookspec(firstresult=True)
+    def agentrun_service(self, name: str) -> "tuple[Service, ...] | None":
+        """Describe the model service that an `agentrun.services` entry point names. No I/O.
+
+        Return one `Service` for each protocol. `name` is the entry point's, and is optional.
+        """
 
     @hookspec
     def agentrun_event(self, event: "Event", origin: "Origin") -> None:

@@ -54,6 +54,8 @@ class Endpoint:
     placeholder: str
     #: The service's key that the placeholder replaces.
     key: Key
+    #: The base URL that the gateway forwards to. Empty for the scripted model.
+    upstream: str = ""
 
 
 @valueclass(kw_only=True)
@@ -74,6 +76,8 @@ class Invocation:
     #: None leaves the choice to the CLI.
     model: str | None = None
     effort: str | None = None
+    #: The model's context size in tokens. None leaves it to the CLI.
+    context_window: int | None = None
     images: tuple[Image, ...] = ()
     #: The id of the session to continue. Its files have been restored to the private HOME.
     resume: str | None = None

@@ -69,6 +69,9 @@ class Login:
     limits: frozenset[Limit] = frozenset()
     #: Returns the name of its macOS keychain item. It gets the login's folder, as `refresh` does.
     keychain_item: Callable[[str | None], str] | None = None
+    #: Returns the file's path, if the entry is not in the store's file. It gets HOME and the
+    #: variables. Its keychain item may be a bare key, which is read as `{"key": ...}`.
+    file: Callable[[str, Mapping[str, str]], str] | None = None
 
 
 def jwt_claims(token: str) -> dict[str, Any]:

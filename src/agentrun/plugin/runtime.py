@@ -10,7 +10,8 @@ from agentrun.plugin.failure import Failure
 from agentrun.plugin.invocation import Exit, Invocation, Launch
 from agentrun.plugin.reading import Json
 from agentrun.plugin.records import Record
-from agentrun.plugin.service import Service
+from agentrun.plugin.service import ProtocolName, Service
+from agentrun.plugin.settings import SettingsFile, SettingsRequest, UserSettings
 
 if TYPE_CHECKING:
     from agentrun.plugin.login import Login
@@ -28,6 +29,7 @@ Option = Literal[
     "append_system_prompt",
     "mcp_config",
     "output_schema",
+    "context_window",
 ]
 #: The nine options of API version 1. A later option is not added, so no plugin claims it unawares.
 STANDARD_OPTIONS: frozenset[Option] = frozenset(get_args(Option)[:9])
@@ -85,6 +87,10 @@ class Runtime:
     install: str = ""
     #: The CLI version that the adapter was tested with. None marks the runtime as unverified.
     version_tried: str | None = None
+    #: The oldest CLI version that the adapter works with. An older one is rejected.
+    oldest_version: str | None = None
+    #: The CLI's npm or PyPI package. Its metadata gives the version without starting the CLI.
+    package: str | None = None
     #: For `doctor`: arguments that print a help text, and the words that it must contain.
     help_needs: Mapping[tuple[str, ...], tuple[str, ...]] = field(default_factory=dict)
     #: Variables without which the CLI prints no help. Each is given the private HOME.
@@ -97,6 +103,13 @@ class Runtime:
     always_reads_instructions: bool = False
     #: The model services that the CLI can use through the gateway. The first with a key is chosen.
     services: tuple[Service, ...] = ()
+    #: The protocols, preferred first, in which the adapter can use any plugin's service.
+    protocols: tuple[ProtocolName, ...] = ()
+    #: The key variables that this CLI prefers to a service's others.
+    key_order: tuple[str, ...] = ()
+    #: The user's files that can choose a model service, and a pure function that interprets them.
+    settings_files: tuple[SettingsFile, ...] = ()
+    read_settings: Callable[[SettingsRequest], UserSettings] | None = None
     #: Whether a model is named `SERVICE/MODEL`, which then chooses the service.
     prefixed_models: bool = False
     #: True if the CLI can also run without a key, or with one that the user passes to it.

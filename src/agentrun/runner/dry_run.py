@@ -2,14 +2,22 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from agentrun._base.sanitize import printable
 from agentrun.runner.context import RunContext
 from agentrun.runner.setup.sandbox_setup import SandboxSetup
 
+if TYPE_CHECKING:
+    from agentrun.runner.auth.access import ModelAccess
+
 
 def describe(
-    argv: Sequence[str], env: Mapping[str, str], context: RunContext, sandbox_setup: SandboxSetup
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    context: RunContext,
+    sandbox_setup: SandboxSetup,
+    access: "ModelAccess | None" = None,
 ) -> str:
     """Format the command and its sandbox. Raises `Rejected` if the sandbox does not start."""
     sandbox_setup.prove()
@@ -22,6 +30,7 @@ def describe(
         "deny read": shlex.join(sandbox_setup.deny_read),
         "sandbox": sandbox_setup.sandbox.name,
         "network": " ".join((network.mode, *network.allow)),
+        **({"model calls": access.describe()} if access else {}),
     }
     return "".join(
         printable(context.redactor.text(f"{name}: {value}")).replace("\n", "\\n") + "\n"

@@ -1,6 +1,7 @@
 """Sets up a valid run: its sandbox, private HOME, session and environment."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from agentrun._base.valueclass import valueclass
@@ -37,9 +38,17 @@ class PreparedRun(ValidRun):
 def set_up_run(run: ValidRun, cleanup: ExitStack) -> PreparedRun:
     """Set up the run's sandbox. Undo steps are added to `cleanup`, even on failure."""
     sessions = _open_sessions(run, cleanup)
-    denied = [*run.access.files, *([sessions.root] if sessions else [])]
+    access, route, environ = run.access, run.access.route, run.context.environ
+    denied = [*access.files, *access.denied, *([sessions.root] if sessions else [])]
+    if must_check := access.settings_files or (route and (route.key_command or route.backend)):
+        from agentrun.runner.auth import trust
+
+        denied += trust.files_to_deny(access, environ)
     paths = ExtraPaths(program=run.program, denied=denied)
     setup = SandboxSetup(run.context, cleanup, paths, run.network)
+    if must_check:
+        access = trust.trusted(access, setup.policy, environ, confined=setup.confined)
+    run = replace(run, access=replace(access, on_secrets=run.context.redactor.add))
     adapter, launch = plan_launch(run, setup.sandbox.home, setup.sandbox.gateway_port)
     env = _without_credentials(run, setup.env) | dict(run.access.env)
     warnings = [*run.access.warnings, *setup.warnings, *setup.agent_warnings()]
@@ -80,6 +89,7 @@ def _without_credentials(run: ValidRun, env: dict[str, str]) -> dict[str, str]:
     runtime = run.runtime
     names = {service.base_url_variable or "" for service in runtime.services}
     names |= {key.variable for service in runtime.services for key in service.keys}
+    names |= set(run.access.withheld)
     if runtime.services or runtime.key_variables:
         names |= run.context.private.keys
     return without(env, names, [each for each in run.access.secrets if len(each) >= MIN_LENGTH])

@@ -97,6 +97,7 @@ def plan_launch(run: ValidRun, home: str, gateway_port: int) -> tuple[Adapter, L
         limits=access.limits,
         model=access.model,
         effort=None if options.effort == "auto" else options.effort,
+        context_window=options.context_window,
         images=run.images,
         resume=options.resume,
         subagents=not options.no_subagents,

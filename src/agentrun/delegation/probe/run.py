@@ -63,7 +63,8 @@ def probe(name: str, options: Options, context: DelegationContext, *, scripted: 
     if resolved.script and not scripted:
         raise Rejected("a real probe cannot use a script; remove that setting, or add --scripted")
     context = replace(context, settings=settings, check_quota=False)
-    given = options.replace(agents=(name,), timeout=resolved.timeout or TIMEOUT_S)
+    model = options.model or _model(resolved)
+    given = options.replace(agents=(name,), model=model, timeout=resolved.timeout or TIMEOUT_S)
     record = records.Record(records.new_id(), context.environ)
     with contextlib.nullcontext() if scripted else _locked(label, context.environ), record.held():
         try:
@@ -79,11 +80,16 @@ def probe(name: str, options: Options, context: DelegationContext, *, scripted: 
     return row
 
 
+def _model(resolved: Options) -> str:
+    """The CLI's default model, unless the profile has its own service, which may lack that."""
+    has_service = resolved.base_url or resolved.service or "/" in (resolved.model or "")
+    return (has_service and resolved.model) or "auto"
+
+
 def _planned(
     record: records.Record, given: Options, context: DelegationContext, scripted: bool
 ) -> tuple[Task, DelegationContext]:
     given = given.replace(
-        model="auto",
         repo=str(record.folder / "fixture"),
         scope=(f"./{MARKER_PATH}",),
         check=(f"{_CHECK} < {MARKER_PATH}",),

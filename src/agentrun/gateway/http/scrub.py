@@ -1,7 +1,7 @@
 """Removes the real key from responses to the agent, because servers quote it in their errors."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from urllib.parse import quote
 
 _MASK = b"[redacted]"
@@ -11,20 +11,19 @@ _SHORTEST_IN_ANSWERS = 20
 
 
 class Scrubber:
-    """Masks the key in one response."""
+    """Masks secrets in one response."""
 
-    def __init__(self, secret: str) -> None:
-        quoted = json.dumps(secret)[1:-1]
-        forms = dict.fromkeys((secret, quoted, quoted.replace("/", "\\/"), quote(secret, safe="")))
-        self._forms = [form.encode() for form in forms if len(secret) >= _SHORTEST]
-        self._in_answers = self._forms if len(secret) >= _SHORTEST_IN_ANSWERS else []
+    def __init__(self, *secrets: str) -> None:
+        self._forms = _forms(secrets, _SHORTEST)
+        self._in_answers = _forms(secrets, _SHORTEST_IN_ANSWERS)
         #: The bytes that `chunk` has kept back. They follow the last chunk.
         self.held = b""
 
+    def __bool__(self) -> bool:
+        return bool(self._in_answers)
+
     def error(self, body: bytes) -> bytes:
-        for form in self._forms:
-            body = body.replace(form, _MASK)
-        return body
+        return _masked(body, self._forms)
 
     def headers(self, headers: Mapping[str, str]) -> dict[str, str]:
         return {
@@ -37,10 +36,25 @@ class Scrubber:
         """Mask a chunk of a stream. A suffix that may start the key is kept for the next chunk."""
         if not self._in_answers:
             return chunk
-        data = self.error(self.held + chunk)
-        cut = min(_start_at_end(data, form) for form in self._forms)
+        data = _masked(self.held + chunk, self._in_answers)
+        cut = min(_start_at_end(data, form) for form in self._in_answers)
         self.held = data[cut:]
         return data[:cut]
+
+
+def _forms(secrets: Iterable[str], shortest: int) -> list[bytes]:
+    """The ways in which a server may quote the secrets. One may contain another, so long first."""
+    forms: set[str] = set()
+    for secret in (secret for secret in secrets if len(secret) >= shortest):
+        quoted = json.dumps(secret)[1:-1]
+        forms |= {secret, quoted, quoted.replace("/", "\\/"), quote(secret, safe="")}
+    return sorted((form.encode() for form in forms), key=len, reverse=True)
+
+
+def _masked(data: bytes, forms: list[bytes]) -> bytes:
+    for form in forms:
+        data = data.replace(form, _MASK)
+    return data
 
 
 def _start_at_end(data: bytes, form: bytes) -> int:

@@ -5,6 +5,8 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from agentrun.plugin import Service
+
 
 @dataclass(frozen=True)
 class UpstreamRequest:
@@ -15,6 +17,10 @@ class UpstreamRequest:
     #: Names are in lower case.
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     body: bytes = field(default=b"", repr=False)
+    #: The way from the base URL to where `path` starts, such as `..`.
+    base: str = "."
+    #: Set if the call is for one of the service's other APIs.
+    api: Service | None = None
 
 
 @dataclass(frozen=True)

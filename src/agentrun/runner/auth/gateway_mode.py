@@ -25,7 +25,8 @@ def resolve_gateway_mode(
     prefix, slash, _ = (options.model or "").partition("/")
     named = [s for s in runtime.services if runtime.prefixed_models and slash and s.name == prefix]
     runtime = replace(runtime, prefixed_models=bool(named))
-    if options.script or options.base_url:
+    chosen = options.script or options.base_url or options.service or options.key_command
+    if chosen or options.header:
         return runtime
 
     services = named or runtime.services

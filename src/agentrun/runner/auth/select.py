@@ -1,35 +1,35 @@
-"""Chooses an agent's model service, and whether it uses a key, a login or the scripted model.
+"""Chooses whether an agent uses a key, a login, no credential or the scripted model.
 
-This module only reads. A login is refreshed by the run that uses it.
+This module only reads. A login is refreshed, and a key command run, by the run that uses it.
 """
 
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 
 from agentrun._base.locations import user_home
-from agentrun.errors import Rejected, about_option, nearest
+from agentrun.errors import Rejected, about_option
 from agentrun.options.values import OPTIONS, Options
-from agentrun.plugin import LoginStore, Runtime, Service
-from agentrun.runner.auth.access import GatewayRoute, ModelAccess, check_is_key, choose_base_url
+from agentrun.plugin import Key, LoginStore, Runtime, Service
+from agentrun.runner.auth import keys
+from agentrun.runner.auth.access import GatewayRoute, ModelAccess
+from agentrun.runner.auth.destination import Destination, choose_destination, sibling_apis
+from agentrun.runner.auth.headers import added_headers, credentials_in
 
 
 def choose_access(runtime: Runtime, options: Options, environ: Mapping[str, str]) -> ModelAccess:
-    model = None if options.model == "auto" else options.model
     _check_auth(runtime, options)
     if not runtime.services:
-        return _direct(runtime, options, environ, model)
-    named, model = _named_service(runtime, model)
-    services = (named,) if named else runtime.services
-    if options.script:
-        access = _scripted(services[0], options, model)
-    else:
-        access = _key_or_login(runtime, named, options, environ, model)
-    service = access.route.service if access.route else access.signed_in_at
-    if options.max_cost and model and service:
+        return _direct(runtime, options, environ)
+    destination = choose_destination(runtime, options, environ)
+    access = _scripted(destination) if options.script else _with_credential(destination)
+    if service := access.service:
+        access = _with_settings(access, service, destination)
+    if options.max_cost and access.model and service:
         from agentrun.gateway.metering.prices import check_priced
 
-        check_priced(service, model, options.price if access.route else ())
+        check_priced(service, access.model, options.price if access.route else ())
     return access
 
 
@@ -37,63 +37,59 @@ def _check_auth(runtime: Runtime, options: Options) -> None:
     supported = {
         "login": runtime.login and runtime.services,
         "key": runtime.services or runtime.key_variables,
+        "none": runtime.services or not runtime.key_variables,
     }
     if not supported.get(options.auth, True):
         cause = f"{runtime.name} does not support --auth {options.auth}"
         raise Rejected(cause, fix="remove the option", failure="incompatible", option="auth")
-
-
-def _named_service(runtime: Runtime, model: str | None) -> tuple[Service | None, str | None]:
-    """Split `SERVICE/MODEL` into the model service and the model's name."""
-    prefix, slash, rest = (model or "").partition("/")
-    if not (runtime.prefixed_models and slash):
-        return None, model
-    named = {service.name: service for service in runtime.services}
-    if prefix not in named and runtime.login:
-        named |= {each.service.name: each.service for each in runtime.login.logins()}
-    if prefix not in named or not rest:
-        cause = f"{runtime.name} has no model service {prefix!r}{nearest(prefix, named)}"
-        fix = f"write SERVICE/MODEL with one of: {', '.join(named)}"
-        raise Rejected(f"--model {model}: {cause}", fix=fix, failure="incompatible", option="model")
-    return named[prefix], None if rest == "auto" else rest
+    if options.key_command and options.auth in ("login", "none"):
+        cause = f"--key-command and --auth {options.auth} cannot be used together"
+        raise Rejected(cause, fix="drop one of them", option="auth")
 
 
 @about_option("script")
-def _scripted(service: Service, options: Options, model: str | None) -> ModelAccess:
+def _scripted(destination: Destination) -> ModelAccess:
     from agentrun.gateway.scripted.script import load_script
 
-    if options.base_url:
+    service = destination.services[0]
+    if destination.options.base_url:
         raise Rejected("--script and --base-url cannot be used together", fix="drop one of them")
-    if not service.keys:
+    if service.needs_key and not (service.keys or service.connect):
         raise Rejected(f"--script does not support {service.name}; name another model service")
-    script = load_script(options.script or "")
-    route = GatewayRoute(service, service.keys[0], service.base_url, secret="", script=script)
-    return ModelAccess(source="script", model=model, route=route)
+    script = load_script(destination.options.script or "")
+    key = service.keys[0] if service.keys else Key("")
+    route = GatewayRoute(service, key, service.base_url, secret="", script=script)
+    return ModelAccess(source="script", model=destination.model, route=route)
 
 
-def _key_or_login(
-    runtime: Runtime,
-    named: Service | None,
-    options: Options,
-    environ: Mapping[str, str],
-    model: str | None,
-) -> ModelAccess:
-    """Use a key in a variable, else a subscription login, else a key that the CLI has stored."""
-    services = (named,) if named else runtime.services
-    keyed = None if options.auth == "login" else _by_key(runtime, services, options, environ, model)
-    if keyed and options.auth == "key":
-        return keyed
-    if (store := runtime.login) and _may_have_login(store, environ):
+def _with_credential(destination: Destination) -> ModelAccess:
+    """Use a key, else a subscription login, else a key that the CLI has stored, else none."""
+    runtime, named, environ = destination.runtime, destination.named, destination.environ
+    auth, by_command = destination.options.auth, destination.options.key_command
+    if auth == "none":
+        access = keys.without_key(destination, anonymous=True)
+    else:
+        access = None if auth == "login" else keys.by_key(destination)
+    if access and (auth == "key" or by_command or access.source == "none"):
+        return access
+    if (store := runtime.login) and (not access or _may_have_login(store, environ)):
         from agentrun.runner.auth.logins import select
 
-        logins = [each for each in store.logins() if not named or each.service.name == named.name]
-        if keyed:
-            return select.with_warning(keyed, runtime, logins, environ)
-        if access := select.by_login(runtime, logins, options, environ, model):
-            return access
-    if keyed:
-        return keyed
-    raise _no_credential_error(runtime, named, options.auth)
+        logins = [each for each in store.logins() if not named or _is_for(each.service, named)]
+        if access:
+            return select.with_warning(access, runtime, logins, environ)
+        access = select.by_login(destination, logins)
+    if not access and auth != "login":
+        access = keys.without_key(destination, anonymous=False)
+        access = access or keys.by_other_service(destination)
+    if not access:
+        raise _no_credential_error(destination)
+    return access
+
+
+def _is_for(service: Service, named: Service) -> bool:
+    """A service that the CLI's settings define may have a vendor's name, but gets no login."""
+    return (service.name, service.keys) == (named.name, named.keys)
 
 
 def _may_have_login(store: LoginStore, environ: Mapping[str, str]) -> bool:
@@ -104,60 +100,64 @@ def _may_have_login(store: LoginStore, environ: Mapping[str, str]) -> bool:
     )
 
 
-def _no_credential_error(runtime: Runtime, named: Service | None, auth: str) -> Rejected:
-    services = (named,) if named else runtime.services
-    variables = dict.fromkeys(service.keys[0].variable for service in services if service.keys)
+def _no_credential_error(destination: Destination) -> Rejected:
+    runtime, named, auth = destination.runtime, destination.named, destination.options.auth
+    variables = dict.fromkeys(each.keys[0].variable for each in destination.services if each.keys)
     ways = {"key": f"set {' or '.join(variables)}, "} if variables and auth != "login" else {}
-    if runtime.login and auth != "key":
-        ways["login"] = f"log in with {runtime.login.command}, "
-    missing = " and no ".join(ways or ["key"]) + (f" for {named.name}" if named else "")
-    fix = "".join(ways.values()) or "drop --auth key, "
+    store = runtime.login if auth != "key" else None
+    if store and (not named or any(_is_for(each.service, named) for each in store.logins())):
+        ways["login"] = f"log in with {store.command}, "
+    missing = " and no ".join(ways or [auth]) + (f" for {named.name}" if named else "")
+    if destination.settings.service and destination.settings.origin:
+        missing += f", which {destination.settings.origin} chooses"
+    fix = "".join(ways.values()) or f"drop --auth {auth}, "
     fix += "or try it with no account: --script demo"
     return Rejected(f"{runtime.name} has no {missing}", fix=fix, failure="auth")
 
 
-def _by_key(
-    runtime: Runtime,
-    services: tuple[Service, ...],
-    options: Options,
-    environ: Mapping[str, str],
-    model: str | None,
-) -> ModelAccess | None:
-    pairs = [(service, key) for service in services for key in service.keys]
-    for service, key in pairs:
-        if secret := _secret(key.variable, environ):
-            check_is_key(runtime, service, secret, key.variable)
-            route = GatewayRoute(service, key, choose_base_url(service, options, environ), secret)
-            return ModelAccess(
-                source="key", model=model, route=route, secrets=(secret,), origin=key.variable
-            )
-    return None
+def _with_settings(access: ModelAccess, service: Service, destination: Destination) -> ModelAccess:
+    """Add the headers and variables that the user has set."""
+    settings, route = destination.settings, access.route
+    headers = {} if access.source == "script" else added_headers(destination, service)
+    secrets = (*access.secrets, *credentials_in(headers), *credentials_in(settings.query))
+    env, variable = {**access.env, **settings.passed}, settings.header_variable
+    withheld = (*access.withheld, *settings.withheld, variable or "")
+    withheld += (service.base_url_variable or "", *(key.variable for key in service.keys))
+    if route:
+        siblings = sibling_apis(destination.runtime, service)
+        route = replace(route, headers=headers, query=settings.query, siblings=siblings)
+    elif headers and variable:
+        env[variable] = destination.environ[variable]
+        warning = f"the agent can read {variable}, because this login bypasses the gateway"
+        access = replace(access, warnings=(*access.warnings, warning))
+    elif headers or settings.query:
+        cause = f"the headers of {settings.origin} cannot be sent with this login"
+        raise Rejected(cause, fix="remove them, or use a key", failure="incompatible")
+    return replace(
+        access,
+        route=route,
+        env=env,
+        secrets=secrets,
+        withheld=withheld,
+        settings_files=destination.settings_files,
+        variables=settings.variables,
+    )
 
 
-def _direct(
-    runtime: Runtime, options: Options, environ: Mapping[str, str], model: str | None
-) -> ModelAccess:
-    for name in options.only(lambda option: option.needs_gateway).given:
+def _direct(runtime: Runtime, options: Options, environ: Mapping[str, str]) -> ModelAccess:
+    for name in options.only(lambda option: option.needs_gateway or option.name == "service").given:
         cause = f"{runtime.name} does not support {OPTIONS[name].flag}"
         cause += ", because its model calls bypass agentrun's gateway"
         raise Rejected(cause, fix="remove the option", failure="incompatible", option=name)
-    env = {name: value for name in runtime.key_variables if (value := _secret(name, environ))}
+    env = {name: key for name in runtime.key_variables if (key := keys.secret_in(name, environ))}
     if runtime.key_variables and not env:
         fix = f"set {' or '.join(runtime.key_variables)}"
         raise Rejected(f"{runtime.name} has no key", fix=fix, failure="auth")
     return ModelAccess(
         source="key" if env else "none",
-        model=model,
+        model=None if options.model == "auto" else options.model,
         hosts=runtime.hosts,
         env=env,
         secrets=tuple(env.values()),
         origin=", ".join(env) or None,
     )
-
-
-def _secret(variable: str, environ: Mapping[str, str]) -> str:
-    secret = environ.get(variable, "").strip()
-    if not (secret.isascii() and secret.isprintable()):
-        cause = f"{variable} contains a line break or another character that no key has"
-        raise Rejected(cause, fix="set it again", failure="auth")
-    return secret

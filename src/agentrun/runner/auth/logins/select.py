@@ -10,7 +10,8 @@ from agentrun.network.hosts import authority
 from agentrun.options.values import OPTIONS, Options
 from agentrun.plugin import Key, Runtime, Service
 from agentrun.plugin.login import Login
-from agentrun.runner.auth.access import GatewayRoute, ModelAccess, check_is_key, choose_base_url
+from agentrun.runner.auth.access import GatewayRoute, ModelAccess, check_is_key
+from agentrun.runner.auth.destination import Destination
 from agentrun.runner.auth.logins.lookup import FoundLogin, find_login, login_origin
 
 
@@ -28,23 +29,18 @@ def with_warning(
     return replace(keyed, warnings=(warning,))
 
 
-def by_login(
-    runtime: Runtime,
-    logins: Sequence[Login],
-    options: Options,
-    environ: Mapping[str, str],
-    model: str | None,
-) -> ModelAccess | None:
+def by_login(destination: Destination, logins: Sequence[Login]) -> ModelAccess | None:
     """Use the first of these logins that the user has and that `--auth` allows."""
+    runtime, options, environ = destination.runtime, destination.options, destination.environ
     allowed = [e for e in logins if options.auth in ("auto", "login" if e.write else "key")]
     if not (runtime.login and (found := find_login(runtime.login, allowed, environ))):
         return None
     login, token, service = found.login, found.token, found.login.service
-    url = choose_base_url(service, options, environ)
+    url = destination.base_url(service)
     storage = found.source and found.source.storage
     access = ModelAccess(
         source="login" if login.write else "key",
-        model=model,
+        model=destination.model,
         secrets=(token.access, token.refresh),
         origin=found.origin,
         login=found if login.write else None,

@@ -1,5 +1,6 @@
 """Reads a CLI's stored logins from a file or, on macOS, first from a keychain item."""
 
+import json
 import os
 import re
 import sys
@@ -26,6 +27,8 @@ class LoginStorage(NamedTuple):
     moved: str | None = None
     #: The command that finds the keychain item.
     keychain: Sequence[str] = ()
+    #: Whether the item may be a bare key instead of JSON.
+    bare: bool = False
 
     @property
     def folder(self) -> str:
@@ -40,7 +43,8 @@ class LoginStorage(NamedTuple):
         """The stored text, or an empty string if there is no login."""
         code, secret = self._ask_keychain("-w")
         if code == 0:
-            return _from_hex(secret.strip())
+            secret = _from_hex(secret.strip())
+            return json.dumps({"key": secret}) if self.bare and secret[:1] != "{" else secret
         if os.path.isfile(self.file):
             return read_text(self.file, "the login file")
         if code != _NO_SUCH_ITEM:
@@ -76,13 +80,15 @@ class LoginStorage(NamedTuple):
 def cli_storage(store: LoginStore, login: Login, environ: Mapping[str, str]) -> LoginStorage:
     """Find where the user's CLI stores this login."""
     file, moved = store.locate(user_home(environ), environ)
+    if login.file:
+        file = login.file(user_home(environ), environ)
     if sys.platform != "darwin" or not login.keychain_item:
         return LoginStorage(file, moved)
     import pwd
 
     user = environ.get("USER") or pwd.getpwuid(os.getuid()).pw_name
     item = ("-a", user, "-s", login.keychain_item(moved))
-    return LoginStorage(file, moved, (_SECURITY, "find-generic-password", *item))
+    return LoginStorage(file, moved, (_SECURITY, "find-generic-password", *item), bool(login.file))
 
 
 def parse_body(text: str, what: str, store: LoginStore) -> Json:
