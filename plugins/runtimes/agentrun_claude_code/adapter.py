@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 _SUBAGENT_TOOLS = ("Agent", "Task")
 _SUBJECTS = ("command", "pattern", "url", "query", "description", "skill")
 _PATHS = ("file_path", "notebook_path")
+#: How claude asks the model to continue a text. Its other such prompts ask for a new attempt.
+_CONTINUE = "Output token limit hit. Resume"
 _LIMITS: dict[str | None, plugin.Limit] = {"max_turns": "max_turns", "budget_exhausted": "max_cost"}
 
 
@@ -29,6 +31,9 @@ class ClaudeCode:
         self._token_limit: TokenLimit | None = None
         #: The last line from any model was the main agent's, and text.
         self._has_answered = False
+        #: The main agent's last text, and the earlier parts of it that were cut off.
+        self._last_text = self._earlier_parts = ""
+        self._denied: set[str] = set()
 
     def plan(self, invocation: plugin.Invocation) -> plugin.Launch:
         if "max_tokens" not in invocation.limits:
@@ -45,11 +50,14 @@ class ClaudeCode:
         if kind == "assistant":
             yield from self._assistant(message)
         elif kind == "user":
+            self._note_continuation(message)
             yield from self._tool_results(message)
         elif kind == "result":
             yield from self._finish(message)
-        elif message.get("subtype") == "init" and (session := text(message, "session_id")):
-            yield plugin.Session(session)
+        elif message.get("subtype") == "init":
+            yield from _init(message)
+        elif message.get("subtype") == "permission_denied":
+            self._denied.add(text(message, "tool_use_id") or "")
 
     def conclude(self, exit: plugin.Exit) -> Failure | None:
         result = self._result
@@ -82,8 +90,12 @@ class ClaudeCode:
         for block in objects(message, "content"):
             self._has_answered = parent is None and block.get("type") == "text"
             if block.get("type") == "text" and (said := text(block, "text")):
+                if parent is None:
+                    self._last_text = said
                 yield plugin.Said(said, parent)
             elif block.get("type") == "tool_use":
+                if parent is None:
+                    self._last_text = self._earlier_parts = ""
                 yield from self._tool_use(block, parent)
         id = text(message, "id")
         # The output count here is from the start of the answer, so it is read from the result.
@@ -105,6 +117,14 @@ class ClaudeCode:
             kind = text(input, "subagent_type") or "general-purpose"
             yield plugin.SubagentStarted(id, kind, subject, text(input, "model"), parent)
 
+    def _note_continuation(self, line: Json) -> None:
+        """Keep a text that stopped at the output limit, since the result has only the last part."""
+        prompts = (text(block, "text") or "" for block in objects(line, "message", "content"))
+        is_own = line.get("isSynthetic") is True and not line.get("parent_tool_use_id")
+        if is_own and any(prompt.startswith(_CONTINUE) for prompt in prompts):
+            self._earlier_parts += self._last_text
+            self._last_text = ""
+
     def _tool_results(self, line: Json) -> Iterator[Record]:
         for block in objects(line, "message", "content"):
             if block.get("type") == "tool_result" and (id := text(block, "tool_use_id")):
@@ -113,7 +133,8 @@ class ClaudeCode:
                     self._subagents.remove(id)
                     self._counted.pop(id, None)
                     yield plugin.SubagentEnded(id, failed=error)
-                yield plugin.ToolEnded(id, error)
+                yield plugin.ToolEnded(id, error, denied=id in self._denied)
+                self._denied.discard(id)
 
     def _finish(self, result: Json) -> Iterator[Record]:
         self._result = result
@@ -127,8 +148,22 @@ class ClaudeCode:
         self._reported.clear()
         if result.get("structured_output") is not None:
             yield plugin.Done(json.dumps(result["structured_output"], ensure_ascii=False))
+        elif result.get("is_error"):
+            yield plugin.Done()
+        elif self._earlier_parts:
+            yield plugin.Done(self._earlier_parts + self._last_text)
         else:
-            yield plugin.Done(None if result.get("is_error") else text(result, "result"))
+            yield plugin.Done(text(result, "result"))
+        self._last_text = self._earlier_parts = ""
+
+
+def _init(line: Json) -> Iterator[Record]:
+    if session := text(line, "session_id"):
+        yield plugin.Session(session)
+    for server in objects(line, "mcp_servers"):
+        name, status = text(server, "name"), text(server, "status")
+        if name and status in ("failed", "needs-auth"):
+            yield plugin.Warned(f"claude has no tools from the MCP server {name} ({status})")
 
 
 def _totals(result: Json) -> dict[str | None, plugin.Counts]:

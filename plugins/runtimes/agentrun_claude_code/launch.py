@@ -18,19 +18,34 @@ _ENV = {
     "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
     "CLAUDE_CODE_MAX_RETRIES": "2",
 }
+#: The gateway holds a call while it waits out an outage, and has its own deadline on silence.
+_NO_TIMEOUTS = {
+    "API_TIMEOUT_MS": "86400000",
+    "CLAUDE_STREAM_IDLE_TIMEOUT_MS": "86400000",
+    "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS": "86400000",
+    "API_FORCE_IDLE_TIMEOUT": "0",
+}
+#: These need a person or a later turn, and an unattended run has neither.
+_ATTENDED_TOOLS = ("AskUserQuestion", "ScheduleWakeup", "CronCreate", "CronDelete", "CronList")
 _LIMITS: Mapping[Limit, str] = {"max_turns": "--max-turns", "max_cost": "--max-budget-usd"}
 
 
 def plan(run: Invocation) -> Launch:
     args, env, files = list(_ARGS), dict(_ENV), dict[str, str]()
+    settings: Mapping[str, object] = {}
     if run.endpoint:
+        env |= _NO_TIMEOUTS
         env["ANTHROPIC_BASE_URL"] = run.endpoint.base_url
         env[run.endpoint.key.variable] = run.endpoint.placeholder
+        if not run.web_tools:  # WebFetch would first ask Anthropic, which the proxy refuses
+            settings = {"skipWebFetchPreflight": True}
     elif run.login:
         from agentrun_claude_code.login import SETTINGS
 
         env |= _signed_in(run.login, run.home)
-        files["settings.json"] = json.dumps(SETTINGS)
+        settings = SETTINGS
+    if settings:
+        files["settings.json"] = json.dumps(settings)
         args += ["--settings", f"{run.home}/settings.json"]
     chosen = {"--model": run.model, "--effort": run.effort, "--resume": run.resume}
     chosen |= {flag: str(run.limits[name]) for name, flag in _LIMITS.items() if name in run.limits}
@@ -48,10 +63,12 @@ def plan(run: Invocation) -> Launch:
     if run.repo_instructions:
         env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
         args.append(f"--add-dir={run.cwd}")
-    off = [] if run.subagents else ["Agent", "Workflow"]
-    off += [] if run.web_tools else ["WebSearch"]
-    if off:
-        args.append(f"--disallowedTools={','.join(off)}")
+    off = [
+        *_ATTENDED_TOOLS,
+        *([] if run.subagents else ["Agent", "Workflow"]),
+        *([] if run.web_tools else ["WebSearch"]),
+    ]
+    args.append(f"--disallowedTools={','.join(off)}")
     return Launch(args=(*args, *run.args), env=env, files=files, input=_message(run))
 
 

@@ -56,6 +56,7 @@ def _config(run: Invocation) -> dict[str, Any]:
             "wire_api": "responses",
             "request_max_retries": 0,
             "stream_max_retries": 2,
+            "stream_idle_timeout_ms": 86_400_000,  # the gateway has its own deadline on silence
         }
         config |= {"model_provider": "agentrun", "model_providers": {"agentrun": gateway}}
         if run.login:  # its account requests get a 404 from the gateway, which is harmless

@@ -24,6 +24,8 @@ _PLUGIN_KIT = {
         {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
     ),
 }
+#: The gateway holds a call while it waits out an outage, and has its own deadline on silence.
+_NO_TIMEOUTS = {"headerTimeout": 86_400_000, "chunkTimeout": 86_400_000}
 
 
 def plan(run: Invocation) -> Launch:
@@ -76,9 +78,8 @@ def _provider(endpoint: Endpoint, run: Invocation) -> dict[str, object]:
     service = endpoint.service
     # Unlike the services' own SDKs, its clients add no API version to a base URL.
     version = {ANTHROPIC: "/v1", GOOGLE: "/v1beta"}.get(service, "")
-    provider: dict[str, object] = {
-        "options": {"baseURL": endpoint.base_url + version, "apiKey": endpoint.placeholder}
-    }
+    options = {"baseURL": endpoint.base_url + version, "apiKey": endpoint.placeholder}
+    provider: dict[str, object] = {"options": {**options, **_NO_TIMEOUTS}}
     if run.model:
         # Declaring the model allows one that is newer than the catalogue. opencode silently drops
         # images unless the model is declared to accept them.

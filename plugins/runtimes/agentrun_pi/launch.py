@@ -14,15 +14,19 @@ _ARGS = (
     *("--print", "--mode", "json", "--offline", "--no-approve", "--no-extensions", "--no-skills"),
     "--no-prompt-templates",
 )
-_SETTINGS: dict[str, object] = {"retry": {"maxRetries": 2, "baseDelayMs": 500}}
-#: The gateway does not support WebSocket, and cache-warming calls would bypass the limits.
-_SIGNED_IN = {"transport": "sse", "cacheWarming": "off"}
+_SETTINGS: dict[str, object] = {
+    "retry": {"maxRetries": 2, "baseDelayMs": 500},
+    "transport": "sse",  # the gateway does not support WebSocket
+    "cacheWarming": "off",  # its calls would count as turns, or bypass a login's limits
+}
+#: The gateway holds a call while it waits out an outage, and has its own deadline on silence.
+_NO_TIMEOUT = {"httpIdleTimeoutMs": 0}
 
 
 def plan(run: Invocation) -> Launch:
     # A repo's settings can move the sessions even under --no-approve; the flag overrides them.
     args, env = [*_ARGS, "--session-dir", f"{run.home}/{SESSIONS}"], dict[str, str]()
-    settings = _SETTINGS | (_SIGNED_IN if run.login else {})
+    settings = _SETTINGS | (_NO_TIMEOUT if run.endpoint else {})
     files: dict[str, str | bytes] = {f"{_AGENT}/settings.json": json.dumps(settings)}
     model = run.model
     if run.login:
