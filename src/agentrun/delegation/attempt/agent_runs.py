@@ -11,11 +11,14 @@ from agentrun.delegation.workspace.caches import Cache
 from agentrun.errors import Rejected
 from agentrun.events import End, ReceiptStatus
 from agentrun.options.values import OPTIONS, Options
+from agentrun.redact import Redactor
+from agentrun.runner.output.command_log import logging_to
 from agentrun.runner.prepare import set_up_run
 from agentrun.runner.run import RunResult, run_agent
 from agentrun.runner.validate import validate_run
 
 SESSIONS = "sessions"
+_RAW_HEAD_BYTES = 32 << 20
 
 
 class AgentRuns:
@@ -64,15 +67,17 @@ class AgentRuns:
     def run(self, prompt: str, options: Options, cache: Cache | None) -> End:
         context, candidate = self._context, self._candidate
         raw = f"{self._folder}/{len(self._runs)}.raw.jsonl"
-        options = options.replace(**self._remaining_limits(), raw=raw)
+        options = options.replace(**self._remaining_limits())
         if self._saves_session and not options.session_dir:
             options = options.replace(session_dir=os.path.join(self._folder, SESSIONS))
         if self.session:
             options = options.replace(resume=self.session, image=None)
         with (
             context.output.copied_to(self.events, f"{self._folder}/stderr.log"),
+            logging_to([raw], Redactor(), _RAW_HEAD_BYTES) as pipe,  # the run has redacted it
             ExitStack() as cleanup,
         ):
+            options = options.replace(raw=f"/dev/fd/{pipe}")
             try:
                 valid = validate_run(candidate.runtime.name, prompt, options, context.environ)
                 valid.context.redactor.add(self.secrets)

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from os import PathLike
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 #: An event, or a piece of the runtime's stderr.
 Item: TypeAlias = "Event | bytes"
 _LIMIT_BYTES = 1 << 20
+#: How much of the start of a run's events, and of its stderr, is copied to a file.
+EVENTS_HEAD_BYTES = 32 << 20
+LOG_HEAD_BYTES = 8 << 20
 
 
 class Outbox:
@@ -93,11 +96,17 @@ class Output(NamedTuple):
         log_path: str | PathLike[str],
         describe: Callable[["Event"], object] = lambda _: None,
     ) -> Iterator[None]:
-        """Append events to one file as JSON, and stderr and what `describe` returns to a log."""
+        """Append events to one file as JSON, and stderr and what `describe` returns to a log.
+
+        Each file is limited in size. Beyond the limit, only the end of each run is added.
+        """
+        from agentrun.events import Notice
+        from agentrun.runner.output.capped import CappedLog
+
         mutex = threading.Lock()
 
         def copy(item: Item) -> None:
-            with mutex, suppress(OSError):  # the caller gets its events even on a full disk
+            with mutex:
                 if isinstance(item, bytes):
                     log.write(item)
                     return
@@ -105,8 +114,17 @@ class Output(NamedTuple):
                 if line := describe(item):
                     log.write(f"{line}\n".encode(errors="replace"))
 
+        def gap(count: int) -> bytes:
+            notice = Notice(message=f"{count:,} bytes of events are left out here")
+            return f"{notice.to_json()}\n".encode()
+
         with ExitStack() as stack:
-            events, log = (stack.enter_context(open(p, "ab", 0)) for p in (events_path, log_path))
+            file = stack.enter_context(open(events_path, "ab", 0))
+            events = CappedLog([file], EVENTS_HEAD_BYTES - file.tell(), whole_records=True, gap=gap)
+            stack.callback(events.close)
+            file = stack.enter_context(open(log_path, "ab", 0))
+            log = CappedLog([file], LOG_HEAD_BYTES - file.tell())
+            stack.callback(log.close)
             for outbox in set(self):
                 stack.enter_context(outbox.tapped(copy))
             yield
