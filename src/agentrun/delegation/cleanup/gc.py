@@ -14,6 +14,8 @@ from agentrun._base.locations import state_dir
 from agentrun._base.locks import lockable, try_lock
 from agentrun._base.paths import remove_tree
 from agentrun.delegation.cleanup import recovery
+from agentrun.delegation.git import history
+from agentrun.delegation.git.object_store import store_in
 from agentrun.delegation.storage import quota, records
 from agentrun.delegation.workspace import caches
 from agentrun.delegation.workspace.workspace import disposable
@@ -38,12 +40,13 @@ def collect_garbage(
     dry_run: bool = False,
 ) -> Iterator[Action]:
     """Yield each action as it is taken. Nothing happens unless the iterator is consumed."""
-    collector = _Collector(environ, time.time() - older_than_s, everything, dry_run)
+    collector = _Collector(environ, time.time() - older_than_s, everything, dry_run, set())
     for record in records.records(environ):
         with record.at_rest() as at_rest:
             if at_rest:
                 yield from collector.delegation(record)
     yield from collector.caches()
+    yield from collector.histories()
     if not dry_run:
         for note in Path(state_dir(environ), quota.FOLDER).glob("*.json"):
             if not quota.seconds_left(note):
@@ -58,6 +61,8 @@ class _Collector(NamedTuple):
     cutoff: float
     everything: bool
     dry_run: bool
+    #: What was removed, or in a dry run would have been.
+    removed: set[Path]
 
     def delegation(self, record: records.Record) -> Iterator[Action]:
         folder, task = str(record.folder), record.task()
@@ -100,9 +105,23 @@ class _Collector(NamedTuple):
                 if try_lock(lock) and os.fstat(lock).st_mtime <= self.cutoff:
                     yield self._remove(str(folder), "a package cache that is old")
 
+    def histories(self) -> Iterator[Action]:
+        state = Path(state_dir(self.environ)).resolve()
+        for folder in sorted((state / history.FOLDER).glob("*/kept")):
+            with suppress(OSError), lockable(folder.parent) as lock:
+                if try_lock(lock) and folder.resolve() not in self._used_histories(state):
+                    yield self._remove(str(folder), "history that no result needs")
+
+    def _used_histories(self, state: Path) -> Iterator[Path | None]:
+        for folder in (state / records.FOLDER).glob("*/*"):
+            store = Path(store_in(str(folder)))
+            if self.removed.isdisjoint((store, *store.parents)):
+                yield history.used_by(store)
+
     def _remove(self, path: str, reason: str) -> Action:
         if not self.dry_run:
             remove_tree(path)
             if os.path.lexists(path):
                 return Action("fail", path, "it cannot be removed; check its owner")
+        self.removed.add(Path(path))
         return Action("remove", path, reason)

@@ -9,6 +9,9 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from agentrun._base.locations import state_dir
+from agentrun._base.paths import within
+from agentrun.delegation.git import history
 from agentrun.delegation.git.client import Git, GitError
 from agentrun.delegation.git.repository import Repository, read
 
@@ -46,20 +49,11 @@ class ObjectStore:
         self.git.run("update-ref", RESULT, commit)
         bundle = os.path.join(self.folder, "result.bundle")
         self.git.run("bundle", "create", "--quiet", bundle, RESULT, f"^{self.base}")
-        try:
-            for objects in self.source.object_dirs:
-                _link_objects(objects, self.objects)
-        except OSError:  # another file system, or a repack is under way
-            with contextlib.suppress(GitError):  # the bundle still has the result
-                self._pack_unpublished()
+        # agentrun's own clones, of URLs and on workers, never drop a commit.
+        if not within(self.source.git_dir, os.path.realpath(state_dir(self.environ))):
+            with contextlib.suppress(GitError, OSError):  # the bundle still has the result
+                history.keep(self.git, self.objects, self.source, self.base, self.environ)
         return bundle
-
-    def _pack_unpublished(self) -> None:
-        """Pack the base's history, except what a remote has: that may be gigabytes."""
-        tips = self.source.git.text("for-each-ref", "--format=^%(objectname)", "refs/remotes")
-        revisions = "\n".join([self.base, *tips.split(), ""])
-        pack = os.path.join(self.objects, "pack/pack")
-        self.git.run("pack-objects", "--revs", "--quiet", "--window=0", pack, input=revisions)
 
 
 def store_in(folder: str) -> str:
@@ -90,16 +84,3 @@ def _quoted(path: str) -> str:
     if "\n" not in path:
         return path
     return '"{}"'.format(re.sub(r'(["\\])', r"\\\1", path).replace("\n", r"\n"))
-
-
-def _link_objects(source: str, target: str) -> None:
-    """Hard-link all objects. This uses no space, and is safe since git never rewrites an object.
-
-    Loose objects go first, since a repack moves them into a pack and not the other way.
-    """
-    for name in [*filter(re.compile("[0-9a-f]{2}").fullmatch, os.listdir(source)), "pack"]:
-        os.makedirs(f"{target}/{name}", exist_ok=True)
-        for file in os.listdir(f"{source}/{name}"):
-            if re.fullmatch(r"[0-9a-f]+|[^.]+\.(pack|idx)", file):
-                with contextlib.suppress(FileExistsError):
-                    os.link(f"{source}/{name}/{file}", f"{target}/{name}/{file}")
