@@ -4,16 +4,16 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from agentrun._base.secret_values import MIN_LENGTH as MIN_LENGTH
+from agentrun._base.secret_values import lines_of, may_be_ordinary
 from agentrun._base.text import system_bytes, utf8_bytes
 
 if TYPE_CHECKING:
     from agentrun.events import Event
 
 MARK = "[redacted]"
-#: A shorter value would match ordinary text.
-MIN_LENGTH = 8
 _SECRET_NAME = re.compile("key|token|secret|passw(or)?d", re.IGNORECASE)
 #: Event fields that are never redacted: agentrun sets their values, and programs rely on them.
 _FIXED = frozenset(
@@ -23,26 +23,51 @@ _FIXED = frozenset(
 _E = TypeVar("_E", bound="Event")
 
 
+class Origin(NamedTuple):
+    """Where a text that is redacted comes from."""
+
+    #: The variable's name, or nothing for a secret from elsewhere, such as a login.
+    variable: str
+    #: False if the text could also be written by someone who does not know the secret.
+    distinctive: bool
+
+
 def names_a_secret(variable: str) -> bool:
+    """Whether a stored request leaves this variable's value out.
+
+    Keys and batch ids are digests of such requests, so this rule must never change. What is
+    redacted is decided by `secrets_of`.
+    """
     return bool(_SECRET_NAME.search(variable))
 
 
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._forms: tuple[str, ...] = ()
-        self._bytes: tuple[bytes, ...] = ()
+        self._origins: dict[str, Origin] = {}
+        self._bytes: dict[bytes, Origin] = {}
         self.add(secrets)
 
     def add(self, secrets: Iterable[str]) -> None:
-        """Safe to call while other threads redact."""
-        forms = set(self._forms)
-        for secret in map(str.strip, secrets):
-            if len(secret) >= MIN_LENGTH:
-                escaped = (json.dumps(secret, ensure_ascii=flag)[1:-1] for flag in (True, False))
-                forms.update((secret, *escaped))
-        self._forms = tuple(sorted(forms, key=len, reverse=True))  # one may contain another
-        encoded = (encode(form) for form in self._forms for encode in (utf8_bytes, system_bytes))
-        self._bytes = tuple(dict.fromkeys(encoded))
+        """Add values, or `Secret`s. Safe to call while other threads redact."""
+        origins = dict(self._origins)
+        for secret in secrets:
+            if len(whole := secret.strip()) < MIN_LENGTH:
+                continue
+            for text in (whole, *lines_of(whole)):
+                # A line with spaces is most likely the JSON or YAML around a key.
+                ordinary = may_be_ordinary(text) or (text != whole and " " in text)
+                origin = Origin(getattr(secret, "variable", ""), not ordinary)
+                escaped = (json.dumps(text, ensure_ascii=flag)[1:-1] for flag in (True, False))
+                for form in (text, *escaped):
+                    origins[form] = max(origin, origins.get(form, origin))
+        self._origins = origins
+        self._forms = tuple(sorted(origins, key=len, reverse=True))  # one may contain another
+        self._bytes = {
+            encode(form): origins[form]
+            for form in self._forms
+            for encode in (utf8_bytes, system_bytes)
+        }
 
     def __bool__(self) -> bool:
         return bool(self._forms)
@@ -57,9 +82,9 @@ class Redactor:
             data = data.replace(form, MARK.encode())
         return data
 
-    def found(self, data: bytes) -> set[bytes]:
+    def found(self, data: bytes) -> dict[bytes, Origin]:
         """Return the secrets in `data`, each encoded as it is there."""
-        return {form for form in self._bytes if form in data}
+        return {form: origin for form, origin in self._bytes.items() if form in data}
 
     def value(self, value: Any) -> Any:
         """Redact a JSON value, at any depth."""

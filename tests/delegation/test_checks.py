@@ -141,7 +141,8 @@ def test_caches_stay_warm_and_contain_nothing_that_an_agent_or_its_code_wrote(cl
 
 
 def stored(delegation):
-    files = (path for path in delegation.state.rglob("*") if path.is_file())
+    """All that is in the state dir, except the workspaces."""
+    files = (p for p in delegation.state.rglob("*") if p.is_file() and "workspace" not in p.parts)
     return b"".join(path.read_bytes() for path in files)
 
 
@@ -155,12 +156,13 @@ def stored(delegation):
     ],
     ids=["text", "binary", "name", "link"],
 )
-def test_a_change_that_contains_a_passed_secret_fails_and_the_secret_is_not_kept(
+def test_a_change_that_contains_a_passed_secret_fails_and_only_its_workspace_has_the_secret(
     cli, delegation, script
 ):
     args = ["--env", f"API_TOKEN={TOKEN}", "--setup", "echo $API_TOKEN", "--prompt", f"Use {TOKEN}"]
     attempt = delegation.fail(script, *args)
     assert attempt["failure"] == "secret" and TOKEN not in json.dumps(attempt)
+    assert attempt["reason"].endswith(" (API_TOKEN)") and attempt["workspace"]
     assert TOKEN.encode() not in stored(delegation)
     cli.git("apply", "--index", attempt["patch"])
     tree = delegation.tree(cli.git("write-tree").strip())
@@ -172,6 +174,6 @@ def test_a_secret_in_a_copied_env_file_counts_but_a_word_that_the_base_has_does_
 ):
     cli.write(delegation.repo / ".env", f"API_TOKEN='{TOKEN}'\r\nDB_PASSWORD=postgres\r\n")
     attempt = delegation.fail("cp .env example; echo postgres > db", "--copy", ".env")
-    assert attempt["reason"] == "the change contains a secret: example"
+    assert attempt["reason"] == "the change contains a secret: example (API_TOKEN)"
     receipt = delegation.delegate("echo more >> README", "--env", "PASSWORD=A project.")
     assert receipt["changed_paths"] == ["README"]

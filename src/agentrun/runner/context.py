@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from agentrun._base.paths import is_program, which
+from agentrun._base.locations import state_dir
+from agentrun._base.paths import is_program, which, within
 from agentrun.errors import Rejected, about_option, reject_os_error
 from agentrun.loading import runtime_secrets
 from agentrun.options.settings import ignored_variables
@@ -34,12 +35,22 @@ class RunContext:
 
     @cached_property
     def redactor(self) -> "Redactor":
-        from agentrun.redact import Redactor, names_a_secret
+        from agentrun._base.secret_values import Secret, secrets_of
+        from agentrun.redact import Redactor
 
         return Redactor(
-            [value for name, value in self.outer.items() if name in self.private.keys]
-            + [value for name, value in self.chosen.items() if names_a_secret(name)]
+            [Secret(value, name) for name, value in self.outer.items() if name in self.private.keys]
+            + [secret for item in self.chosen.items() for secret in secrets_of(*item)]
         )
+
+    @cached_property
+    def disposable(self) -> bool:
+        """Whether cwd is a delegation's checkout, whose repository the host's git never reads.
+
+        A delegation says so by allowing writes to that folder, which is in the state dir.
+        """
+        named = self.cwd in map(os.path.realpath, self.options.allow_write)
+        return named and within(self.cwd, os.path.realpath(state_dir(self.environ)))
 
     @property
     def ignored_variables(self) -> list[str]:

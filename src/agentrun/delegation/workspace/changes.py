@@ -9,13 +9,15 @@ import os
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import IO
 
 from agentrun.delegation.attempt.verdict import named
 from agentrun.delegation.git.checkout import Checkouts
 from agentrun.delegation.git.client import joined
 from agentrun.delegation.git.object_store import GITLINK, ObjectStore, TreeEntry
-from agentrun.delegation.workspace import patterns
+from agentrun.delegation.workspace import by_products, patterns
+from agentrun.delegation.workspace.leaks import LeakFinder
 from agentrun.delegation.workspace.scan import (
     MAX_FILE_BYTES,
     REPOSITORY,
@@ -47,7 +49,9 @@ class Change:
     tree: str | None = None
     paths: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
+    #: Each path that contains a secret, followed by the secret's variable.
     leaks: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     #: Why the change cannot be delivered.
     obstacle: str | None = None
     #: Whether the tree contains all of the work. If not, the workspace must be kept.
@@ -56,8 +60,14 @@ class Change:
 
 class ChangeCollector:
     def __init__(
-        self, store: ObjectStore, checkouts: Checkouts, root: str, redactor: Redactor
+        self,
+        store: ObjectStore,
+        checkouts: Checkouts,
+        root: str,
+        redactor: Redactor,
+        scope: Sequence[str] = (),
     ) -> None:
+        self._scope = scope
         self._store = store
         self._checkouts = checkouts
         self._base = checkouts.entries
@@ -94,6 +104,11 @@ class ChangeCollector:
                 blobs.seek(0)
                 self._store.git.run("fast-import", "--quiet", input=blobs)
                 self._build(wanted, change)
+        prepared = set(snapshot.prepared)
+        if both := [path for path in change.paths if path in prepared and path in stamps]:
+            change.warnings.append(
+                f"the change includes setup's edits to files that the agent edited too: {named(both)}"
+            )
         others = {*snapshot.prepared, *snapshot.copied, *modified}.difference(change.paths)
         differing = [
             p for p in others if (p in stamps) != (p in self._base) or p in snapshot.entries
@@ -101,12 +116,23 @@ class ChangeCollector:
         change.left_out = _folded(differing, [*self._base, *change.paths] if differing else [])
         return change
 
+    @cached_property
+    def _tracked_folders(self) -> set[str]:
+        return patterns.folders_of(list(self._base))
+
     def _trackable(
         self, paths: Sequence[str], stamps: Mapping[str, Stamp], copied: Collection[str]
     ) -> list[str]:
-        """Drop ignored and copied paths. A tracked file is never ignored."""
+        """Drop ignored and copied paths, and by-products. A tracked file is never ignored."""
         new = [path for path in paths if path in stamps and path not in self._base]
-        ignored = patterns.ignored(self._store, self._root, stamps, new)
+        generated = by_products.roots(new, stamps, self._tracked_folders) if new else set()
+        wanted: set[str] = set()
+        for pattern in self._scope if generated else ():
+            if not pattern.startswith("!") and by_products.is_named_by(pattern, generated):
+                wanted |= patterns.matching(self._store.git, pattern, new)
+        others = [path for path in new if path not in wanted]
+        ignored = patterns.ignored(self._store, self._root, stamps, others, also=generated)
+        ignored |= patterns.ignored(self._store, self._root, stamps, list(wanted))
         return [path for path in paths if path not in ignored and path not in copied]
 
     def _read(
@@ -119,6 +145,7 @@ class ChangeCollector:
     ) -> dict[str, TreeEntry | None]:
         """Return each changed path's new entry. Write contents to `blobs` for `git fast-import`."""
         wanted: dict[str, TreeEntry | None] = {}
+        finder = LeakFinder(self._store, self._redactor)
         for path in paths:
             if not (path in stamps and (mode := git_mode(stamps[path]))):
                 if path in self._base:
@@ -133,20 +160,14 @@ class ChangeCollector:
             entry = self._entry(mode, data)
             if entry in (snapshot.entries.get(path), self._base.get(path)):
                 continue
-            if self._leaks(path, data):  # the saved patch must not contain the secret either
+            if finder.check(path, data):  # the patch is redacted, so only the workspace is exact
                 path, data = self._redactor.text(path), self._redactor.data(data)
-                change.leaks.append(path)
+                change.whole = False
                 entry = self._entry(mode, data)
             wanted[path] = entry
             blobs.writelines((b"blob\ndata %d\n" % len(data), data, b"\n"))
+        change.leaks, change.warnings = finder.leaks, finder.warnings
         return wanted
-
-    def _leaks(self, path: str, data: bytes) -> bool:
-        old = self._store.entries.get(path)
-        if not old and self._redactor.found(os.fsencode(path)):
-            return True
-        found = self._redactor.found(data)
-        return bool(found and found - self._redactor.found(self._store.blob(old)))
 
     def _check_deliverable(
         self, wanted: dict[str, TreeEntry | None], repositories: Sequence[str], change: Change

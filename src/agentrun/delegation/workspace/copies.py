@@ -6,11 +6,11 @@ import shutil
 from collections.abc import Iterator, Sequence
 
 from agentrun._base.paths import within
+from agentrun._base.secret_values import secrets_of
 from agentrun._base.text import read_text
 from agentrun.delegation.git.repository import Repository
 from agentrun.delegation.workspace.scan import git_mode, scan
 from agentrun.errors import Rejected
-from agentrun.redact import names_a_secret
 
 #: A shorter value in a .env is most likely a word such as `postgres`, which also appears in code.
 _MIN_SECRET = 16
@@ -50,7 +50,7 @@ def copy_in(root: str, names: Sequence[str], checkout: str) -> set[str]:
 
 
 def secrets_in(root: str, names: Sequence[str]) -> Iterator[str]:
-    """Yield the values in the copied env files that are long and have a secret's name."""
+    """Yield the secrets in the long values of the copied env files."""
     for name in names:
         if os.path.basename(name).startswith(".env") or name.endswith(".env"):
             from dotenv.parser import parse_stream
@@ -60,8 +60,8 @@ def secrets_in(root: str, names: Sequence[str]) -> Iterator[str]:
             except Rejected:  # a folder, or a binary file
                 continue
             for key, value, *_ in parse_stream(io.StringIO(text, newline=None)):
-                if key and value and len(value) >= _MIN_SECRET and names_a_secret(key):
-                    yield value
+                if key and value and len(value) >= _MIN_SECRET:
+                    yield from secrets_of(key, value)
 
 
 def _files(root: str, names: Sequence[str]) -> Iterator[tuple[str, bool]]:

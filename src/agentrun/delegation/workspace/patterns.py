@@ -4,23 +4,25 @@ Git runs in an empty tree with copies of the rule files, never in the workspace.
 """
 
 import os
+import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from agentrun._base.paths import within
-from agentrun.delegation.git.client import joined
+from agentrun.delegation.git.client import Git, joined
 from agentrun.delegation.git.object_store import ObjectStore
 from agentrun.delegation.workspace.scan import MAX_FILE_BYTES, Stamp, content, git_mode
 from agentrun.errors import Rejected, about_option
 
 
-def checked_scope(patterns: Sequence[str], root: str) -> tuple[str, ...]:
-    """Validate and normalise the `--scope` patterns: `./src` becomes `/src`."""
-    with about_option("scope"):
-        checked = tuple(_checked(pattern, root) for pattern in patterns)
+def checked_scope(patterns: Sequence[str], root: str, option: str = "scope") -> tuple[str, ...]:
+    """Validate and normalise the patterns of that option: `./src` becomes `/src`."""
+    flag = f"--{option}"
+    with about_option(option):
+        checked = tuple(_checked(pattern, root, flag) for pattern in patterns)
         if checked and all(pattern.startswith("!") for pattern in checked):
-            raise Rejected("every --scope excludes, so nothing is left; put --scope '*' first")
+            raise Rejected(f"every {flag} excludes, so nothing is left; put {flag} '*' first")
     return checked
 
 
@@ -33,15 +35,27 @@ def out_of_scope(store: ObjectStore, scope: Sequence[str], paths: Sequence[str])
         return []
     allowed: set[str] = set()
     for pattern in scope:
-        matched = _matching(store, os.fsencode(pattern.removeprefix("!")), {}, paths)
+        matched = matching(store.git, pattern.removeprefix("!"), paths)
         allowed = allowed - matched if pattern.startswith("!") else allowed | matched
     return [path for path in paths if path not in allowed]
 
 
+def matching(git: Git, pattern: str, paths: Sequence[str]) -> set[str]:
+    """The paths that one pattern matches. `git` names a private repository in its `GIT_DIR`."""
+    return _matching(git, os.fsencode(pattern), {}, paths)
+
+
 def ignored(
-    store: ObjectStore, root: str, stamps: Mapping[str, Stamp], paths: Sequence[str]
+    store: ObjectStore,
+    root: str,
+    stamps: Mapping[str, Stamp],
+    paths: Sequence[str],
+    also: Iterable[str] = (),
 ) -> set[str]:
-    """The paths ignored by the workspace's .gitignore files or the user's rules, not its .git."""
+    """The paths ignored by the workspace's .gitignore files or the user's rules, not its .git.
+
+    The files and folders in `also` are ignored too, unless one of those rules includes them.
+    """
     if not paths:
         return set()
     names = (f"{folder}.gitignore" for folder in {"", *folders_of(paths)})
@@ -51,7 +65,9 @@ def ignored(
         if (stamp := stamps.get(name)) and git_mode(stamp) in ("100644", "100755")
         if stamp[1] <= MAX_FILE_BYTES
     }
-    return _matching(store, store.source.ignore_rules, files, paths)
+    literal = (re.sub(r"([][*?\\ ])", r"\\\1", path) for path in also if path.isprintable())
+    defaults = os.fsencode("".join(f"/{path}\n" for path in literal))
+    return _matching(store.git, defaults + store.source.ignore_rules, files, paths)
 
 
 def folders_of(paths: Sequence[str]) -> set[str]:
@@ -63,40 +79,38 @@ def folders_of(paths: Sequence[str]) -> set[str]:
     return folders
 
 
-def _matching(
-    store: ObjectStore, rules: bytes, files: Mapping[str, bytes], paths: Sequence[str]
-) -> set[str]:
-    with tempfile.TemporaryDirectory(prefix="match-", dir=store.path) as folder:
+def _matching(git: Git, rules: bytes, files: Mapping[str, bytes], paths: Sequence[str]) -> set[str]:
+    with tempfile.TemporaryDirectory(prefix="match-", dir=git.env["GIT_DIR"]) as folder:
         (tree := Path(folder, "t")).mkdir()
         Path(folder, "rules").write_bytes(rules + b"\n")
         for name, text in files.items():
             (tree / name).parent.mkdir(parents=True, exist_ok=True)
             (tree / name).write_bytes(text)
         settings = ("core.bare=false", "core.ignoreCase=false", f"core.excludesFile={folder}/rules")
-        git = store.git.inside(str(tree)).using(*settings, GIT_WORK_TREE=str(tree))
+        git = git.inside(str(tree)).using(*settings, GIT_WORK_TREE=str(tree))
         asked = joined([f"./{path}" for path in paths])  # or `:name` would be a magic pathspec
         found = git.records("check-ignore", "--no-index", "-z", "--stdin", input=asked, ok=(0, 1))
     return {path[2:] for path in found}
 
 
-def _checked(pattern: str, root: str) -> str:
+def _checked(pattern: str, root: str, flag: str) -> str:
     sign = "!" if pattern.startswith("!") else ""
     body = pattern.removeprefix(sign).strip("\r\n")
     if "\n" in body or not body.strip() or body.startswith(("#", "!")):
         raise Rejected(
-            f"--scope {pattern!r} is not one pattern; repeat --scope for each, "
+            f"{flag} {pattern!r} is not one pattern; repeat {flag} for each, "
             "and put \\ before a leading # or a second !"
         )
     if body in (".", "./", "/"):
         return f"{sign}*"
     if within(body, root) and root.count("/") > 1:
         inside = body.removeprefix(root) or "*"
-        raise Rejected(f"--scope {pattern} is an absolute path; write --scope '{inside}'")
+        raise Rejected(f"{flag} {pattern} is an absolute path; write {flag} '{inside}'")
     first = body.split("/")[1] if body.startswith("/") else ""
     elsewhere = first and os.path.exists(f"/{first}") and not os.path.lexists(f"{root}/{first}")
     if elsewhere or ".." in body.split("/") or body.startswith("~/"):
         raise Rejected(
-            f"--scope {pattern} leaves the repository; write it from the root, as in ./src/"
+            f"{flag} {pattern} leaves the repository; write it from the root, as in ./src/"
         )
     parts = body.split("/")
     return sign + "/".join(
