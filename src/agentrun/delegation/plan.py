@@ -1,6 +1,7 @@
 """Turns a request into a task. All bad input is rejected here, before any agent starts."""
 
 import os
+from collections.abc import Iterator, Sequence
 
 from agentrun._base.locations import state_dir
 from agentrun._base.paths import within
@@ -9,10 +10,12 @@ from agentrun.delegation.attempt.verdict import UNAVAILABLE, named
 from agentrun.delegation.candidate import Candidate, load_candidate
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.git.repository import Repository
+from agentrun.delegation.shell_lines import ignores_a_failure
 from agentrun.delegation.storage import records
 from agentrun.delegation.task import DelegationRequest, Task
 from agentrun.delegation.workspace import copies
 from agentrun.delegation.workspace.patterns import checked_scope
+from agentrun.delegation.workspace.scope_warnings import pattern_warnings
 from agentrun.errors import Rejected
 from agentrun.redact import Redactor
 from agentrun.runner.context import RunContext
@@ -35,6 +38,13 @@ def plan(request: DelegationRequest, context: DelegationContext, *, here: bool =
         candidate.require_no_write_to(source.root, source.git_dir)
     run_context = caller_context(request, context)
     message = _message(request, [run_context.redactor, *(each.redactor for each in available)])
+    warnings = (
+        *run_context.ignored_variables,
+        *_uncommitted(source, copy),
+        *pattern_warnings("--scope", scope, source, base),
+        *_ignored_failures("--setup", request.setup),
+        *_ignored_failures("--check", request.check),
+    )
     name, email = source.identity()
     request = request.with_options(
         repo=source.root, base=base, scope=scope, copy=copy, message=message
@@ -44,7 +54,7 @@ def plan(request: DelegationRequest, context: DelegationContext, *, here: bool =
         id=records.new_id(),
         author_name=name,
         author_email=email,
-        warnings=(*run_context.ignored_variables, *_warnings(source, copy)),
+        warnings=warnings,
     )
 
 
@@ -88,7 +98,17 @@ def _message(request: DelegationRequest, redactors: list[Redactor]) -> str:
     return shortened(subject, _SUBJECT_CHARACTERS)
 
 
-def _warnings(source: Repository, copy: tuple[str, ...]) -> list[str]:
+def _ignored_failures(flag: str, commands: Sequence[str]) -> Iterator[str]:
+    """A command is named by its number, since its text may contain a secret."""
+    for number, command in enumerate(commands, 1):
+        if ignores_a_failure(command):
+            yield (
+                f"{flag} number {number} has several lines, and only the last line counts; "
+                "start it with `set -e`, or join the lines with &&"
+            )
+
+
+def _uncommitted(source: Repository, copy: tuple[str, ...]) -> list[str]:
     paths = [record[3:] for record in source.uncommitted()]
     paths = [path for path in paths if not any(within(path, copied) for copied in copy)]
     if not paths:
