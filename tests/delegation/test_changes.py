@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -45,9 +46,11 @@ def test_hooks_filters_config_and_attributes_run_nothing_and_alter_no_byte(
     for args in (["show", receipt["id"], "--diff"], ["gc", "--older-than", "0", "--dry-run"]):
         cli.run(*args).expect(0)
     assert not sprung.exists()
-    if sandbox == "off":  # the traps are real: the user's own git springs them
-        cli.git("status", cwd=receipt["workspace"])
-        assert sprung.exists()
+    cli.git("status", cwd=receipt["workspace"])
+    assert not sprung.exists()
+    (planted,) = Path(receipt["workspace"]).glob(".git/config.untrusted-*")
+    cli.git("-c", f"include.path={planted}", "status", cwd=receipt["workspace"])
+    assert sprung.exists()  # the traps were real
 
 
 def test_edits_that_the_agent_hid_from_its_git_are_seen(delegation):

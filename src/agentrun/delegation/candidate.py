@@ -51,7 +51,8 @@ class Candidate:
         return options.replace(
             cwd=checkout,
             allow_read=(*options.allow_read, *readable),
-            allow_write=(*options.allow_write, *writable),
+            # Naming the checkout opens its git settings and hooks: see `RunContext.disposable`.
+            allow_write=(*options.allow_write, checkout, *writable),
             # The commit may have put a link there, which must not choose what is denied.
             deny_read=(*options.deny_read, *(p for p in mirrored if os.path.realpath(p) == p)),
         )

@@ -10,6 +10,7 @@ from agentrun.delegation.attempt.run import escaped
 from agentrun.delegation.fallback import conclude
 from agentrun.delegation.git import transport
 from agentrun.delegation.git.checkout import Checkouts
+from agentrun.delegation.git.disarm import disarm
 from agentrun.delegation.git.object_store import ObjectStore, store_in
 from agentrun.delegation.git.repository import Repository
 from agentrun.delegation.receipt import Attempt
@@ -35,6 +36,8 @@ def recover(record: records.Record, task: Task, environ: Mapping[str, str]) -> N
     for folder in record.attempt_folders():
         if not (attempt := records.read_attempt(folder)):
             attempt = _recover_attempt(task, folder, environ)
+            if attempt.workspace:
+                disarm(attempt.workspace)
             records.save_attempt(attempt)
             clear(str(folder), keep_workspace=bool(attempt.workspace))
         attempts.append(attempt)
@@ -57,7 +60,7 @@ def _recover_attempt(task: Task, folder: Path, environ: Mapping[str, str]) -> At
         # The snapshot was only in memory, so every file is read, and setup's changes count.
         tracked = [path for path in checkouts.entries if path not in checkouts.gitlinks]
         stamps = dict.fromkeys(tracked, _MATCHES_NO_FILE)
-        change = ChangeCollector(store, checkouts, workspace, Redactor()).collect(
+        change = ChangeCollector(store, checkouts, workspace, Redactor(), task.scope).collect(
             Snapshot(stamps, copied=set(start["copied"]))
         )
         if change.tree and change.paths:

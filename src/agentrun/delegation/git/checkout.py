@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from agentrun._base.paths import within
 from agentrun.delegation.attempt.verdict import named
 from agentrun.delegation.git.client import joined
 from agentrun.delegation.git.object_store import (
@@ -20,12 +21,12 @@ from agentrun.delegation.git.object_store import (
     create_git_dir,
     listing,
 )
-from agentrun.delegation.git.repository import Repository
+from agentrun.delegation.git.repository import Ref, Repository
 from agentrun.errors import Rejected
 
 # It overrides every .gitattributes, so that a file has exactly the bytes of its blob.
 _NO_CONVERSION = "* -text -eol -crlf -ident -filter -working-tree-encoding\n"
-_CONFIG = "[core]\n\tautocrlf = false\n[gc]\n\tauto = 0\n"
+CONFIG = "[core]\n\tautocrlf = false\n[gc]\n\tauto = 0\n"
 # With few cores, a parallel checkout costs more than it gains.
 _WORKERS = f"checkout.workers={max(1, min(8, (os.cpu_count() or 1) // 2))}"
 _POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:([0-9a-f]{64})\n")
@@ -110,15 +111,11 @@ class Checkouts:
         git = self._store.plain_git
         git_dir = create_git_dir(git, path, source, [*source.object_dirs, *also])
         with (git_dir / "config").open("a") as config:
-            config.write(_CONFIG)
+            config.write(CONFIG)
         if not converted:
             (git_dir / "info/attributes").write_text(_NO_CONVERSION)
         (git_dir / "info/exclude").write_bytes(source.ignore_rules)
-        # Builds take their version from the tags.
-        tags = source.git.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
-        branch = f"refs/heads/{self._branch}"
-        (git_dir / "packed-refs").write_bytes(f"{commit} {branch}\n".encode() + tags)
-        (git_dir / "HEAD").write_text(f"ref: {branch}\n")
+        _write_refs(git_dir, source.refs, f"refs/heads/{self._branch}", commit)
         git.inside(path).using(_WORKERS).run("read-tree", "--reset", "-u", commit)
 
     def _find_submodules(
@@ -144,3 +141,20 @@ class Checkouts:
     def _warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
+
+
+def _write_refs(git_dir: Path, refs: Mapping[str, Ref], branch: str, commit: str) -> None:
+    """Copy the user's refs, and put HEAD on a new branch.
+
+    Builds take their version from the tags, and checks compare with branches such as origin/main.
+    """
+    # Git cannot have both `a` and `a/b`.
+    copied = {n: ref for n, ref in refs.items() if not (within(n, branch) or within(branch, n))}
+    packed = []
+    for name, ref in (copied | {branch: Ref(commit), "HEAD": Ref(commit, branch)}).items():
+        if ref.target:
+            (git_dir / name).parent.mkdir(parents=True, exist_ok=True)
+            (git_dir / name).write_bytes(os.fsencode(f"ref: {ref.target}\n"))
+        else:
+            packed.append(f"{ref.id} {name}\n")
+    (git_dir / "packed-refs").write_bytes(os.fsencode("".join(packed)))

@@ -6,12 +6,19 @@ import os
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from agentrun.delegation.git.client import Git, GitError
 from agentrun.errors import Rejected, nearest
 
 _FALLBACK_IDENTITY = ("agentrun", "agentrun@localhost")
 _MAX_LINKS = 6  # git follows alternates no deeper
+
+
+class Ref(NamedTuple):
+    id: str
+    #: The ref that it points to, if it is symbolic as `origin/HEAD` is.
+    target: str = ""
 
 
 class Repository:
@@ -40,6 +47,21 @@ class Repository:
     def object_dirs(self) -> list[str]:
         """The object folder, followed by its alternates."""
         return list(dict.fromkeys(_alternates(os.path.join(self.git_dir, "objects"), _MAX_LINKS)))
+
+    @cached_property
+    def refs(self) -> dict[str, Ref]:
+        """The branches, remote-tracking branches and tags, as they were when first asked for."""
+        format = "--format=%(refname) %(objectname) %(symref)"
+        rows = self.git.text("for-each-ref", format, "refs/heads", "refs/remotes", "refs/tags")
+        fields = (row.split(" ") for row in rows.split("\n") if row)
+        refs = {name: Ref(id, target) for name, id, target in fields}
+        if not self.has_checkout:  # the clone of a URL has the default branch only under origin/
+            head = self.git.text("symbolic-ref", "--quiet", "HEAD", ok=(0, 1))
+            remote = head.replace("refs/heads/", "refs/remotes/origin/", 1)
+            if head not in refs and remote in refs:
+                refs[head] = refs[remote]
+                refs.setdefault("refs/remotes/origin/HEAD", Ref(refs[remote].id, remote))
+        return refs
 
     def resolve(self, base: str) -> str:
         if commit := self.git.commit(base):

@@ -60,7 +60,8 @@ def build_policy(context: RunContext, scratch: Scratch, needs: ExtraPaths, git: 
     _check_cwd(cwd, named, defaults, own)
     denied = [*defaults, *own, *named]
 
-    top = _guard_git(git, cwd, allow_write, [*homes, *hidden])
+    top = None if context.disposable else work_tree(cwd, [*homes, *hidden])
+    _guard_git(git, top, cwd, allow_write)
     # Programs, and files that tools must read, are shown even in a hidden folder.
     places = os.pathsep.join(context.chosen.get(name, "") for name in ("PATH", *PLACES))
     tools = list(filter(os.path.isabs, places.split(os.pathsep)))
@@ -133,15 +134,12 @@ def _check_cwd(cwd: str, named: list[str], defaults: list[str], own: list[str]) 
         raise Rejected(f"{cwd} is denied by default; choose another --cwd, or --allow-write it")
 
 
-def _guard_git(
-    git: GitGuard, cwd: str, allow_write: Sequence[str], ceilings: Sequence[str]
-) -> str | None:
-    """Guard each writable repository. Return the top of the one that contains cwd."""
-    top = work_tree(cwd, ceilings)
-    for folder in dict.fromkeys(filter(None, (top, *allow_write))):
+def _guard_git(git: GitGuard, top: str | None, cwd: str, allow_write: Sequence[str]) -> None:
+    """Guard each writable repository. `top` is the one that contains cwd, if it needs a guard."""
+    others = (folder for folder in allow_write if folder != cwd)
+    for folder in dict.fromkeys(filter(None, (top, *others))):
         if os.path.lexists(os.path.join(folder, ".git")):
             git.add(folder, writable=within_any(folder, (cwd, *allow_write)))
-    return top
 
 
 def _program_places(program: str | None, denied: list[str], defaults: list[str]) -> list[str]:

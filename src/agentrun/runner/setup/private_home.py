@@ -19,11 +19,16 @@ _GIT_KEYS = (
 _GIT_DEFAULTS = {"user.name": "agentrun", "user.email": "agentrun@localhost"}
 
 
-def home_files(policy: Policy, path: str, environ: Mapping[str, str]) -> dict[str, str | bytes]:
-    """The files, keyed by their path in HOME. `path` is the PATH inside the sandbox."""
+def home_files(
+    policy: Policy, path: str, project: str, environ: Mapping[str, str]
+) -> dict[str, str | bytes]:
+    """The files, keyed by their path in HOME.
+
+    `path` is the PATH inside the sandbox. The user's git settings are those for `project`.
+    """
     home = user_home(environ)
     config_home = environ.get("XDG_CONFIG_HOME") or os.path.join(home, ".config")
-    settings = _GIT_DEFAULTS | _git_settings(policy, environ, home, config_home)
+    settings = _GIT_DEFAULTS | _git_settings(policy, project, environ, home, config_home)
     ignore = settings.pop("core.excludesfile", os.path.join(config_home, "git/ignore"))
     # CLIs run tools in a login shell, where the system's profile resets PATH.
     profile = system_bytes("export PATH='{}':\"$PATH\"\n".format(path.replace("'", "'\\''")))
@@ -38,7 +43,7 @@ def home_files(policy: Policy, path: str, environ: Mapping[str, str]) -> dict[st
 
 
 def _git_settings(
-    policy: Policy, environ: Mapping[str, str], home: str, config_home: str
+    policy: Policy, project: str, environ: Mapping[str, str], home: str, config_home: str
 ) -> dict[str, str]:
     files = (
         environ.get("GIT_CONFIG_GLOBAL", ""),
@@ -50,8 +55,8 @@ def _git_settings(
     if not (git := which("git", environ.get("PATH", os.defpath), outside=policy.writable)):
         return {}
     names = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
-    # In cwd, for `includeIf`. A git dir's own config is not requested, and runs nothing here.
-    argv = [git, "-C", policy.cwd, "config", "--global", "--includes", "-z", "--get-regexp"]
+    # In the project, for `includeIf`. Its own config is not requested, and runs nothing here.
+    argv = [git, "-C", project, "config", "--global", "--includes", "-z", "--get-regexp"]
     output = output_of([*argv, _GIT_KEYS], {n: environ[n] for n in names if n in environ})
     pairs = [entry.partition("\n") for entry in os.fsdecode(output).split("\0")]
     return {key: value for key, _, value in pairs if value}

@@ -46,7 +46,8 @@ class SandboxSetup:
         self.policy, self.sandbox = self._choose(needs)
         cleanup.callback(self.sandbox.close)
         self.env = context.chosen | sandbox_variables(self.sandbox, context.cwd)
-        self.scratch.write(home_files(self.policy, self.env["PATH"], context.environ))
+        project = os.sep if context.disposable else context.cwd
+        self.scratch.write(home_files(self.policy, self.env["PATH"], project, context.environ))
 
     @property
     def confined(self) -> bool:
