@@ -4,6 +4,7 @@ from importlib import import_module
 
 from agentrun.plugin import STANDARD_OPTIONS, LoginStore, Runtime, hookimpl
 from agentrun_claude_code.adapter import ClaudeCode
+from agentrun_claude_code.settings import FILES, read_settings
 from agentrun_services import ANTHROPIC
 
 
@@ -24,6 +25,10 @@ def agentrun_runtime() -> Runtime:
         },
         options=STANDARD_OPTIONS,
         services=(ANTHROPIC,),
+        protocols=("messages",),
+        key_order=("ANTHROPIC_AUTH_TOKEN",),
+        settings_files=FILES,
+        read_settings=read_settings,
         login=LoginStore(
             file=".claude/.credentials.json",
             command="`claude auth login`",

@@ -36,7 +36,8 @@ def plan(run: Invocation) -> Launch:
     if run.endpoint:
         env |= _NO_TIMEOUTS
         env["ANTHROPIC_BASE_URL"] = run.endpoint.base_url
-        env[run.endpoint.key.variable] = run.endpoint.placeholder
+        key = run.endpoint.key if run.endpoint.key in ANTHROPIC.keys else ANTHROPIC.keys[0]
+        env[key.variable] = run.endpoint.placeholder
         if not run.web_tools:  # WebFetch would first ask Anthropic, which the proxy refuses
             settings = {"skipWebFetchPreflight": True}
     elif run.login:

@@ -4,6 +4,7 @@ from importlib import import_module
 
 from agentrun.plugin import STANDARD_OPTIONS, LoginStore, Runtime, hookimpl
 from agentrun_codex.adapter import Codex
+from agentrun_codex.settings import FILES, read_settings
 from agentrun_services import OPENAI
 
 
@@ -24,6 +25,10 @@ def agentrun_runtime() -> Runtime:
         },
         options=STANDARD_OPTIONS,
         services=(OPENAI,),
+        protocols=("responses",),
+        key_order=("CODEX_API_KEY",),
+        settings_files=FILES,
+        read_settings=read_settings,
         login=LoginStore(
             file=".codex/auth.json",
             command="`codex login`",

@@ -3,6 +3,7 @@
 from agentrun.plugin import STANDARD_OPTIONS, Runtime, hookimpl
 from agentrun_gemini.adapter import Gemini
 from agentrun_gemini.launch import SESSION_PATHS
+from agentrun_gemini.settings import FILES, read_settings
 from agentrun_services import GOOGLE
 
 
@@ -23,6 +24,9 @@ def agentrun_runtime() -> Runtime:
         options=STANDARD_OPTIONS,
         always_reads_instructions=True,
         services=(GOOGLE,),
+        protocols=("gemini",),
+        settings_files=FILES,
+        read_settings=read_settings,
         session_paths=SESSION_PATHS,
         resumes_in_place=True,
         caveats=(

@@ -26,6 +26,7 @@ def agentrun_runtime() -> Runtime:
         options=STANDARD_OPTIONS,
         always_reads_instructions=True,
         services=(MOONSHOT,),
+        protocols=("chat",),
         session_paths=(f"{HOME}/sessions", f"{HOME}/session_index.jsonl"),
         resumes_in_place=True,
         caveats=(

@@ -3,6 +3,7 @@
 from agentrun.plugin import STANDARD_OPTIONS, Runtime, hookimpl
 from agentrun_opencode.adapter import OpenCode
 from agentrun_opencode.launch import DATABASE
+from agentrun_opencode.settings import FILES, read_settings
 from agentrun_services import ANTHROPIC, COMPATIBLE, GOOGLE, OPENAI, OPENROUTER
 
 
@@ -23,6 +24,9 @@ def agentrun_runtime() -> Runtime:
         needs={"rg": "apt-get install ripgrep"},
         options=STANDARD_OPTIONS,
         services=(ANTHROPIC, OPENAI, GOOGLE, OPENROUTER, COMPATIBLE),
+        protocols=("chat", "messages", "responses", "gemini"),
+        settings_files=FILES,
+        read_settings=read_settings,
         prefixed_models=True,
         subagent_headers=("x-parent-session-id",),
         session_paths=(DATABASE, f"{DATABASE}-wal"),

@@ -6,7 +6,9 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from agentrun.plugin import Endpoint, Invocation, Launch, McpServer, Rejected
-from agentrun_services import ANTHROPIC, COMPATIBLE, GOOGLE, OPENROUTER
+from agentrun_opencode.settings import BUILT_IN, PACKAGES
+from agentrun_services import COMPATIBLE, OPENROUTER
+from agentrun_services.settings import VERSIONS
 
 DATABASE = ".local/share/opencode/opencode.db"
 _CONFIG = ".config/opencode"
@@ -35,7 +37,7 @@ def plan(run: Invocation) -> Launch:
         **_PLUGIN_KIT,
         f"{_CONFIG}/opencode.json": _literal(_config(run)),
     }
-    prefix = f"{run.endpoint.service.name}/" if run.endpoint else ""
+    prefix = f"{_provider_name(run.endpoint)}/" if run.endpoint else ""
     model = run.model and prefix + run.model
     chosen = {"--model": model, "--variant": run.effort, "--session": run.resume}
     args += (f"{flag}={value}" for flag, value in chosen.items() if value)
@@ -67,17 +69,22 @@ def _config(run: Invocation) -> dict[str, Any]:
             for name in ("AGENTS.md", "CLAUDE.md")
         ]
     if endpoint := run.endpoint:
-        name = endpoint.service.name
+        name = _provider_name(endpoint)
         config |= {"enabled_providers": [name], "provider": {name: _provider(endpoint, run)}}
         if run.effort:
             config["agent"] = {"build": {"options": _effort(endpoint, run.effort)}}
     return config
 
 
+def _provider_name(endpoint: Endpoint) -> str:
+    """Under any other name that it knows, opencode would use a client that the gateway lacks."""
+    return endpoint.service.name if endpoint.service.name in BUILT_IN else COMPATIBLE.name
+
+
 def _provider(endpoint: Endpoint, run: Invocation) -> dict[str, object]:
     service = endpoint.service
     # Unlike the services' own SDKs, its clients add no API version to a base URL.
-    version = {ANTHROPIC: "/v1", GOOGLE: "/v1beta"}.get(service, "")
+    version = VERSIONS.get(service.protocol, "")
     options = {"baseURL": endpoint.base_url + version, "apiKey": endpoint.placeholder}
     provider: dict[str, object] = {"options": {**options, **_NO_TIMEOUTS}}
     if run.model:
@@ -85,18 +92,18 @@ def _provider(endpoint: Endpoint, run: Invocation) -> dict[str, object]:
         # images unless the model is declared to accept them.
         vision = {"modalities": {"input": ["text", "image"], "output": ["text"]}}
         provider["models"] = {run.model: vision if run.images else {}}
-    if service == COMPATIBLE:
+    if service.name not in BUILT_IN:
         if not run.model:
-            raise Rejected("opencode needs a model's name here; pass --model compatible/MODEL")
-        provider["npm"] = "@ai-sdk/openai-compatible"
+            raise Rejected(f"opencode needs a model's name here; pass --model {service.name}/MODEL")
+        provider["npm"] = PACKAGES[service.protocol]
     return provider
 
 
 def _effort(endpoint: Endpoint, effort: str) -> dict[str, object]:
     """Set effort in the service's own field. opencode silently drops an unknown --variant."""
-    if endpoint.service == ANTHROPIC:
+    if endpoint.service.protocol == "messages":
         return {"effort": effort}
-    if endpoint.service == GOOGLE:
+    if endpoint.service.protocol == "gemini":
         return {"thinkingConfig": {"thinkingLevel": effort}}
     if endpoint.service == OPENROUTER:
         return {"reasoning": {"effort": effort}}

@@ -5,6 +5,7 @@ from importlib import import_module
 from agentrun.plugin import STANDARD_OPTIONS, LoginStore, Runtime, hookimpl
 from agentrun_pi.adapter import Pi
 from agentrun_pi.launch import SESSIONS
+from agentrun_pi.settings import FILES, read_settings
 from agentrun_services import ANTHROPIC, COMPATIBLE, GOOGLE, OPENAI, OPENROUTER
 
 
@@ -25,6 +26,10 @@ def agentrun_runtime() -> Runtime:
         },
         options=STANDARD_OPTIONS,
         services=(ANTHROPIC, OPENAI, GOOGLE, OPENROUTER, COMPATIBLE),
+        protocols=("chat", "messages", "responses", "gemini"),
+        key_order=("ANTHROPIC_AUTH_TOKEN",),
+        settings_files=FILES,
+        read_settings=read_settings,
         prefixed_models=True,
         login=LoginStore(
             file=".pi/agent/auth.json",

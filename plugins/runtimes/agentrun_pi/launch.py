@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 
 from agentrun.plugin import Endpoint, Invocation, Launch, McpServer, Rejected, Service
+from agentrun_pi.settings import APIS, BUILT_IN
 from agentrun_services import COMPATIBLE, OPENAI
 
 SESSIONS = ".pi/sessions"
@@ -38,11 +39,12 @@ def plan(run: Invocation) -> Launch:
             files["agentrun.mjs"] = extension(run.limits, f"{run.home}/{_AGENT}", LIMIT_ENTRY)
             args += ["-e", f"{run.home}/agentrun.mjs"]
     elif endpoint := run.endpoint:
-        providers = {endpoint.service.name: _provider(endpoint, run.model)}
+        name = endpoint.service.name if endpoint.service.name in BUILT_IN else COMPATIBLE.name
+        providers = {name: _provider(endpoint, run.model)}
         files[f"{_AGENT}/models.json"] = json.dumps({"providers": providers})
-        if endpoint.service != COMPATIBLE:
+        if name in BUILT_IN:
             env[endpoint.service.keys[0].variable] = endpoint.placeholder
-        model = model and f"{endpoint.service.name}/{model}"
+        model = model and f"{name}/{model}"
     chosen = {"--model": model, "--thinking": run.effort, "--session": run.resume}
     args += (word for flag, value in chosen.items() if value for word in (flag, value))
     if not run.repo_instructions:
@@ -69,15 +71,16 @@ def _signed_in(service: Service, run: Invocation) -> dict[str, object]:
 
 
 def _provider(endpoint: Endpoint, model: str | None) -> dict[str, object]:
-    if endpoint.service != COMPATIBLE:
-        # pi's Google client adds no API version to a base URL that it is given.
-        version = "/v1beta" if endpoint.service.protocol == "gemini" else ""
-        return {"baseUrl": endpoint.base_url + version}
+    service = endpoint.service
+    # pi's Google client adds no API version to a base URL, and its Mistral client adds its own.
+    url = endpoint.base_url + ("/v1beta" if service.protocol == "gemini" else "")
+    if service.name in BUILT_IN:
+        return {"baseUrl": url.removesuffix("/v1") if service.name == "mistral" else url}
     if not model:
-        raise Rejected("pi needs a model's name here; pass --model compatible/MODEL")
+        raise Rejected(f"pi needs a model's name here; pass --model {service.name}/MODEL")
     return {
-        "baseUrl": endpoint.base_url,
-        "api": "openai-completions",
+        "baseUrl": url,
+        "api": APIS[service.protocol],
         "apiKey": endpoint.placeholder,
         "models": [{"id": model}],
     }

@@ -111,7 +111,7 @@ class StreamCommand:
 
             for warning in run.warnings:
                 streams.warn(warning)
-            plan = describe(run.argv, run.env, run.context, run.sandbox_setup)
+            plan = describe(run.argv, run.env, run.context, run.sandbox_setup, run.access)
             streams.write(streams.STDOUT, plan.encode())
             return 0
         self._signals.started = True

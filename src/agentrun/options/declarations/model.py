@@ -79,7 +79,7 @@ class ModelOptions(OptionGroup, title="model", commands=AGENTS):
         "add a header to each model call, outside the sandbox",
         commands=(*AGENTS, "probe"),
         merge="extend_in_tasks",
-        sensitive=True,
+        secret=True,
         needs_gateway=True,
     )
     key_command = Option(
@@ -87,7 +87,7 @@ class ModelOptions(OptionGroup, title="model", commands=AGENTS):
         "prints the key; runs outside the sandbox, and again when the key expires",
         commands=(*AGENTS, "doctor", "probe"),
         clears={"auth": lambda _, auth: auth in ("login", "none")},
-        sensitive=True,
+        secret=True,
         needs_gateway=True,
     )
     script = Option(
