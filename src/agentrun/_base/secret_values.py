@@ -8,8 +8,8 @@ from typing import Self
 MIN_LENGTH = 8
 # These patterns are matched against a name in the form `_DB_PASS_`.
 _SECRET_NAME = (
-    r"KEY|TOKEN|SECRET|PASSW|PASSPHRASE|PASSCODE|CREDENTIAL|_AUTH(ORIZATION)?_$"
-    r"|_(PAT|(PG|DB|SSH)?PASS|PWD?|CREDS|COOKIE|JWT|BEARER|SALT)\d*_"
+    r"KEY|TOKEN|SECRET|PASSW|PASSPHRASE|PASSCODE|_(PAT|(PG|DB|SSH)PASS|PWD?)\d*_|._PASS\d*_"
+    r"|_(PASS|AUTH|AUTHORIZATION|CREDENTIALS?(_JSON)?|CREDS|COOKIE|JWT|BEARER|SALT)\d*_$"
 )
 _OTHER_WORD = (
     r"TOKENI[SZ]|SECRETARY|KEY(BOARD|WORD|RING|CHAIN|MAP|CLOAK|SPACE)|(?<=_)(MON|HOT|TUR)KEY"
@@ -64,6 +64,8 @@ def lines_of(secret: str) -> list[str]:
 
 def may_be_ordinary(text: str) -> bool:
     """Whether someone who does not know this secret could write it: a word or two."""
+    if text.lower().rstrip("123") in _DEFAULTS:
+        return True
     is_words = len(text) < 16 and re.fullmatch(r"[A-Za-z][a-z]*([ _-][a-z]+)?", text)
     return bool(is_words) and not re.search(r"[b-df-hj-np-tv-xz]{5}", text)  # random letters
 

@@ -78,6 +78,7 @@ def available_candidates(request: DelegationRequest, context: DelegationContext)
         route.service.base_url.split("/")[2]: candidate.name
         for candidate in available
         if shared and candidate.options.base_url == shared and (route := candidate.access.route)
+        if route.secret
     }
     if len(services) > 1:
         raise Rejected(

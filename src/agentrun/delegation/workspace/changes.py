@@ -106,9 +106,8 @@ class ChangeCollector:
                 self._build(wanted, change)
         prepared = set(snapshot.prepared)
         if both := [path for path in change.paths if path in prepared and path in stamps]:
-            change.warnings.append(
-                f"the change includes setup's edits to files that the agent edited too: {named(both)}"
-            )
+            cause = "the change includes setup's edits to files that the agent edited too"
+            change.warnings.append(f"{cause}: {named(both)}")
         others = {*snapshot.prepared, *snapshot.copied, *modified}.difference(change.paths)
         differing = [
             p for p in others if (p in stamps) != (p in self._base) or p in snapshot.entries
