@@ -16,6 +16,8 @@ def agentrun_runtime() -> Runtime:
         adapter=ClaudeCode,
         install="npm install -g @anthropic-ai/claude-code",
         version_tried="2.1.358",
+        oldest_version="2.1.193",
+        package="@anthropic-ai/claude-code",
         help_needs={
             ("--help",): (
                 *("--print", "--output-format", "--input-format", "--verbose", "--resume"),

@@ -1,7 +1,12 @@
-"""Claude Code's Claude.ai login. Anthropic's terms forbid sending it through the gateway."""
+"""Claude Code's logins: a Claude.ai plan, or an API key from the Console.
+
+Anthropic's terms forbid sending a Claude.ai login through the gateway.
+"""
 
 import hashlib
 import unicodedata
+from collections.abc import Mapping
+from functools import partial
 
 from agentrun.plugin import Json, number, text
 from agentrun.plugin.login import REFRESHING, Login, Refresh, Token
@@ -47,11 +52,21 @@ def _refresh(moved: str | None, work: str) -> Refresh:
     )
 
 
-def _keychain_item(moved: str | None) -> str:
+def _keychain_item(name: str, moved: str | None) -> str:
     if moved is None:
-        return "Claude Code-credentials"
+        return name
     digest = hashlib.sha256(unicodedata.normalize("NFC", moved).encode(errors="replace"))
-    return f"Claude Code-credentials-{digest.hexdigest()[:8]}"
+    return f"{name}-{digest.hexdigest()[:8]}"
+
+
+def _config_file(home: str, environ: Mapping[str, str]) -> str:
+    return f"{environ.get('CLAUDE_CONFIG_DIR') or home}/.claude.json"
+
+
+def _read_key(body: Json) -> Token | None:
+    """Read the API key that `claude auth login --console` has stored."""
+    key = text(body, "primaryApiKey") or text(body, "key")
+    return Token(key) if key else None
 
 
 LOGINS = (
@@ -62,6 +77,12 @@ LOGINS = (
         refresh=_refresh,
         direct=True,
         limits=frozenset({"max_turns", "max_tokens", "max_cost"}),
-        keychain_item=_keychain_item,
+        keychain_item=partial(_keychain_item, "Claude Code-credentials"),
+    ),
+    Login(
+        service=ANTHROPIC,
+        read=_read_key,
+        file=_config_file,
+        keychain_item=partial(_keychain_item, "Claude Code"),
     ),
 )

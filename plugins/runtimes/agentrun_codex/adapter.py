@@ -64,6 +64,8 @@ def _tool(item: Json) -> plugin.ToolStarted | None:
         case {"id": str(id), "type": "mcp_tool_call" as name}:
             subject = ".".join(filter(None, (text(item, "server"), text(item, "tool"))))
             return plugin.ToolStarted(id, name, subject, label="mcp")
+        case {"id": str(id), "type": "web_search" as name}:
+            return plugin.ToolStarted(id, name, text(item, "query") or "")
     return None
 
 

@@ -13,6 +13,8 @@ _ARGS = (
     "--dangerously-bypass-approvals-and-sandbox",
 )
 _KEY = "AGENTRUN_GATEWAY_KEY"
+#: A goal needs later turns, and `codex exec` exits after the first.
+_FEATURES_OFF = ("plugins", "hooks", "unbounded_connection_retries", "goals")
 #: The keywords that the service takes in a strict schema.
 _STRICT = frozenset(
     {"type", "properties", "required", "additionalProperties", "items", "enum", "anyOf"}
@@ -38,7 +40,9 @@ def plan(run: Invocation) -> Launch:
 def _config(run: Invocation) -> dict[str, Any]:
     config: dict[str, Any] = {
         "analytics": {"enabled": False},  # with no network they would cost 5 s at the end
-        "features": {"plugins": False, "hooks": False, "unbounded_connection_retries": False},
+        "features": dict.fromkeys(_FEATURES_OFF, False),
+        "tools": {"experimental_request_user_input": {"enabled": False}},  # nobody would answer
+        "model_context_window": run.context_window,
         "model_reasoning_effort": run.effort,
         "developer_instructions": run.append_system_prompt,
         "web_search": None if run.web_tools else "disabled",
@@ -58,8 +62,10 @@ def _config(run: Invocation) -> dict[str, Any]:
             "stream_max_retries": 2,
             "stream_idle_timeout_ms": 86_400_000,  # the gateway has its own deadline on silence
         }
+        if run.web_tools and any(route.web for route in run.endpoint.service.routes):
+            gateway["supports_standalone_web_search"] = True  # most models have no other search
         config |= {"model_provider": "agentrun", "model_providers": {"agentrun": gateway}}
-        if run.login:  # its account requests get a 404 from the gateway, which is harmless
+        if run.login:  # the gateway forwards only the account requests that codex needs
             config["chatgpt_base_url"] = run.endpoint.base_url.removesuffix("codex")
             config["features"]["apps"] = False
     return {key: value for key, value in config.items() if value is not None}

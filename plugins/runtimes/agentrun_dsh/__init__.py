@@ -21,6 +21,8 @@ def agentrun_runtime() -> Runtime:
         adapter=Dsh,
         install="pipx install deepseek-harness-runtime-bin==0.2.1rc2",
         version_tried="0.2.1-rc.2",
+        oldest_version="0.2.1-rc.2",
+        package="deepseek-harness-runtime-bin",
         help_needs={
             ("--help",): ("--profile", "--patch"),
             ("--profile", "headless", "--help"): ("--json", "--session-id"),

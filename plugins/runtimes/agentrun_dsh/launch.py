@@ -14,6 +14,7 @@ _MAX_SERVER_NAME = 32
 _OFF = (
     "session-title-llm",  # it makes an extra model call
     "session-telemetry-otel",
+    "tool-goal",  # a goal needs later turns, and dsh exits after the first
     # These two would add the session's log and the list of plugins to each request.
     "session-log-deepseek",
     "plugin-package-inventory-deepseek",

@@ -15,6 +15,8 @@ def agentrun_runtime() -> Runtime:
         adapter=Gemini,
         install="npm install -g @google/gemini-cli",
         version_tried="0.72.0",
+        oldest_version="0.51.0",
+        package="@google/gemini-cli",
         help_needs={
             ("--help",): (
                 *("--output-format", "stream-json", "--approval-mode", "--skip-trust"),

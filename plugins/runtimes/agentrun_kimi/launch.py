@@ -13,7 +13,10 @@ _ENV = {
     "KIMI_LOOP_MAX_ATTEMPTS_PER_STEP": "3",
 }
 #: These need a person or a later turn, and an unattended run has neither.
-_ATTENDED_TOOLS = ("AskUserQuestion", "CronCreate", "CronDelete", "CronList")
+_ATTENDED_TOOLS = (
+    *("AskUserQuestion", "CronCreate", "CronDelete", "CronList"),
+    *("CreateGoal", "GetGoal", "SetGoalBudget", "UpdateGoal"),
+)
 
 
 def plan(run: Invocation, opening: str) -> Launch:
@@ -22,6 +25,8 @@ def plan(run: Invocation, opening: str) -> Launch:
         env["KIMI_MODEL_NAME"] = run.model or DEFAULT_MODEL
         env["KIMI_MODEL_BASE_URL"] = run.endpoint.base_url
         env["KIMI_MODEL_API_KEY"] = run.endpoint.placeholder
+    if run.context_window:
+        env["KIMI_MODEL_MAX_CONTEXT_SIZE"] = str(run.context_window)
     if run.effort:
         env["KIMI_MODEL_THINKING_EFFORT"] = run.effort
     off = [

@@ -15,6 +15,8 @@ def agentrun_runtime() -> Runtime:
         adapter=OpenCode,
         install="npm install -g opencode-ai",
         version_tried="1.19.5",
+        oldest_version="1.18.16",
+        package="opencode-ai",
         help_needs={
             ("run", "--help"): (
                 *("--format", "--auto", "--pure", "--title", "--session", "--model", "--variant"),

@@ -17,6 +17,8 @@ def agentrun_runtime() -> Runtime:
         adapter=Pi,
         install="npm install -g @earendil-works/pi-coding-agent",
         version_tried="1.10.0",
+        oldest_version="0.85.1",
+        package="@earendil-works/pi-coding-agent",
         help_needs={
             ("--help",): (
                 *("--print", "--mode", "--offline", "--no-approve", "--no-extensions", "--model"),

@@ -10,6 +10,7 @@ from agentrun_services import COMPATIBLE, OPENAI
 SESSIONS = ".pi/sessions"
 #: The type of the session entry in which `direct.py` reports a limit.
 LIMIT_ENTRY = "agentrun-limit"
+MCP = "builtin:mcp"
 _AGENT = ".pi/agent"
 _ARGS = (
     *("--print", "--mode", "json", "--offline", "--no-approve", "--no-extensions", "--no-skills"),
@@ -54,7 +55,7 @@ def plan(run: Invocation) -> Launch:
         args += ["--append-system-prompt", f"{run.home}/system-prompt.md"]
     if run.mcp_servers:
         files[f"{_AGENT}/mcp.json"] = _mcp_config(run.mcp_servers)
-        args += ["-e", "builtin:mcp"]
+        args += ["-e", MCP]
     for number, image in enumerate(run.images, 1):
         files[f"image-{number}{image.suffix}"] = image.data
         args.append(f"@{run.home}/image-{number}{image.suffix}")

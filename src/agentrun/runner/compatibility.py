@@ -1,4 +1,4 @@
-"""Asks an installed CLI for its version, and checks that its help lists what its adapter needs.
+"""Checks an installed CLI's version, and that its help lists what its adapter needs.
 
 The CLI runs in the run's sandbox, in an empty folder, with no network and no key. The answer
 is cached until the executable's path, size or mtime changes.
@@ -19,12 +19,13 @@ from agentrun._base.locations import make_state_dir
 from agentrun._base.sanitize import one_line
 from agentrun.errors import Rejected
 from agentrun.options.values import Options
-from agentrun.plugin import Runtime
+from agentrun.plugin import Failure, Runtime
 from agentrun.runner.command import Command
 from agentrun.runner.context import RunContext
+from agentrun.runner.release import install_advice, packaged_version, too_old
 from agentrun.runner.setup.environment import without
 from agentrun.runner.setup.scratch import Scratch
-from agentrun.runner.validate import find_program
+from agentrun.runner.validate import ValidRun, find_program
 
 TIMEOUT_S = 60
 _VERSION = re.compile(r"\d+\.\d+(\.\d+)*([-+][\w.-]*\w)?")
@@ -49,11 +50,12 @@ def inspect_cli(
     cache = _cache_file(program, runtime, environ)
     with contextlib.suppress(OSError, ValueError, TypeError):
         version, problem = read_note(cache)
-        return Compatibility(program, version, problem)
+        return Compatibility(program, version, too_old(runtime, version) or problem)
 
-    succeeded, printed = _run_cli([program, "--version"], runtime, options, environ, cancel)
-    version = found[0] if succeeded and (found := _VERSION.search(printed)) else None
-    problem = None
+    version = _ask_version(program, runtime, options, environ, cancel)
+    if problem := too_old(runtime, version):
+        return Compatibility(program, version, problem)
+    fix = install_advice(runtime)
     for args, words in runtime.help_needs.items():
         command = " ".join((runtime.executable, *args))
         succeeded, printed = _run_cli([program, *args], runtime, options, environ, cancel)
@@ -62,9 +64,9 @@ def inspect_cli(
         ]
         if missing and not succeeded:  # the cause may be temporary, so it is not cached
             cause = one_line(printed)[-200:] or "it printed nothing"
-            return Compatibility(program, version, f"`{command}` failed ({cause}); {_fix(runtime)}")
+            return Compatibility(program, version, f"`{command}` failed ({cause}); {fix}")
         if missing:
-            problem = f"`{command}` lacks {', '.join(missing)}; {_fix(runtime)}"
+            problem = f"`{command}` lacks {', '.join(missing)}; {fix}"
             break
     if not (cancel and cancel.is_set()):
         with contextlib.suppress(OSError):
@@ -81,9 +83,27 @@ def require_compatible(
     return found
 
 
-def _fix(runtime: Runtime) -> str:
-    release = f"release {runtime.version_tried}" if runtime.version_tried else "a current release"
-    return f"install {release}" + (f" (`{runtime.install}`)" if runtime.install else "")
+def old_release_failure(run: ValidRun, cancel: Flag) -> Failure | None:
+    """Check whether a CLI that failed before its first model call is too old."""
+    runtime, options = run.runtime, run.options
+    if not runtime.oldest_version or packaged_version(runtime, run.program):
+        return None
+    with contextlib.suppress(Rejected):
+        version = _ask_version(run.program, runtime, options, run.context.environ, cancel)
+        if problem := too_old(runtime, version):
+            return Failure("incompatible", problem)
+    return None
+
+
+def _ask_version(
+    program: str,
+    runtime: Runtime,
+    options: Options,
+    environ: Mapping[str, str],
+    cancel: Flag | None,
+) -> str | None:
+    succeeded, printed = _run_cli([program, "--version"], runtime, options, environ, cancel)
+    return found[0] if succeeded and (found := _VERSION.search(printed)) else None
 
 
 def _cache_file(program: str, runtime: Runtime, environ: Mapping[str, str]) -> Path:
