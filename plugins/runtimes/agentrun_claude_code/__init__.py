@@ -25,7 +25,7 @@ def agentrun_runtime() -> Runtime:
                 *("--model", "--effort", "--json-schema"),
             )
         },
-        options=STANDARD_OPTIONS,
+        options=STANDARD_OPTIONS | {"context_window"},
         services=(ANTHROPIC,),
         protocols=("messages",),
         key_order=("ANTHROPIC_AUTH_TOKEN",),

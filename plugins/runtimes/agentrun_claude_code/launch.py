@@ -38,6 +38,8 @@ def plan(run: Invocation) -> Launch:
         env["ANTHROPIC_BASE_URL"] = run.endpoint.base_url
         key = run.endpoint.key if run.endpoint.key in ANTHROPIC.keys else ANTHROPIC.keys[0]
         env[key.variable] = run.endpoint.placeholder
+        if run.endpoint.upstream == ANTHROPIC.base_url:
+            env["ENABLE_TOOL_SEARCH"] = "true"  # older releases turn it off for any other base URL
         if not run.web_tools:  # WebFetch would first ask Anthropic, which the proxy refuses
             settings = {"skipWebFetchPreflight": True}
     elif run.login:
@@ -48,6 +50,10 @@ def plan(run: Invocation) -> Launch:
     if settings:
         files["settings.json"] = json.dumps(settings)
         args += ["--settings", f"{run.home}/settings.json"]
+    if run.context_window:
+        # The first is for a model that claude does not know, and the second for one that it does.
+        names = ("CLAUDE_CODE_MAX_CONTEXT_TOKENS", "CLAUDE_CODE_AUTO_COMPACT_WINDOW")
+        env |= dict.fromkeys(names, str(run.context_window))
     chosen = {"--model": run.model, "--effort": run.effort, "--resume": run.resume}
     chosen |= {flag: str(run.limits[name]) for name, flag in _LIMITS.items() if name in run.limits}
     args += (word for flag, value in chosen.items() if value for word in (flag, value))

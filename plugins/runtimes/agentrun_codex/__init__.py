@@ -25,7 +25,7 @@ def agentrun_runtime() -> Runtime:
                 "--output-schema",
             )
         },
-        options=STANDARD_OPTIONS,
+        options=STANDARD_OPTIONS | {"context_window"},
         services=(OPENAI,),
         protocols=("responses",),
         key_order=("CODEX_API_KEY",),

@@ -10,10 +10,10 @@ _PLAN_MODEL = "kimi-for-coding"
 
 
 def read_settings(request: SettingsRequest) -> UserSettings:
+    if request.service not in (None, "moonshot"):
+        return UserSettings(model=_PLAN_MODEL if request.service == "kimi-coding" else None)
     given = {name: value.strip() for name, value in request.environ.items() if value.strip()}
     key = next((name for name in KEYS if name in given), None)
-    if request.service not in (None, "moonshot"):
-        return UserSettings()
     model = given.get("KIMI_MODEL_NAME")
     for variable in ("KIMI_MODEL_BASE_URL", "KIMI_BASE_URL"):
         if url := given.get(variable):

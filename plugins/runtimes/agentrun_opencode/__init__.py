@@ -24,7 +24,7 @@ def agentrun_runtime() -> Runtime:
             )
         },
         needs={"rg": "apt-get install ripgrep"},
-        options=STANDARD_OPTIONS,
+        options=STANDARD_OPTIONS | {"context_window"},
         services=(ANTHROPIC, OPENAI, GOOGLE, OPENROUTER, COMPATIBLE),
         protocols=("chat", "messages", "responses", "gemini"),
         settings_files=FILES,

@@ -88,15 +88,22 @@ def _provider(endpoint: Endpoint, run: Invocation) -> dict[str, object]:
     options = {"baseURL": endpoint.base_url + version, "apiKey": endpoint.placeholder}
     provider: dict[str, object] = {"options": {**options, **_NO_TIMEOUTS}}
     if run.model:
-        # Declaring the model allows one that is newer than the catalogue. opencode silently drops
-        # images unless the model is declared to accept them.
-        vision = {"modalities": {"input": ["text", "image"], "output": ["text"]}}
-        provider["models"] = {run.model: vision if run.images else {}}
+        provider["models"] = {run.model: _model(run)}
+    elif run.context_window or service.name not in BUILT_IN:
+        raise Rejected(f"opencode needs a model's name here; pass --model {service.name}/MODEL")
     if service.name not in BUILT_IN:
-        if not run.model:
-            raise Rejected(f"opencode needs a model's name here; pass --model {service.name}/MODEL")
         provider["npm"] = PACKAGES[service.protocol]
     return provider
+
+
+def _model(run: Invocation) -> dict[str, object]:
+    """Declare the model, which may be missing from the catalogue."""
+    model: dict[str, object] = {}
+    if run.images:  # otherwise opencode silently drops them
+        model["modalities"] = {"input": ["text", "image"], "output": ["text"]}
+    if window := run.context_window:
+        model["limit"] = {"context": window, "output": max(1, min(32_000, window // 4))}
+    return model
 
 
 def _effort(endpoint: Endpoint, effort: str) -> dict[str, object]:

@@ -26,7 +26,7 @@ def agentrun_runtime() -> Runtime:
                 *("--session", "--session-dir"),
             )
         },
-        options=STANDARD_OPTIONS,
+        options=STANDARD_OPTIONS | {"context_window"},
         services=(ANTHROPIC, OPENAI, GOOGLE, OPENROUTER, COMPATIBLE),
         protocols=("chat", "messages", "responses", "gemini"),
         key_order=("ANTHROPIC_AUTH_TOKEN",),

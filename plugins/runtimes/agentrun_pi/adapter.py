@@ -46,7 +46,9 @@ class Pi:
         if self._stop == "length":
             return Failure("model", "the last answer was cut off at the model's output limit")
         if self._stop is None and exit.code and launch.MCP in exit.stderr:
-            detail = "this pi has no MCP support; install release 0.99 or later, or drop --mcp-config"
+            detail = (
+                "this pi has no MCP support; install release 0.99 or later, or drop --mcp-config"
+            )
             return Failure("incompatible", detail)
         if not self._settled or self._stop != "stop":
             return plugin.unfinished("pi", exit)

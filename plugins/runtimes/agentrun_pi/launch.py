@@ -29,6 +29,8 @@ def plan(run: Invocation) -> Launch:
     # A repo's settings can move the sessions even under --no-approve; the flag overrides them.
     args, env = [*_ARGS, "--session-dir", f"{run.home}/{SESSIONS}"], dict[str, str]()
     settings = _SETTINGS | (_NO_TIMEOUT if run.endpoint else {})
+    if run.context_window:
+        settings["compaction"] = _compaction(run, run.context_window)
     files: dict[str, str | bytes] = {f"{_AGENT}/settings.json": json.dumps(settings)}
     model = run.model
     if run.login:
@@ -41,7 +43,7 @@ def plan(run: Invocation) -> Launch:
             args += ["-e", f"{run.home}/agentrun.mjs"]
     elif endpoint := run.endpoint:
         name = endpoint.service.name if endpoint.service.name in BUILT_IN else COMPATIBLE.name
-        providers = {name: _provider(endpoint, run.model)}
+        providers = {name: _provider(endpoint, run)}
         files[f"{_AGENT}/models.json"] = json.dumps({"providers": providers})
         if name in BUILT_IN:
             env[endpoint.service.keys[0].variable] = endpoint.placeholder
@@ -71,20 +73,45 @@ def _signed_in(service: Service, run: Invocation) -> dict[str, object]:
     return {service.name: provider}
 
 
-def _provider(endpoint: Endpoint, model: str | None) -> dict[str, object]:
+def _provider(endpoint: Endpoint, run: Invocation) -> dict[str, object]:
     service = endpoint.service
     # pi's Google client adds no API version to a base URL, and its Mistral client adds its own.
     url = endpoint.base_url + ("/v1beta" if service.protocol == "gemini" else "")
     if service.name in BUILT_IN:
         return {"baseUrl": url.removesuffix("/v1") if service.name == "mistral" else url}
-    if not model:
+    if not run.model:
         raise Rejected(f"pi needs a model's name here; pass --model {service.name}/MODEL")
     return {
         "baseUrl": url,
         "api": APIS[service.protocol],
         "apiKey": endpoint.placeholder,
-        "models": [{"id": model}],
+        "models": [_model(run)],
     }
+
+
+def _model(run: Invocation) -> dict[str, object]:
+    """Declare a model that pi does not know. Undeclared, it drops images and --thinking."""
+    model: dict[str, object] = {"id": run.model}
+    if run.images:
+        model["input"] = ["text", "image"]
+    if run.effort:
+        # A reasoning model gets its system prompt in the role `developer`, which few servers know.
+        model |= {"reasoning": True, "compat": {"supportsDeveloperRole": False}}
+    if window := run.context_window:
+        model |= {"contextWindow": window, "maxTokens": _share_of(window)}
+    return model
+
+
+def _compaction(run: Invocation, window: int) -> dict[str, int]:
+    if run.login or (run.endpoint and run.endpoint.service.name in BUILT_IN):
+        cause = "pi takes the context size of this service's models from its own catalogue"
+        raise Rejected(cause, fix="drop --context-window", failure="incompatible")
+    return dict.fromkeys(("reserveTokens", "keepRecentTokens"), _share_of(window))
+
+
+def _share_of(window: int) -> int:
+    """pi's default for these sizes, unless that would fill a small context."""
+    return max(1, min(16_384, window // 4))
 
 
 def _mcp_config(servers: Mapping[str, McpServer]) -> str:

@@ -47,15 +47,16 @@ def inspect_cli(
     program, _ = find_program(runtime, RunContext(options, environ))
     if runtime.executable is None:
         return Compatibility(program)
+    version = packaged_version(runtime, program)
+    if problem := too_old(runtime, version):
+        return Compatibility(program, version, problem)
     cache = _cache_file(program, runtime, environ)
     with contextlib.suppress(OSError, ValueError, TypeError):
         version, problem = read_note(cache)
-        return Compatibility(program, version, too_old(runtime, version) or problem)
+        return Compatibility(program, version, problem)
 
     version = _ask_version(program, runtime, options, environ, cancel)
-    if problem := too_old(runtime, version):
-        return Compatibility(program, version, problem)
-    fix = install_advice(runtime)
+    problem, fix = None, install_advice(runtime)
     for args, words in runtime.help_needs.items():
         command = " ".join((runtime.executable, *args))
         succeeded, printed = _run_cli([program, *args], runtime, options, environ, cancel)
