@@ -44,6 +44,8 @@ class Listing:
     options: tuple[str, ...] = ()
     #: The model services that it reaches through the gateway.
     services: tuple[ServiceListing, ...] = ()
+    #: The protocols in which it can also use any service plugin.
+    protocols: tuple[str, ...] = ()
     keys: tuple[str, ...] = ()
     #: The plans whose login it can use, and the file in which the CLI keeps them.
     logins: tuple[LoginListing, ...] = ()
@@ -81,6 +83,7 @@ def _listing(plugin: Plugin, environ: Mapping[str, str]) -> Listing:
         version_tried=runtime.version_tried,
         options=tuple(OPTIONS[name].flag for name in get_args(Option) if name in runtime.options),
         services=services,
+        protocols=tuple(runtime.protocols),
         keys=tuple(dict.fromkeys(keys)),
         logins=logins,
         login_file=store.locate(user_home(environ), environ)[0] if store else None,

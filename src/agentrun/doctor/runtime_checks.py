@@ -77,7 +77,7 @@ def check_turn(name: str, runtime: Runtime, project: ScratchProject) -> Finding:
     script.write_text(json.dumps([{"run": f"echo {word} > proof"}, {"say": "Done."}]))
     # The user's own command may need the network to start, as `npx` does. No bundled CLI does.
     offline = dict.fromkeys(("network", "allow_host") if runtime.executable else ())
-    options = project.options("model", "effort", "args", script=script, **offline)
+    options = project.options("service", "model", "effort", "args", script=script, **offline)
 
     def job(output: Output, cancel: Cancel) -> events.End:
         with ExitStack() as cleanup:

@@ -11,7 +11,7 @@ _EMPTY: Mapping[str, str] = MappingProxyType({})
 
 
 class SettingsFile(NamedTuple):
-    """A CLI's settings: TOML if the name ends in `.toml`, or else JSON, with comments allowed."""
+    """A CLI's settings: `.toml`, `.env`, or else JSON in which comments are allowed."""
 
     #: Its path in HOME.
     file: str
@@ -55,6 +55,7 @@ class UserSettings(NamedTuple):
     #: Variables to set inside the sandbox, and variables to keep out of it.
     passed: Mapping[str, str] = _EMPTY
     withheld: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"UserSettings(origin={self.origin!r})"  # the rest may contain secrets

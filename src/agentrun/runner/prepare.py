@@ -39,7 +39,8 @@ def set_up_run(run: ValidRun, cleanup: ExitStack) -> PreparedRun:
     """Set up the run's sandbox. Undo steps are added to `cleanup`, even on failure."""
     sessions = _open_sessions(run, cleanup)
     access, route, environ = run.access, run.access.route, run.context.environ
-    denied = [*access.files, *access.denied, *([sessions.root] if sessions else [])]
+    denied = [*access.files, *access.denied, *access.settings_files]
+    denied += [sessions.root] if sessions else []
     if must_check := access.settings_files or (route and (route.key_command or route.backend)):
         from agentrun.runner.auth import trust
 

@@ -71,6 +71,8 @@ def _facts(listing: Listing) -> Iterator[tuple[str, str]]:
     yield "options", " ".join(listing.options) or "only those that every runtime takes"
     shield = "" if listing.services else _READABLE
     yield "keys", ", ".join(listing.keys) + shield if listing.keys else "none"
+    if listing.protocols:
+        yield "services", f"any that speaks {' or '.join(listing.protocols)}, by --service"
     logins = (each.service + ("" if each.shielded else _READABLE) for each in listing.logins)
     yield "logins", f"{', '.join(logins)}, from {listing.login_file}" if listing.logins else "none"
     for name, install in listing.needs.items():

@@ -1,5 +1,6 @@
 """Reads the user's own settings of a CLI, and has the runtime plugin interpret them."""
 
+import io
 import os
 import re
 from collections.abc import Mapping
@@ -68,6 +69,11 @@ def _parse(path: str, runtime: Runtime) -> Json:
         content, what = text.read_text(path, what), f"{what} {path}"
         if path.endswith(".toml"):
             return text.parse_toml(content, what)
+        if path.endswith(".env"):
+            from dotenv.parser import parse_stream
+
+            lines = parse_stream(io.StringIO(content, newline=None))
+            return {line.key: line.value for line in lines if line.key}
         value = text.parse_json(plain_json(content).strip() or "{}", what)
         if not isinstance(value, dict):
             raise Rejected(f"{what} is not a JSON object")

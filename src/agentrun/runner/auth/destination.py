@@ -58,7 +58,9 @@ def choose_destination(
 ) -> Destination:
     name, model = _split(runtime, options)
     request = SettingsRequest(environ, {}, name, model)
-    found = CliSettings() if options.script else _settings(runtime, options, request)
+    found = (
+        _for_script(runtime, request) if options.script else _settings(runtime, options, request)
+    )
     settings = found.values
     chosen = settings.service or name
     by = "--service" if options.service else f"--model {options.model}" if name else settings.origin
@@ -68,10 +70,10 @@ def choose_destination(
         return choose_destination(runtime, options.replace(service=prefix), environ)
     if model is None and settings.model:
         model = _checked_model(settings.model)
-    if isinstance(chosen, str):
+    if chosen and isinstance(chosen, str):
         option = "service" if options.service else "model" if name else None
         chosen = _find(runtime, chosen, model, by, option)
-    return destination._replace(named=chosen, model=model)
+    return destination._replace(named=chosen or None, model=model)
 
 
 def _split(runtime: Runtime, options: Options) -> tuple[str | None, str | None]:
@@ -104,6 +106,14 @@ def _settings(runtime: Runtime, options: Options, request: SettingsRequest) -> C
     )
     withheld = (*settings.withheld, settings.header_variable or "")
     return CliSettings(UserSettings(model=kept.model, passed=kept.passed, withheld=withheld))
+
+
+def _for_script(runtime: Runtime, request: SettingsRequest) -> CliSettings:
+    """The scripted model needs the settings only for the protocol of a service that they define."""
+    if not request.service or request.service in (each.name for each in runtime.services):
+        return CliSettings()
+    service = read_cli_settings(runtime, request, files=True).values.service
+    return CliSettings(UserSettings(service=service if isinstance(service, Service) else None))
 
 
 def _unambiguous_prefix(destination: Destination) -> str | None:

@@ -102,7 +102,8 @@ def _may_have_login(store: LoginStore, environ: Mapping[str, str]) -> bool:
 
 def _no_credential_error(destination: Destination) -> Rejected:
     runtime, named, auth = destination.runtime, destination.named, destination.options.auth
-    variables = dict.fromkeys(each.keys[0].variable for each in destination.services if each.keys)
+    first = (key.variable for each in destination.services for key in each.keys[:1])
+    variables = dict.fromkeys(filter(None, first))
     ways = {"key": f"set {' or '.join(variables)}, "} if variables and auth != "login" else {}
     store = runtime.login if auth != "key" else None
     if store and (not named or any(_is_for(each.service, named) for each in store.logins())):
@@ -139,6 +140,7 @@ def _with_settings(access: ModelAccess, service: Service, destination: Destinati
         env=env,
         secrets=secrets,
         withheld=withheld,
+        warnings=(*access.warnings, *settings.warnings),
         settings_files=destination.settings_files,
         variables=settings.variables,
     )
