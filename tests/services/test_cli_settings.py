@@ -1,4 +1,4 @@
-"""A CLI's own set-up is honoured or rejected by name. The vendor's key is always there to misuse."""
+"""A CLI's own set-up is honoured or rejected by name. A vendor's key is always at hand."""
 
 import json
 
@@ -191,36 +191,9 @@ def test_zai_is_the_plan_that_each_cli_means(user):
     )
 
 
-WORDS = st.sampled_from(
-    [
-        "env",
-        "model",
-        "model_provider",
-        "model_providers",
-        "providers",
-        "provider",
-        "options",
-        "headers",
-        "models",
-        "auth",
-        "aws",
-        "baseUrl",
-        "baseURL",
-        "base_url",
-        "api",
-        "apiKey",
-        "key",
-        "command",
-        "defaultProvider",
-        "team",
-        "team/a",
-        "!a",
-        "$A",
-        "//a",
-        ",}",
-        "/*",
-    ]
-)
+NAMES = """env model model_provider model_providers providers provider options headers models auth
+aws baseUrl baseURL base_url api apiKey key command defaultProvider team team/a !a $A //a ,} /*"""
+WORDS = st.sampled_from(NAMES.split())
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | WORDS | st.text(max_size=4),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner, max_size=4),

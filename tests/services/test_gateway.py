@@ -1,4 +1,4 @@
-"""What the gateway adds to a call on its way out: headers, a command's key, and a backend's work."""
+"""What the gateway adds to each call: headers, a command's key, and a backend's work."""
 
 import asyncio
 import os

@@ -98,7 +98,7 @@ def _provider(endpoint: Endpoint, run: Invocation) -> dict[str, object]:
 
 def _model(run: Invocation) -> dict[str, object]:
     """Declare the model, which may be missing from the catalogue."""
-    model: dict[str, object] = {}
+    model = dict(run.model_settings)
     if run.images:  # otherwise opencode silently drops them
         model["modalities"] = {"input": ["text", "image"], "output": ["text"]}
     if window := run.context_window:

@@ -31,6 +31,8 @@ BUILT_IN = (
     *("minimax", "mistral", "moonshotai", "moonshotai-cn", "nvidia", "ollama-cloud", "opencode"),
     *("opencode-go", "togetherai", "xai", "zai", "zai-coding-plan"),
 )
+#: The fields of a model that say what it is and can do. Others may contain a secret.
+_TRAITS = ("id", "limit", "modalities", "reasoning", "tool_call", "interleaved", "cost")
 
 
 def read_settings(request: SettingsRequest) -> UserSettings:
@@ -65,7 +67,9 @@ def read_settings(request: SettingsRequest) -> UserSettings:
     version = VERSIONS.get("gemini" if name == "google" else protocol or "", "")
     stored = text(request.files.get(_AUTH), name, "key")
     headers = strings(provider, "options", "headers")
+    traits = table(provider, "models", model or "")
     return found._replace(
+        model_settings={field: traits[field] for field in _TRAITS if field in traits},
         base_url=url.removesuffix(version) or None,
         key=options.get("apiKey") or stored,
         key_origin="" if options.get("apiKey") else "opencode's auth.json",

@@ -91,12 +91,13 @@ def _provider(endpoint: Endpoint, run: Invocation) -> dict[str, object]:
 
 def _model(run: Invocation) -> dict[str, object]:
     """Declare a model that pi does not know. Undeclared, it drops images and --thinking."""
-    model: dict[str, object] = {"id": run.model}
+    model: dict[str, object] = {**run.model_settings, "id": run.model}
     if run.images:
         model["input"] = ["text", "image"]
-    if run.effort:
+    if run.effort and "reasoning" not in model:
         # A reasoning model gets its system prompt in the role `developer`, which few servers know.
-        model |= {"reasoning": True, "compat": {"supportsDeveloperRole": False}}
+        compat = {"supportsDeveloperRole": False, **run.model_settings.get("compat", {})}
+        model |= {"reasoning": True, "compat": compat}
     if window := run.context_window:
         model |= {"contextWindow": window, "maxTokens": _share_of(window)}
     return model

@@ -18,6 +18,8 @@ APIS: Mapping[ProtocolName, str] = {
     "responses": "openai-responses",
     "gemini": "google-generative-ai",
 }
+#: The fields of a model that say what it can do. Others may contain a secret.
+_TRAITS = ("contextWindow", "maxTokens", "input", "reasoning", "thinkingLevelMap", "compat", "cost")
 #: Their entries in auth.json are read as logins.
 _LOGINS = ("anthropic", "openai", "openai-codex", "google", "openrouter")
 #: The services whose models pi knows, under the same name and in a protocol of the gateway.
@@ -57,12 +59,14 @@ def read_settings(request: SettingsRequest) -> UserSettings:
     literal = None if key.startswith("!") else _expand(key, environ, origin)
     if literal and provider.get("authHeader") is True:
         headers["authorization"] = f"Bearer {literal}"
+    traits = {**entry, "compat": {**table(provider, "compat"), **table(entry, "compat")}}
     return found._replace(
         base_url=url and url.rstrip("/").removesuffix("/v1beta"),
         key=literal or None,
         key_command=key[1:] if key.startswith("!") else None,
         key_origin="pi's auth.json" if stored else "",
         headers=headers,
+        model_settings={field: traits[field] for field in _TRAITS if field in traits},
     )
 
 

@@ -64,7 +64,8 @@ class RequestFilter:
             raise Refusal(401, "the key is not this run's placeholder; use the one agentrun set")
         pairs = (pair for pair in query.split("&") if _parameter(pair) not in _WITHHELD_PARAMETERS)
         passed = {name: value for name, value in headers.items() if name not in _WITHHELD_HEADERS}
-        subagent = any(name.lower() in headers for name in self._spec.subagent_headers)
+        sent = {*headers, *(f"{name}: {value.lower()}" for name, value in headers.items())}
+        subagent = any(mark.lower() in sent for mark in self._spec.subagent_headers)
         return replace(call, query="&".join(pairs), headers=passed, subagent=subagent)
 
     def _match(self, method: str, whole_path: str) -> FilteredRequest | None:

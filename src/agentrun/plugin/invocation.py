@@ -78,6 +78,8 @@ class Invocation:
     effort: str | None = None
     #: The model's context size in tokens. None leaves it to the CLI.
     context_window: int | None = None
+    #: `UserSettings.model_settings`, if the CLI's own settings chose the model's service.
+    model_settings: Mapping[str, Any] = field(default_factory=dict)
     images: tuple[Image, ...] = ()
     #: The id of the session to continue. Its files have been restored to the private HOME.
     resume: str | None = None

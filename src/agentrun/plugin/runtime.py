@@ -116,7 +116,7 @@ class Runtime:
     gateway_optional: bool = False
     #: None where the CLI has no login that agentrun can use.
     login: LoginStore | None = None
-    #: Request headers that mark a model call as a subagent's.
+    #: Request headers that mark a model call as a subagent's, each as `name` or `name: value`.
     subagent_headers: tuple[str, ...] = ()
     #: For a CLI with no services: the hosts that it may reach, as `--allow-host` rules.
     hosts: tuple[str, ...] = ()

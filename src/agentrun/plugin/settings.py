@@ -52,6 +52,8 @@ class UserSettings(NamedTuple):
     #: The variable that gave `headers`. The CLI gets it only if its calls bypass the gateway.
     header_variable: str | None = None
     model: str | None = None
+    #: What the settings say about that model, in the CLI's own form. The agent can read it.
+    model_settings: Json = _EMPTY
     #: Variables to set inside the sandbox, and variables to keep out of it.
     passed: Mapping[str, str] = _EMPTY
     withheld: tuple[str, ...] = ()

@@ -50,6 +50,11 @@ def set_up_run(run: ValidRun, cleanup: ExitStack) -> PreparedRun:
     if must_check:
         access = trust.trusted(access, setup.policy, environ, confined=setup.confined)
     run = replace(run, access=replace(access, on_secrets=run.context.redactor.add))
+    if run.mcp_servers:
+        from agentrun.runner.mcp_exits import FILES, logging_exits
+
+        run = replace(run, mcp_servers=logging_exits(run.mcp_servers, setup.sandbox.home))
+        setup.scratch.write(FILES)
     adapter, launch = plan_launch(run, setup.sandbox.home, setup.sandbox.gateway_port)
     env = _without_credentials(run, setup.env) | dict(run.access.env)
     warnings = [*run.access.warnings, *setup.warnings, *setup.agent_warnings()]

@@ -3,19 +3,20 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from agentrun._base.secret_values import secrets_of
 from agentrun._base.valueclass import valueclass
 from agentrun.errors import Rejected, as_rejection
 from agentrun.loading.runtimes import check_launch, check_options, load_runtime
 from agentrun.network.rules import NetworkPolicy
 from agentrun.options.values import Options
 from agentrun.plugin import Adapter, Image, Invocation, Launch, McpServer, Runtime
-from agentrun.redact import names_a_secret
 from agentrun.runner.auth.access import ModelAccess
 from agentrun.runner.auth.gateway_mode import resolve_gateway_mode
 from agentrun.runner.auth.select import choose_access
 from agentrun.runner.context import RunContext
 from agentrun.runner.inputs import files
 from agentrun.runner.output.raw import check_raw
+from agentrun.runner.release import reject_old_release
 
 if TYPE_CHECKING:
     from agentrun.runner.inputs.output_schema import OutputSchema
@@ -62,13 +63,14 @@ def validate_run(name: str, prompt: str, options: Options, environ: Mapping[str,
         cause = "--resume needs the folder of the session"
         raise Rejected(cause, fix="add --session-dir DIR", option="resume")
     program, args = find_program(runtime, context)
+    reject_old_release(runtime, program)
     access = choose_access(runtime, options, context.outer)
     context.redactor.add(access.secrets)
     context.redactor.add(
-        value.removeprefix("Bearer ")
+        secret
         for server in servers.values()
         for key, value in {**server.env, **server.headers}.items()
-        if names_a_secret(key) or key.lower() == "authorization"
+        for secret in secrets_of(key, value.removeprefix("Bearer "))
     )
     return ValidRun(
         runtime=runtime,
@@ -98,6 +100,7 @@ def plan_launch(run: ValidRun, home: str, gateway_port: int) -> tuple[Adapter, L
         model=access.model,
         effort=None if options.effort == "auto" else options.effort,
         context_window=options.context_window,
+        model_settings=access.model_settings,
         images=run.images,
         resume=options.resume,
         subagents=not options.no_subagents,

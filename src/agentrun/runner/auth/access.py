@@ -71,6 +71,7 @@ class ModelAccess:
     #: More paths, and variables, that are kept out of the sandbox.
     denied: tuple[str, ...] = ()
     withheld: tuple[str, ...] = ()
+    model_settings: Mapping[str, object] = field(default_factory=dict)
     #: The CLI's settings files that took effect, and the variables that they set.
     settings_files: tuple[str, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)

@@ -65,7 +65,8 @@ def without_key(destination: Destination, *, anonymous: bool) -> ModelAccess | N
         access = ModelAccess(source="none", model=destination.model)
         return _with_route(destination, access, route, anonymous=anonymous)
     is_own = parse_base_url(route.base_url).host != parse_base_url(service.base_url).host
-    is_own = is_own or bool(destination.options.base_url)
+    # A service that the CLI's settings define says itself whether it needs a key.
+    is_own = (is_own or bool(destination.options.base_url)) and not service.needs_url
     if anonymous or (destination.options.auth == "auto" and (is_own or not service.needs_key)):
         return ModelAccess(source="none", model=destination.model, route=route)
     return None

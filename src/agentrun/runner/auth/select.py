@@ -143,6 +143,7 @@ def _with_settings(access: ModelAccess, service: Service, destination: Destinati
         warnings=(*access.warnings, *settings.warnings),
         settings_files=destination.settings_files,
         variables=settings.variables,
+        model_settings=settings.model_settings,
     )
 
 
