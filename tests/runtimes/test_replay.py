@@ -17,7 +17,7 @@ FIXTURES = {
     for fixture in fixtures_in(ROOT / "fixtures" / name)
 }
 #: These CLIs call an answer that was cut off a success. Only the gateway knows better.
-MISREPORTED = {"gemini/cut-off", "kimi/cut-off"}
+MISREPORTED = {"gemini/cut-off", "kimi/cut-off", "copilot/cut-off", "qwen/cut-off"}
 PRIVATE = re.compile(
     r"""
       sk-[\w-]{8} | AIza[\w-]{8} | eyJ[\w-]{8} | Bearer\ \w | agentrun-[0-9a-f]{8}
@@ -65,6 +65,7 @@ def test_the_recorded_task_reports_what_its_script_did(name):
     assert end["result"] == say["say"] and end["session_id"]
     assert (end["usage"]["input_tokens"], end["usage"]["output_tokens"]) in [
         (480, 120),
+        (680, 120),  # qwen counts cache writes as input
         (None,) * 2,
     ]
 

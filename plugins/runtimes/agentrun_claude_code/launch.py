@@ -26,7 +26,10 @@ _NO_TIMEOUTS = {
     "API_FORCE_IDLE_TIMEOUT": "0",
 }
 #: These need a person or a later turn, and an unattended run has neither.
-_ATTENDED_TOOLS = ("AskUserQuestion", "ScheduleWakeup", "CronCreate", "CronDelete", "CronList")
+_ATTENDED_TOOLS = (
+    *("AskUserQuestion", "ScheduleWakeup", "Monitor"),
+    *("CronCreate", "CronDelete", "CronList"),
+)
 _LIMITS: Mapping[Limit, str] = {"max_turns": "--max-turns", "max_cost": "--max-budget-usd"}
 
 

@@ -11,6 +11,8 @@ from agentrun.plugin import Failure, Json, Record, count, number, objects, text
 from agentrun_opencode import launch
 
 _SUBJECTS = ("command", "pattern", "url", "query", "description", "name")
+#: How the error of a tool call starts if a permission was refused. Nothing else marks it.
+_DENIALS = ("The user has specified a rule which prevents you", "The user rejected permission")
 
 
 class OpenCode:
@@ -77,7 +79,7 @@ def _tool(id: str, name: str, state: object) -> Iterator[Record]:
         kind = text(state, "input", "subagent_type") or "general"
         yield plugin.SubagentStarted(id, kind, subject, text(state, "metadata", "model", "modelID"))
         yield plugin.SubagentEnded(id, error, max(0, end - start) if start and end else None)
-    yield plugin.ToolEnded(id, error)
+    yield plugin.ToolEnded(id, error, denied=(text(state, "error") or "").startswith(_DENIALS))
 
 
 def _usage(step: Json) -> Iterator[plugin.Used]:
