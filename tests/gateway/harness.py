@@ -91,6 +91,8 @@ class Running:
             credential=credential,
             environ={"SSL_CERT_FILE": getattr(upstream, "ca_file", "")},
             retry_pause_s=0.001,
+            retry_for_s=DEADLINE_S,
+            hold_s=0.01,
         )
         self.protocol, self.events, self.stops = protocol, [], []
         self.gateway = Gateway(

@@ -99,7 +99,7 @@ def test_a_stream_cut_midway_is_a_network_failure(start, canned, ending):
     ("ending", "kind"), [("cut", "network"), ("error", "network"), ("length", "model")]
 )
 def test_a_bad_ending_is_a_failure_in_every_protocol(start, model, protocol, stream, ending, kind):
-    gateway = start(model({"say": "Hello.", ending: True}, compress=True), protocol)
+    gateway = start(model({"say": "Hello.", ending: True}, compress=True), protocol, retry_for_s=0)
     assert gateway.ask(stream=stream).whole == (ending != "cut")
     assert gateway.close().failure.kind == kind
 
@@ -177,7 +177,7 @@ def test_the_real_key_never_comes_back(start, canned, status, shown):
     body = b'{"error": {"message": "the key %b is wrong"}}' % shown.encode()
     headers = {"x-echo": f"Bearer {shown}", "set-cookie": "a=b", "transfer-encoding": "chunked"}
     pieces = [chunk(body[index : index + 7]) for index in range(0, len(body), 7)]
-    gateway = start(canned([head(status, headers), *pieces, END]))
+    gateway = start(canned([head(status, headers), *pieces, END]), retry_for_s=0)
 
     answer = gateway.ask()
 

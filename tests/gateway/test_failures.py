@@ -1,5 +1,6 @@
 """Which errors are retried, which end the run, and what each is called."""
 
+import json
 import socket
 import ssl
 import time
@@ -14,31 +15,34 @@ from gateway.harness import HANG_UP, MESSAGE, OPENING, reply, sse, wait_until
 
 
 @pytest.mark.parametrize(
-    ("step", "kind", "tries", "fatal"),
+    ("step", "kind", "retried", "fatal"),
     [
-        ({"fail": 401}, "auth", 1, True),
-        ({"fail": 403}, "auth", 1, True),
-        ({"fail": 402}, "quota", 1, True),
-        ({"fail": 429, "retry_after": 61}, "quota", 1, True),
-        ({"fail": 429, "code": "insufficient_quota"}, "quota", 1, True),
-        ({"fail": 429}, "quota", 4, False),
-        ({"fail": 400}, "model", 1, False),
-        ({"fail": 404}, "model", 1, False),
-        ({"fail": 500}, "network", 4, False),
-        ({"fail": 529}, "network", 4, False),
-        ({"fail": 503, "retry_after": 600}, "network", 1, False),
+        ({"fail": 401}, "auth", False, True),
+        ({"fail": 403}, "auth", False, True),
+        ({"fail": 402}, "quota", False, True),
+        ({"fail": 429, "retry_after": 61}, "quota", False, True),
+        ({"fail": 429, "code": "insufficient_quota"}, "quota", False, True),
+        ({"fail": 400, "code": "budget_exceeded"}, "quota", False, True),
+        ({"fail": 429}, "quota", True, True),
+        ({"fail": 400}, "model", False, False),
+        ({"fail": 404}, "model", False, False),
+        ({"fail": 500}, "network", True, True),
+        ({"fail": 501}, "network", False, False),
+        ({"fail": 529}, "network", True, True),
+        ({"fail": 503, "retry_after": 600}, "network", False, True),
     ],
     ids=str,
 )
-def test_a_status_has_its_kind(start, protocol, step, kind, tries, fatal):
-    gateway = start([step], protocol)
+def test_a_status_has_its_kind(start, protocol, step, kind, retried, fatal):
+    gateway = start([step], protocol, retry_for_s=0.01)
 
     assert gateway.ask().status == step["fail"]
 
     report = gateway.close()
     assert (report.failure.kind, report.fatal, len(gateway.stops)) == (kind, fatal, fatal)
     assert report.failure.retry_after_s == step.get("retry_after")
-    assert [call.status for call in gateway.calls] == [step["fail"]] * tries
+    assert {call.status for call in gateway.calls} == {step["fail"]}
+    assert (len(gateway.calls) > 1) == retried
     assert (report.usage.input_tokens, report.receipt) == (None, "not-observable")
 
 
@@ -87,14 +91,14 @@ def test_a_service_may_forbid_the_retry(start, canned):
     assert (start(service).ask().status, len(service.requests)) == (500, 1)
 
 
-def test_a_service_that_is_down_is_a_network_failure(start):
+def test_an_address_that_has_never_answered_is_not_waited_for(start):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{closed.getsockname()[1]}"
         gateway = start(SimpleNamespace(url=f"http://{address}"))
         assert gateway.ask().status == 502
     failure = gateway.close().failure
-    assert (failure.kind, len(gateway.calls)) == ("network", 4)
+    assert (failure.kind, len(gateway.calls), gateway.stops) == ("network", 4, [True])
     assert f"{address}: Connection refused" in failure.detail
 
 
@@ -148,8 +152,8 @@ def failed(code):
     ],
 )
 def test_an_error_inside_a_stream_has_its_kind(start, canned, protocol, events, kind, fatal):
-    gateway = start(canned(reply(200, sse(*events))), protocol)
-    assert gateway.ask()[2:] == (sse(*events), True)
+    gateway = start(canned(reply(200, sse(*events))), protocol, retry_for_s=0)
+    assert gateway.ask(tools=fatal)[2:] == (sse(*events), True)
     report = gateway.close()
     assert (report.failure.kind, report.fatal) == (kind, fatal)
 
@@ -191,6 +195,49 @@ def test_each_services_error_body_is_understood(status, body, kind, fatal_for):
     assert fault.failure.detail.isprintable()
 
 
+def error(message="No.", **fields):
+    return json.dumps({"error": {"message": message, **fields}})
+
+
+PAGE = "<html><head><title>Blocked &amp; logged</title><style>p {}</style></head></html>"
+CAPPED = error(type="rate_limit_error", details={"error_code": "enforced_spend_limit_reached"})
+RELAYED = error("Provider returned error", metadata={"raw": error("The upstream is busy")})
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "body", "kind", "action", "shown"),
+    [
+        (422, {}, error(type="budget_exceeded"), "quota", "end", "No."),
+        (401, {}, error(type="budget_exceeded"), "quota", "end", "No."),
+        (429, {"retry-after": "5"}, CAPPED, "quota", "end", "No."),
+        (429, {"x-should-retry": "false"}, error(), "quota", "end", "No."),
+        (429, {}, error("The project is over its monthly spending cap"), "quota", "end", "cap"),
+        (403, {}, error("Key limit exceeded (weekly)"), "quota", "end", "weekly"),
+        (403, {}, error(metadata={"limit_source": "openrouter_key_limit"}), "quota", "end", "No."),
+        (403, {}, "Spend limit reached", "quota", "end", "Spend"),
+        (402, {"retry-after": "2"}, error(code=402), "quota", "retry", "No."),
+        (402, {}, error(code=402), "quota", "end", "No."),
+        (429, {}, RELAYED, "quota", "retry", "Provider returned error: The upstream is busy"),
+        (429, {}, error("Request too large for gpt-5.5"), "model", "pass on", "too large"),
+        (400, {}, error("Bad prompt: spend limit"), "model", "pass on", "Bad prompt"),
+        (403, {}, error(metadata={"flagged_input": "x"}), "model", "pass on", "No."),
+        (500, {}, error(type="exceed_context_size_error"), "model", "pass on", "No."),
+        (503, {}, error("Loading model", type="unavailable_error"), "network", "retry", "Loading"),
+        (403, {}, PAGE, "network", "end", "firewall answered 403 (Blocked & logged)"),
+        (403, {}, "RBAC: access denied", "network", "end", "RBAC"),
+        (407, {}, "", "network", "end", "proxy"),
+        (401, {}, PAGE, "auth", "end", "--header"),
+        (404, {}, PAGE, "model", "pass on", "--base-url"),
+        (502, {}, PAGE, "network", "retry", "(Blocked & logged)"),
+    ],
+)
+def test_an_error_is_named_by_its_true_cause(status, headers, body, kind, action, shown):
+    fault = of_status(status, headers, body.encode())
+    taken = "retry" if fault.transient else "pass on" if fault.fatal_for == "none" else "end"
+    assert (fault.kind, taken) == (kind, action)
+    assert shown in fault.failure.detail
+
+
 def test_each_way_to_state_a_reset_is_understood():
     then = int(time.time()) + 3600
     stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(then))
@@ -205,11 +252,11 @@ def test_each_way_to_state_a_reset_is_understood():
         ({"x-ratelimit-reset": str(then * 1000)}, "{}"),
         (tokens | unspent, "{}"),
         ({}, f'{{"resets_at": {then}}}'),
+        ({}, f'{{"metadata": {{"headers": {{"X-RateLimit-Reset": "{then}000"}}}}}}'),
         ({}, '{"details": [{"retryDelay": "3600s"}]}'),
     ]:
         fault = of_status(429, headers, f'{{"error": {error}}}'.encode())
         assert fault.failure.retry_after_s == pytest.approx(3600, abs=120), (headers, error)
-        assert fault.fatal_for == "tools"
 
 
 @pytest.mark.parametrize("value", ["", "soon", "-5", "nan", "inf", "1e999", "9" * 500])

@@ -1,4 +1,4 @@
-"""Limits on turns, tokens and cost, and the model receipt."""
+"""Limits on turns, tokens and cost."""
 
 import subprocess
 import sys
@@ -8,8 +8,7 @@ import pytest
 
 from agentrun._base.usage import Counts
 from agentrun.errors import Rejected
-from agentrun.gateway.metering.model_check import same_model
-from agentrun.gateway.metering.prices import check_priced, cost
+from agentrun.gateway.metering.prices import Charge, PriceList, check_priced
 from agentrun.gateway.spec import Limits
 from agentrun_services import ANTHROPIC, OPENAI, OPENROUTER
 from gateway.harness import (
@@ -121,6 +120,48 @@ def test_a_service_without_usage_cannot_be_held_to_a_limit(start, canned, limits
     assert report.fatal and "reports no usage" in report.failure.detail
 
 
+def said(**usage):
+    choice = {"message": {"content": "Hi."}, "finish_reason": "stop"}
+    return "chat", reply(200, {"choices": [choice], "usage": usage})
+
+
+@pytest.mark.parametrize(
+    ("protocol", "answer"),
+    [
+        said(),
+        said(prompt_tokens=0, completion_tokens=0, total_tokens=0),
+        said(prompt_tokens=0, completion_tokens=5),
+        said(prompt_tokens=9, completion_tokens=0),
+        said(prompt_tokens=9),
+        said(completion_tokens=5),
+        said(total_tokens=14),
+        said(prompt_tokens=-9, completion_tokens=5),
+        said(prompt_tokens="9", completion_tokens=5),
+        said(prompt_tokens=9, completion_tokens=10**30),
+        ("messages", reply(200, sse(OPENING, {"type": "message_delta"}, CLOSING[1]))),
+        (
+            "messages",
+            reply(200, MESSAGE | {"usage": MESSAGE["usage"] | {"cache_read_input_tokens": -1}}),
+        ),
+        ("responses", reply(200, {"output": [{}], "usage": {"input_tokens": 9}})),
+        ("gemini", reply(200, {"candidates": [{"finishReason": "STOP"}], "usageMetadata": {}})),
+    ],
+)
+def test_usage_that_cannot_be_true_fails_a_run_with_a_limit(start, canned, protocol, answer):
+    service = canned(answer)
+    limited, free = start(service, protocol, limits=Limits(max_tokens=99)), start(service, protocol)
+    assert limited.ask().status == free.ask().status == 200
+    assert "cannot be enforced" in limited.close().failure.detail  # even if no call follows
+    assert free.close().failure is None
+
+
+def test_zeros_at_the_end_of_a_stream_do_not_erase_its_usage(start, canned):
+    zeros = {"type": "message_delta", "usage": {"input_tokens": 0, "output_tokens": 0}}
+    gateway = start(canned(reply(200, sse(OPENING, CLOSING[0], zeros, CLOSING[1]))))
+    gateway.ask()
+    assert gateway.close().usage.tokens == 79
+
+
 def test_each_kind_of_token_has_its_price(start):
     gateway = start([], limits=Limits(max_cost=1))
     gateway.ask(model=SONNET)
@@ -130,7 +171,9 @@ def test_each_kind_of_token_has_its_price(start):
 
 def test_a_cache_that_is_kept_longer_costs_more():
     written = Counts(cache_write_tokens=1000)
-    assert cost(ANTHROPIC, SONNET, written, long_cache_tokens=1000) == pytest.approx(0.006)
+    assert PriceList(ANTHROPIC).cost(
+        Charge(SONNET, written, long_cache_tokens=1000)
+    ) == pytest.approx(0.006)
 
 
 def test_an_advisors_tokens_stand_under_its_own_model(start, canned):
@@ -163,6 +206,7 @@ def test_a_model_without_a_price_is_an_error(start, model, asked, sent):
 def test_a_price_is_checked_before_the_run():
     for service, name in [
         (ANTHROPIC, "sonnet"),
+        (ANTHROPIC, "opusplan"),
         (ANTHROPIC, f"{SONNET}[1m]"),
         (OPENAI, "gpt-5"),
         (OPENROUTER, "anthropic/claude-sonnet-4.5"),
@@ -184,63 +228,3 @@ print(gateway.close().usage.cost_usd, {"genai_prices", "pydantic", "zstandard"} 
     tests = __file__.rpartition("/gateway/")[0]
     done = subprocess.run([sys.executable, "-c", program], cwd=tests, capture_output=True)
     assert done.stdout == b"None set()\n", done.stderr
-
-
-@pytest.mark.parametrize(
-    ("asked", "answered", "same"),
-    [
-        (SONNET, f"{SONNET}-20250929", True),
-        ("sonnet[1m]", f"{SONNET}-20250929", True),
-        ("claude-sonnet-4-0", "claude-sonnet-4-20250514", True),
-        ("anthropic/claude-sonnet-4.5", SONNET, True),
-        (SONNET, f"us.anthropic.{SONNET}-20250929-v1:0", True),
-        ("gpt-5", "gpt-5-2025-08-07", True),
-        ("gemini-flash-latest", "gemini-2.5-flash", True),
-        ("gemini-2.0-flash", "models/gemini-2.0-flash-001", True),
-        ("opus", SONNET, False),
-        ("claude-sonnet-4", SONNET, False),
-        ("gpt-5", "gpt-5-mini-2025-08-07", False),
-        ("gpt-5", "gpt-5.1", False),
-        ("gemini-2.5-flash", "gemini-2.5-flash-lite", False),
-        ("llama3:70b", "llama3:8b", False),
-        ("deepseek-v4", "deepseek-v3", False),
-    ],
-)
-def test_an_alias_or_snapshot_is_the_same_model(asked, answered, same):
-    assert same_model(asked, answered) == same
-
-
-@pytest.mark.parametrize(
-    ("fields", "calls", "status"),
-    [
-        ({}, [("a-1", "a-1", {})], "verified"),
-        ({}, [("a-1", "b-1", {}), ("a-1", "a-1", {})], "mismatch"),
-        ({}, [("a-1", None, {})], "not-observable"),
-        ({"model": "a-1"}, [("b-1", "b-1", {})], "mismatch"),
-        (
-            {"model": "a-1"},
-            [("b-1", "b-1", SIDE), ("a-1", "a-1", {}), ("b-1", "b-1", SIDE)],
-            "verified",
-        ),
-        ({"model": "a-1", **MARKED}, [("a-1", "a-1", {}), ("b-1", "b-1", SUBAGENT)], "verified"),
-        (
-            {"model": "a-1", **MARKED},
-            [("a-1", "a-1", {}), ("b-1", "b-1", {}), ("a-1", "a-1", {})],
-            "mismatch",
-        ),
-        (
-            {"model": "a-1"},
-            [("a-1", "a-1", {}), ("b-1", "b-1", {}), ("a-1", "a-1", {})],
-            "verified",
-        ),
-        ({"model": "a-1"}, [("a-1", "a-1", {}), ("b-1", "b-1", {})], "mismatch"),
-    ],
-)
-def test_the_receipt_judges_the_main_calls(start, canned, fields, calls, status):
-    answers = [reply(200, {**MESSAGE, "model": answered}) for _, answered, _ in calls]
-    gateway = start(canned(*answers), **fields)
-    for asked, _, kind in calls:
-        gateway.ask(model=asked, **kind)
-    report = gateway.close()
-    assert report.receipt == status
-    assert set(report.usage.by_model) == {answered or "unknown" for _, answered, _ in calls}

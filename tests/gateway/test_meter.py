@@ -131,6 +131,8 @@ def test_gemini_counts_the_cache_inside_the_prompt_and_thoughts_apart():
         ({"usage": {"prompt_tokens": 9, "prompt_cache_hit_tokens": 7}}, counts(2, None, 7)),
         ({"choices": [{"usage": {"prompt_tokens": 9, "cached_tokens": 7}}]}, counts(2, None, 7)),
         ({"usage": {"prompt_tokens": 9, "completion_tokens": 1, "total_tokens": 15}}, counts(9, 6)),
+        ({"usage": {"prompt_tokens": 9, "num_cached_tokens": 7}}, counts(2, None, 7)),
+        ({"x_groq": {"usage": {"prompt_tokens": 9, "completion_tokens": 1}}}, counts(9, 1)),
         ({"usage": {"prompt_tokens": "9", "completion_tokens": -1}}, Counts()),
     ],
 )

@@ -1,55 +1,53 @@
-"""Forwards one call to the upstream and streams the answer back, retrying after a short outage.
+"""Forwards one call to the upstream and streams the answer back, waiting out an outage.
 
-An error response is read in full so that it can be classified. A successful one is streamed, and
-is never retried once it has begun, because the agent already has part of it.
+An error response is read in full so that it can be classified. A successful one is held back until
+it has content, because an overload often comes as its first or second event. After that the call
+cannot be retried, since the agent already has part of the answer.
 """
 
 import asyncio
-import json
-import random
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-
-import h11
+from dataclasses import dataclass, field, replace
 
 from agentrun.errors import Rejected
 from agentrun.gateway import faults
+from agentrun.gateway.held_response import HeldResponse
 from agentrun.gateway.http.address import parse_base_url
 from agentrun.gateway.http.compression import CodingError
 from agentrun.gateway.http.scrub import Scrubber
-from agentrun.gateway.http.server import Refusal, response_head
+from agentrun.gateway.http.server import Refusal
 from agentrun.gateway.metering.meter import Meter
 from agentrun.gateway.metering.usage import CallPermit, UsageTracker
 from agentrun.gateway.protocols.base import Dialect
 from agentrun.gateway.request_filter import FilteredRequest
+from agentrun.gateway.retries import RetryPolicy, Tries
 from agentrun.gateway.spec import Credential, GatewaySpec
 from agentrun.gateway.upstreams.base import Upstream, UpstreamResponse
 from agentrun.network.http import Connection
 from agentrun.plugin import Failure
 
-MAX_RETRIES = 3
 _MAX_ERROR_BYTES = 1 << 20
 _ERROR_WAIT_S = 5.0
 # Usage may follow the last event that an agent waits for.
 _DRAIN_S = 2.0
 _WITHHELD = ("set-cookie", "alt-svc", "location")
-_END = h11.EndOfMessage()
 _NO_CREDENTIAL = Credential("authorization", "", "")
-
-_Response = tuple[h11.Response, h11.Data, h11.EndOfMessage]
 
 
 @dataclass
 class Relay:
     spec: GatewaySpec
-    dialect: Dialect
     upstream: Upstream
     usage: UsageTracker
+    retries: RetryPolicy
     warn: Callable[[str], None]
+    dialect: Dialect
     call: FilteredRequest
     client: Connection
     _permit: CallPermit | None = None
+    _tries: Tries = field(default_factory=Tries)
 
     async def run(self) -> None:
         """Return when the agent has its answer or has disconnected. Raises `Refusal`."""
@@ -64,6 +62,9 @@ class Relay:
         except TimeoutError:
             if not deadline.expired():
                 raise
+        except Rejected as error:
+            self.usage.fail(Failure("auth", str(error)))
+            raise Refusal(401, str(error)) from None
         finally:
             await asyncio.wait([watcher])  # it must release the reader
 
@@ -77,62 +78,96 @@ class Relay:
         deadline.reschedule(asyncio.get_running_loop().time() + (_DRAIN_S if complete else 0))
 
     async def _run_with_retries(self) -> None:
-        waited = 0.0
-        for retry in range(MAX_RETRIES + 1):
+        while True:
             self.usage.check_running()
-            credential = await self._credential()
+            credential, answer = await self._credential(), HeldResponse(self.client)
             async with self.usage.permit(self.call) as self._permit:
-                error = await self._forward(self._permit, credential)
-            if error is None:
-                return
-            pause = self._retry_delay(self._permit.fault, retry)
-            if pause is None or (waited := waited + pause) > faults.LONG_RESET_S:
-                await self._send(*error)
+                await self._forward(self._permit, credential, answer)
+                pause = self._retry_delay(self._permit, answer)
+            if pause is None:
+                await answer.release()
                 return
             await asyncio.sleep(pause)
 
     async def _credential(self) -> Credential:
         if self.spec.script is not None:
             return _NO_CREDENTIAL
-        try:
-            credential = await self.spec.credential()
-            secret = credential.secret.strip()
-            if not (secret.isascii() and secret.isprintable()):
-                raise Rejected("the key contains an invalid character; copy it again")
-        except Rejected as error:
-            self.usage.fail(Failure("auth", str(error)))
-            raise Refusal(401, str(error)) from None
+        credential = await self.spec.credential()
+        secret = credential.secret.strip()
+        if not (secret.isascii() and secret.isprintable()):
+            raise Rejected("the key contains an invalid character; copy it again")
         return replace(credential, secret=secret)
 
-    def _retry_delay(self, fault: faults.Fault | None, retry: int) -> float | None:
-        if not fault or not fault.transient or retry == MAX_RETRIES or self.call.route != "answer":
+    def _retry_delay(self, permit: CallPermit, answer: HeldResponse) -> float | None:
+        """The pause before the next try, or None if the agent gets this answer."""
+        fault = permit.fault
+        if self.call.route != "answer":
             return None
-        # Jitter stops parallel runs from all retrying at the same moment.
-        backoff: float = self.spec.retry_pause_s * 2**retry * random.uniform(0.75, 1)
-        return max(backoff, fault.failure.retry_after_s or 0)
+        if not fault or (not fault.transient and fault.kind != "network"):
+            self.retries.end_outage()
+        if not fault or not fault.transient or answer.released:
+            return None
+        decision = self.retries.after(fault, self._tries, permit.started, time.monotonic())
+        if isinstance(decision, faults.Fault):
+            permit.fault = decision
+            return None
+        permit.is_retried = True
+        return decision
 
-    async def _forward(self, permit: CallPermit, credential: Credential) -> _Response | None:
-        """Send the call once. Stream a successful answer to the agent, or return the error."""
-        scrubber = Scrubber(credential.secret)
-        key = {credential.header.lower(): (credential.prefix + credential.secret).strip()}
+    async def _forward(
+        self, permit: CallPermit, credential: Credential, answer: HeldResponse
+    ) -> None:
+        """Send the call once, and record its result in the permit."""
+        scrubber, headers = Scrubber(credential.secret), dict(self.call.headers)
+        if credential.secret:
+            headers[credential.header.lower()] = credential.prefix + credential.secret
+        silence = asyncio.timeout(self.spec.stall_s)
         try:
-            keyed = replace(self.call, headers={**self.call.headers, **key})
-            async with self.upstream.send(keyed) as response:
-                permit.status = response.status
+            async with silence, self.upstream.send(replace(self.call, headers=headers)) as response:
+                self.retries.reached, permit.status = True, response.status
                 passed = {k: v for k, v in response.headers.items() if k not in _WITHHELD}
                 response = replace(response, headers=scrubber.headers(passed))
                 if permit.accepted:
-                    await self._stream(permit, response, scrubber)
-                    return None
-                return await self._read_error(permit, response, scrubber)
+                    permit.headers = response.headers
+                    await self._stream(permit, response, scrubber, answer, silence)
+                else:
+                    silence.reschedule(None)
+                    await self._read_error(permit, response, scrubber, answer)
         except OSError as error:
-            permit.status = 502
-            permit.fault = faults.of_connection(parse_base_url(self.spec.base_url).authority, error)
-            return self._gateway_error(permit.fault)
+            if silence.expired():
+                self._end_silent_call(permit, answer)
+            else:
+                host = parse_base_url(self.spec.base_url).authority
+                permit.status = 502
+                self._fail(permit, answer, 502, faults.of_connection(host, error))
+        finally:
+            answer.stop_timer()
+
+    def _end_silent_call(self, permit: CallPermit, answer: HeldResponse) -> None:
+        fault, self.retries.reached = faults.of_silence(self.spec.stall_s), True
+        if permit.reading.has_ended:
+            answer.end()
+        elif answer.released:
+            permit.fault = fault
+            self.warn(fault.failure.detail)
+        else:
+            permit.status = permit.status if permit.accepted else 504
+            self._fail(permit, answer, 504, fault)
+
+    def _fail(
+        self, permit: CallPermit, answer: HeldResponse, status: int, fault: faults.Fault
+    ) -> None:
+        """Answer with the gateway's own error."""
+        permit.fault = fault
+        answer.set_json(status, self.dialect.error(status, f"agentrun: {fault.failure.detail}"))
 
     async def _read_error(
-        self, permit: CallPermit, response: UpstreamResponse, scrubber: Scrubber
-    ) -> _Response:
+        self,
+        permit: CallPermit,
+        response: UpstreamResponse,
+        scrubber: Scrubber,
+        answer: HeldResponse,
+    ) -> None:
         data = bytearray()
         with suppress(OSError, CodingError):  # the status is enough to classify the error
             async with asyncio.timeout(_ERROR_WAIT_S):
@@ -145,50 +180,48 @@ class Relay:
         body = scrubber.error(bytes(data))
         permit.fault = faults.of_status(response.status, response.headers, body)
         if response.status < 400:  # to follow a redirect would hand the key to another server
-            return self._gateway_error(permit.fault)
-        return _response(response.status, response.headers, body)
-
-    def _gateway_error(self, fault: faults.Fault) -> _Response:
-        body = self.dialect.error(502, f"agentrun: {fault.failure.detail}")
-        return _response(502, {"content-type": "application/json"}, json.dumps(body).encode())
+            self._fail(permit, answer, 502, permit.fault)
+        else:
+            answer.set(response.status, response.headers, body)
 
     async def _stream(
-        self, permit: CallPermit, response: UpstreamResponse, scrubber: Scrubber
+        self,
+        permit: CallPermit,
+        response: UpstreamResponse,
+        scrubber: Scrubber,
+        answer: HeldResponse,
+        silence: asyncio.Timeout,
     ) -> None:
-        reading, broken = permit.reading, None
-        meter = Meter(self.dialect, reading)
-        # The body is sent in chunks, which a 204 may not have.
-        status = 200 if response.status == 204 else response.status
-        await self._send(response_head(status, response.headers))
+        reading, broken, clock = permit.reading, None, asyncio.get_running_loop().time
+        meter, is_metered = Meter(self.dialect, reading), self.call.route == "answer"
+        answer.begin(response.status, response.headers, self.spec.hold_s if is_metered else 0)
         try:
+            silence.reschedule(clock() + self.spec.stall_s)
             async for chunk in response.body:
+                silence.reschedule(None)  # a slow reader is not the service's silence
                 # Meter first: the agent may react to this chunk with its next call.
                 meter.feed(chunk := scrubber.chunk(chunk))
-                await self._send(h11.Data(scrubber.error(chunk) if reading.error else chunk))
+                chunk = scrubber.error(chunk) if reading.error else chunk
+                await answer.write(chunk, release=reading.has_content or reading.ended_well)
+                silence.reschedule(clock() + self.spec.stall_s)
+            silence.reschedule(None)
             meter.feed(scrubber.held)
-            await self._send(h11.Data(scrubber.held))
+            await answer.write(scrubber.held)
+            permit.was_read_in_full = True
         except OSError:
             broken = faults.CUT
         except CodingError as error:
-            broken = faults.Fault(Failure("protocol", f"{error}; check --base-url"))
+            broken = faults.Fault("protocol", str(error), "check --base-url")
         finally:  # also when the call is cancelled, which is not a fault
             meter.close()
             if reading.has_ended:
                 permit.fault, broken = faults.of_reading(reading), None
-        if not reading.has_ended and self.call.route == "answer":
+        if not reading.has_ended and is_metered:
             permit.fault = broken or faults.of_reading(reading)
+        if reading.stop and reading.stop.kind == "unknown":
+            reason = f"{reading.stop.reason!r:.60}"
+            self.warn(f"the model stopped for the unknown reason {reason}, which counts as normal")
         if broken := broken or (permit.fault if permit.fault is faults.CUT else None):
-            # Send no final chunk, so that the agent also sees an incomplete answer.
             self.warn(broken.failure.detail)
         else:
-            await self._send(_END)
-
-    async def _send(self, *events: h11.Event) -> None:
-        if not self.client.writer.is_closing():
-            with suppress(OSError):  # `_watch_client` handles a disconnect
-                await self.client.send(*events)
-
-
-def _response(status: int, headers: Mapping[str, str], body: bytes) -> _Response:
-    head = response_head(status, {**headers, "content-length": str(len(body))})
-    return head, h11.Data(body), _END
+            answer.end()

@@ -16,9 +16,10 @@ from agentrun.gateway.protocols import DIALECTS
 from agentrun.gateway.protocols.base import Dialect
 from agentrun.gateway.relay import Relay
 from agentrun.gateway.request_filter import RequestFilter
+from agentrun.gateway.retries import RetryPolicy
 from agentrun.gateway.spec import GatewaySpec
 from agentrun.gateway.upstreams.base import Upstream
-from agentrun.gateway.upstreams.remote import RemoteUpstream
+from agentrun.gateway.upstreams.service import ServiceUpstream
 from agentrun.network.http import MAX_HEAD_BYTES, Connection
 from agentrun.plugin import Failure
 
@@ -40,7 +41,8 @@ class Gateway:
         self._usage = UsageTracker(spec, emit, stop)
         self._filter = RequestFilter(spec, dialect, self._warn)
         self._upstream = _upstream(spec, dialect)
-        self._relay = partial(Relay, spec, dialect, self._upstream, self._usage, self._warn)
+        retries = RetryPolicy(spec.retry_for_s, spec.retry_pause_s, self._notify)
+        self._relay = partial(Relay, spec, self._upstream, self._usage, retries, self._warn)
         self._connections = 0
         self._held_bytes = 0
         self._warned: set[str] = set()
@@ -93,7 +95,7 @@ class Gateway:
             call = self._filter.add_body(call, await read_body(client, head, limit, reserve))
             self.in_flight += 1
             try:
-                await self._relay(call, client).run()
+                await self._relay(DIALECTS[call.protocol], call, client).run()
             finally:
                 self.in_flight -= 1
         finally:
@@ -109,12 +111,15 @@ class Gateway:
     def _warn(self, message: str) -> None:
         if message not in self._warned and len(self._warned) < _MAX_WARNINGS:
             self._warned.add(message)
-            self._emit(Notice(message=one_line(message)))
+            self._notify(message)
+
+    def _notify(self, message: str) -> None:
+        self._emit(Notice(message=one_line(message)))
 
 
 def _upstream(spec: GatewaySpec, dialect: Dialect) -> Upstream:
     if spec.script is None:
-        return RemoteUpstream(spec.base_url, spec.environ)
+        return ServiceUpstream(spec)
     from agentrun.gateway.scripted.model import ScriptedModel
 
     return ScriptedModel(spec.script, dialect)

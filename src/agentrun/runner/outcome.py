@@ -29,6 +29,8 @@ def decide_outcome(
     """`verdict` and `limit` come from the adapter. A failure seen by the gateway has priority."""
     if interrupted:
         return Outcome("interrupted", interruption(interrupted))
+    if timed_out and report and report.in_outage and report.failure:
+        return Outcome("timeout", f"{timed_out}; {report.failure.detail}", report.failure)
     if timed_out:
         return Outcome("timeout", timed_out)
     if limit := limit or (report.limit if report else None):

@@ -5,8 +5,9 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from agentrun._base.cancel import Flag
+from agentrun._base.usage import Totals
 from agentrun.errors import explain
-from agentrun.events import AuthSummary, End, NetworkSummary, Notice, Prompt, Start
+from agentrun.events import End, NetworkSummary, Notice, Prompt, Start
 from agentrun.plugin import Exit, Failure
 from agentrun.runner.outcome import Outcome, decide_outcome, exit_code
 from agentrun.runner.output.reporter import Reporter
@@ -19,6 +20,7 @@ from agentrun.runner.process.supervisor import Supervisor
 from agentrun.sandbox.process import Process
 
 if TYPE_CHECKING:
+    from agentrun.gateway.metering.usage import GatewayReport
     from agentrun.runner.auth.logins.token_manager import TokenManager
 
 MAX_DETAIL = 2000
@@ -85,18 +87,23 @@ def supervise(
     limited = (options.max_turns or options.max_tokens or options.max_cost) and run.access.route
     if limited and not metered and outcome.status == "finished":
         reporter.event(Notice(message="no model call passed the gateway, so no limit applied"))
+    receipt_detail = report.receipt_detail if report else ""
+    if receipt_detail:
+        reporter.event(Notice(message=receipt_detail))
+    usage = _priced_usage(run, report, translator.usage)
     end = End(
         status=outcome.status,
         exit_code=None if supervisor.lingered else code,
         detail=redactor.text(outcome.detail)[:MAX_DETAIL],
         duration_ms=round((time.monotonic() - started) * 1000),
-        usage=metered.priced_by(translator.usage) if metered else translator.usage,
+        usage=usage,
         result=translator.result,
         session_id=session_id,
         failure=outcome.failure.kind if outcome.failure else None,
         retry_after_s=outcome.failure.retry_after_s if outcome.failure else None,
         usage_source="gateway" if metered else "runtime",
         model_receipt_status=report.receipt if report else "not-observable",
+        model_receipt_detail=receipt_detail,
         output=answer,
     )
     reporter.event(end)
@@ -115,7 +122,7 @@ def _report_start(run: PreparedRun, reporter: Reporter) -> None:
 
 
 def _start_event(run: PreparedRun) -> Start:
-    sandbox_setup, access = run.sandbox_setup, run.access
+    sandbox_setup, access, named = run.sandbox_setup, run.access, run.options.model
     return Start(
         runtime=run.runtime.name,
         sandbox=sandbox_setup.sandbox.name,
@@ -123,14 +130,24 @@ def _start_event(run: PreparedRun) -> Start:
             sandbox_setup.network.mode, sandbox_setup.network.allow, sandbox_setup.confined
         ),
         deny_read=sandbox_setup.deny_read,
-        model=run.options.model if access.model else None,
+        model=access.model and (access.model if named in (None, "auto") else named),
         cwd=run.context.cwd,
         argv=run.argv,
         env=tuple(sorted(run.env)),
-        auth=AuthSummary(
-            access.source, sandbox_setup.confined and access.shielded(sandbox_setup.policy)
-        ),
+        auth=access.summary(sandbox_setup.confined and access.shielded(sandbox_setup.policy)),
     )
+
+
+def _priced_usage(run: PreparedRun, report: "GatewayReport | None", reported: Totals) -> Totals:
+    from agentrun.gateway.metering.cost import price_calls, price_reported
+    from agentrun.gateway.metering.prices import PriceList
+
+    options, access = run.options, run.access
+    if not (report and report.usage and access.route):
+        prices = PriceList(access.signed_in_at, given=options.price)
+        return price_reported(reported, access.model, prices)
+    prices = PriceList.of(access.route.service, access.route.base_url, options.price)
+    return price_calls(report.charges, reported, prices, limited=options.max_cost is not None)
 
 
 def _own_fault(own_error: Exception) -> Failure:

@@ -1,59 +1,119 @@
 """Checks that the model that answered is the one that was requested."""
 
-import re
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
 
+from agentrun._base.sanitize import one_line
 from agentrun.events import ReceiptStatus
+from agentrun.gateway.metering.model_names import Comparison, compare, parse, plain_name, undated
+from agentrun.gateway.request_filter import MAX_MODEL_NAME
 
-# Parts of a name that identify a snapshot or a deployment, not a different model.
-_SUFFIX = re.compile(r"(-(\d{8}|\d{4}-\d\d-\d\d|\d\d-\d\d|0\d\d|\d{4}|latest|0))+$")
-_SERVING = re.compile(r"(\[\w*\]|@.*|-v\d+:\d+|:(?!\d+(\.\d+)?b)[\w-]*)$")  # `:8b` is a size
-_VENDOR = re.compile(r"^([a-z]+\.)+(?=[a-z])")
-_MAX_NAME = 256
+
+class ModelReceipt(NamedTuple):
+    status: ReceiptStatus
+    #: For a mismatch, or a name that cannot be judged: one line that names both models.
+    detail: str = ""
+
+
+class Answerer(NamedTuple):
+    """The model that answered a call."""
+
+    model: str | None
+    #: A proxy said that it fell back from the requested model.
+    fallback: bool = False
+
+    @classmethod
+    def of(cls, named: str | None, headers: Mapping[str, str]) -> "Answerer":
+        """LiteLLM repeats the requested name in an answer, and gives the true one in a header."""
+        behind = headers.get("x-litellm-model-name", "").strip()
+        fallback = headers.get("x-litellm-attempted-fallbacks", "0") not in ("", "0")
+        if behind and (fallback or _compare(behind, named) != "same"):
+            named = behind
+        return cls(named and named[:MAX_MODEL_NAME], fallback)
+
+
+_VERIFIED = ModelReceipt("verified")
 
 
 class ModelCheck:
     """The result for a run's main calls. `wanted` is the model that the user named, if any."""
 
-    def __init__(self, wanted: str | None, *, knows_subagents: bool) -> None:
+    def __init__(
+        self, wanted: str | None, expected: Sequence[str], *, knows_subagents: bool
+    ) -> None:
         self._wanted = wanted
+        self._expected = expected
         self._knows_subagents = knows_subagents
         self.clear()
 
     def clear(self) -> None:
-        self._seen = self._wrong = self._last_wrong = False
+        self._first_requested: str | None = None
+        self._last: ModelReceipt | None = None
+        self._worst: dict[ReceiptStatus, ModelReceipt] = {}
 
-    def record(self, requested: str | None, answered: str) -> None:
-        if not (asked := self._wanted or requested):
+    def record(self, requested: str | None, answerer: Answerer) -> None:
+        if not (receipt := self._judge(requested, answerer)):
             return
-        self._last_wrong = not same_model(asked, answered)
+        self._first_requested = self._first_requested or requested
+        self._last = receipt
         # If subagents send no header, a call that requested another model and got it may come
         # from a subagent. The first and the last call never do.
-        may_be_subagent = self._seen and not self._knows_subagents
-        excused = may_be_subagent and requested and same_model(requested, answered)
-        self._wrong |= self._last_wrong and not excused
-        self._seen = True
+        may_be_subagent = not self._knows_subagents and requested != self._first_requested
+        got_it = not answerer.fallback and _compare(requested, answerer.model) != "different"
+        if not (may_be_subagent and got_it):
+            self._worst.setdefault(receipt.status, receipt)
 
     @property
-    def status(self) -> ReceiptStatus:
-        if self._wrong or self._last_wrong:
-            return "mismatch"
-        return "verified" if self._seen else "not-observable"
+    def receipt(self) -> ModelReceipt:
+        if self._last is None:
+            unchecked = "no answer named its model, so --expect-model was not checked"
+            return ModelReceipt("not-observable", unchecked if self._expected else "")
+        found = {self._last.status: self._last} | self._worst
+        return found.get("mismatch") or found.get("not-observable") or _VERIFIED
+
+    def _judge(self, requested: str | None, answerer: Answerer) -> ModelReceipt | None:
+        answered, asked = answerer.model, self._wanted or requested
+        if answerer.fallback and answered == requested:
+            answered = None  # the proxy only repeated the name
+        if self._expected and answered:
+            if any(_matches(answered, pattern) for pattern in self._expected):
+                return _VERIFIED
+            return _mismatch(f"expected {' or '.join(self._expected)}, but {answered} answered")
+        if not asked or not (answered or answerer.fallback):
+            return None
+        result = _compare(asked, answered)
+        if result == "unknown" and (
+            _is_cli_alias(asked) or _compare(requested, answered) != "same"
+        ):
+            result = _compare(requested, answered)
+        if answerer.fallback and result != "same":  # the same model may run on another cloud
+            successor = answered or "another model"
+            return _mismatch(f"asked for {asked}, but the proxy fell back to {successor}")
+        if result == "different":
+            return _mismatch(f"asked for {asked}, but {answered} answered")
+        if result == "unknown":
+            cause = f"cannot tell whether {answered}, which answered, is {asked}"
+            fix = "state what must answer with --expect-model"
+            return ModelReceipt("not-observable", one_line(f"{cause}; {fix}"))
+        return _VERIFIED
 
 
-def same_model(asked: str, answered: str) -> bool:
-    """True for the same name, a dated snapshot of it, or an alias such as `sonnet`."""
-    wanted, got = _words(asked), _words(answered)
-    if wanted == got:
-        return True
-    if not all(word.isalpha() for word in wanted):
-        return False
-    # A name without a version matches any version.
-    if len(wanted) == 1:
-        return wanted[0] in got
-    return wanted == [word for word in got if word.isalpha() and word != "preview"]
+def _mismatch(detail: str) -> ModelReceipt:
+    return ModelReceipt("mismatch", one_line(detail))
 
 
-def _words(model: str) -> list[str]:
-    name = _VENDOR.sub("", model[:_MAX_NAME].lower().rpartition("/")[2])
-    name = _SERVING.sub("", name)
-    return _SUFFIX.sub("", re.sub("[.:_]", "-", name)).split("-")
+def _compare(asked: str | None, answered: str | None) -> Comparison:
+    return compare(asked, answered) if asked and answered else "unknown"
+
+
+def _is_cli_alias(model: str) -> bool:
+    """Whether a CLI may replace the name with a model of its choice, as with `opusplan`."""
+    name = parse(model)
+    return not name.version or "auto" in name.others
+
+
+def _matches(model: str, pattern: str) -> bool:
+    whole, plain = model.lower(), plain_name(model)
+    names = (whole, whole.rpartition("/")[2], plain, undated(plain))
+    return any(fnmatchcase(name, pattern.lower()) for name in names)

@@ -6,16 +6,17 @@ and offers tools. Until some call has offered tools, every call without that hea
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 
 from agentrun._base.usage import Counts, Totals
-from agentrun.events import Event, ModelCall, ReceiptStatus
+from agentrun.events import Event, ModelCall, Notice, ReceiptStatus
 from agentrun.gateway.faults import Fault
 from agentrun.gateway.http.server import Refusal
-from agentrun.gateway.metering import prices
-from agentrun.gateway.metering.model_check import ModelCheck, same_model
+from agentrun.gateway.metering.model_check import Answerer, ModelCheck
+from agentrun.gateway.metering.prices import Charge, PriceList, unpriced
+from agentrun.gateway.metering.refusals import RefusalCounter
 from agentrun.gateway.protocols.base import Reading
 from agentrun.gateway.request_filter import MAX_MODEL_NAME, FilteredRequest
 from agentrun.gateway.spec import GatewaySpec
@@ -27,21 +28,24 @@ ABANDONED = 499
 _RAISE = "raise it to go further"
 _NO_USAGE = Failure(
     "protocol",
-    "the model service reports no usage, so --max-tokens and --max-cost cannot be enforced; "
-    "use --max-turns",
+    "the model service reports no usage, or usage that cannot be true, so --max-tokens and "
+    "--max-cost cannot be enforced; use --max-turns",
 )
-
-_Share = tuple[str | None, Counts]
 
 
 @dataclass(frozen=True, kw_only=True)
 class GatewayReport:
     #: None if the gateway forwarded no call.
     usage: Totals | None
+    #: The usage of each call, from which the run's cost follows.
+    charges: tuple[Charge, ...]
     receipt: ReceiptStatus
+    receipt_detail: str
     #: The fatal failure, or else that of the last main call.
     failure: Failure | None
     fatal: bool
+    #: The last main call failed in a way that was being waited out.
+    in_outage: bool
     #: One line that says which limit refused a call.
     limit: str | None
     #: The calls that counted towards `--max-turns`.
@@ -57,15 +61,20 @@ class CallPermit:
     started: float = field(default_factory=time.monotonic)
     reading: Reading = field(default_factory=Reading)
     status: int = ABANDONED
+    #: Those of a successful response.
+    headers: Mapping[str, str] = field(default_factory=dict)
     fault: Fault | None = None
+    #: The gateway sends the call again, so the agent does not see this result.
+    is_retried: bool = False
+    was_read_in_full: bool = False
 
     @property
     def accepted(self) -> bool:
         return 200 <= self.status < 300
 
     @property
-    def model(self) -> str | None:
-        return self.reading.model[:MAX_MODEL_NAME] if self.reading.model else None
+    def answerer(self) -> Answerer:
+        return Answerer.of(self.reading.model, self.headers)
 
 
 class UsageTracker:
@@ -80,20 +89,32 @@ class UsageTracker:
         self._sent = 0
         self._turns = 0
         self._tools_seen = False
-        self._used: dict[str | None, Counts] = {}
-        self._model_check = ModelCheck(spec.model, knows_subagents=bool(spec.subagent_headers))
-        self._last_main: tuple[int, Failure | None] = (0, None)
+        self._charges: list[Charge] = []
+        self._used = Totals()
+        self._prices = PriceList.of(spec.service, spec.base_url, spec.limits.prices)
+        self._estimated: set[str] = set()
+        self._model_check = ModelCheck(
+            spec.model, spec.expect_models, knows_subagents=bool(spec.subagent_headers)
+        )
+        self._refusals = RefusalCounter()
+        self._last_main: tuple[int, Fault | None] = (0, None)
         #: Why a limit can no longer be enforced. It becomes fatal if another call comes.
         self._unenforceable: Failure | None = None
+        #: The same, if it is certain: usage may be missing because a call was cancelled.
+        self._unenforced: Failure | None = None
         self._fatal: Failure | None = None
         self._limit: str | None = None
 
     def report(self) -> GatewayReport:
+        receipt, fault = self._model_check.receipt, self._last_main[1]
         return GatewayReport(
             usage=self._totals() if self._sent else None,
-            receipt=self._model_check.status,
-            failure=self._fatal or self._last_main[1],
+            charges=tuple(self._charges),
+            receipt=receipt.status,
+            receipt_detail=receipt.detail,
+            failure=self._fatal or (fault.failure if fault else self._unenforced),
             fatal=self._fatal is not None,
+            in_outage=bool(fault and fault.transient),
             limit=self._limit,
             turns=self._turns,
         )
@@ -179,50 +200,50 @@ class UsageTracker:
         return None
 
     def _unpriced(self, call: FilteredRequest) -> Failure | None:
-        if self._spec.limits.max_cost is None:
+        if self._spec.limits.max_cost is None or self._prices.can_price(call.model):
             return None
-        known = call.model and self._price(call.model, Counts(), 0) is not None
-        return None if known else Failure("model", prices.unpriced(call.model))
+        return Failure("model", unpriced(call.model))
 
     def _totals(self) -> Totals:
-        in_flight = [share for permit in self._open for share in self._shares(permit)]
-        return Totals.of([*self._used.items(), *in_flight])
+        in_flight = [self._share(each) for permit in self._open for each in _charges(permit)]
+        return Totals.of([*self._used.by_model.items(), *in_flight])
 
-    def _shares(self, permit: CallPermit) -> list[_Share]:
-        """The call's usage for each model."""
-        reading, asked = permit.reading, permit.call.model or ""
-        own = (permit.model, reading.counts, reading.long_cache_tokens)
-        extra = [(model or permit.model, counts, 0) for model, counts in reading.extra]
-        return [
-            (model, replace(counts, cost_usd=self._cost(asked, model or asked, counts, long)))
-            for model, counts, long in (own, *extra)
-            if model or counts != Counts()
-        ]
+    def _share(self, charge: Charge) -> tuple[str | None, Counts]:
+        """A charge with its cost. Only --max-cost needs list prices while the run goes on."""
+        if not charge.counts.tokens:
+            cost = None
+        elif self._spec.limits.max_cost is None:
+            cost = self._prices.stated(charge)
+        elif (cost := self._prices.cost(charge)) is None:
+            cost = self._estimate(charge)
+        return charge.model, replace(charge.counts, cost_usd=cost)
 
-    def _cost(self, asked: str, answered: str, counts: Counts, long_cache: int) -> float | None:
-        if self._spec.limits.max_cost is None or counts == Counts():
+    def _estimate(self, charge: Charge) -> float | None:
+        if not (estimate := self._prices.estimate(charge)):
             return None
-        # A snapshot may be newer than the price table.
-        models = (answered, asked) if same_model(asked, answered) else (answered,)
-        costs = (self._price(model, counts, long_cache) for model in models)
-        return next((cost for cost in costs if cost is not None), None)
-
-    def _price(self, model: str, counts: Counts, long_cache: int) -> float | None:
-        return prices.cost(self._spec.service, model, counts, long_cache, self._spec.limits.prices)
+        cost, earlier = estimate
+        if earlier not in self._estimated:
+            self._estimated.add(earlier)
+            cause = f"{charge.model or charge.requested!r} is newer than the price table"
+            effect = f"--max-cost counts it at the price of {earlier}"
+            self._emit(Notice(message=f"{cause}, so {effect}; give its own with --price"))
+        return cost
 
     def _record(self, permit: CallPermit) -> None:
-        call, fault, shares = permit.call, permit.fault, self._shares(permit)
+        call, fault, answerer = permit.call, permit.fault, permit.answerer
+        is_main, charges = self._is_main(call), _charges(permit)
+        shares = [self._share(charge) for charge in charges]
         if permit.accepted:
+            self._charges += charges
             self._add_usage(permit, shares)
-        if self._is_main(call):
-            if permit.model:
-                self._model_check.record(call.model, permit.model)
+        if is_main:
+            self._model_check.record(call.model, answerer)
             if permit.status != ABANDONED and permit.number > self._last_main[0]:
-                self._last_main = (permit.number, fault.failure if fault else None)
+                self._last_main = (permit.number, fault)
         self._emit(
             ModelCall(
                 requested_model=call.model,
-                model=permit.model,
+                model=answerer.model,
                 status=permit.status,
                 duration_ms=round((time.monotonic() - permit.started) * 1000),
                 **vars(sum((counts for _, counts in shares), Counts())),
@@ -230,16 +251,34 @@ class UsageTracker:
         )
         if fault and fault.fatal_for in (("any", "tools") if call.offers_tools else ("any",)):
             self.fail(fault.failure)
+        elif (fault or permit.reading.complete) and not permit.is_retried:
+            failure = self._refusals.record(fault, is_main=is_main, offers_tools=call.offers_tools)
+            if failure:
+                self.fail(failure)
 
-    def _add_usage(self, permit: CallPermit, shares: list[_Share]) -> None:
-        limits = self._spec.limits
+    def _add_usage(self, permit: CallPermit, shares: list[tuple[str | None, Counts]]) -> None:
+        limits, reading = self._spec.limits, permit.reading
+        answered = reading.complete and not permit.is_retried
         # The retry of an interrupted answer is the same turn.
-        if self._is_turn(permit.call) and (permit.reading.complete or not permit.fault):
+        if self._is_turn(permit.call) and (answered or not permit.fault):
             self._turns += 1
+        self._used = Totals.of([*self._used.by_model.items(), *shares])
         for model, counts in shares:
-            self._used[model] = self._used.get(model, Counts()) + counts
             if limits.max_cost is not None and counts.tokens and counts.cost_usd is None:
-                self._unenforceable = Failure("model", prices.unpriced(model))
-        no_usage = permit.reading.complete and permit.reading.counts == Counts()
-        if no_usage and (limits.max_tokens, limits.max_cost) != (None, None):
+                self._unenforceable = self._unenforced = Failure("model", unpriced(model))
+        is_limited = (limits.max_tokens, limits.max_cost) != (None, None)
+        # A prompt that is blocked, or an error, may well have no usage.
+        is_billed = answered and (reading.has_content or not permit.fault)
+        if is_limited and is_billed and not reading.has_usage:
             self._unenforceable = _NO_USAGE
+            self._unenforced = _NO_USAGE if permit.was_read_in_full else self._unenforced
+
+
+def _charges(permit: CallPermit) -> list[Charge]:
+    """The call's usage for each model."""
+    reading, requested, model = permit.reading, permit.call.model, permit.answerer.model
+    charges = [Charge(model, reading.counts, requested, reading.long_cache_tokens)]
+    for other, counts in reading.extra:
+        name = other[:MAX_MODEL_NAME] if other else model
+        charges.append(Charge(name, counts, None if other else requested))
+    return [charge for charge in charges if charge.model or charge.counts != Counts()]

@@ -9,9 +9,9 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
-from agentrun.plugin import Counts, objects, text
+from agentrun.plugin import Counts, count, number, objects, text
 
 Json = dict[str, Any]
 
@@ -20,6 +20,9 @@ Route = Literal["answer", "count", "models"]
 
 #: A model's name in a path. It has no slash, escape or leading dot, to prevent path traversal.
 NAME = r"[A-Za-z0-9][A-Za-z0-9._@-]{0,199}"
+
+#: What a stop reason means. After `length` or `paused` the agent may ask for the rest.
+StopKind = Literal["normal", "length", "paused", "refused", "failed", "overloaded", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,14 @@ class Reply:
         return [whole[:middle], whole[middle:]]
 
 
+class Stop(NamedTuple):
+    """Why the model stopped, if that was not the normal end of its answer."""
+
+    kind: StopKind
+    reason: str
+    explanation: str | None = None
+
+
 @dataclass
 class Reading:
     """What has been parsed from a response so far."""
@@ -95,8 +106,11 @@ class Reading:
     extra: list[tuple[str | None, Counts]] = field(default_factory=list)
     #: The protocol's end marker has arrived.
     complete: bool = False
-    #: The model stopped at its length limit.
-    truncated: bool = False
+    stop: Stop | None = None
+    #: Text, reasoning or a tool call has begun.
+    has_content: bool = field(default=False, compare=False)
+    #: A count was negative, of another type, or left out where the protocol needs it.
+    has_bad_count: bool = field(default=False, compare=False)
     #: An error that came in place of the answer, or inside it.
     error: Json | None = None
 
@@ -104,15 +118,53 @@ class Reading:
     def has_ended(self) -> bool:
         return self.complete or self.error is not None
 
+    @property
+    def ended_well(self) -> bool:
+        return self.complete and not (self.error or self.stop)
+
+    @property
+    def has_usage(self) -> bool:
+        """Whether the counts of a complete answer are there, and could be true."""
+        output = self.counts.output_tokens
+        if self.has_bad_count or output is None or self.counts.input_tokens is None:
+            return False
+        tokens = self.counts.tokens + sum(counts.tokens for _, counts in self.extra)
+        return tokens > output and (output > 0 or not self.has_content or bool(self.extra))
+
+    def stopped(self, kind: StopKind, reason: str, explanation: str | None = None) -> None:
+        """Store a stop reason. The first that is not normal is kept."""
+        if kind != "normal" and (self.stop is None or self.stop.kind == "unknown"):
+            self.stop = Stop(kind, reason, explanation)
+
+    def tokens(self, usage: Json, *path: str) -> int | None:
+        """Read a count, and note if there is a value that is no count."""
+        parent = object_at(usage, path[0]) if len(path) > 1 else usage
+        found = count(parent, path[-1])
+        self.has_bad_count |= found is None and parent.get(path[-1]) is not None
+        return found
+
     def update(self, counts: Counts) -> None:
         """Store the counts that are known. Streams give running totals, never increments."""
         known = {name: n for name, n in vars(counts).items() if n is not None}
-        self.counts = replace(self.counts, **known)
+        old, new = self.counts, replace(self.counts, **known)
+        # Some servers fill in zeros where they have nothing new to report.
+        if old.output_tokens and not new.output_tokens:
+            new = replace(new, output_tokens=old.output_tokens)
+        if new.tokens == (new.output_tokens or 0) and old.tokens > (old.output_tokens or 0):
+            new = replace(old, output_tokens=new.output_tokens)
+        self.counts = new
 
     def update_inclusive(
-        self, prompt: int | None, output: int | None, read: int | None, written: int | None = None
+        self,
+        prompt: int | None,
+        output: int | None,
+        total: int | None,
+        read: int | None,
+        written: int | None = None,
     ) -> None:
         """Like `update`, where the prompt count includes cache reads and writes."""
+        if prompt is not None and total is not None and total > prompt + (output or 0):
+            output = total - prompt  # some servers count reasoning in the total alone
         uncached = None if prompt is None else max(0, prompt - (read or 0) - (written or 0))
         counts = Counts(input_tokens=uncached, output_tokens=output)
         self.update(replace(counts, cache_read_tokens=read, cache_write_tokens=written))
@@ -121,6 +173,8 @@ class Reading:
 class Dialect(ABC):
     #: Method, path below the base URL, and what it is for. Nothing else is forwarded.
     routes: ClassVar[tuple[tuple[str, str, Route], ...]]
+    #: The meaning of each stop reason. One that is not listed is `unknown`.
+    stop_reasons: ClassVar[Mapping[str, StopKind]]
     #: Each server-sent event carries its type as its name.
     named_events: ClassVar[bool] = False
     #: What follows a stream's last event.
@@ -188,6 +242,23 @@ class Dialect(ABC):
     def frame(self, event: Json) -> bytes:
         name = f"event: {event['type']}\n" if self.named_events else ""
         return f"{name}data: {json.dumps(event)}\n\n".encode()
+
+
+def stop_reasons(**reasons: str) -> Mapping[str, StopKind]:
+    """Turn each kind's reasons, separated by spaces, into a map from a reason to its kind."""
+    kinds: tuple[StopKind, ...] = get_args(StopKind)
+    return {reason: kind for kind in kinds for reason in reasons.get(kind, "").split()}
+
+
+def read_cost(usage: Json, reading: Reading) -> None:
+    """Store what a router says that it billed. With the user's own key, the provider bills too."""
+    cost = number(usage, "cost")
+    if cost is not None and usage.get("is_byok") is True:
+        provider = number(usage, "cost_details", "upstream_inference_cost")
+        cost = None if provider is None else round(cost + provider, 10)
+    # Elsewhere a field of this name may be in any unit, or zero for want of a price.
+    if "is_byok" in usage:
+        reading.update(Counts(cost_usd=cost))
 
 
 def keep_tools(parent: Json, keep: Callable[[Json], object]) -> list[str]:

@@ -4,16 +4,35 @@ from collections.abc import Iterator
 
 from agentrun.gateway.protocols import base
 from agentrun.gateway.protocols.base import Dialect, HistoryItem, Json, Reading, Reply, ToolSpec
-from agentrun.plugin import count, objects, text
+from agentrun.plugin import objects, text
 
 _CLIENT_TOOLS = ("function", "custom")
 # The keys that turn on web search in the various servers that use this protocol.
 _WEB_KEYS = ("web_search_options", "plugins", "search_parameters", "enable_search")
 
+_CONTENT_KEYS = (
+    *("content", "tool_calls", "function_call", "refusal", "audio"),
+    *("reasoning", "reasoning_content", "reasoning_details"),
+)
+_CACHE_READ_PATHS = (
+    ("prompt_tokens_details", "cached_tokens"),
+    ("prompt_cache_hit_tokens",),
+    ("cached_tokens",),
+    ("num_cached_tokens",),
+)
+
 
 class Chat(Dialect):
     routes = (("POST", "/chat/completions", "answer"), ("GET", f"/models(/{base.NAME})?", "models"))
     trailer = b"data: [DONE]\n\n"
+    #: OpenAI's reasons, and those that other servers add.
+    stop_reasons = base.stop_reasons(
+        normal="stop tool_calls function_call eos eos_token end_turn stop_sequence tool_use",
+        length="length model_length max_tokens model_context_window_exceeded",
+        refused="content_filter refusal sensitive",
+        failed="abort repetition malformed_function_call",
+        overloaded="error network_error insufficient_system_resource",
+    )
 
     def ask_for_usage(self, body: Json) -> bool:
         options = base.object_at(body, "stream_options")
@@ -37,16 +56,12 @@ class Chat(Dialect):
         reading.model = text(event, "model") or reading.model
         if event.get("error"):
             reading.error = event
-        usage = base.object_at(event, "usage")
+        usage = base.object_at(event, "usage") or base.object_at(
+            base.object_at(event, "x_groq"), "usage"
+        )
         for choice in objects(event, "choices"):
             usage = usage or base.object_at(choice, "usage")  # where some servers put it
-            reason = text(choice, "finish_reason")
-            if reason or "message" in choice:
-                reading.complete = True
-            if reason == "length":
-                reading.truncated = True
-            if reason == "error" and not reading.error:
-                reading.error = choice
+            _read_choice(choice, reading)
         if usage:
             _read_usage(usage, reading)
 
@@ -85,16 +100,28 @@ class Chat(Dialect):
         yield {**head, "choices": [], "usage": _usage(reply)}
 
 
+def _read_choice(choice: Json, reading: Reading) -> None:
+    said, reason = base.object_at(choice, "delta", "message"), text(choice, "finish_reason")
+    reading.has_content |= any(map(said.get, _CONTENT_KEYS))
+    reading.complete |= bool(reason) or "message" in choice
+    if text(said, "refusal"):
+        reading.stopped("refused", "refusal", text(choice, "message", "refusal"))
+    if reason:
+        reading.stopped(Chat.stop_reasons.get(reason, "unknown"), reason)
+    if choice.get("error") and not reading.error:
+        reading.error = choice
+
+
 def _read_usage(usage: Json, reading: Reading) -> None:
-    prompt, output = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
-    read = count(usage, "prompt_tokens_details", "cached_tokens")
-    if read is None:
-        read = count(usage.get("prompt_cache_hit_tokens", usage.get("cached_tokens")))
-    written = count(usage, "prompt_tokens_details", "cache_write_tokens")
-    if prompt is not None and output is not None:
-        # Some servers count reasoning in the total alone.
-        output = max(output, (count(usage, "total_tokens") or 0) - prompt)
-    reading.update_inclusive(prompt, output, read, written)
+    totals = (reading.tokens(usage, f"{kind}_tokens") for kind in ("prompt", "completion", "total"))
+    prompt, output, total = totals
+    cached = [reading.tokens(usage, *path) for path in _CACHE_READ_PATHS]
+    read = max((tokens for tokens in cached if tokens is not None), default=None)
+    written = reading.tokens(usage, "prompt_tokens_details", "cache_write_tokens")
+    if written is None:
+        written = reading.tokens(usage, "cache_creation_input_tokens")
+    reading.update_inclusive(prompt, output, total, read, written)
+    base.read_cost(usage, reading)
 
 
 def _head(reply: Reply, kind: str) -> Json:

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 
 from agentrun.gateway.protocols import base
 from agentrun.gateway.protocols.base import Dialect, HistoryItem, Json, Reading, Reply, ToolSpec
-from agentrun.plugin import count, objects, text
+from agentrun.plugin import objects, text
 
 _MODELS = "/v1(alpha|beta)?/models"
+# A proxy may have names such as `acme/gemini`.
+_MODEL = f"{base.NAME}(/{base.NAME}){{0,3}}"
 _FUNCTIONS = ("functionDeclarations", "function_declarations")
 _OFFLINE_TOOLS = (*_FUNCTIONS, "computerUse", "computer_use", "fileSearch", "file_search")
 _STATUSES = {
@@ -23,15 +25,28 @@ _STATUSES = {
 
 class GenerateContent(Dialect):
     routes = (
-        ("POST", f"{_MODELS}/{base.NAME}:(generateContent|streamGenerateContent)", "answer"),
-        ("POST", f"{_MODELS}/{base.NAME}:countTokens", "count"),
+        ("POST", f"{_MODELS}/{_MODEL}:(generateContent|streamGenerateContent)", "answer"),
+        ("POST", f"{_MODELS}/{_MODEL}:countTokens", "count"),
         ("GET", f"{_MODELS}(/{base.NAME})?", "models"),
+    )
+    stop_reasons = base.stop_reasons(
+        normal="STOP FINISH_REASON_UNSPECIFIED",
+        length="MAX_TOKENS",
+        paused="CONTINUATION",
+        refused="""
+            SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII ESCALATION MODEL_ARMOR
+            IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT IMAGE_RECITATION PUP_LIMITED_DISABLED
+        """,
+        failed="""
+            OTHER IMAGE_OTHER NO_IMAGE MALFORMED_FUNCTION_CALL MALFORMED_RESPONSE
+            UNEXPECTED_TOOL_CALL TOO_MANY_TOOL_CALLS MISSING_THOUGHT_SIGNATURE
+        """,
     )
     reports_cache_writes = False
     count_key = "totalTokens"
 
     def model(self, path: str, body: Json) -> str | None:
-        return path.rpartition("/")[2].partition(":")[0]
+        return path.partition("/models/")[2].partition(":")[0]
 
     def streams(self, path: str, body: Json) -> bool:
         return path.endswith(":streamGenerateContent")
@@ -56,19 +71,24 @@ class GenerateContent(Dialect):
         reading.model = text(event, "modelVersion") or reading.model
         if event.get("error"):
             reading.error = event
-        if text(event, "promptFeedback", "blockReason"):
+        if blocked := text(event, "promptFeedback", "blockReason"):
             reading.complete = True
+            reading.stopped("refused", blocked, text(event, "promptFeedback", "blockReasonMessage"))
         for candidate in objects(event, "candidates"):
+            parts = objects(candidate, "content", "parts")
+            reading.has_content |= any(part.get("text") or "functionCall" in part for part in parts)
             if reason := text(candidate, "finishReason"):
-                reading.complete, reading.truncated = True, reason == "MAX_TOKENS"
+                reading.complete |= reason != "FINISH_REASON_UNSPECIFIED"
+                kind = self.stop_reasons.get(reason, "unknown")
+                reading.stopped(kind, reason, text(candidate, "finishMessage"))
         usage = base.object_at(event, "usageMetadata")
-        if (prompt := count(usage, "promptTokenCount")) is not None:
+        if (prompt := reading.tokens(usage, "promptTokenCount")) is not None:
             # This protocol leaves out a count that is zero.
-            cached, tool_use, output, thoughts = (
-                count(usage, f"{kind}TokenCount") or 0
-                for kind in ("cachedContent", "toolUsePrompt", "candidates", "thoughts")
+            cached, tool_use, output, thoughts, total = (
+                reading.tokens(usage, f"{kind}TokenCount") or 0
+                for kind in ("cachedContent", "toolUsePrompt", "candidates", "thoughts", "total")
             )
-            reading.update_inclusive(prompt + tool_use, output + thoughts, cached)
+            reading.update_inclusive(prompt + tool_use, output + thoughts, total, cached)
 
     def error(self, status: int, message: str, code: str | None = None) -> Json:
         name = code or _STATUSES.get(status, "INTERNAL" if status >= 500 else "INVALID_ARGUMENT")

@@ -32,6 +32,13 @@ class Messages(Dialect):
         ("GET", f"/v1/models(/{base.NAME})?", "models"),
     )
     named_events = True
+    stop_reasons = base.stop_reasons(
+        normal="end_turn stop_sequence tool_use",
+        length="max_tokens model_context_window_exceeded",
+        paused="pause_turn compaction server_timeout",
+        refused="refusal",
+        failed="schema_enforcement_failed",
+    )
 
     def tools(self, body: Json) -> list[ToolSpec]:
         blocks = (block for each in objects(body, "messages") for block in objects(each, "content"))
@@ -53,13 +60,17 @@ class Messages(Dialect):
                 _read_message(message, reading)
             case {"type": "message_delta"}:
                 _read_message({**event, **base.object_at(event, "delta")}, reading)
+                # The output count of `message_start` is only that of the first token.
+                reading.has_bad_count |= count(event, "usage", "output_tokens") is None
             case {"type": "content_block_start", "content_block": {"type": "fallback"} as block}:
                 reading.model = text(block, "to", "model") or reading.model
+            case {"type": "content_block_start" | "content_block_delta"}:
+                reading.has_content = True
             case {"type": "message_stop"}:
                 reading.complete = True
             case {"type": "message"}:
                 _read_message(event, reading)
-                reading.complete = True
+                reading.complete, reading.has_content = True, bool(objects(event, "content"))
             case {"type": "error"} | {"error": dict()}:
                 reading.error = event
 
@@ -132,20 +143,32 @@ def _is_offline(tool: Json) -> bool:
     return _type(tool).startswith(_OFFLINE_TOOLS)
 
 
-def _counts(usage: Json) -> Counts:
-    return Counts(**{field: count(usage, key) for field, key in _USAGE_KEYS.items()})
+def _counts(usage: Json, reading: Reading) -> Counts:
+    return Counts(**{field: reading.tokens(usage, key) for field, key in _USAGE_KEYS.items()})
 
 
 def _read_message(message: Json, reading: Reading) -> None:
     reading.model = text(message, "model") or reading.model
-    reading.update(_counts(base.object_at(message, "usage")))
-    if iterations := objects(message, "usage", "iterations"):
-        reading.extra = [
-            (text(each, "model"), _counts(each))
-            for each in iterations
-            if each.get("type") in ("compaction", "advisor_message")
-        ]
-    if long := count(message, "usage", "cache_creation", "ephemeral_1h_input_tokens"):
+    usage = base.object_at(message, "usage")
+    reading.update(_counts(usage, reading))
+    base.read_cost(usage, reading)
+    if iterations := objects(usage, "iterations"):
+        _read_iterations(iterations, reading)
+    if long := count(usage, "cache_creation", "ephemeral_1h_input_tokens"):
         reading.long_cache_tokens = long
-    if message.get("stop_reason") in ("max_tokens", "model_context_window_exceeded"):
-        reading.truncated = True
+    if reason := text(message, "stop_reason"):
+        kind = Messages.stop_reasons.get(reason, "unknown")
+        reading.stopped(kind, reason, text(message, "stop_details", "explanation"))
+
+
+def _read_iterations(iterations: list[Json], reading: Reading) -> None:
+    """The main counts leave out compactions, advisors, and a model that handed over to another."""
+    successors = [each for each in iterations if each.get("type") == "fallback_message"]
+    if successors:
+        reading.model = text(successors[-1], "model") or reading.model
+    reading.extra = [
+        (text(each, "model"), _counts(each, reading))
+        for each in iterations
+        if each.get("type") in ("compaction", "advisor_message")
+        or (successors and text(each, "model") not in (None, reading.model))
+    ]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from agentrun.gateway.protocols import base
 from agentrun.gateway.protocols.base import Dialect, HistoryItem, Json, Reading, Reply, ToolSpec
-from agentrun.plugin import count, objects, text
+from agentrun.plugin import objects, text
 
 _CLIENT_TOOLS = ("function", "custom", "local_shell", "shell", "apply_patch", "computer")
 _OFFLINE_TOOLS = (
@@ -23,6 +23,14 @@ class Responses(Dialect):
         ("GET", f"(/codex)?/models(/{base.NAME})?", "models"),
     )
     named_events = True
+    #: The statuses of a response, and the reasons for the status `incomplete`.
+    stop_reasons = base.stop_reasons(
+        normal="completed queued in_progress",
+        length="max_output_tokens max_messages",
+        paused="steered",
+        refused="content_filter",
+        failed="failed cancelled incomplete reasoning_deadline_exceeded",
+    )
 
     def ask_for_usage(self, body: Json) -> bool:
         # An answer made in the background would be billed without passing the meter.
@@ -60,6 +68,10 @@ class Responses(Dialect):
                 reading.complete = event.get("status") not in ("queued", "in_progress")
             case {"type": "error"} | {"error": dict()}:
                 reading.error = event
+            case {"type": "response.refusal.done"}:
+                reading.stopped("refused", "refusal", text(event, "refusal"))
+            case {"output_index": _}:
+                reading.has_content = True
 
     def error_event(self, message: str) -> Json:
         failed = {"status": "failed", "error": {"code": "server_error", "message": message}}
@@ -145,12 +157,20 @@ def _is_offline(tool: Json) -> bool:
 def _read_response(response: Json, reading: Reading) -> None:
     reading.model = text(response, "model") or reading.model
     usage = base.object_at(response, "usage")
-    read = count(usage, "input_tokens_details", "cached_tokens")
-    written = count(usage, "input_tokens_details", "cache_write_tokens")
-    prompt, output = count(usage, "input_tokens"), count(usage, "output_tokens")
-    reading.update_inclusive(prompt, output, read, written)
-    if text(response, "incomplete_details", "reason") == "max_output_tokens":
-        reading.truncated = True
+    totals = (reading.tokens(usage, f"{kind}_tokens") for kind in ("input", "output", "total"))
+    prompt, output, total = totals
+    read = reading.tokens(usage, "input_tokens_details", "cached_tokens")
+    written = reading.tokens(usage, "input_tokens_details", "cache_write_tokens")
+    reading.update_inclusive(prompt, output, total, read, written)
+    base.read_cost(usage, reading)
+    for item in objects(response, "output"):
+        reading.has_content = True
+        for refusal in filter(None, (text(part, "refusal") for part in objects(item, "content"))):
+            reading.stopped("refused", "refusal", refusal)
+    if reason := text(response, "incomplete_details", "reason"):
+        reading.stopped(Responses.stop_reasons.get(reason, "failed"), reason)
+    elif status := text(response, "status"):
+        reading.stopped(Responses.stop_reasons.get(status, "unknown"), status)
     if response.get("error"):
         reading.error = response
 
