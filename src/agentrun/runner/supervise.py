@@ -9,6 +9,7 @@ from agentrun._base.usage import Totals
 from agentrun.errors import explain
 from agentrun.events import End, NetworkSummary, Notice, Prompt, Start
 from agentrun.plugin import Exit, Failure
+from agentrun.runner.mcp_exits import McpExits
 from agentrun.runner.outcome import Outcome, decide_outcome, exit_code
 from agentrun.runner.output.reporter import Reporter
 from agentrun.runner.output.translator import Translator
@@ -51,8 +52,9 @@ def supervise(
         process.listeners, sandbox_setup.network, run.context.outer, reporter.event, spec
     )
     stopper = Stopper(process, cancel, options.timeout)
+    mcp_exits = McpExits(run.mcp_servers, sandbox_setup.scratch.home)
     supervisor = Supervisor(
-        process, pipes, translator, reporter, servers, stopper, options.idle_timeout
+        process, pipes, translator, reporter, servers, stopper, mcp_exits, options.idle_timeout
     )
     own_error: Exception | None = None
     try:
@@ -79,6 +81,11 @@ def supervise(
         verdict=verdict,
         limit=translator.limit and run.access.reached(translator.limit),
     )
+    if verdict and outcome.failure is verdict and not translator.session:
+        from agentrun.runner.compatibility import old_release_failure
+
+        if too_old := old_release_failure(run, cancel):
+            outcome = Outcome("failed", too_old.detail, too_old)
     outcome, answer = _check_answer(run, outcome, translator.result)
     session_id = _save_session(run, translator, reporter, login)
     run.cleanup.close()

@@ -13,6 +13,7 @@ from io import FileIO
 
 from agentrun.events import Notice
 from agentrun.plugin import Failure
+from agentrun.runner.mcp_exits import McpExits
 from agentrun.runner.output.framing import MAX_LINE_BYTES, Framer
 from agentrun.runner.output.reporter import Reporter
 from agentrun.runner.output.translator import Translator
@@ -39,6 +40,7 @@ class Supervisor:
     _reporter: Reporter
     _servers: Servers
     _stopper: Stopper
+    _mcp_exits: McpExits
     _idle_timeout: float | None
 
     def __post_init__(self) -> None:
@@ -119,6 +121,8 @@ class Supervisor:
         self._lines += len(lines)
         whole = [line for line in lines if line is not None]
         self._reporter.raw(whole)
+        if not translator.done:  # after that, the CLI itself stops its servers
+            translator.events += (Notice(message=each) for each in self._mcp_exits.new_warnings())
         for line in lines:
             if line is None:
                 message = f"a line of output was over {MAX_LINE_BYTES >> 20} MiB, and was dropped"
