@@ -80,7 +80,8 @@ def test_a_model_that_cannot_be_observed_is_told_and_passes(bare_delegation):
 
 
 def test_another_model_fails(bare_delegation):
-    row = probe(bare_delegation, f"{CALL_MODEL}; {WRITE}", 1, {"model": "cheaper-2", "steps": []})
+    call = CALL_MODEL.replace("wanted-1", "claude-sonnet-4-5")
+    row = probe(bare_delegation, f"{call}; {WRITE}", 1, {"model": "claude-haiku-4-5", "steps": []})
     assert (row["model_receipt"], row["transport"]) == ("mismatch", "none")
 
 
