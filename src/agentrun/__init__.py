@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from agentrun.api.delegation import apply as apply
     from agentrun.api.delegation import delegate as delegate
     from agentrun.api.delegation import show as show
+    from agentrun.api.delegation import verify as verify
     from agentrun.api.keywords import DelegateOptions as DelegateOptions
     from agentrun.api.keywords import ExecOptions as ExecOptions
     from agentrun.api.keywords import RunOptions as RunOptions
@@ -37,6 +38,7 @@ else:
         "apply": "api.delegation",
         "delegate": "api.delegation",
         "show": "api.delegation",
+        "verify": "api.delegation",
         "ExecOptions": "api.keywords",
         "RunOptions": "api.keywords",
         "Receipt": "delegation.receipt",

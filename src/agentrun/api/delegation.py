@@ -13,6 +13,8 @@ from agentrun.delegation.plan import plan
 from agentrun.delegation.receipt import Receipt
 from agentrun.delegation.request import new_request, resolve_terms
 from agentrun.delegation.storage import records
+from agentrun.delegation.verify.plan import plan_verification
+from agentrun.delegation.verify.run import run_verification
 from agentrun.events import Event
 from agentrun.loading.observers import observing
 from agentrun.options.settings import load_settings
@@ -55,6 +57,31 @@ def delegate(
         return receipt
 
     return run_with_callbacks(job, on_event, on_stderr, cancel)
+
+
+@observing_rejections()
+def verify(
+    name: str,
+    *,
+    attempt: int | None = None,
+    on_event: Callable[[Event], object] | None = None,
+    cancel: Flag | None = None,
+    **options: Unpack[DelegateOptions],
+) -> Receipt:
+    """Check a change that exists, and return a new receipt. No agent runs.
+
+    With `base`, `name` is a commit. Without it, `name` is the id of a delegation, whose saved
+    attempt is checked with the options that it had, except those given here.
+    """
+    found, idle = plan_verification(name, Options.parse(options, "delegate"), attempt)
+
+    @observing()
+    def job(output: Output, cancel: Cancel) -> Receipt:
+        context = replace(idle, output=output, cancel=cancel)
+        context.emit(receipt := run_verification(found, context))
+        return receipt
+
+    return run_with_callbacks(job, on_event, pass_on_stderr, cancel)
 
 
 def show(id: str) -> Receipt:

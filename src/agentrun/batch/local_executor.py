@@ -7,6 +7,7 @@ from agentrun.batch.executor import Executor
 from agentrun.delegation.candidate import load_candidate
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.plan import available_candidates, plan
+from agentrun.delegation.proof.hidden import require_sandbox_hides
 from agentrun.delegation.receipt import Attempt, Receipt
 from agentrun.delegation.run import run_delegation
 from agentrun.delegation.storage import records
@@ -20,7 +21,12 @@ class LocalExecutor(Executor):
         self.warn = warn
 
     def validate(self, request: DelegationRequest, context: DelegationContext) -> None:
-        available = {candidate.name for candidate in available_candidates(request, context)}
+        if request.setup:
+            context.setup_variables(request)
+        candidates = available_candidates(request, context)
+        for each in candidates if request.hidden_check else ():
+            require_sandbox_hides(each.options, (), context.environ, confined=each.confined)
+        available = {candidate.name for candidate in candidates}
         for name in (name for name in request.agents if name not in available):
             try:
                 load_candidate(name, request, context)

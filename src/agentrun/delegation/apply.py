@@ -17,7 +17,10 @@ def apply(
     record: Record, environ: Mapping[str, str], branch: str | None = None, repo: str | None = None
 ) -> str:
     """Create the branch, if needed, and return its name. `repo` selects another clone."""
-    record.require_receipt()
+    if not record.require_receipt().passed and (verified := record.verified):
+        branch = apply(verified, environ, f"agentrun/{record.id}" if branch is None else branch, repo)
+        record.save_applied(branch)
+        return branch
     with record.held():
         receipt = record.require_receipt()
         if not (receipt.passed and (commit := receipt.transport_commit)):

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from agentrun.delegation.receipt import Attempt, Receipt, Status, summed
+from agentrun.delegation.receipt import NO_CHANGE, Attempt, Receipt, Status, summed
 from agentrun.delegation.task import Task
 from agentrun.events import now
+
+_PROOF_FIELDS = ("proof", "proof_reason", "proof_files", "tests")
 
 
 class NextStep(NamedTuple):
@@ -34,11 +36,13 @@ def conclude(task: Task, attempts: Sequence[Attempt], time: str | None = None) -
     passed = attempts[-1] if status == "pass" else None
     ran = next((attempt for attempt in reversed(attempts) if attempt.events), None)
     warnings = [*task.warnings, *(text for attempt in attempts for text in attempt.warnings)]
+    deciding = next((attempt for attempt in reversed(attempts) if attempt.verdict == status), None)
+    proof = {name: getattr(deciding, name) for name in _PROOF_FIELDS if deciding}
     return Receipt(
         time=time or now(),
         id=task.id,
         status=status,
-        reason=_reason(status, attempts),
+        reason=_reason(status, attempts, deciding),
         repo=task.repo,
         base=task.base,
         message=task.message,
@@ -54,11 +58,13 @@ def conclude(task: Task, attempts: Sequence[Attempt], time: str | None = None) -
         usage=summed([attempt.usage for attempt in attempts]),
         warnings=tuple(dict.fromkeys(warnings)),
         attempts=tuple(attempts),
+        **proof,
     )
 
 
-def _reason(status: Status, attempts: Sequence[Attempt]) -> str:
+def _reason(status: Status, attempts: Sequence[Attempt], deciding: Attempt | None) -> str:
     if status == "host-fallback-authorized":
-        return "every candidate was unavailable, so the caller may do the work itself"
-    deciding = next((attempt for attempt in reversed(attempts) if attempt.verdict == status), None)
+        idle = any(attempt.word == NO_CHANGE for attempt in attempts)
+        cause = "no change was made" if idle else "every candidate was unavailable"
+        return f"{cause}, so the caller may do the work itself"
     return f"{deciding.profile}: {deciding.reason}" if deciding else "it was interrupted"

@@ -16,6 +16,10 @@ FORMAT = 1
 
 Verdict = Literal["pass", "unchanged", "failed", "unavailable", "interrupted"]
 Status = Literal["pass", "unchanged", "failed", "host-fallback-authorized", "interrupted"]
+Proof = Literal["proven", "unproven", "tests-changed", "weakened"]
+#: What a check ran on: the transport commit, the base, the new code with the base's test files, or
+#: the base's code with the new test files.
+Tree = Literal["result", "base", "base-tests", "new-tests"]
 EXIT_CODES: Mapping[Status, int] = {
     "pass": 0,
     "unchanged": 0,
@@ -23,8 +27,10 @@ EXIT_CODES: Mapping[Status, int] = {
     "host-fallback-authorized": 5,
     "interrupted": 130,
 }
+#: An agent that changes nothing is stored as `unavailable`, which would mislead a reader.
+NO_CHANGE = "no change"
 _FILES = ("folder", "events", "patch", "bundle", "workspace")
-_COMMANDS = ("setup", "checks", "earlier_checks")
+_COMMANDS = ("setup", "checks", "earlier_checks", "proof_checks")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +44,14 @@ class Check(JsonRecord):
     duration_ms: int = 0
     #: How many repairs came before it.
     round: int = 0
+    tree: Tree = "result"
+    #: If so, `command` is only a label. The command itself is the first line of the log.
+    hidden: bool = False
+
+    @property
+    def name(self) -> str:
+        """What a sentence calls it. That may reach an agent, so hidden checks are all alike."""
+        return "a hidden check" if self.hidden else f"`{self.command}`"
 
     @property
     def passed(self) -> bool:
@@ -46,6 +60,16 @@ class Check(JsonRecord):
     @property
     def ending(self) -> str:
         return "timed out" if self.timed_out else f"exited {self.exit_code}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestLists(JsonRecord):
+    """How the tests in the `--junit` reports differ between the base and the result."""
+
+    fixed: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
+    dropped: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +85,15 @@ class Attempt(JsonRecord):
     repairs: int = 0
     earlier_checks: tuple[Check, ...] = ()
     setup: tuple[Check, ...] = ()
+    #: None unless the checks passed on a change, and a proof was wanted.
+    proof: Proof | None = None
+    proof_reason: str = ""
+    #: The changed test files.
+    proof_files: tuple[str, ...] = ()
+    proof_checks: tuple[Check, ...] = ()
+    tests: TestLists | None = None
+    #: The checks that failed, and then passed on the same files.
+    flaky: tuple[str, ...] = ()
     out_of_scope: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
     diffstat: str = ""
@@ -84,6 +117,15 @@ class Attempt(JsonRecord):
     #: A git bundle of the transport commit, whose prerequisite is the base.
     bundle: str | None = None
     workspace: str | None = None
+
+    @property
+    def commands(self) -> list[Check]:
+        return [check for name in _COMMANDS for check in getattr(self, name)]
+
+    @property
+    def word(self) -> str:
+        """The verdict as people read it."""
+        return NO_CHANGE if (self.verdict, self.failure) == ("unavailable", "no_change") else self.verdict
 
     def moved_to(self, folder: str) -> Self:
         def moved(path: str) -> str:
@@ -116,7 +158,20 @@ class Receipt(JsonRecord, Event):
     model_receipt_status: ReceiptStatus
     usage: Totals
     warnings: tuple[str, ...]
+    #: These four are the deciding attempt's.
+    proof: Proof | None = None
+    proof_reason: str = ""
+    proof_files: tuple[str, ...] = ()
+    tests: TestLists | None = None
+    #: For `agentrun verify`: the commit, or the delegation's id.
+    verifies: str | None = None
     attempts: tuple[Attempt, ...]
+
+    @property
+    def word(self) -> str:
+        """The status as people read it."""
+        idle = any(attempt.word == NO_CHANGE for attempt in self.attempts)
+        return NO_CHANGE if idle and self.status == "host-fallback-authorized" else self.status
 
     @property
     def exit_code(self) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from agentrun.delegation.context import DelegationContext
+from agentrun.delegation.context import SETUP, DelegationContext
 from agentrun.delegation.task import DelegationRequest
 from agentrun.errors import Rejected
 from agentrun.loading import runtime_secrets
@@ -15,6 +15,8 @@ from agentrun.options.settings import Settings
 from agentrun.options.values import OPTIONS, Options
 from agentrun.redact import names_a_secret
 from agentrun.runner.inputs.files import checked_prompt
+
+_NEEDS = {"setup_env": "setup", "hidden_files": "hidden_check", "junit": "check"}
 
 
 def resolve_terms(given: Options, settings: Settings) -> Options:
@@ -40,11 +42,27 @@ def resolve_terms(given: Options, settings: Settings) -> Options:
     if not options.agents:
         fix = "name one, as in --agent codex"
         raise Rejected("there is no agent to delegate to", fix=fix, option="agents")
+    require_consistent(options, given)
+    return options
+
+
+def require_consistent(options: Options, given: Options) -> None:
+    """Reject terms that could have no effect. A mere setting may wait for a task that needs it."""
     if given.setup_allow_host and not options.setup:
         cause = "--setup-allow-host opens hosts to --setup, and there is none"
         raise Rejected(cause, fix="add --setup, or drop it", option="setup_allow_host")
     parse_rules(options.setup_allow_host, "setup_allow_host")
-    return options
+    for name, needed in _NEEDS.items():
+        if getattr(given, name) and not getattr(options, needed):
+            cause = f"{OPTIONS[name].flag} needs {OPTIONS[needed].flag}, and there is none"
+            raise Rejected(cause, fix="add one, or drop it", option=name)
+    if options.require_proof and not (options.check or options.hidden_check):
+        cause = "nothing can be proven without a check"
+        raise Rejected(cause, fix="add --check, or --no-require-proof", option="require_proof")
+    for name in OPTIONS["no_proof"].clears if options.no_proof else ():
+        if getattr(given, name) or (name == "require_proof" and options.require_proof):
+            cause = f"{OPTIONS[name].flag} needs the runs that --no-proof skips"
+            raise Rejected(cause, fix="drop it, or add --proof", option=name)
 
 
 def profile_terms(agent: str, settings: Settings) -> Iterator[tuple[str, Any]]:
@@ -92,11 +110,16 @@ def new_request(
 
 def split_secrets(options: Options) -> tuple[Options, dict[str, str]]:
     """The options with secret variables by name alone, and the values of those variables."""
+    secrets: dict[str, str] = {}
+    if options.setup_env:
+        items = {item.partition("=")[0]: item for item in options.setup_env}
+        secrets = {SETUP + n: item.partition("=")[2] for n, item in items.items() if "=" in item}
+        options = options.replace(setup_env=tuple(items))
     if not options.env:
-        return options, {}
+        return options, secrets
     keys = runtime_secrets.read_all().keys
     last = {item.partition("=")[0]: item for item in options.env}
-    secrets = {
+    secrets |= {
         name: item.partition("=")[2]
         for name, item in last.items()
         if "=" in item and (names_a_secret(name) or name in keys)

@@ -7,6 +7,7 @@ from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.fallback import conclude, next_step
 from agentrun.delegation.receipt import Attempt, Receipt
 from agentrun.delegation.storage.records import Record
+from agentrun.delegation.storage.terms import save_terms
 from agentrun.delegation.task import Task
 from agentrun.errors import reject_os_error
 from agentrun.events import Notice
@@ -29,6 +30,7 @@ def run_delegation(
     saving = reject_os_error(f"cannot write to {record.folder}", fix=fix)
     with observing(delegation=task.id), record.held(), saving:
         record.begin(task)
+        save_terms(record.folder, task, context)
         for message in task.warnings:
             context.emit(Notice(message=message))
         while (name := next_step(attempts, task.agents).candidate) and not context.stopping:

@@ -7,7 +7,7 @@ from agentrun import events
 from agentrun._base.sanitize import one_line, printable
 from agentrun.delegation.attempt.verdict import counted, named
 from agentrun.delegation.context import Progress
-from agentrun.delegation.receipt import Attempt, Check, Receipt
+from agentrun.delegation.receipt import NO_CHANGE, Attempt, Check, Receipt, TestLists
 from agentrun.delegation.workspace.commands import tail
 from agentrun.views.events import Line, Lines, spent
 from agentrun.views.streams import STDOUT, Paint, painter, write
@@ -15,6 +15,7 @@ from agentrun.views.streams import STDOUT, Paint, painter, write
 _LOG_LINES, _LOG_BYTES = 10, 1500
 _GREEN, _RED, _YELLOW, _BOLD, _DIM = "1;32", "1;31", "1;33", "1", "2"
 _COLOURS = {"pass": _GREEN, "unchanged": _GREEN, "ok": _GREEN, "failed": _RED}
+_COLOURS |= {"proven": _GREEN, "weakened": _RED, "pass, weakened": _RED}
 
 
 class DelegationLines(Lines):
@@ -27,10 +28,20 @@ class DelegationLines(Lines):
 
 
 def print_summary(
-    receipt: Receipt, *, colour: bool = True, applied: str | None = None, before: str = ""
+    receipt: Receipt, *, colour: bool = True, applied: str | None = None, verified: str | None = None, before: str = ""
 ) -> None:
-    text = before + "".join(f"{line}\n" for line in summary(receipt, painter(colour), applied))
-    write(STDOUT, text.encode())
+    lines = summary(receipt, painter(colour), applied, verified)
+    write(STDOUT, (before + "".join(f"{line}\n" for line in lines)).encode())
+
+
+def proof_sentence(found: Attempt | Receipt) -> str:
+    files = f"; review {named(found.proof_files)}" if found.proof_files else ""
+    return one_line(f"proof: {found.proof}: {found.proof_reason}{files}")
+
+
+def lines_of_tests(tests: TestLists | None) -> list[str]:
+    lists = vars(tests or TestLists()).items()
+    return [one_line(f"tests {kind}: {named(names)}") for kind, names in lists if names]
 
 
 def style_of(word: str) -> str:
@@ -38,9 +49,10 @@ def style_of(word: str) -> str:
 
 
 def summary(
-    receipt: Receipt, paint: Paint = lambda text, _: text, applied: str | None = None
+    receipt: Receipt, paint: Paint = lambda text, _: text, applied: str | None = None, verified: str | None = None
 ) -> Iterator[str]:
-    status = paint(receipt.status, style_of(receipt.status))
+    """`verified` is the id of a later verification that passed."""
+    status = paint(receipt.word, style_of(receipt.word))
     yield f"{status}  {receipt.id}  {subject(receipt)}"
     taken = sum(attempt.duration_ms for attempt in receipt.attempts)
     facts = f"base {receipt.base[:12]}  {spent(taken, receipt.usage)}"
@@ -48,7 +60,7 @@ def summary(
     yield ""
     width = max((len(one_line(attempt.profile)) for attempt in receipt.attempts), default=0)
     for number, attempt in enumerate(receipt.attempts, 1):
-        verdict = paint(f"{attempt.verdict:11}", style_of(attempt.verdict))
+        verdict = paint(f"{attempt.word:11}", style_of(attempt.verdict))
         repairs = f", after {counted(attempt.repairs, 'repair')}" if attempt.repairs else ""
         name, reason = one_line(attempt.profile).ljust(width), one_line(attempt.reason)
         yield f"{number}. {name}  {verdict}  {reason}{repairs}"
@@ -57,7 +69,7 @@ def summary(
         yield from _details(shown, paint)
     yield ""
     yield from (f"{paint('warning', _YELLOW)}: {one_line(text)}" for text in receipt.warnings)
-    for label, value in _next_steps(receipt, applied):
+    for label, value in _next_steps(receipt, applied, verified):
         yield f"{label}: {paint(printable(value), _BOLD)}" if value else label
 
 
@@ -75,6 +87,12 @@ def _details(attempt: Attempt, paint: Paint) -> Iterator[str]:
         yield ""
         for check in checks:
             yield from _check(check, paint)
+    if attempt.proof:
+        yield ""
+        yield f"proof: {paint(attempt.proof, style_of(attempt.proof))}: {one_line(attempt.proof_reason)}"
+        if attempt.proof != "proven" and attempt.proof_files:
+            yield f" changed test files: {one_line(named(attempt.proof_files))}"
+        yield from (f" {line}" for line in lines_of_tests(attempt.tests))
 
 
 def _check(check: Check, paint: Paint) -> Iterator[str]:
@@ -88,7 +106,7 @@ def _check(check: Check, paint: Paint) -> Iterator[str]:
         yield paint(f"   {printable(check.log)}", _DIM)
 
 
-def _next_steps(receipt: Receipt, applied: str | None) -> Iterator[tuple[str, str]]:
+def _next_steps(receipt: Receipt, applied: str | None, verified: str | None) -> Iterator[tuple[str, str]]:
     for number, attempt in enumerate(receipt.attempts, 1):
         if attempt.verdict != "pass" and attempt.workspace:
             yield f"The work of attempt {number} is still in", shlex.quote(attempt.workspace)
@@ -100,5 +118,9 @@ def _next_steps(receipt: Receipt, applied: str | None) -> Iterator[tuple[str, st
     elif receipt.passed:
         yield "Read it", f"agentrun show {receipt.id} --diff"
         yield "Apply it", f"agentrun apply {receipt.id}"
+    elif verified:
+        yield f"It passed when it was verified again, as {verified}. Apply it", f"agentrun apply {receipt.id}"
+    elif receipt.word == NO_CHANGE:
+        yield "No change was made. This is not a pass: the work is left to you.", ""
     elif receipt.status == "host-fallback-authorized":
         yield "No agent was available. This is not a pass: the work is left to you.", ""

@@ -10,7 +10,9 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
 
 from agentrun._base.cancel import Cancel
 from agentrun._base.locations import make_state_dir
@@ -21,6 +23,7 @@ from agentrun.batch.fleet.attempt_archive import AttemptArchives
 from agentrun.batch.fleet.workflow import Step, StepResult
 from agentrun.delegation.attempt.run import run_attempt
 from agentrun.delegation.context import DelegationContext
+from agentrun.delegation.proof.shared import SharedResults
 from agentrun.delegation.receipt import Attempt
 from agentrun.delegation.request import profile_terms
 from agentrun.delegation.storage.records import Record
@@ -31,6 +34,7 @@ from agentrun.options.values import Options
 
 #: An attempt was paid for, so sending it is tried again after each of these.
 _RESEND_S = (1, 5, 15, 60, 120)
+_KEPT_BATCHES = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +50,10 @@ class AttemptActivity:
     hidden: Sequence[str]
     environ: Mapping[str, str]
     log: Callable[[str], object]
+    #: The results of proof runs, by batch. Only the last batches are kept.
+    results: Callable[[str], SharedResults[Any]] = field(
+        default_factory=lambda: lru_cache(_KEPT_BATCHES)(lambda _: SharedResults())
+    )
 
     def run(self, step: Step, cancel: Cancel) -> StepResult:
         assignment, agent = step.assignment, step.assignment.agents[step.number]
@@ -77,7 +85,7 @@ class AttemptActivity:
             task = replace(task, options=own.over(task.options, in_task=True))
             settings = load_settings(task.options.config)
             context = DelegationContext(
-                environ=self.environ, variables=self.variables, settings=settings, cancel=cancel
+                environ=self.environ, variables=self.variables, settings=settings, cancel=cancel, results=self.results(artifacts.batch)
             )
             done = run_attempt(task, agent, context)
         ignored = (

@@ -84,7 +84,7 @@ def _extracted(file: IO[bytes], folder: str) -> Attempt:
                 shutil.copyfileobj(source, target)
                 target.flush()
                 os.fsync(target.fileno())
-    logs = (check.log for check in (*attempt.setup, *attempt.checks, *attempt.earlier_checks))
+    logs = (check.log for check in attempt.commands)
     paths = filter(None, (attempt.events, attempt.patch, attempt.bundle, *logs))
     if attempt.folder != folder or any(os.path.dirname(path) != folder for path in paths):
         raise ValueError

@@ -29,6 +29,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from agentrun._base.cancel import Cancel
 from agentrun._base.locations import make_state_dir
 from agentrun._base.paths import remove_tree
+from agentrun._base.secret_values import secrets_of
 from agentrun._base.text import read_bytes
 from agentrun.batch.executor import Executor, Halt
 from agentrun.batch.fleet import task_inputs
@@ -36,11 +37,12 @@ from agentrun.batch.fleet.artifacts import ArtifactError, Artifacts
 from agentrun.batch.fleet.attempt_archive import AttemptArchives, Damaged
 from agentrun.batch.fleet.connection import Server, connect
 from agentrun.batch.fleet.workflow import WORKFLOW, Assignment, StepResult
-from agentrun.delegation.context import DelegationContext
+from agentrun.delegation.context import SETUP, DelegationContext
 from agentrun.delegation.fallback import conclude
 from agentrun.delegation.plan import plan
 from agentrun.delegation.receipt import Attempt, Receipt
 from agentrun.delegation.storage import records
+from agentrun.delegation.storage.terms import save_terms
 from agentrun.delegation.task import DelegationRequest, Task
 from agentrun.errors import Rejected, about_option, nearest
 from agentrun.install import discovery
@@ -89,20 +91,25 @@ class FleetExecutor(Executor):
                 "make them with --setup, or name a file on the workers with --env-file",
                 option="copy",
             )
-        task_inputs.map_files(request.options, _readable)
+        task_inputs.map_files(request.options.replace(hidden_files=None), _readable)
         runtimes = {entry.name for entry in discovery.entries(discovery.RUNTIMES)}
         known = {*runtimes, *context.settings.profiles}
         for name in request.agents:
             if not {name, name.partition(":")[0]} & known:
                 self.warn(f"{name} is unknown here{nearest(name, known)}; workers must know it")
-        for name, value in context.variables.items():
+        for key, value in context.variables.items():
+            name = key.removeprefix(SETUP)
             if not may_be_a_value(f"{name}={value}", context.environ):  # `plan` rejects that
                 self.warn(f"{name} is a secret, so its value is not sent; set it on each worker")
+        for name, _, value in (item.partition("=") for item in request.options.env):
+            if any(secrets_of(name, value)):
+                fix = "write only its name, and set it on each worker"
+                self.warn(f"{name} contains a secret, which is sent through --artifacts; {fix}")
 
     def plan(self, request: DelegationRequest, context: DelegationContext) -> Task:
         # Variables and env files are the workers' to supply, so they need not be here.
         options = request.options
-        bare = (name for name in options.env if "=" not in name)
+        bare = (name for name in (*options.env, *options.setup_env) if "=" not in name)
         copied = {name for name in bare if not may_be_a_value(name, context.environ, any_case=True)}
         context = replace(context, environ=dict.fromkeys(copied, "") | dict(context.environ))
         present = tuple(filter(os.path.isfile, options.env_file))
@@ -231,6 +238,7 @@ class FleetExecutor(Executor):
                 if not getattr(records.read_attempt(folder), "workspace", None):
                     remove_tree(str(folder))
             record.begin(task)
+            save_terms(record.folder, task, context)
             found: dict[str, Attempt] = {}
             for name in dict.fromkeys([*filter(None, counted), *archives.names()]):
                 with suppress(Damaged):

@@ -19,6 +19,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote_to_bytes
 
 from agentrun._base.cancel import Flag
 from agentrun._base.locations import make_state_dir
@@ -28,6 +29,7 @@ from agentrun.batch.fleet.artifacts import Artifacts
 from agentrun.batch.repos.mirror import Mirror, checked_url, is_url
 from agentrun.delegation.git.client import Git
 from agentrun.delegation.git.repository import Repository, read
+from agentrun.delegation.proof import hidden
 from agentrun.delegation.task import Task
 from agentrun.errors import Rejected
 from agentrun.options.values import Options
@@ -36,6 +38,8 @@ from agentrun.options.values import Options
 FORMAT = 1
 MAX_FILE_BYTES = 20 * MIB
 _BASES = "bases"
+#: The option whose value is a folder. It is sent as a zip.
+_FOLDER = "hidden_files"
 #: A worker drops the history of a base that it has not used for this long. No attempt lasts longer.
 _KEPT_S = 7 * 86400
 
@@ -82,18 +86,20 @@ class Uploader:
             self._sent.add(name)
 
     def _send_file(self, option: str, path: str) -> str:
-        data = read_bytes(path, option, MAX_FILE_BYTES)
+        data = _zipped(path) if option == _FOLDER else read_bytes(path, option, MAX_FILE_BYTES)
         suffix = re.sub(r"[^\w.]", "", os.path.splitext(path)[1])  # it selects a script's format
         name = f"inputs/{hashlib.sha256(data).hexdigest()[:24]}{suffix}"
         self._once(name, lambda name: self._artifacts.put(name, io.BytesIO(data)))
         return name
 
     def _send_history(self, name: str, task: Task) -> None:
-        """Upload a pack, since a shallow clone cannot be bundled. Builds may need the tags."""
+        """Upload a pack, since a shallow clone cannot be bundled. Checks may name its refs."""
         source, scratch = Repository(task.repo, self._environ), make_state_dir(self._environ)
         format = "--format=%(objectname) %(refname)"
         tags = source.git.text("for-each-ref", format, f"--merged={task.base}", "refs/tags")
-        tips = "".join(f"{line.split()[0]}\n" for line in [task.base, *tags.split("\n")] if line)
+        branches = (f"{ref.id} {n}" for n, ref in source.refs.items() if not n.startswith("refs/tags/"))
+        refs = "\n".join(filter(None, [*branches, tags]))
+        tips = "".join(f"{line.split()[0]}\n" for line in [task.base, *refs.split("\n")] if line)
         with (
             tempfile.TemporaryFile(dir=scratch) as file,
             tempfile.TemporaryFile(dir=scratch) as pack,
@@ -101,7 +107,7 @@ class Uploader:
             source.git.run("pack-objects", "--revs", "--stdout", "--quiet", input=tips, to=pack)
             pack.seek(0)
             with zipfile.ZipFile(file, "w") as zip:
-                zip.writestr("packed-refs", os.fsencode(tags and f"{tags}\n"))
+                zip.writestr("packed-refs", os.fsencode(refs and f"{refs}\n"))
                 zip.writestr("shallow", read(os.path.join(source.git_dir, "shallow")))
                 zip.writestr("exclude", source.ignore_rules)
                 with zip.open("pack", "w", force_zip64=True) as entry:
@@ -122,10 +128,10 @@ def receive(
     if not re.fullmatch("[0-9a-f]{40,64}", task.base) or task.id != id:
         raise Rejected("the task's artifact is damaged")
 
-    def fetch(_: str, name: str) -> str:
+    def fetch(option: str, name: str) -> str:
         with open(path := os.path.join(folder, os.path.basename(name)), "wb") as file:
             artifacts.get(name, file)
-        return path
+        return _unzipped(path) if option == _FOLDER else path
 
     if plain["url"]:
         mirror = Mirror(checked_url(plain["url"]), environ, cancel)
@@ -134,6 +140,30 @@ def receive(
     else:
         repo = _history(artifacts, task.base, folder, environ)
     return replace(task, options=map_files(task.options, fetch).replace(repo=repo))
+
+
+def _zipped(folder: str) -> bytes:
+    """The same files always give the same bytes."""
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as zip:
+        for path, file in hidden.read_files(folder).items():
+            entry = zipfile.ZipInfo(quote(os.fsencode(path)))
+            entry.external_attr = (0o755 if file.executable else 0o644) << 16
+            zip.writestr(entry, file.data, zipfile.ZIP_DEFLATED)
+    return data.getvalue()
+
+
+def _unzipped(archive: str) -> str:
+    with zipfile.ZipFile(archive) as zip:
+        files = {
+            os.fsdecode(unquote_to_bytes(entry.filename)): hidden.HiddenFile(
+                bool(entry.external_attr >> 16 & 0o100), zip.read(entry)
+            )
+            for entry in zip.infolist()
+        }
+    if any({"", ".", ".."} & {*path.split("/")} for path in files):
+        raise Rejected("the artifact of the hidden files is damaged")
+    hidden.lay_over(folder := f"{archive}.d", files)
+    return folder
 
 
 def _history(artifacts: Artifacts, base: str, scratch: str, environ: Mapping[str, str]) -> str:

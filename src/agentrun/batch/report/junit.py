@@ -5,12 +5,15 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from agentrun.batch.report import excerpts
 from agentrun.batch.report.excerpts import clean
-from agentrun.batch.report.summary import WORDS, Summary, cause_of, reason_of
+from agentrun.batch.report.summary import Summary, cause_of, reason_of, word_of
 from agentrun.batch.repos.mirror import short_name
 from agentrun.batch.result import Result
+from agentrun.delegation.receipt import NO_CHANGE
+from agentrun.views.receipts import lines_of_tests, proof_sentence
 
 _TAGS = {
     "failed": "failure",
+    NO_CHANGE: "failure",
     "unavailable": "error",
     "interrupted": "error",
     "skipped": "skipped",
@@ -50,8 +53,11 @@ def _case(result: Result, size: int) -> Element:
         classname=clean(short_name(result.origin)),
         time=f"{result.duration_ms / 1000:.3f}",
     )
-    lines = [clean(f"{each.profile}: {each.verdict}: {each.reason}") for each in receipt.attempts]
-    if tag := _TAGS.get(WORDS[result.status]):
+    lines = [clean(f"{each.profile}: {each.word}: {each.reason}") for each in receipt.attempts]
+    if receipt.proof:
+        SubElement(SubElement(case, "properties"), "property", name="proof", value=receipt.proof)
+        lines += map(clean, (proof_sentence(receipt), *lines_of_tests(receipt.tests)))
+    if tag := _TAGS.get(word_of(result)):
         fault = SubElement(case, tag, message=clean(reason_of(result)))
         if tag != "skipped":
             fault.set("type", clean(cause_of(result)))

@@ -12,11 +12,12 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 from agentrun.batch.report import excerpts, formatting
-from agentrun.batch.report.summary import WORDS, Span, Summary, TaskRow, reason_of, seconds
+from agentrun.batch.report.summary import DOUBTS, WORDS, Span, Summary, TaskRow, reason_of, seconds
 from agentrun.batch.repos.mirror import short_name
 from agentrun.batch.result import Result
 from agentrun.delegation.attempt.verdict import counted, named
 from agentrun.delegation.receipt import Attempt, Check
+from agentrun.views.receipts import lines_of_tests
 
 _TICK_STEPS_S = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
 _MOST_TICKS = 8
@@ -85,6 +86,7 @@ def render(summary: Summary, load: Callable[[int], Result]) -> Iterator[str]:
         heading=summary.heading,
         counts={word: summary.words[word] for word in order if summary.words[word]},
         causes=causes,
+        doubts=DOUBTS,
         matrix=_matrix(summary.rows),
         timeline=Timeline(lanes) if (lanes := summary.lanes()) else None,
         tasks=((row, load(row.number)) for row in rows),
@@ -115,7 +117,11 @@ def _attempt_views(result: Result, size: int) -> Iterator[AttemptView]:
         yield AttemptView(attempt, cost, logs, excerpts.diff(attempt.patch, size))
 
 
+def css_class(word: str) -> str:
+    return word.replace(" ", "-")
+
+
 _FILTERS: tuple[Callable[..., Any], ...] = (
     *(formatting.money, formatting.duration, formatting.amount, formatting.clock),
-    *(counted, named, reason_of, seconds, short_name),
+    *(counted, named, reason_of, seconds, short_name, lines_of_tests, css_class),
 )

@@ -8,10 +8,12 @@ from datetime import datetime
 from typing import NamedTuple
 
 from agentrun.batch.result import GOOD, PENDING, SKIPPED, Result
+from agentrun.delegation.receipt import NO_CHANGE
 
-#: Each status in one word, the most urgent first.
+#: Each status as people read it, the most urgent first.
 WORDS = {
     "failed": "failed",
+    NO_CHANGE: NO_CHANGE,
     "host-fallback-authorized": "unavailable",
     "interrupted": "interrupted",
     SKIPPED: "skipped",
@@ -21,6 +23,7 @@ WORDS = {
 }
 _CAUSES = {
     "check": "A check failed",
+    "proof": "The checks passed, but did not prove the change",
     "scope": "Changed files out of scope",
     "setup": "Setup failed on the base",
     "secret": "The change contained a secret",
@@ -37,6 +40,11 @@ _CAUSES = {
     "failed": "Could not start",
     "interrupted": "Interrupted",
     SKIPPED: "Skipped because the budget was spent",
+}
+DOUBTS = {
+    "weakened": "Passes only because tests were changed",
+    "tests-changed": "Needs its changes to test files",
+    "unproven": "No check was shown to fail without it",
 }
 
 
@@ -106,6 +114,8 @@ class Summary:
         self.words = Counter[str]()
         self.agents: dict[str, AgentSummary] = {}
         self.causes: dict[str, list[TaskRow]] = {}
+        #: The tasks that passed, by their proof.
+        self.proofs: dict[str, list[TaskRow]] = {}
         self.spans: list[Span] = []
         self.repos: set[str] = set()
         #: How many tasks passed through a fallback agent, and how many after a repair.
@@ -119,14 +129,21 @@ class Summary:
     def unpriced(self) -> int:
         return sum(agent.unpriced for agent in self.agents.values())
 
+    @property
+    def doubted(self) -> dict[str, list[TaskRow]]:
+        """The passes that are not proven, the least trustworthy first."""
+        return {proof: self.proofs[proof] for proof in DOUBTS if proof in self.proofs}
+
     def add(self, result: Result) -> None:
-        word, attempts = WORDS[result.status], result.receipt.attempts
+        word, attempts = word_of(result), result.receipt.attempts
         number = len(self.rows)
         row = TaskRow(number, result.task, result.agent, word, result.cost_usd, result.duration_ms)
         self.rows.append(row)
         self.words[word] += 1
         self.repos.add(result.origin)
         if result.status in GOOD:
+            if result.receipt.proof:
+                self.proofs.setdefault(result.receipt.proof, []).append(row)
             self.by_fallback += len(attempts) > 1
             self.by_repair += attempts[-1].repairs > 0
         elif result.status != PENDING:
@@ -150,7 +167,7 @@ class Summary:
                 start = seconds(attempt.started)
                 end = start + attempt.duration_ms / 1000
                 replaced = result.status in GOOD and attempt.verdict not in GOOD
-                outcome = "fallback" if replaced else attempt.verdict
+                outcome = "fallback" if replaced else attempt.word
                 self.spans.append(Span(start, end, number, agent.name, outcome))
 
     def lanes(self) -> list[list[Span]]:
@@ -168,10 +185,15 @@ class Summary:
         return lanes
 
 
+def word_of(result: Result) -> str:
+    idle = result.receipt.word == NO_CHANGE
+    return NO_CHANGE if idle else WORDS[result.status]
+
+
 def cause_of(result: Result) -> str:
     attempts = reversed(result.receipt.attempts)
-    wanted = WORDS[result.status]
-    kind = next((each.failure for each in attempts if each.verdict == wanted), None) or wanted
+    wanted = word_of(result)
+    kind = next((each.failure for each in attempts if each.word == wanted), None) or wanted
     return _CAUSES.get(kind, f"The run failed ({kind})")
 
 

@@ -18,6 +18,8 @@ from agentrun.batch.repos.mirror import checked_url, is_url
 from agentrun.batch.taskfile.fields import Layer, TaskFields, read_layer
 from agentrun.batch.taskfile.reader import TaskFile
 from agentrun.delegation.context import DelegationContext
+from agentrun.delegation.proof.hidden import places_of, read_files
+from agentrun.delegation.proof.terms import checked_paths, hidden_paths
 from agentrun.delegation.request import new_request, resolve_terms, split_secrets
 from agentrun.delegation.task import DelegationRequest
 from agentrun.delegation.workspace.patterns import checked_scope
@@ -28,6 +30,8 @@ from agentrun.runner.inputs.files import prompt_in_file
 from agentrun.work import Ledger
 
 MAX_TASKS = 100_000
+#: Each is a mount in every sandbox.
+MAX_HIDDEN = 1000
 #: Rejects a request that could not be run in any repository.
 Validator = Callable[[DelegationRequest, DelegationContext], object]
 
@@ -62,6 +66,7 @@ class Tasks:
         self._validate = validate
         self._validated: set[str] = set()
         self._secrets: dict[int, dict[str, str]] = {}
+        self._hidden: dict[str, None] = {}
         self._settings = cache(load_settings)
         self._shared = DelegationContext(settings=self._settings(flags.config))
         self._prompt_in = lru_cache(1)(prompt_in_file)
@@ -77,6 +82,11 @@ class Tasks:
         with reject_os_error("cannot write to the state dir", fix="free some disk space"):
             self._read(file, Layer("", flags, {}))
             self._spool.flush()
+        if len(self._hidden) > MAX_HIDDEN:
+            cause = f"a batch has at most {MAX_HIDDEN} different folders of hidden files"
+            raise Rejected(cause, fix="split the file, or let tasks share a folder")
+        #: Each task's agent must be kept from the hidden checks of all tasks.
+        self._hidden_places = places_of(self._hidden, os.environ)
 
     def close(self) -> None:
         self._spool.close()
@@ -90,6 +100,8 @@ class Tasks:
             variables=self._secrets.get(item.offset, {}),
             settings=self._settings(request.options.config),
             candidates=self._shared.candidates,
+            results=self._shared.results,
+            hidden_places=self._hidden_places,
         )
 
     def _read(self, file: TaskFile, flags: Layer) -> None:
@@ -100,7 +112,7 @@ class Tasks:
             )
         places: dict[str, str] = {}
         for table in file.tasks:
-            fields = TaskFields(defaults, flags, read_layer(table, file.folder))
+            fields = TaskFields(defaults, flags, own := read_layer(table, file.folder))
             if not (id := fields.own.get("id")):
                 raise fields.missing("id", 'give it a name of its own, such as "fix-login"')
             if id in places:
@@ -108,6 +120,8 @@ class Tasks:
                 raise Rejected(cause, fix="give each task its own")
             places[id] = table.place
             self._add_task(id, fields)
+            if os.path.isfile(file.identity) and any(each.sets("hidden_check") for each in (defaults, own)):
+                self._hidden[file.identity] = None
             if len(self.items) > MAX_TASKS:
                 raise Rejected(f"a batch has at most {MAX_TASKS:,} tasks", fix="split the file")
         if not self.items:
@@ -151,7 +165,13 @@ class Tasks:
     def _check(self, request: DelegationRequest, context: DelegationContext) -> None:
         with about_option("scope"):
             checked_scope(request.scope, request.repo)
-        shape = _digest([request.agents, request.copy, context.run_options(request).given])
+        checked_paths(request, request.repo)
+        if request.hidden_check:
+            if request.hidden_files not in self._hidden:
+                read_files(request.hidden_files)
+            self._hidden |= dict.fromkeys(hidden_paths(request, context.settings))
+        terms = (request.agents, request.copy, request.setup_env, bool(request.hidden_check))
+        shape = _digest([terms, sorted(context.variables), context.run_options(request).given])
         if shape not in self._validated:
             self._validated.add(shape)
             self._validate(request, context)

@@ -25,7 +25,7 @@ from agentrun.runner.outcome import exit_code
 from agentrun.tracking.delegations import check_ledger_options, run_and_record
 from agentrun.views import streams
 from agentrun.views.printer import Printer
-from agentrun.views.receipts import DelegationLines, print_summary
+from agentrun.views.receipts import DelegationLines, print_summary, proof_sentence
 
 _EXAMPLES = """\
 examples:
@@ -35,7 +35,7 @@ examples:
       --check "npm test" --prompt-file task.md
 
 exit codes:
-  0 pass or unchanged, 1 failed, 2 rejected, 5 every agent was unavailable, 128+N interrupted
+  0 pass or unchanged, 1 failed, 2 rejected, 5 no agent or no change, 128+N interrupted
 """
 
 
@@ -59,7 +59,9 @@ def main(argv: Sequence[str]) -> int:
     return _Delegation(argv).main()
 
 
-class _Delegation(StreamCommand):
+class ReceiptCommand(StreamCommand):
+    """The base of commands that end with a receipt."""
+
     _receipt: Receipt | None = None
 
     def main(self) -> int:
@@ -69,6 +71,29 @@ class _Delegation(StreamCommand):
             print_summary(self._receipt, colour=self._format == "rich", before="\n")
         return code
 
+    def _start(self, task: Task, context: DelegationContext) -> DelegationContext:
+        """Start printing, and return the context to run in."""
+        self._signals.started = True
+        self._printer = Printer(self._format, DelegationLines())
+        context = replace(context, output=self._printer.output, cancel=self._signals.cancel)
+        if self._format != "jsonl":
+            return replace(context, on_progress=context.emit)
+        for warning in task.warnings:
+            streams.warn(warning)
+        return context
+
+    def _finish(self, receipt: Receipt, context: DelegationContext) -> int:
+        self._receipt = receipt
+        context.emit(receipt)
+        if self._format == "jsonl" and receipt.proof in ("weakened", "tests-changed"):
+            streams.warn(proof_sentence(receipt))
+        if receipt.status == "interrupted":
+            unread = signal.SIGPIPE if context.output.events.abandoned else None
+            return exit_code("interrupted", context.cancel.signal or unread)
+        return receipt.exit_code
+
+
+class _Delegation(ReceiptCommand):
     def _run(self, cleanup: ExitStack) -> int:
         flags = parser().parse(self._words)
         cleanup.enter_context(redirect_stdout(sys.stderr))  # keep plugins' prints off stdout
@@ -86,27 +111,16 @@ class _Delegation(StreamCommand):
         if flags.dry_run:
             streams.write(streams.STDOUT, _described(task, context).encode())
             return 0
-        self._signals.started = True
-        self._printer = Printer(self._format, DelegationLines())
-        context = replace(context, output=self._printer.output)
-        if self._format == "jsonl":
-            for warning in task.warnings:
-                streams.warn(warning)
-        else:
-            context = replace(context, on_progress=context.emit)
-        self._receipt = receipt = run_and_record(request, task, context, given)
-        context.emit(receipt)
-        if receipt.status == "interrupted":
-            unread = signal.SIGPIPE if context.output.events.abandoned else None
-            return exit_code("interrupted", context.cancel.signal or unread)
-        return receipt.exit_code
+        context = self._start(task, context)
+        return self._finish(run_and_record(request, task, context, given), context)
 
 
 def _described(task: Task, context: DelegationContext) -> str:
-    redactor = caller_context(task, context).redactor
+    redactor, setup = caller_context(task, context).redactor, context.setup_redactor(task)
     lines = [f"repo: {task.repo}", f"base: {task.base}", f"scope: {shlex.join(task.scope) or '*'}"]
     lines += (f"setup: {command}" for command in task.setup)
     lines += (f"check: {command}" for command in task.check)
+    lines += (f"hidden check: {command}" for command in task.hidden_check)
     for name in task.agents:
         try:
             load_candidate(name, task, context).require_available(context)
@@ -114,4 +128,4 @@ def _described(task: Task, context: DelegationContext) -> str:
         except Rejected as error:
             lines.append(f"agent {name}: unavailable: {error}")
     lines += (f"warning: {warning}" for warning in task.warnings)
-    return "".join(f"{one_line(redactor.text(line))}\n" for line in lines)
+    return "".join(f"{one_line(setup.text(redactor.text(line)))}\n" for line in lines)

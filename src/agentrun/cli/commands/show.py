@@ -46,7 +46,8 @@ def main(argv: Sequence[str]) -> int:
     elif flags.diff:
         _print_diff(receipt, flags.attempt)
     else:
-        print_summary(receipt, applied=record.applied)
+        verified = record.verified
+        print_summary(receipt, applied=record.applied, verified=verified.id if verified else None)
     return 0
 
 
@@ -62,14 +63,19 @@ def _list(*, as_json: bool) -> int:
         streams.print_line("[" + ",".join(receipt.to_json() for receipt, _ in found) + "]")
         return 0
     paint = streams.painter()
-    width = max((len(receipt.status) for receipt, _ in found), default=0)
+    width = max((len(_outcome(receipt)) for receipt, _ in found), default=0)
     for receipt, record in found:
-        status = paint(receipt.status.ljust(width), style_of(receipt.status))
+        status = paint(_outcome(receipt).ljust(width), style_of(_outcome(receipt)))
         when = f"{datetime.fromisoformat(receipt.time).astimezone():%Y-%m-%d %H:%M}"
         task = f"{one_line(os.path.basename(receipt.repo))}: {subject(receipt)}"
         task = shortened(task, _SUBJECT_WIDTH) + ("  (applied)" if record.applied else "")
         streams.print_line(f"{receipt.id}  {when}  {status}  {task}")
     return 0
+
+
+def _outcome(receipt: Receipt) -> str:
+    doubted = receipt.passed and receipt.proof not in (None, "proven")
+    return f"pass, {receipt.proof}" if doubted else receipt.word
 
 
 def _print_diff(receipt: Receipt, number: int | None) -> None:

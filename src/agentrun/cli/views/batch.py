@@ -12,7 +12,7 @@ from agentrun._base.sanitize import one_line
 from agentrun.batch import report
 from agentrun.batch.executor import Executor
 from agentrun.batch.report.formatting import duration, money
-from agentrun.batch.report.summary import WORDS, Summary, reason_of
+from agentrun.batch.report.summary import WORDS, Summary, reason_of, word_of
 from agentrun.batch.repos.pins import Repos
 from agentrun.batch.result import GOOD, Result
 from agentrun.batch.run import BatchRun
@@ -24,6 +24,7 @@ from agentrun.events import json_line
 from agentrun.views import streams
 from agentrun.views.events import Line
 from agentrun.views.printer import AFTER_SIGNAL_S
+from agentrun.views.receipts import proof_sentence
 
 _STATUS_ORDER = (*GOOD, *(word for word in WORDS.values() if word not in GOOD))
 
@@ -91,6 +92,8 @@ class View:
         cost += " and more" if cost and summary.unpriced else ""
         what = "finished" if batch_run.scheduler.complete else "interrupted"
         self._print_line(Line("end", what, "  ".join(filter(None, (", ".join(counts), cost)))))
+        if doubts := ", ".join(f"{len(rows)} {proof}" for proof, rows in summary.doubted.items()):
+            self._print_line(Line("proof", "", f"passed, but not proven: {doubts}"))
         if not batch_run.scheduler.complete:
             self._print_line(Line("note", "", "the same command continues this batch"))
         self._print_line(Line("report", "", _page(batch_run.out)))
@@ -117,10 +120,12 @@ class View:
                 streams.print_line(json_line(result.to_dict()))
             return
         parts = [reason_of(result)]
+        if result.receipt.proof not in (None, "proven"):
+            parts.append(proof_sentence(result.receipt))
         parts += [duration(result.duration_ms)] if result.duration_ms else []
         parts += [money(result.cost_usd)] if result.cost_usd else []
         parts += [result.receipt.id] if result.receipt.attempts else []
-        self._print_line(Line(result.name, WORDS[result.status], "  ".join(map(one_line, parts))))
+        self._print_line(Line(result.name, word_of(result), "  ".join(map(one_line, parts))))
 
     def _print_warnings(self) -> None:
         while not self._warnings.empty():

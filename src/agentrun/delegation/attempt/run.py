@@ -11,24 +11,30 @@ from typing import Any
 
 from agentrun.delegation.attempt import prompts
 from agentrun.delegation.attempt.agent_runs import AgentRuns, rejection
+from agentrun.delegation.attempt.evaluation import Evaluation
+from agentrun.delegation.attempt.report import escaped as escaped
+from agentrun.delegation.attempt.report import redacted
 from agentrun.delegation.attempt.verdict import (
     CHECKOUT_CHANGED,
     INTERRUPTED,
     UNAVAILABLE,
     Judgement,
     Observed,
-    judge_checks,
+    failure_of,
     judge_run,
 )
 from agentrun.delegation.candidate import Candidate, load_candidate
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.git import transport
+from agentrun.delegation.git.disarm import disarm
 from agentrun.delegation.git.repository import Repository
-from agentrun.delegation.receipt import Attempt, Check
+from agentrun.delegation.proof import hidden
+from agentrun.delegation.receipt import Attempt
 from agentrun.delegation.storage import records
 from agentrun.delegation.task import Task
 from agentrun.delegation.workspace import copies, patterns
 from agentrun.delegation.workspace.changes import Change
+from agentrun.delegation.workspace.folder import AttemptFolder
 from agentrun.delegation.workspace.workspace import WORKSPACE, Workspace, clear, has_own_objects
 from agentrun.errors import Rejected
 from agentrun.events import Notice, now
@@ -36,6 +42,7 @@ from agentrun.events import Notice, now
 _RESULT_CHARACTERS = 2000
 #: These failures would affect the next candidate too, or make it unsafe to continue.
 _STOPPING = ("setup", "canonical")
+_REPAIRABLE = ("check", "proof")
 
 
 def run_attempt(task: Task, candidate: str, context: DelegationContext) -> Attempt:
@@ -53,11 +60,13 @@ def run_attempt(task: Task, candidate: str, context: DelegationContext) -> Attem
         done = _run_if_available(task, candidate, folder, context)
         elapsed_ms = round((time.monotonic() - clock) * 1000)
         done = replace(done, started=started, duration_ms=elapsed_ms, folder=folder)
+        if done.workspace:
+            disarm(done.workspace)
         with suppress(OSError):  # the caller still learns where the work is
             # In this order, or `gc` could take a half-removed workspace for the agent's work.
             records.save_attempt(done)
             clear(folder, keep_workspace=bool(done.workspace))
-    context.report_progress("attempt", f"{candidate}: {done.reason}", done.verdict)
+    context.report_progress("attempt", f"{candidate}: {done.reason}", done.word)
     return done
 
 
@@ -66,6 +75,10 @@ def _run_if_available(task: Task, name: str, folder: str, context: DelegationCon
     try:
         candidate = load_candidate(name, task, context)
         candidate.require_available(context)
+        context = context.isolating_setup(task, candidate.options, candidate.redactor)
+        if task.hidden_check:  # a fleet's agents were not known when the task was planned
+            options, confined = candidate.options, candidate.confined
+            hidden.require_sandbox_hides(options, (), context.environ, confined=confined)
     except Rejected as error:
         if context.stopping:
             return Attempt(profile=name, verdict="interrupted", reason=INTERRUPTED.reason)
@@ -89,8 +102,10 @@ class _AttemptRunner:
         self._runs = AgentRuns(candidate, folder, context, repairs=task.repair > 0)
         #: The fields of the attempt, as they become known.
         self._fields: dict[str, Any] = {}
-        self._checks: list[Check] = []
+        self._evaluation: Evaluation | None = None
         self._warnings: list[str] = []
+        #: Only those about the last round's change are reported.
+        self._change_warnings: list[str] = []
         #: Whether the workspace has work that is in no patch.
         self._unsaved = False
         self._checkout_is_suspect = False
@@ -100,11 +115,10 @@ class _AttemptRunner:
             source = Repository(self._task.repo, self._context.environ)
             self._candidate.require_no_write_to(source.root, source.git_dir)
             judgement = self._run_and_compare_checkout(source)
-        except Rejected as error:
-            judgement = Judgement("failed", str(error), "workspace")
-        except OSError as error:
-            cause = f"{error.strerror or error}: {error.filename or self._folder!s:.300}"
-            judgement = Judgement("failed", cause, "workspace")
+        except (Rejected, OSError) as error:
+            judgement = failure_of(error, self._folder)
+        for warning in self._change_warnings:
+            self._warn(warning)
         if self._checkout_is_suspect:  # whatever else went wrong, the chain must stop
             judgement = CHECKOUT_CHANGED
         return self._report(judgement, kept=judgement.verdict == "pass" or self._unsaved)
@@ -114,8 +128,10 @@ class _AttemptRunner:
         try:
             self._runs.secrets += copies.secrets_in(source.root, self._task.copy)
             self._candidate.redactor.add(self._runs.secrets)
-            workspace = Workspace(self._task, self._candidate, source, self._folder, self._context)
-            judgement, commit = self._run_rounds(workspace)
+            options, redactor = self._candidate.options, self._candidate.redactor
+            folder = AttemptFolder(self._folder, self._task, source, options, redactor, self._context)
+            workspace, self._evaluation = Workspace(folder), Evaluation(folder, self._warn)
+            judgement, commit = self._run_rounds(workspace, self._evaluation)
         finally:
             self._fields["canonical_unchanged"] = unchanged = source.fingerprint() == before
             self._checkout_is_suspect = not unchanged and not self._candidate.confined
@@ -127,7 +143,7 @@ class _AttemptRunner:
             self._fields |= {"bundle": workspace.store.keep(commit), "transport_commit": commit}
         return judgement
 
-    def _run_rounds(self, workspace: Workspace) -> tuple[Judgement, str]:
+    def _run_rounds(self, workspace: Workspace, evaluation: Evaluation) -> tuple[Judgement, str]:
         """Run the agent and its repairs. Return the judgement and the commit that was judged."""
         task, context, runs = self._task, self._context, self._runs
         self._fields["setup"] = setup = tuple(workspace.prepare())
@@ -141,20 +157,38 @@ class _AttemptRunner:
         records.save_start(
             self._folder, profile=self._candidate.name, copied=sorted(workspace.copied)
         )
-        prompt, round = prompts.initial(task), 0
+        prompt, round, repairing = prompts.initial(task), 0, ""
         while True:
-            judgement, commit = self._run_round(workspace, prompt, round)
-            if judgement.failure != "check" or round == task.repair:
+            change, found = self._run_agent(workspace, prompt, repairing)
+            evaluation.proof = {}
+            if found:
+                return found, task.base
+            commit = task.base
+            if change.tree:
+                agent = self._candidate.name
+                commit = transport.commit(workspace.store, task, change.tree, agent, runs.model)
+            judgement = evaluation.judge(commit, change.tree, change.paths, round)
+            if judgement.failure not in _REPAIRABLE or evaluation.hopeless or round == task.repair:
                 return judgement, commit
             if flag := runs.spent_limit:
                 reason = f"{judgement.reason}, and {flag} leaves no room for a repair"
                 return judgement._replace(reason=reason), commit
             self._fields["repairs"] = round = round + 1
             context.report_progress("repair", f"{round} of {task.repair}")
-            prompt = prompts.repair(task, self._last_checks(), resumed=bool(runs.session))
+            prompt, repairing = self._repair_prompt(evaluation), judgement.reason
 
-    def _run_round(self, workspace: Workspace, prompt: str, round: int) -> tuple[Judgement, str]:
-        task, runs, commit = self._task, self._runs, self._task.base
+    def _repair_prompt(self, evaluation: Evaluation) -> str:
+        resumed, found = bool(self._runs.session), evaluation.proof
+        if "proof" not in found:
+            return prompts.repair(self._task, evaluation.last_checks, resumed=resumed)
+        facts = (found["proof"], found["proof_reason"], found["proof_files"])
+        return self._candidate.redactor.text(prompts.proof_repair(self._task, *facts, resumed=resumed))
+
+    def _run_agent(
+        self, workspace: Workspace, prompt: str, repairing: str
+    ) -> tuple[Change, Judgement | None]:
+        """Return the change and, unless the checks decide, the judgement."""
+        task, runs = self._task, self._runs
         self._unsaved = True
         end = runs.run(prompt, workspace.agent_options, workspace.cache)
         change = workspace.collect_change()
@@ -165,23 +199,15 @@ class _AttemptRunner:
             out_of_scope=patterns.out_of_scope(workspace.store, task.scope, change.paths),
             leaks=change.leaks,
             obstacle=change.obstacle,
-            repairing=self._last_checks(),
+            repairing=repairing,
         )
         self._fields["out_of_scope"] = tuple(seen.out_of_scope)
-        if judgement := judge_run(seen, allow_no_change=task.allow_no_change):
-            return judgement, commit
-        if change.tree:
-            commit = transport.commit(
-                workspace.store, task, change.tree, self._candidate.name, runs.model
-            )
-        checks = workspace.check(commit, round) if task.check else []
-        self._checks += checks
-        return INTERRUPTED if self._context.stopping else judge_checks(change.paths, checks), commit
+        return change, judge_run(seen, allow_no_change=task.allow_no_change)
 
     def _save(self, workspace: Workspace, change: Change) -> None:
         """Save the change as a patch. A repair that undoes everything keeps the earlier patch."""
         self._fields |= {"changed_paths": tuple(change.paths), "left_out": tuple(change.left_out)}
-        self._fields["diffstat"] = ""
+        self._fields["diffstat"], self._change_warnings = "", change.warnings
         if change.tree and change.paths:
             self._fields["patch"] = transport.save_patch(workspace.store, change.tree)
             self._fields["diffstat"] = transport.diffstat(workspace.store, change.tree)
@@ -190,50 +216,27 @@ class _AttemptRunner:
             return
         self._unsaved = not change.whole
 
-    def _last_checks(self) -> list[Check]:
-        return [check for check in self._checks if check.round == self._checks[-1].round]
-
     def _warn(self, message: str) -> None:
         if message not in self._warnings:
             self._warnings.append(message)
             self._context.emit(self._candidate.redactor.event(Notice(message=message)))
 
     def _report(self, judgement: Judgement, *, kept: bool) -> Attempt:
-        runs, last = self._runs, self._last_checks()
+        runs, evaluation = self._runs, self._evaluation
         end = runs.ends[-1] if runs.ends else None
-        texts = {
-            name: self._redacted(value)
-            for name, value in {"reason": judgement.reason, **self._fields}.items()
-            if name in ("reason", "diffstat", "changed_paths", "left_out", "out_of_scope")
-        }
-        return Attempt(
+        attempt = Attempt(
             profile=self._candidate.name,
-            verdict=judgement.verdict,
-            failure=judgement.failure,
-            checks=tuple(last),
-            earlier_checks=tuple(check for check in self._checks if check not in last),
+            **judgement._asdict(),
             runtime=self._candidate.runtime.name,
             model=runs.model,
             model_receipt_status=runs.model_receipt,
             usage=runs.usage,
             retry_after_s=end.retry_after_s if end else None,
             result=end.result[:_RESULT_CHARACTERS] if end and end.result else None,
-            stops_chain=judgement.failure in _STOPPING,
-            warnings=self._redacted(tuple(self._warnings)),
+            stops_chain=judgement.failure in _STOPPING or bool(evaluation and evaluation.hopeless),
+            warnings=tuple(self._warnings),
             events=runs.events if end else None,
             workspace=os.path.join(self._folder, WORKSPACE) if kept else None,
-            **self._fields | texts,
+            **self._fields | (evaluation.fields() if evaluation else {}),
         )
-
-    def _redacted(self, value: Any) -> Any:
-        """Remove secrets, and escape bytes that are not UTF-8, as in `\\xff`."""
-        if isinstance(value, tuple):
-            return tuple(map(self._redacted, value))
-        return escaped(self._candidate.redactor.text(value))
-
-
-def escaped(name: str) -> str:
-    try:
-        return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-    except UnicodeEncodeError:
-        return name.encode(errors="backslashreplace").decode()
+        return redacted(attempt, self._candidate.redactor)

@@ -37,8 +37,8 @@ class Observed:
     leaks: Sequence[str] = ()
     #: Why the change cannot be committed as it is.
     obstacle: str | None = None
-    #: The checks that this run was asked to repair.
-    repairing: Sequence[Check] = ()
+    #: The failure that this run was asked to repair.
+    repairing: str = ""
 
 
 def judge_run(seen: Observed, *, allow_no_change: bool) -> Judgement | None:
@@ -61,7 +61,7 @@ def judge_run(seen: Observed, *, allow_no_change: bool) -> Judgement | None:
     elif end.model_receipt_status == "mismatch":
         return Judgement("failed", "another model answered than was asked for", "model_mismatch")
     if judgement and seen.repairing:  # its work already failed a check, so it was available
-        reason = f"{_first_failure(seen.repairing)}, and the repair failed: {judgement.reason}"
+        reason = f"{seen.repairing}, and the repair failed: {judgement.reason}"
         return Judgement("failed", reason, judgement.failure)
     return judgement
 
@@ -69,10 +69,18 @@ def judge_run(seen: Observed, *, allow_no_change: bool) -> Judgement | None:
 def judge_checks(changed_paths: Sequence[str], checks: Sequence[Check]) -> Judgement:
     if not all(check.passed for check in checks):
         return Judgement("failed", _first_failure(checks), "check")
-    proof = f"{counted(len(checks), 'check')} passed" if checks else "there was no check"
+    basis = f"{counted(len(checks), 'check')} passed" if checks else "there was no check"
     if not changed_paths:
-        return Judgement("unchanged", f"the agent changed nothing, and {proof}")
-    return Judgement("pass", f"{counted(len(changed_paths), 'path')} changed, and {proof}")
+        return Judgement("unchanged", f"the agent changed nothing, and {basis}")
+    return Judgement("pass", f"{counted(len(changed_paths), 'path')} changed, and {basis}")
+
+
+def failure_of(error: Exception, folder: str) -> Judgement:
+    """The judgement when git or the disk fails in an attempt's folder."""
+    if isinstance(error, OSError):
+        cause = f"{error.strerror or error}: {error.filename or folder!s:.300}"
+        return Judgement("failed", cause, "workspace")
+    return Judgement("failed", str(error), "workspace")
 
 
 def named(paths: Sequence[str]) -> str:
@@ -86,4 +94,4 @@ def counted(count: int, noun: str) -> str:
 
 def _first_failure(checks: Sequence[Check]) -> str:
     check = next(check for check in checks if not check.passed)
-    return f"`{check.command}` {check.ending}"
+    return f"{check.command if check.hidden else check.name} {check.ending}"

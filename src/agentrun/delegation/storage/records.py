@@ -1,6 +1,7 @@
 """The folders of delegations in the state dir.
 
     delegations/ID/task.json          what `gc` needs to recover one that was killed
+    delegations/ID/terms.json         what `verify` needs to check it again
     delegations/ID/receipt.json       written last
     delegations/ID/N/                 an attempt: logs, patch, bundle, workspace, attempt.json
 
@@ -65,7 +66,8 @@ class Record:
         self.receipt_file.unlink(missing_ok=True)
         if not (self.folder / "task.json").exists():
             options = task.options.only(lambda option: option.level == "delegation")
-            bare = replace(task, prompt="", options=options.replace(check=None, setup=None))
+            options = options.replace(check=None, setup=None, hidden_check=None)
+            bare = replace(task, prompt="", options=options)
             write_note(self.folder / "task.json", bare.to_dict())
 
     def task(self) -> Task | None:
@@ -120,6 +122,17 @@ class Record:
 
     def save_applied(self, branch: str) -> None:
         write_note(self.folder / "applied.json", {"branch": branch})
+
+    @property
+    def verified(self) -> "Record | None":
+        """The last `verify` of this delegation that passed, unless that has been removed."""
+        with suppress(OSError, ValueError, TypeError, KeyError, Rejected):
+            found = Record(read_note(self.folder / "verified.json")["id"], self._environ)
+            return found if found.receipt_file.exists() else None
+        return None
+
+    def save_verified(self, id: str) -> None:
+        write_note(self.folder / "verified.json", {"id": id})
 
     def _with_current_paths(self, attempt: Attempt) -> Attempt:
         if attempt.folder:

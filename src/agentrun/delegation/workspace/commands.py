@@ -2,15 +2,14 @@
 
 import os
 import time
-from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
-from agentrun.delegation.context import DelegationContext
-from agentrun.delegation.receipt import Check
+from agentrun.delegation.receipt import Check, Tree
 from agentrun.delegation.workspace.caches import Cache
+from agentrun.delegation.workspace.folder import AttemptFolder
 from agentrun.events import Event
 from agentrun.options.values import Options
-from agentrun.redact import Redactor
 from agentrun.runner.command import Command
 from agentrun.runner.output.command_log import log_line, logging_to
 from agentrun.runner.setup.environment import without
@@ -21,61 +20,74 @@ _MAX_LOG_LINES = 100
 
 
 class Commands:
-    """Runs commands in one checkout. `options` are run options; each log's path has `prefix`."""
+    """Runs commands in one checkout. `round` is None in the agent's workspace."""
 
     def __init__(
         self,
-        options: Options,
+        folder: AttemptFolder,
+        checkout: str,
         cache: Cache | None,
-        prefix: str,
-        round: int,
-        redactor: Redactor,
-        context: DelegationContext,
+        round: int | None = None,
+        tree: Tree = "result",
     ) -> None:
-        self._options = options.for_command("exec")
-        self._cache = cache
-        self._prefix = prefix
-        self._round = round
-        self._redactor = redactor
-        self._context = context
+        self._folder, self._cache, self._round, self._tree = folder, cache, round, tree
+        options = folder.options_in(checkout, cache).for_command("exec")
+        self._options = options.replace(timeout=folder.task.check_timeout)
 
-    def set_up(self, lines: Sequence[str], hosts: Sequence[str]) -> list[Check]:
+    def set_up(self) -> list[Check]:
         """Run the setup commands, stopping at the first that fails."""
-        options = self._options
-        if hosts and options.network != "full":
+        options, task, context = self._options, self._folder.task, self._folder.context
+        if (hosts := task.setup_allow_host) and options.network != "full":
             options = options.replace(network=None, allow_host=(*options.allow_host, *hosts))
+        variables = (f"{name}={value}" for name, value in context.setup_variables(task).items())
+        options = options.replace(env=(*options.env, *variables))
         done: list[Check] = []
-        for number, line in enumerate(lines, 1):
-            if all(check.passed for check in done) and not self._context.stopping:
+        for number, line in enumerate(task.setup, 1):
+            if all(check.passed for check in done) and not context.stopping:
                 done.append(self._run("setup", number, line, options))
         return done
 
-    def check(self, lines: Sequence[str]) -> list[Check]:
-        """Run all checks, even after a failure, so that one repair can fix them all."""
-        return [
-            self._run("check", number, line, self._options)
-            for number, line in enumerate(lines, 1)
-            if not self._context.stopping
-        ]
+    def check(self, number: int, line: str) -> Check:
+        return self._run("check", number, line, self._options)
+
+    def hidden_check(self, number: int, line: str) -> Check:
+        """It runs the agent's code, so it gets no place to leave what that code has read."""
+        options, shared = self._options, self._folder.options.allow_write
+        options = options.replace(
+            network="none",
+            allow_host=None,
+            allow_read=(*options.allow_read, *shared),
+            allow_write=tuple(path for path in options.allow_write if path not in shared),
+            debug=None,
+        )
+        return self._run("hidden", number, line, options)
 
     def _run(self, stage: str, number: int, line: str, options: Options) -> Check:
-        context, shown, started = self._context, self._redactor.text(line), time.monotonic()
-        path = f"{self._prefix}{stage}-{number}.log"
-        context.report_progress(stage, shown)
+        folder, hidden, started = self._folder, stage == "hidden", time.monotonic()
+        context, redactor = folder.context, folder.redactor
+        shown = f"hidden check {number}" if hidden else redactor.text(line)
+        path = log_path(folder.path, self._round, self._tree, f"{stage}-{number}.log")
+        Path(path).write_bytes(os.fsencode(redactor.text(f"$ {line}\n")) if hidden else b"")
         log_lines: list[str] = []
+
+        def report(text: str, outcome: str = "") -> None:
+            if self._tree == "result":  # on other trees, a failure is expected
+                context.report_progress("check" if hidden else stage, text, outcome)
 
         def note(event: Event) -> None:
             if (text := log_line(event)) and len(log_lines) < _MAX_LOG_LINES:
-                log_lines.append(self._redactor.text(f"{text}\n"))
+                log_lines.append(redactor.text(f"{text}\n"))
 
+        report(shown)
         with ExitStack() as cleanup:
-            log = cleanup.enter_context(logging_to([path], self._redactor, HEAD_BYTES))
+            log = cleanup.enter_context(logging_to([path], redactor, HEAD_BYTES))
             command = Command(["/bin/sh", "-c", line], options, context.environ, cleanup)
-            command.env = without(command.env, command.context.private.keys, ())
+            named = folder.task.setup_env if stage == "setup" else ()
+            command.env = without(command.env, {*command.context.private.keys} - {*named}, ())
             if self._cache:
                 self._cache.link_into(command.sandbox_setup.scratch.home)
             nothing = cleanup.enter_context(open(os.devnull, "rb")).fileno()
-            executed = command.run((nothing, log, log), note, context.cancel)
+            executed = command.run((nothing, log, log), note, context.cancel, observed=not hidden)
         with suppress(OSError), open(path, "ab") as file:
             file.write("".join(log_lines).encode(errors="replace"))
         check = Check(
@@ -84,16 +96,28 @@ class Commands:
             log=path,
             timed_out=executed.status == "timeout",
             duration_ms=round((time.monotonic() - started) * 1000),
-            round=self._round,
+            round=self._round or 0,
+            tree=self._tree,
+            hidden=hidden,
         )
         if not check.passed:
-            context.report_progress(stage, f"{shown} {check.ending}", "failed")
+            report(f"{shown} {check.ending}", "failed")
         return check
 
 
+def log_path(folder: str, round: int | None, tree: Tree, name: str) -> str:
+    parts = ("" if round is None else str(round), "" if tree == "result" else tree, name)
+    return os.path.join(folder, ".".join(filter(None, parts)))
+
+
 def tail(check: Check, size: int) -> str:
-    """The end of a check's output, or nothing if the log is gone."""
-    with suppress(OSError), open(check.log, "rb") as log:
+    """The end of a check's output, for a prompt or a report. A hidden check shows none."""
+    return "" if check.hidden else log_tail(check.log, size)
+
+
+def log_tail(path: str, size: int) -> str:
+    """The end of a log, or nothing if it is gone."""
+    with suppress(OSError), open(path, "rb") as log:
         cut = log.seek(max(0, log.seek(0, os.SEEK_END) - size))
         text = log.read().decode(errors="replace").replace("\0", "")
         return (f"…{text}" if cut else text).rstrip()

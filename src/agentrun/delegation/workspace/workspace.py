@@ -1,22 +1,15 @@
-"""The folders of one attempt: the agent's workspace, and a fresh checkout for each round of checks.
-
-Both are prepared with `--copy` and then `--setup`. Neither sandbox can see the other.
-"""
+"""The agent's workspace: a checkout of the base, prepared with `--copy` and then `--setup`."""
 
 import os
 
 from agentrun._base.paths import remove_tree
-from agentrun.delegation.candidate import Candidate
-from agentrun.delegation.context import DelegationContext
-from agentrun.delegation.git.checkout import Checkouts
-from agentrun.delegation.git.object_store import ObjectStore, store_in
-from agentrun.delegation.git.repository import Repository
+from agentrun.delegation.git.object_store import store_in
 from agentrun.delegation.receipt import Check
-from agentrun.delegation.task import Task
 from agentrun.delegation.workspace import copies
 from agentrun.delegation.workspace.caches import Cache
 from agentrun.delegation.workspace.changes import Change, ChangeCollector, Snapshot
 from agentrun.delegation.workspace.commands import Commands
+from agentrun.delegation.workspace.folder import AttemptFolder
 from agentrun.delegation.workspace.scan import scan, wait_for_clock_tick
 from agentrun.options.values import Options
 
@@ -24,43 +17,32 @@ WORKSPACE = "workspace"
 
 
 class Workspace:
-    def __init__(
-        self,
-        task: Task,
-        candidate: Candidate,
-        source: Repository,
-        folder: str,
-        context: DelegationContext,
-    ) -> None:
-        self._task, self._candidate, self._source, self._context = task, candidate, source, context
+    def __init__(self, folder: AttemptFolder) -> None:
         self._folder = folder
-        self.path = os.path.join(folder, WORKSPACE)
-        self.store = ObjectStore(folder, source, task.base, context.environ)
-        self.checkouts = Checkouts(self.store, f"agentrun/{task.id}")
-        self._collector = ChangeCollector(self.store, self.checkouts, self.path, candidate.redactor)
+        self.path = os.path.join(folder.path, WORKSPACE)
+        self.store, self.checkouts = folder.store, folder.checkouts
+        self._collector = ChangeCollector(self.store, self.checkouts, self.path, folder.redactor, folder.task.scope)
         self._snapshot = Snapshot({})
         self.cache: Cache | None = None
         self.copied: set[str] = set()
 
     @property
     def agent_options(self) -> Options:
-        return self._options(self.path, self.cache)
+        return self._folder.options_in(self.path, self.cache)
 
     def prepare(self) -> list[Check]:
         """Create the workspace, and return the results of the setup commands."""
-        task, workspace = self._task, self.path
+        folder, task, workspace = self._folder, self._folder.task, self.path
         self.checkouts.make(workspace, task.base, converted=False)
         filled = self.checkouts.fill_in_lfs(workspace)
-        self.copied = copies.copy_in(self._source.root, task.copy, workspace)
+        self.copied = copies.copy_in(folder.source.root, task.copy, workspace)
         before, setup = None, []
         if task.setup:
-            wait_for_clock_tick(before := scan(workspace), self._folder)
-            self.cache = cache = self._cache("cache")
+            wait_for_clock_tick(before := scan(workspace), folder.path)
+            self.cache = cache = folder.new_cache("cache")
             sizes = cache.sizes()
-            setup = self._commands(workspace, cache, "", 0).set_up(
-                task.setup, task.setup_allow_host
-            )
-            if self._context.stopping or not all(check.passed for check in setup):
+            setup = Commands(folder, workspace, cache).set_up()
+            if folder.context.stopping or not all(check.passed for check in setup):
                 return setup
             if cache.sizes() != sizes:
                 cache.publish()
@@ -69,33 +51,6 @@ class Workspace:
 
     def collect_change(self) -> Change:
         return self._collector.collect(self._snapshot)
-
-    def check(self, commit: str, round: int) -> list[Check]:
-        """Run the checks on a fresh checkout. If its setup fails, return that result instead."""
-        task, checkout = self._task, os.path.join(self._folder, "checkout")
-        self.checkouts.make(checkout, commit, converted=True)
-        self.checkouts.fill_in_lfs(checkout)
-        copies.copy_in(self._source.root, task.copy, checkout)
-        cache = self._cache("check-cache") if task.setup else None
-        commands = self._commands(checkout, cache, f"{round}.", round)
-        setup = commands.set_up(task.setup, task.setup_allow_host)
-        done = [check for check in setup if not check.passed] or commands.check(task.check)
-        for folder in (checkout, *([cache.path] if cache else [])):
-            remove_tree(folder)
-        return done
-
-    def _cache(self, name: str) -> Cache:
-        return Cache(os.path.join(self._folder, name), self._source.git_dir, self._context.environ)
-
-    def _options(self, checkout: str, cache: Cache | None) -> Options:
-        writable = [cache.path] if cache else []
-        root = self._source.root
-        return self._candidate.options_in(checkout, root, self.checkouts.borrowed, writable)
-
-    def _commands(self, checkout: str, cache: Cache | None, prefix: str, round: int) -> Commands:
-        options = self._options(checkout, cache).replace(timeout=self._task.check_timeout)
-        logs = os.path.join(self._folder, prefix)
-        return Commands(options, cache, logs, round, self._candidate.redactor, self._context)
 
 
 def has_own_objects(workspace: str) -> bool:
@@ -114,7 +69,8 @@ def disposable(folder: str, *, keep_store: bool, keep_workspace: bool) -> list[s
     return sorted(path for path in folders if not kept.get(path))
 
 
-def clear(folder: str, *, keep_workspace: bool) -> None:
+def clear(folder: str, *, keep_workspace: bool, keep_store: bool = False) -> None:
     """Remove an attempt's subfolders. A kept workspace needs the store's objects too."""
-    for path in disposable(folder, keep_store=keep_workspace, keep_workspace=keep_workspace):
+    keep_store = keep_store or keep_workspace
+    for path in disposable(folder, keep_store=keep_store, keep_workspace=keep_workspace):
         remove_tree(path)

@@ -21,8 +21,38 @@ class DelegationOptions(OptionGroup, title="delegation", commands=DELEGATIONS, l
     setup_allow_host = Option(
         list_of(types.NAME), "as --allow-host, for setup alone", metavar="HOST"
     )
+    setup_env = Option(
+        types.VARIABLES,
+        "as --env, for setup alone; the value is never stored",
+        merge="extend_in_tasks",
+        sensitive=True,
+    )
     copy = Option(list_of(types.PATH_IN_REPO), "an ignored file or folder to copy in")
     check_timeout = Option(types.SECONDS.with_default(1800.0), "for each check and setup command")
+    hidden_check = Option(
+        list_of(types.SHELL_COMMAND),
+        "a check whose command and output the agent never sees",
+        sensitive=True,
+    )
+    hidden_files = Option(
+        types.FOLDER, "files to lay over the checkout for the hidden checks alone", shipped=True
+    )
+    tests = Option(
+        list_of(types.PATTERN), "the test files, as in .gitignore (default: the usual ones)"
+    )
+    junit = Option(
+        list_of(types.PATH_IN_REPO), "a JUnit XML report that a check writes, or a folder of them"
+    )
+    require_proof = Option(
+        types.SWITCH,
+        "pass only a change that is proven, and send others back as a repair",
+        clears={"no_proof": lambda required, _: required},
+    )
+    no_proof = Option(
+        types.SWITCH,
+        "skip the extra runs of the checks that give the proof",
+        clears=dict.fromkeys(("require_proof", "tests", "junit"), lambda skipped, _: skipped),
+    )
     repair = Option(
         integer(0, 100).with_default(0), "give a failed check back to the agent up to N times"
     )

@@ -1,0 +1,84 @@
+"""Runs a task's checks on a fresh checkout of a commit, which is removed afterwards."""
+
+import os
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
+from agentrun._base.paths import remove_tree
+from agentrun.delegation.proof import hidden, reports
+from agentrun.delegation.proof.decide import CheckRun, is_failure
+from agentrun.delegation.proof.trees import edited_tests
+from agentrun.delegation.receipt import Check, Tree
+from agentrun.delegation.workspace import copies
+from agentrun.delegation.workspace.commands import Commands
+from agentrun.delegation.workspace.folder import AttemptFolder
+from agentrun.delegation.workspace.tracked import TrackedFiles
+from agentrun.errors import Rejected
+
+#: The checks that still run after one has failed.
+Extent = Literal["none", "visible", "all"]
+_FOLDERS = ("checkout", "check-cache", "check-files")
+
+
+class Checker:
+    def __init__(self, folder: AttemptFolder) -> None:
+        self._folder, self._task = folder, folder.task
+        self.hidden_files = hidden.read_files(folder.task.hidden_files)
+
+    def run(
+        self, commit: str, round: int, tree: Tree, extent: Extent
+    ) -> CheckRun:
+        paths = [os.path.join(self._folder.path, name) for name in _FOLDERS]
+        try:
+            return self._run(commit, round, tree, extent)
+        finally:
+            for path in paths:
+                remove_tree(path)
+            if left := [path for path in paths if os.path.lexists(path)]:
+                raise Rejected(f"{left[0]} cannot be removed", fix="check its owner")
+
+    def _run(
+        self, commit: str, round: int, tree: Tree, extent: Extent
+    ) -> CheckRun:
+        folder, task = self._folder, self._task
+        checkout, _, scratch = (os.path.join(folder.path, name) for name in _FOLDERS)
+        check_out = partial(self._check_out, commit)
+        check_out(checkout)
+        tracked = None
+        if len((*task.setup[:1], *task.check, *task.hidden_check)) > 1:
+            tracked = TrackedFiles(checkout, scratch, check_out)
+        copies.copy_in(folder.source.root, task.copy, checkout)
+        cache = folder.new_cache("check-cache") if task.setup else None
+        commands = Commands(folder, checkout, cache, round, tree)
+        if failed := [check for check in commands.set_up() if not check.passed]:
+            return CheckRun(checks=tuple(failed), setup_failed=True)
+        run = CheckRun()
+        if tracked and task.setup:
+            tracked.keep_setup()
+            if tracked.prepared and not task.no_proof:
+                run = CheckRun(rewritten=edited_tests(folder.store, task, commit, tracked.prepared))
+        collected = reports.Reports(checkout, task.junit)
+        stale = collected.remove_files()
+        if tracked:
+            tracked.forget(stale)
+        done: list[Check] = []
+        for is_hidden, lines in ((False, task.check), (True, task.hidden_check)):
+            for number, line in enumerate(lines, 1):
+                wanted = extent == "all" or (extent == "visible" and not is_hidden)
+                if folder.context.stopping or (not wanted and any(map(is_failure, done))):
+                    break
+                if tracked and done:
+                    tracked.restore()
+                if is_hidden:
+                    hidden.lay_over(checkout, self.hidden_files)
+                    done.append(commands.hidden_check(number, line))
+                else:
+                    done.append(commands.check(number, line))
+                    collected.read()
+        report, error = collected.result()
+        return replace(run, checks=tuple(done), report=report, report_error=error)
+
+    def _check_out(self, commit: str, path: str) -> None:
+        self._folder.checkouts.make(path, commit, converted=True)
+        self._folder.checkouts.fill_in_lfs(path)

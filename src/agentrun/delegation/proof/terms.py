@@ -1,0 +1,59 @@
+"""Validates the options of checks and proof against the repository and the agents."""
+
+import os
+from collections.abc import Sequence
+
+from agentrun.delegation.candidate import Candidate
+from agentrun.delegation.context import DelegationContext
+from agentrun.delegation.git.repository import Repository
+from agentrun.delegation.proof import hidden
+from agentrun.delegation.task import DelegationRequest
+from agentrun.delegation.workspace.patterns import checked_scope
+from agentrun.errors import Rejected
+from agentrun.options.settings import Settings
+
+
+def checked_terms(
+    request: DelegationRequest,
+    context: DelegationContext,
+    source: Repository,
+    base: str,
+    candidates: Sequence[Candidate],
+) -> DelegationRequest:
+    """The request with its paths normalised, and with all that is hidden denied to the agents."""
+    # A setting may be there for other tasks.
+    needs = {"hidden_files": request.hidden_check, "setup_env": request.setup, "junit": request.check}
+    request = request.with_options(**{name: None for name in needs if not needs[name]})
+    context.setup_variables(request)
+    hidden.read_files(request.hidden_files)
+    request = checked_paths(request, source.root)
+    if not (request.agents and (request.hidden_check or context.hidden_places)):
+        return request
+    own = hidden.places_of(hidden_paths(request, context.settings), context.environ)
+    places = {**context.hidden_places, **own}
+    hidden.require_not_delivered(request, places, source, base)
+    for each in candidates:
+        hidden.require_sandbox_hides(each.options, places, context.environ, confined=each.confined)
+    return request.with_options(deny_read=(*request.options.deny_read, *places))
+
+
+def checked_paths(request: DelegationRequest, root: str) -> DelegationRequest:
+    return request.with_options(
+        tests=checked_scope(request.tests, root, "tests") or None,
+        junit=tuple(map(_checked_report, request.junit)) or None,
+    )
+
+
+def hidden_paths(request: DelegationRequest, settings: Settings) -> list[str]:
+    """The hidden files' folder, and the config file if it has a hidden check."""
+    profiles = (settings.defaults, *settings.profiles.values())
+    in_config = request.hidden_check and any("hidden_check" in each.values for each in profiles)
+    return list(filter(None, (request.hidden_files, settings.path if in_config else None)))
+
+
+def _checked_report(path: str) -> str:
+    name = os.path.normpath(path)
+    if os.path.isabs(name) or name == "." or {"..", ".git"} & set(name.split("/")):
+        fix = "write it from the repository's root, as in build/junit.xml"
+        raise Rejected(f"--junit {path} is not a path in the checkout", fix=fix, option="junit")
+    return name
