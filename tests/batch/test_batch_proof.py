@@ -14,7 +14,9 @@ def proofs(results):
 
 def test_tasks_share_the_base_and_the_report_says_what_is_not_proven(cli, batch):
     counts = cli.folder("counts")
-    check = f"test -e result.txt -o -e tests/skip || {{ echo base | tee -a {counts}/runs; exit 1; }}"
+    check = (
+        f"test -e result.txt -o -e tests/skip || {{ echo base | tee -a {counts}/runs; exit 1; }}"
+    )
     batch.script("cheat", "mkdir tests; touch tests/skip")
     batch.script("idle", ":")
     batch.write("a", "b", "c", "cheat", "idle")
@@ -33,7 +35,10 @@ def test_tasks_share_the_base_and_the_report_says_what_is_not_proven(cli, batch)
     assert "Passed, but not proven" in page and "changed test files: tests/skip" in page
     assert "3 proven" in page and "1 no change" in page and "1 unavailable" not in page
     cases = {c.get("name"): c for c in ElementTree.parse(batch.out / "junit.xml").iter("testcase")}
-    assert cases["cheat"].find("properties/property").attrib == {"name": "proof", "value": "weakened"}
+    assert cases["cheat"].find("properties/property").attrib == {
+        "name": "proof",
+        "value": "weakened",
+    }
     assert "review tests/skip" in cases["cheat"].find("system-out").text
     assert cases["idle"].find("failure").get("type") == "The agent changed nothing"
 

@@ -45,7 +45,8 @@ def test_nothing_of_a_hidden_check_reaches_the_agent_in_any_round(cli, delegatio
         )
         places = f"{cli.root}/hidden {config} {shared} ~/.cache/ /tmp {delegation.state} .. ."
         look = f"grep -rhs 'marker-of-th[e]' {places} /proc/[0-9]*/cmdline /proc/[0-9]*/environ"
-        script = f"{look} >> seen || :; git cat-file --batch-all-objects --batch | grep -a 'marker-of' >> seen || :"
+        script = f"{look} >> seen || :"
+        script += "; git cat-file --batch-all-objects --batch | grep -a 'marker-of' >> seen || :"
         script += f"; echo '{code}' > src/app.py; echo >> rounds"
         args = [*hidden[2:], "--config", config, "--repair", "1", "--setup", "true"]
         args += ["--allow-read", cli.root, "--allow-write", shared]

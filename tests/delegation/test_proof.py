@@ -84,7 +84,9 @@ DOUBTS = [
 def test_a_run_that_shows_nothing_proves_nothing(doubt):
     passed, failed = ran(0), ran(1)
     for without_code in ((doubt, doubt), (doubt, passed), (passed, doubt)):
-        runs = FixedRuns(zip(("base-tests", "base", "new-tests"), (passed, *without_code), strict=True))
+        runs = FixedRuns(
+            zip(("base-tests", "base", "new-tests"), (passed, *without_code), strict=True)
+        )
         assert decide(runs, junit=False).proof == "unproven"
     runs = FixedRuns({"base-tests": doubt, "base": failed, "new-tests": failed})
     assert decide(runs, junit=False).proof in ("unproven", "tests-changed")
@@ -127,11 +129,15 @@ def test_setup_that_the_new_code_makes_rewrite_a_test_is_not_proven(cli, project
 
 
 def test_require_proof_sends_the_agent_back_and_shares_the_base(cli, project):
-    honest = f'case $prompt in *tests/value.sh*Restore*) git checkout tests; {FIX};; *) {CHEAT};; esac'
+    honest = (
+        f"case $prompt in *tests/value.sh*Restore*) git checkout tests; {FIX};; *) {CHEAT};; esac"
+    )
     args = [*project.agent(CHEAT), *project.agent(honest), *CHECK, "--require-proof"]
     done = cli.run(*project.args(*args, "--repair", "1", "--format", "text")).expect(0)
     assert done.stdout.count("[proof]") == 1
-    assert "1. claude:agent1  failed       the checks passed, but the proof is weakened" in done.stdout
+    assert (
+        "1. claude:agent1  failed       the checks passed, but the proof is weakened" in done.stdout
+    )
     assert "proof: proven" in done.stdout
     attempt = project.fail(CHEAT, *CHECK, "--require-proof")
     assert (attempt["failure"], attempt["proof"]) == ("proof", "weakened")

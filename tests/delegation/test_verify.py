@@ -40,7 +40,9 @@ def test_a_commit_gets_the_verdict_and_proof_of_a_delegation(cli, project):
     assert verify(cli, cheat, *terms)["proof"] == "weakened"
     assert verdicts(verify(cli, cheat, *terms, "--require-proof", code=1)) == [("failed", "proof")]
     assert verdicts(verify(cli, wrong, *terms, code=1)) == [("failed", "check")]
-    assert verdicts(verify(cli, fixed, *terms, "--scope", "tests/", code=1)) == [("failed", "scope")]
+    assert verdicts(verify(cli, fixed, *terms, "--scope", "tests/", code=1)) == [
+        ("failed", "scope")
+    ]
     assert verdicts(verify(cli, "start", *terms, code=5)) == [("unavailable", "no_change")]
     assert project.checkout() == before
     assert "+2" in cli.run("show", receipt["id"], "--diff").stdout
@@ -82,7 +84,9 @@ def test_no_check_excuses_a_scope_or_a_secret(cli, project):
     leaked = project.delegate("echo $API_TOKEN > src/key", *secret, code=1)
     assert "cannot pass" in cli.run("verify", leaked["id"]).expect(2).stderr
     commit(cli, {"src/key": secret[1]})
-    assert verdicts(verify(cli, "HEAD", "--base", "start", *secret, code=1)) == [("failed", "secret")]
+    assert verdicts(verify(cli, "HEAD", "--base", "start", *secret, code=1)) == [
+        ("failed", "secret")
+    ]
 
 
 @pytest.mark.parametrize(

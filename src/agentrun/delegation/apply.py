@@ -18,7 +18,9 @@ def apply(
 ) -> str:
     """Create the branch, if needed, and return its name. `repo` selects another clone."""
     if not record.require_receipt().passed and (verified := record.verified):
-        branch = apply(verified, environ, f"agentrun/{record.id}" if branch is None else branch, repo)
+        branch = apply(
+            verified, environ, f"agentrun/{record.id}" if branch is None else branch, repo
+        )
         record.save_applied(branch)
         return branch
     with record.held():

@@ -84,8 +84,10 @@ class DelegationContext:
     def setup_redactor(self, request: DelegationRequest) -> Redactor:
         return Redactor(_secrets_in(self.setup_variables(request)))
 
-    def isolating_setup(self, request: DelegationRequest, options: Options, redactor: Redactor) -> Self:
-        """A copy in which `--inherit-env` passes no setup variable. `redactor` learns the values."""
+    def isolating_setup(
+        self, request: DelegationRequest, options: Options, redactor: Redactor
+    ) -> Self:
+        """A copy in which `--inherit-env` passes no setup variable. `redactor` gets the values."""
         values = self.setup_variables(request)
         redactor.add(_secrets_in(values))
         inherited = values.keys() - {*options.env, "PATH"} if options.inherit_env else ()

@@ -125,7 +125,11 @@ class Attempt(JsonRecord):
     @property
     def word(self) -> str:
         """The verdict as people read it."""
-        return NO_CHANGE if (self.verdict, self.failure) == ("unavailable", "no_change") else self.verdict
+        return (
+            NO_CHANGE
+            if (self.verdict, self.failure) == ("unavailable", "no_change")
+            else self.verdict
+        )
 
     def moved_to(self, folder: str) -> Self:
         def moved(path: str) -> str:

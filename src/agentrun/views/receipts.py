@@ -28,7 +28,12 @@ class DelegationLines(Lines):
 
 
 def print_summary(
-    receipt: Receipt, *, colour: bool = True, applied: str | None = None, verified: str | None = None, before: str = ""
+    receipt: Receipt,
+    *,
+    colour: bool = True,
+    applied: str | None = None,
+    verified: str | None = None,
+    before: str = "",
 ) -> None:
     lines = summary(receipt, painter(colour), applied, verified)
     write(STDOUT, (before + "".join(f"{line}\n" for line in lines)).encode())
@@ -49,7 +54,10 @@ def style_of(word: str) -> str:
 
 
 def summary(
-    receipt: Receipt, paint: Paint = lambda text, _: text, applied: str | None = None, verified: str | None = None
+    receipt: Receipt,
+    paint: Paint = lambda text, _: text,
+    applied: str | None = None,
+    verified: str | None = None,
 ) -> Iterator[str]:
     """`verified` is the id of a later verification that passed."""
     status = paint(receipt.word, style_of(receipt.word))
@@ -89,7 +97,8 @@ def _details(attempt: Attempt, paint: Paint) -> Iterator[str]:
             yield from _check(check, paint)
     if attempt.proof:
         yield ""
-        yield f"proof: {paint(attempt.proof, style_of(attempt.proof))}: {one_line(attempt.proof_reason)}"
+        proof = paint(attempt.proof, style_of(attempt.proof))
+        yield f"proof: {proof}: {one_line(attempt.proof_reason)}"
         if attempt.proof != "proven" and attempt.proof_files:
             yield f" changed test files: {one_line(named(attempt.proof_files))}"
         yield from (f" {line}" for line in lines_of_tests(attempt.tests))
@@ -106,7 +115,9 @@ def _check(check: Check, paint: Paint) -> Iterator[str]:
         yield paint(f"   {printable(check.log)}", _DIM)
 
 
-def _next_steps(receipt: Receipt, applied: str | None, verified: str | None) -> Iterator[tuple[str, str]]:
+def _next_steps(
+    receipt: Receipt, applied: str | None, verified: str | None
+) -> Iterator[tuple[str, str]]:
     for number, attempt in enumerate(receipt.attempts, 1):
         if attempt.verdict != "pass" and attempt.workspace:
             yield f"The work of attempt {number} is still in", shlex.quote(attempt.workspace)
@@ -119,7 +130,10 @@ def _next_steps(receipt: Receipt, applied: str | None, verified: str | None) -> 
         yield "Read it", f"agentrun show {receipt.id} --diff"
         yield "Apply it", f"agentrun apply {receipt.id}"
     elif verified:
-        yield f"It passed when it was verified again, as {verified}. Apply it", f"agentrun apply {receipt.id}"
+        yield (
+            f"It passed when it was verified again, as {verified}. Apply it",
+            f"agentrun apply {receipt.id}",
+        )
     elif receipt.word == NO_CHANGE:
         yield "No change was made. This is not a pass: the work is left to you.", ""
     elif receipt.status == "host-fallback-authorized":

@@ -85,7 +85,11 @@ class AttemptActivity:
             task = replace(task, options=own.over(task.options, in_task=True))
             settings = load_settings(task.options.config)
             context = DelegationContext(
-                environ=self.environ, variables=self.variables, settings=settings, cancel=cancel, results=self.results(artifacts.batch)
+                environ=self.environ,
+                variables=self.variables,
+                settings=settings,
+                cancel=cancel,
+                results=self.results(artifacts.batch),
             )
             done = run_attempt(task, agent, context)
         ignored = (

@@ -97,7 +97,9 @@ class Uploader:
         source, scratch = Repository(task.repo, self._environ), make_state_dir(self._environ)
         format = "--format=%(objectname) %(refname)"
         tags = source.git.text("for-each-ref", format, f"--merged={task.base}", "refs/tags")
-        branches = (f"{ref.id} {n}" for n, ref in source.refs.items() if not n.startswith("refs/tags/"))
+        branches = (
+            f"{ref.id} {n}" for n, ref in source.refs.items() if not n.startswith("refs/tags/")
+        )
         refs = "\n".join(filter(None, [*branches, tags]))
         tips = "".join(f"{line.split()[0]}\n" for line in [task.base, *refs.split("\n")] if line)
         with (

@@ -120,7 +120,9 @@ class Tasks:
                 raise Rejected(cause, fix="give each task its own")
             places[id] = table.place
             self._add_task(id, fields)
-            if os.path.isfile(file.identity) and any(each.sets("hidden_check") for each in (defaults, own)):
+            if os.path.isfile(file.identity) and any(
+                each.sets("hidden_check") for each in (defaults, own)
+            ):
                 self._hidden[file.identity] = None
             if len(self.items) > MAX_TASKS:
                 raise Rejected(f"a batch has at most {MAX_TASKS:,} tasks", fix="split the file")

@@ -47,7 +47,9 @@ def repair(task: Task, checks: Sequence[Check], *, resumed: bool) -> str:
     return _continuing(task, parts, resumed)
 
 
-def proof_repair(task: Task, proof: str, reason: str, files: Sequence[str], *, resumed: bool) -> str:
+def proof_repair(
+    task: Task, proof: str, reason: str, files: Sequence[str], *, resumed: bool
+) -> str:
     parts = [f"The checks pass on your change, but they do not prove it: {reason}."]
     if files and not task.hidden_check:  # a file may count because a hidden check runs it
         parts.append(f"You changed these test files: {named(files)}")

@@ -129,7 +129,9 @@ class _AttemptRunner:
             self._runs.secrets += copies.secrets_in(source.root, self._task.copy)
             self._candidate.redactor.add(self._runs.secrets)
             options, redactor = self._candidate.options, self._candidate.redactor
-            folder = AttemptFolder(self._folder, self._task, source, options, redactor, self._context)
+            folder = AttemptFolder(
+                self._folder, self._task, source, options, redactor, self._context
+            )
             workspace, self._evaluation = Workspace(folder), Evaluation(folder, self._warn)
             judgement, commit = self._run_rounds(workspace, self._evaluation)
         finally:
@@ -182,7 +184,9 @@ class _AttemptRunner:
         if "proof" not in found:
             return prompts.repair(self._task, evaluation.last_checks, resumed=resumed)
         facts = (found["proof"], found["proof_reason"], found["proof_files"])
-        return self._candidate.redactor.text(prompts.proof_repair(self._task, *facts, resumed=resumed))
+        return self._candidate.redactor.text(
+            prompts.proof_repair(self._task, *facts, resumed=resumed)
+        )
 
     def _run_agent(
         self, workspace: Workspace, prompt: str, repairing: str

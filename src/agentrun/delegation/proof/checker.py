@@ -26,9 +26,7 @@ class Checker:
         self._folder, self._task = folder, folder.task
         self.hidden_files = hidden.read_files(folder.task.hidden_files)
 
-    def run(
-        self, commit: str, round: int, tree: Tree, extent: Extent
-    ) -> CheckRun:
+    def run(self, commit: str, round: int, tree: Tree, extent: Extent) -> CheckRun:
         paths = [os.path.join(self._folder.path, name) for name in _FOLDERS]
         try:
             return self._run(commit, round, tree, extent)
@@ -38,9 +36,7 @@ class Checker:
             if left := [path for path in paths if os.path.lexists(path)]:
                 raise Rejected(f"{left[0]} cannot be removed", fix="check its owner")
 
-    def _run(
-        self, commit: str, round: int, tree: Tree, extent: Extent
-    ) -> CheckRun:
+    def _run(self, commit: str, round: int, tree: Tree, extent: Extent) -> CheckRun:
         folder, task = self._folder, self._task
         checkout, _, scratch = (os.path.join(folder.path, name) for name in _FOLDERS)
         check_out = partial(self._check_out, commit)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from agentrun.delegation.proof.junit import compare
+from agentrun.delegation.proof.junit import TestResult, compare
 from agentrun.delegation.receipt import Check, Proof, Tree
 
 #: The shell's codes for a command that it could not start.
@@ -33,7 +33,7 @@ class CheckRun:
     #: Why the checks could not be run at all.
     error: str = ""
     #: Each test's outcome in the `--junit` reports. None if one is missing or unreadable.
-    report: Mapping[str, str] | None = None
+    report: Mapping[str, TestResult] | None = None
     report_error: str = ""
     #: A digest of each tracked test file that setup changed.
     rewritten: Mapping[str, str] = field(default_factory=dict)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from agentrun.delegation.proof.junit import read_report
+from agentrun.delegation.proof.junit import TestResult, read_report
 from agentrun.delegation.workspace.tracked import vacated
 
 MAX_BYTES = 64 << 20
@@ -14,7 +14,7 @@ class Reports:
 
     def __init__(self, checkout: str, paths: Sequence[str]) -> None:
         self._checkout, self._paths = checkout, paths
-        self._tests: dict[str, str] = {}
+        self._tests: dict[str, TestResult] = {}
         self._missing = dict.fromkeys(paths)
         self._error = ""
 
@@ -38,7 +38,7 @@ class Reports:
                 except (OSError, ValueError) as error:
                     self._error = f"the --junit report {name} cannot be read: {error!s:.200}"
 
-    def result(self) -> tuple[dict[str, str] | None, str]:
+    def result(self) -> tuple[dict[str, TestResult] | None, str]:
         """Each test's outcome, or None and the reason."""
         missing = (f"no check wrote the --junit report {path}" for path in self._missing)
         error = self._error or next(missing, "")

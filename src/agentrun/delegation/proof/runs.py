@@ -55,7 +55,9 @@ class ProofRuns:
         try:
             if tree == "base":
                 return self._shared_run(tree, self._folder.task.base, extent)
-            build = self.trees.with_base_tests if tree == "base-tests" else self.trees.with_base_code
+            build = (
+                self.trees.with_base_tests if tree == "base-tests" else self.trees.with_base_code
+            )
             return self._shared_run(tree, build(), extent)
         except (Rejected, OSError) as error:
             return CheckRun(error=str(error))

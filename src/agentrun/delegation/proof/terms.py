@@ -22,7 +22,11 @@ def checked_terms(
 ) -> DelegationRequest:
     """The request with its paths normalised, and with all that is hidden denied to the agents."""
     # A setting may be there for other tasks.
-    needs = {"hidden_files": request.hidden_check, "setup_env": request.setup, "junit": request.check}
+    needs = {
+        "hidden_files": request.hidden_check,
+        "setup_env": request.setup,
+        "junit": request.check,
+    }
     request = request.with_options(**{name: None for name in needs if not needs[name]})
     context.setup_variables(request)
     hidden.read_files(request.hidden_files)

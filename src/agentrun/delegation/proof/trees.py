@@ -21,7 +21,9 @@ class ChangeTrees:
         self._old, self._new = store.entries, listing(store.git, commit)
         both = self._old.keys() | self._new.keys()
         paths = sorted(path for path in both if self._old.get(path) != self._new.get(path))
-        self.split = _split(store, task, paths, _reader(store, self._old), _reader(store, self._new))
+        self.split = _split(
+            store, task, paths, _reader(store, self._old), _reader(store, self._new)
+        )
 
     def with_base_tests(self) -> str:
         mixed = {path: each.without_tests for path, each in self.split.mixed.items()}
@@ -57,7 +59,9 @@ def edited_tests(
     return {p: hashlib.sha256(edits[p] or b"").hexdigest() for p in tests if edits[p] != read(p)}
 
 
-def _split(store: ObjectStore, task: Task, paths: Sequence[str], old: _Reader, new: _Reader) -> Split:
+def _split(
+    store: ObjectStore, task: Task, paths: Sequence[str], old: _Reader, new: _Reader
+) -> Split:
     named = {*paths} - {*out_of_scope(store, task.tests, paths)} if task.tests else None
     return split_change(paths, old, new, (*task.check, *task.hidden_check), named)
 

@@ -69,7 +69,9 @@ def _redactors(task: Task, context: DelegationContext) -> list[Redactor]:
     with suppress(Rejected):
         found.append(context.setup_redactor(task))
     given = context.run_options(task)
-    profiles = (name if name in context.settings.profiles else name.split(":")[0] for name in task.agents)
+    profiles = (
+        name if name in context.settings.profiles else name.split(":")[0] for name in task.agents
+    )
     for profile in dict.fromkeys(profiles):
         with suppress(Rejected):
             options = context.settings.for_agent(profile, given)[1]

@@ -105,7 +105,11 @@ class _Verifier:
             self._fields["diffstat"] = transport.diffstat(store, tree)
         if judgement := judge_run(seen, allow_no_change=task.allow_no_change):
             empty = judgement.failure == "no_change"
-            return judgement._replace(reason="it does not differ from the base") if empty else judgement
+            return (
+                judgement._replace(reason="it does not differ from the base")
+                if empty
+                else judgement
+            )
         evaluation = Evaluation(folder, self._warn)
         if earlier and self._verification.repeats:
             evaluation.failed[tree] = {each.command for each in earlier.checks if not each.passed}
@@ -140,7 +144,9 @@ class _Verifier:
             changed_paths=paths,
             out_of_scope=patterns.out_of_scope(store, self._task.scope, paths),
             leaks=finder.leaks,
-            obstacle=f"a changed submodule cannot be checked: {named(modules)}" if modules else None,
+            obstacle=f"a changed submodule cannot be checked: {named(modules)}"
+            if modules
+            else None,
         )
 
     def _warn(self, message: str) -> None:

@@ -21,7 +21,9 @@ class Workspace:
         self._folder = folder
         self.path = os.path.join(folder.path, WORKSPACE)
         self.store, self.checkouts = folder.store, folder.checkouts
-        self._collector = ChangeCollector(self.store, self.checkouts, self.path, folder.redactor, folder.task.scope)
+        self._collector = ChangeCollector(
+            self.store, self.checkouts, self.path, folder.redactor, folder.task.scope
+        )
         self._snapshot = Snapshot({})
         self.cache: Cache | None = None
         self.copied: set[str] = set()
