@@ -16,6 +16,7 @@ from agentrun.version import __version__
 COMMANDS = {
     "exec": "run a plain command in the same sandbox",
     "delegate": "get a commit that passed your checks, or a receipt that says why not",
+    "verify": "give the verdict and proof of any commit, or check an attempt again",
     "show": "list delegations, or print one's receipt or diff",
     "apply": "create a branch at a delegation's commit",
     "gc": "remove old workspaces, and save the work of killed delegations",
@@ -31,7 +32,7 @@ COMMANDS = {
     "completion": "print a completion script for bash, zsh or fish",
 }
 #: The commands that came after the first release. A profile or runtime of that name is preferred.
-_NEWER_COMMANDS = ("config",)
+_NEWER_COMMANDS = ("config", "verify")
 _HELP = """\
 usage: agentrun RUNTIME|PROFILE [options] [-- runtime args]
        agentrun COMMAND ...

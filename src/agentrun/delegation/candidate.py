@@ -2,7 +2,6 @@
 
 import copy
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from agentrun._base.paths import within
@@ -40,22 +39,6 @@ class Candidate:
         if context.check_quota:
             self.quota.require_not_exhausted()
         require_compatible(self.runtime, self.options, context.environ, context.cancel)
-
-    def options_in(
-        self, checkout: str, repo: str, readable: Sequence[str], writable: Sequence[str]
-    ) -> Options:
-        """Its options for a run in that checkout. What is denied in `repo` is denied there too."""
-        options = self.options
-        denied = [path for path in map(os.path.realpath, options.deny_read) if within(path, repo)]
-        mirrored = [checkout + path.removeprefix(repo) for path in denied if path != repo]
-        return options.replace(
-            cwd=checkout,
-            allow_read=(*options.allow_read, *readable),
-            # Naming the checkout opens its git settings and hooks: see `RunContext.disposable`.
-            allow_write=(*options.allow_write, checkout, *writable),
-            # The commit may have put a link there, which must not choose what is denied.
-            deny_read=(*options.deny_read, *(p for p in mirrored if os.path.realpath(p) == p)),
-        )
 
     def require_no_write_to(self, *folders: str) -> None:
         """Reject options that would let the agent write to the user's repository."""

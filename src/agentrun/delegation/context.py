@@ -1,5 +1,6 @@
 """What an attempt needs from the machine that runs it: keys, settings and where to report."""
 
+import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,7 @@ from agentrun.errors import about_option
 from agentrun.events import End, Event
 from agentrun.loading.observers import new_run_id, publish
 from agentrun.options.settings import Settings, load_settings
-from agentrun.options.values import Options
+from agentrun.options.values import OPTIONS, Options
 from agentrun.redact import Redactor
 from agentrun.runner.inputs.variables import named_variables
 from agentrun.runner.output.outbox import Item, Outbox, Output
@@ -71,6 +72,8 @@ class DelegationContext:
     def run_options(self, request: DelegationRequest) -> Options:
         """The request's run options, with the values of its secret variables."""
         options, values = request.options.for_command("run"), self.variables
+        secret = {n: json.loads(values[o.flag]) for n, o in OPTIONS.items() if o.flag in values}
+        options = options.replace(**Options.from_json(secret).given)
         env = tuple(f"{name}={values[name]}" if name in values else name for name in options.env)
         return options.replace(env=env) if env else options
 

@@ -10,6 +10,7 @@ from agentrun.delegation.attempt.verdict import UNAVAILABLE, named
 from agentrun.delegation.candidate import Candidate, load_candidate
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.git.repository import Repository
+from agentrun.delegation.proof.terms import checked_terms
 from agentrun.delegation.shell_lines import ignores_a_failure
 from agentrun.delegation.storage import records
 from agentrun.delegation.task import DelegationRequest, Task
@@ -36,14 +37,18 @@ def plan(request: DelegationRequest, context: DelegationContext, *, here: bool =
     available = available_candidates(request, context) if here else []
     for candidate in available:
         candidate.require_no_write_to(source.root, source.git_dir)
+    request = checked_terms(request, context, source, base, available)
     run_context = caller_context(request, context)
-    message = _message(request, [run_context.redactor, *(each.redactor for each in available)])
+    redactors = [run_context.redactor, context.setup_redactor(request)]
+    message = _message(request, [*redactors, *(each.redactor for each in available)])
     warnings = (
         *run_context.ignored_variables,
         *_uncommitted(source, copy),
         *pattern_warnings("--scope", scope, source, base),
+        *pattern_warnings("--tests", request.tests, source, base),
         *_ignored_failures("--setup", request.setup),
         *_ignored_failures("--check", request.check),
+        *_ignored_failures("--hidden-check", request.hidden_check),
     )
     name, email = source.identity()
     request = request.with_options(

@@ -109,11 +109,13 @@ def new_request(
 
 
 def split_secrets(options: Options) -> tuple[Options, dict[str, str]]:
-    """The options with secret variables by name alone, and the values of those variables."""
-    secrets: dict[str, str] = {}
+    """The options without secret values, and those values by variable name or by flag."""
+    given = options.only(lambda option: option.secret).given
+    secrets = {OPTIONS[name].flag: json.dumps(value) for name, value in given.items()}
+    options = options.replace(**dict.fromkeys(given))
     if options.setup_env:
         items = {item.partition("=")[0]: item for item in options.setup_env}
-        secrets = {SETUP + n: item.partition("=")[2] for n, item in items.items() if "=" in item}
+        secrets |= {SETUP + n: item.partition("=")[2] for n, item in items.items() if "=" in item}
         options = options.replace(setup_env=tuple(items))
     if not options.env:
         return options, secrets

@@ -47,8 +47,15 @@ class Command:
         self.sandbox_setup = SandboxSetup(self.context, cleanup, paths, network)
         self.env = self.sandbox_setup.env
 
-    def run(self, stdio: Sequence[int], emit: Emit, cancel: Flag) -> Executed:
-        """Run the command. `emit` gets its events, possibly on another thread."""
+    def run(
+        self, stdio: Sequence[int], emit: Emit, cancel: Flag, *, observed: bool = True
+    ) -> Executed:
+        """Run the command. `emit` gets its events, possibly on another thread.
+
+        Without `observed`, observers do not get them.
+        """
+        if not observed:
+            return self._run(stdio, emit, cancel)
         with observing(run=new_run_id()) as publish:
 
             def report(event: "Event") -> None:

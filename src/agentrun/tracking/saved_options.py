@@ -43,7 +43,9 @@ def save_options(turn: Turn, name: str, given: Options, run: "PreparedRun") -> N
     withheld = [
         option
         for option, value in values.items()
-        if isinstance(value, Mapping) or run.context.redactor.value(value) != value
+        if OPTIONS[option].secret
+        or isinstance(value, Mapping)
+        or run.context.redactor.value(value) != value
     ]
     kept = {option: value for option, value in values.items() if option not in withheld}
     if copied := [item for item in given.env if "=" not in item]:

@@ -98,7 +98,9 @@ class FleetExecutor(Executor):
             if not {name, name.partition(":")[0]} & known:
                 self.warn(f"{name} is unknown here{nearest(name, known)}; workers must know it")
         for key, value in context.variables.items():
-            name = key.removeprefix(SETUP)
+            if (name := key.removeprefix(SETUP)).startswith("--") and name == key:
+                fix = "set it on each worker, by flag or in a profile"
+                raise Rejected(f"{name} is a secret, so it cannot go to a fleet", fix=fix)
             if not may_be_a_value(f"{name}={value}", context.environ):  # `plan` rejects that
                 self.warn(f"{name} is a secret, so its value is not sent; set it on each worker")
         for name, _, value in (item.partition("=") for item in request.options.env):

@@ -195,6 +195,8 @@ class _AttemptRunner:
         task, runs = self._task, self._runs
         self._unsaved = True
         end = runs.run(prompt, workspace.agent_options, workspace.cache)
+        if end.model_receipt_detail and end.model_receipt_status == "not-observable":
+            self._warn(end.model_receipt_detail)
         change = workspace.collect_change()
         self._save(workspace, change)
         seen = Observed(

@@ -59,7 +59,8 @@ def judge_run(seen: Observed, *, allow_no_change: bool) -> Judgement | None:
     elif not seen.changed_paths and not allow_no_change:
         judgement = Judgement("unavailable", "the agent changed nothing", "no_change")
     elif end.model_receipt_status == "mismatch":
-        return Judgement("failed", "another model answered than was asked for", "model_mismatch")
+        reason = end.model_receipt_detail or "another model answered than was asked for"
+        return Judgement("failed", reason, "model_mismatch")
     if judgement and seen.repairing:  # its work already failed a check, so it was available
         reason = f"{seen.repairing}, and the repair failed: {judgement.reason}"
         return Judgement("failed", reason, judgement.failure)

@@ -5,7 +5,7 @@ No error shows a value. That includes a value given in place of a name, as in `-
 
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from agentrun._base.text import read_text
 from agentrun.errors import Rejected, about_option
@@ -20,7 +20,6 @@ _WORD = (
 )
 # The stricter form that a name must have for an error to show it: EDITOR or MY_VAR_2.
 _CONVENTIONAL_NAME = r"[A-Z]{1,10}|[A-Z\d]{,14}(_[A-Z\d]{,14})+"
-_NO_DOLLAR = "write NAME=VALUE, or export the variable and write --env NAME with no $"
 
 
 def passed_variables(options: Options, environ: Mapping[str, str]) -> dict[str, str]:
@@ -29,13 +28,20 @@ def passed_variables(options: Options, environ: Mapping[str, str]) -> dict[str, 
         for path in options.env_file:
             passed.update(_read_env_file(path, environ))
     with about_option("env"):
-        for item in options.env:
-            name, equals, value = item.partition("=")
-            if name not in environ and may_be_a_value(item, environ):
-                cause = "--env got something that may be a value and not a name, so it is not shown"
-                raise Rejected(cause, fix=_NO_DOLLAR)
-            passed[name] = _checked(name, value if equals else None, environ, "--env")
-    return passed
+        return passed | named_variables(options.env, environ, "--env")
+
+
+def named_variables(items: Iterable[str], environ: Mapping[str, str], flag: str) -> dict[str, str]:
+    """The variables of a flag that takes `NAME[=VALUE]`."""
+    named = {}
+    for item in items:
+        name, equals, value = item.partition("=")
+        if name not in environ and may_be_a_value(item, environ):
+            cause = f"{flag} got something that may be a value and not a name, so it is not shown"
+            fix = f"write NAME=VALUE, or export the variable and write {flag} NAME with no $"
+            raise Rejected(cause, fix=fix)
+        named[name] = _checked(name, value if equals else None, environ, flag)
+    return named
 
 
 def is_name(name: str) -> bool:
