@@ -52,7 +52,7 @@ def dry_run(
     """Validate a run without starting the agent, and return what `--dry-run` prints."""
     with ExitStack() as cleanup:
         ready = prepare_run(run_request(runtime, prompt, prompt_file, options), cleanup).prepared
-        return describe(ready.argv, ready.env, ready.context, ready.sandbox_setup)
+        return describe(ready.argv, ready.env, ready.context, ready.sandbox_setup, ready.access)
 
 
 def execute(
