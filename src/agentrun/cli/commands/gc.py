@@ -17,8 +17,8 @@ _DONE = {"remove": "removed", "salvage": "salvaged", "keep": "kept", "fail": "le
 def parser() -> Parser:
     parser = Parser(
         prog="agentrun gc",
-        description="Remove old workspaces and package caches, and recover delegations that were\n"
-        "killed. Receipts, logs, patches and results stay, unless you add --all.",
+        description="Remove old workspaces, package caches and unused history, and recover killed\n"
+        "delegations. Receipts, logs, patches and results stay, unless you add --all.",
     )
     parser.add_argument(
         "--older-than", metavar="AGE", default="7d", help="as in 0, 90m, 12h or 2w (default: 7d)"
