@@ -36,15 +36,22 @@ class RunOptions(ExecOptions, total=False):
     resume: str | None
     args: Sequence[str] | None
     model: str | None
+    service: str | None
     effort: str | None
-    auth: Literal["auto", "key", "login"] | None
+    context_window: int | None
+    auth: Literal["auto", "key", "login", "none"] | None
     base_url: str | None
+    header: Sequence[str] | None
+    key_command: str | None
     script: Path | None
     idle_timeout: float | None
     max_turns: int | None
     max_tokens: int | None
     max_cost: float | None
     price: Sequence[str] | None
+    expect_model: Sequence[str] | None
+    retry_for: float | None
+    stall_timeout: float | None
     raw: Path | None
     work: str | None
 
@@ -56,8 +63,15 @@ class DelegateOptions(RunOptions, total=False):
     check: Sequence[str] | None
     setup: Sequence[str] | None
     setup_allow_host: Sequence[str] | None
+    setup_env: Sequence[str] | Mapping[str, str | None] | None
     copy: Sequence[Path] | None
     check_timeout: float | None
+    hidden_check: Sequence[str] | None
+    hidden_files: Path | None
+    tests: Sequence[str] | None
+    junit: Sequence[Path] | None
+    require_proof: bool | None
+    no_proof: bool | None
     repair: int | None
     allow_no_change: bool | None
     message: str | None
