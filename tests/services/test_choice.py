@@ -85,6 +85,7 @@ def test_compatible_with_no_url_never_reaches_a_vendor(user, runtime):
 def test_the_only_service_with_a_key_is_chosen(user):
     assert user.route("pi", {"TOGETHER_API_KEY": "own"})[0] == "together"
     assert user.route("pi", VENDORS | {"GROQ_API_KEY": "own"})[0] == "anthropic"
+    assert "has no key" in user.refusal("pi", {"HF_TOKEN": "own"}, model="claude-sonnet-4-6")
     both = {"GROQ_API_KEY": "one", "XAI_API_KEY": "two"}
     assert "groq (GROQ_API_KEY), xai (XAI_API_KEY)" in user.refusal("pi", both)
 

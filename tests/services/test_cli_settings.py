@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from agentrun.errors import Rejected
 from agentrun.plugin import SettingsRequest, UserSettings
 from agentrun.runner.auth.cli_settings import plain_json
+from agentrun.options.values import Options
+from agentrun.runner.auth.destination import choose_destination
 from logins.kinds import CLAUDE, CODEX
 from support.clis import RUNTIMES
 
@@ -177,6 +179,28 @@ def test_opencode_s_providers_default_and_stored_keys_are_used(user):
     assert user.route("opencode", VENDORS | {"TEAM": "a"}) == ("team", f"{PROXY}/v1", "a")
     assert user.route("opencode", VENDORS, model="anthropic/x")[1:] == (PROXY, "vendor-key")
     assert user.route("opencode", VENDORS, model="groq/x")[2] == "stored"
+
+
+@pytest.mark.parametrize(
+    ("runtime", "options"),
+    [
+        ("claude-code", {"service": "amazon-bedrock"}),
+        ("claude-code", {"service": "bedrock", "base_url": PROXY}),
+        ("codex", {}),
+        ("pi", {"model": "amazon-bedrock/x"}),
+        ("opencode", {"model": "amazon-bedrock/x"}),
+    ],
+)
+def test_the_cloud_account_in_a_cli_s_files_overrides_the_shell_s(user, runtime, options):
+    user.save(SETTINGS, {"env": {"CLAUDE_CODE_USE_BEDROCK": 1, "AWS_PROFILE": "team"}})
+    provider = 'model_provider = "amazon-bedrock"\n[model_providers.amazon-bedrock.aws]\n'
+    user.save(CONFIG, provider + 'profile = "team"')
+    user.save(".pi/agent/auth.json", {"amazon-bedrock": {"env": {"AWS_PROFILE": "team"}}})
+    config = {"provider": {"amazon-bedrock": {"options": {"profile": "team"}}}}
+    user.save(".config/opencode/opencode.json", config)
+    environ = user.cli.env | {"AWS_PROFILE": "own"}
+    found = choose_destination(RUNTIMES[runtime], Options(options), environ)
+    assert found.named.connect and found.environ["AWS_PROFILE"] == "team"
 
 
 def test_zai_is_the_plan_that_each_cli_means(user):

@@ -22,6 +22,7 @@ def read_settings(request: SettingsRequest) -> UserSettings:
         return UserSettings(origin, base_url=url, model=model) if url else UserSettings()
     provider = table(config, "model_providers", name)
     if not (text(provider, "base_url") or provider.get("requires_openai_auth") is True):
+        origin = origin if provider or name == chosen else ""
         return _built_in(name, provider, origin, request.environ)._replace(model=model)
     if (api := provider.get("wire_api", "responses")) != "responses":
         raise unsupported(f"{origin} has wire_api {api!r}", "codex speaks only `responses`")

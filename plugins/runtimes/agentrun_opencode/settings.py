@@ -31,6 +31,15 @@ BUILT_IN = (
     *("minimax", "mistral", "moonshotai", "moonshotai-cn", "nvidia", "ollama-cloud", "opencode"),
     *("opencode-go", "togetherai", "xai", "zai", "zai-coding-plan"),
 )
+_CLOUDS = ("amazon-bedrock", "azure", "google-vertex", "google-vertex-anthropic")
+#: The options that choose a cloud's account, and the variables that the service plugins read.
+_ACCOUNT = {
+    "profile": "AWS_PROFILE",
+    "region": "AWS_REGION",
+    "project": "GOOGLE_CLOUD_PROJECT",
+    "location": "GOOGLE_CLOUD_LOCATION",
+    "resourceName": "AZURE_RESOURCE_NAME",
+}
 #: The fields of a model that say what it is and can do. Others may contain a secret.
 _TRAITS = ("id", "limit", "modalities", "reasoning", "tool_call", "interleaved", "cost")
 
@@ -40,7 +49,9 @@ def read_settings(request: SettingsRequest) -> UserSettings:
     for file in _CONFIGS:
         config = _merged(config, request.files.get(file.file, {}))
     name, model, environ = request.service, request.model, request.environ
-    origin = ""
+    origin, variables = "", {}
+    if google_key := environ.get("GOOGLE_GENERATIVE_AI_API_KEY"):
+        variables["GEMINI_API_KEY"] = environ.get("GEMINI_API_KEY") or google_key
     if not (name or model) and (default := text(config, "model")):
         origin = "`model` in opencode's config"
         name, _, model = _expand(default, environ, origin).partition("/")
@@ -48,14 +59,15 @@ def read_settings(request: SettingsRequest) -> UserSettings:
         for each in (n for n in _VENDORS if text(config, "provider", n, "options", "baseURL")):
             cause = f"opencode's config has its own baseURL for {each}"
             raise unsupported(cause, "name the service with --model SERVICE/MODEL")
-        return UserSettings()
+        return UserSettings(variables=variables)
     provider = table(config, "provider", name)
     origin = f"the provider {name} in opencode's config" if provider else origin
     options = {k: _expand(v, environ, origin) for k, v in strings(provider, "options").items()}
-    found = UserSettings(origin, service=name, model=model or None)
-    url = (options.get("baseURL") or text(provider, "api") or "").rstrip("/")
+    variables |= {_ACCOUNT[option]: options[option] for option in options.keys() & _ACCOUNT.keys()}
+    found = UserSettings(origin, variables, service=name, model=model or None)
+    url = (options.get("endpoint") or options.get("baseURL") or text(provider, "api") or "").rstrip("/")
     protocol: ProtocolName | None = "messages" if name in ("anthropic", "minimax") else None
-    if url and name not in BUILT_IN:
+    if url and name not in (*BUILT_IN, *_CLOUDS):
         package = text(provider, "npm") or PACKAGES["chat"]
         if not (protocol := next((each for each in PACKAGES if PACKAGES[each] == package), None)):
             raise unsupported(f"{origin} uses {package}, whose protocol agentrun does not know")

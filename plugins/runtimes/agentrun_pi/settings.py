@@ -50,6 +50,8 @@ def read_settings(request: SettingsRequest) -> UserSettings:
         if not (protocol := next((each for each in APIS if APIS[each] == api), None)):
             raise unsupported(f"{origin} has the api {api!r}, which agentrun's gateway lacks")
         found = found._replace(service=custom_service(name, protocol))
+    variables = strings(request.files.get(_AUTH), name, "env")  # such as a cloud's profile
+    environ = {**environ, **variables}
     stored = None if name in _LOGINS else text(request.files.get(_AUTH), name, "key")
     key = stored or text(provider, "apiKey") or ""
     headers = strings(provider, "headers") | strings(entry, "headers")
@@ -62,6 +64,7 @@ def read_settings(request: SettingsRequest) -> UserSettings:
     traits = {**entry, "compat": {**table(provider, "compat"), **table(entry, "compat")}}
     return found._replace(
         base_url=url and url.rstrip("/").removesuffix("/v1beta"),
+        variables=variables,
         key=literal or None,
         key_command=key[1:] if key.startswith("!") else None,
         key_origin="pi's auth.json" if stored else "",

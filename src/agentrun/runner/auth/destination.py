@@ -90,22 +90,27 @@ def _split(runtime: Runtime, options: Options) -> tuple[str | None, str | None]:
 
 def _settings(runtime: Runtime, options: Options, request: SettingsRequest) -> CliSettings:
     """The CLI's settings, except what belongs to another server than the options name."""
-    found = read_cli_settings(runtime, request, files=not options.base_url)
-    settings = found.values
-    own = settings.service.name if isinstance(settings.service, Service) else settings.service
-    own = own or (runtime.services[0].name if len(runtime.services) == 1 else None)
+    own = [service.name for service in runtime.services]
+    # The files may choose a cloud's account, which a URL for that cloud does not replace.
+    files = not options.base_url or options.service not in (None, *own)
+    found = read_cli_settings(runtime, request, files=files)
+    settings, service = found.values, found.values.service
+    meant = service.name if isinstance(service, Service) else service
     if request.service:
-        elsewhere = own not in (None, request.service)
+        applies = request.service in ([meant] if meant else own)
     else:
-        elsewhere = bool(options.base_url and settings.service)
-    if not elsewhere:
+        applies = not (options.base_url and meant)
+    if applies:
         return found
     # Model names in variables fit any server, unless they were set for another service.
-    kept = (
-        UserSettings() if settings.service else read_cli_settings(runtime, request, files=False)[0]
+    kept = UserSettings() if meant else read_cli_settings(runtime, request, files=False).values
+    values = UserSettings(
+        variables=settings.variables,
+        model=kept.model,
+        passed=kept.passed,
+        withheld=(*settings.withheld, settings.header_variable or ""),
     )
-    withheld = (*settings.withheld, settings.header_variable or "")
-    return CliSettings(UserSettings(model=kept.model, passed=kept.passed, withheld=withheld))
+    return CliSettings(values, found.files if values.variables else ())
 
 
 def _for_script(runtime: Runtime, request: SettingsRequest) -> CliSettings:

@@ -36,14 +36,15 @@ def by_key(destination: Destination) -> ModelAccess | None:
 def by_other_service(destination: Destination) -> ModelAccess | None:
     """For a CLI that takes any service with a key: the one plugin whose key is set."""
     runtime, options = destination.runtime, destination.options
-    if destination.named or options.base_url or not (runtime.prefixed_models and runtime.protocols):
+    is_open = not (destination.named or destination.model or options.base_url)
+    if not (is_open and runtime.prefixed_models and runtime.protocols):
         return None
     from agentrun.loading.services import load_service, service_names
 
     found: dict[tuple[str, str], Service] = {}
     for name in service_names():
         try:
-            api = best_api(runtime, load_service(name), destination.model)
+            api = best_api(runtime, load_service(name), None)
         except Rejected:  # a broken plugin is reported when it is named
             continue
         if api and api.needs_key and not (api.connect or api.needs_url):
