@@ -59,6 +59,18 @@ jobs:
       - run: packaging/build.sh
       - run: packaging/test.sh
 
+  interop:
+    name: Real LiteLLM and llama.cpp
+    if: github.event_name == 'schedule' || (github.event_name == 'workflow_dispatch' && github.workflow == 'CI')
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/sandbox
+      - run: scripts/interop.sh
+
   drift:
     name: Acceptance with the newest CLIs
     if: github.event_name == 'schedule' || (github.event_name == 'workflow_dispatch' && github.workflow == 'CI')
