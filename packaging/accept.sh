@@ -31,4 +31,4 @@ if $newest; then
 fi
 # Named, since a CLI that is missing would otherwise be a skip.
 PATH=$clis:$PATH exec "$root/.venv/bin/python" "$root/scripts/accept" \
-    --runtimes claude-code,codex,dsh,gemini,kimi,opencode,pi --agentrun "$@"
+    --runtimes claude-code,codex,copilot,dsh,gemini,kimi,opencode,pi,qwen --agentrun "$@"

@@ -38,7 +38,7 @@ SCENARIOS = {
     "cut-off": {"steps": [{"say": "This answer stops in the mid", "length": True}]},
     "interrupted": {"steps": [{"run": "sleep 1; touch started; sleep 999"}], "stop_at": "started"},
 }
-CLIS = ("claude-code", "codex", "pi", "opencode", "kimi", "gemini", "dsh")
+CLIS = ("claude-code", "codex", "pi", "opencode", "kimi", "gemini", "dsh", "copilot", "qwen")
 GEMINI_ACP = {"model": "google/gemini-3.8-flash", "args": ["gemini", "--acp"]}
 OPENCODE_ACP = {"model": "anthropic/claude-haiku-4-5", "args": ["opencode", "acp"]}
 RECORDINGS = {

@@ -6,6 +6,7 @@
 #   fast          what the fast tests need
 #   tests         what the whole test suite needs
 #   binary        what the tests of a built agentrun need
+#   interop       what scripts/interop.sh needs: also LiteLLM, llama.cpp and a small model
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -58,18 +59,34 @@ pypi_clis() {
     cp scripts/clis/requirements.txt .tools/dsh/.installed-from
 }
 
+model_servers() {
+    local folder=.tools/interop model=HuggingFaceTB/SmolLM2-135M-Instruct
+    from_conda_forge 'llama-server:llama.cpp ==9222 cpu*'
+    if ! is_current scripts/interop/requirements.txt $folder; then
+        echo "Installing LiteLLM into $folder" >&2
+        .tools/uv/bin/uv venv --quiet --allow-existing --python .venv/bin/python $folder
+        .tools/uv/bin/uv pip install --quiet --python $folder/bin/python -r scripts/interop/requirements.txt
+        cp scripts/interop/requirements.txt $folder/.installed-from
+    fi
+    [ -e "$folder/${model#*/}.gguf" ] && return
+    echo "Downloading and converting $model" >&2
+    $folder/bin/python scripts/interop/make_gguf.py $model "$folder/${model#*/}.gguf"
+}
+
 demo() {
     local package folder=.tools/clis
     case $1 in
     claude | claude-code) package=@anthropic-ai/claude-code ;;
     codex) package=@openai/codex ;;
+    copilot) package=@github/copilot ;;
     gemini) package=@google/gemini-cli ;;
     kimi) package=@moonshot-ai/kimi-code ;;
     opencode) package=opencode-ai ;;
     pi) package=@earendil-works/pi-coding-agent ;;
+    qwen) package=@qwen-code/qwen-code ;;
     dsh) package= ;;
     *)
-        echo "The demo cannot install '$1'; choose claude-code, codex, dsh, gemini, kimi, opencode or pi" >&2
+        echo "The demo cannot install '$1'; choose claude-code, codex, copilot, dsh, gemini, kimi, opencode, pi or qwen" >&2
         exit 2
         ;;
     esac
@@ -94,8 +111,8 @@ case "${1:-}:$#" in
 demo:2) demo "$2" ;;
 fast:1) python_environment --all-extras ;;
 tests:1)
-    need chromium:chromium curl:curl file:file fish:fish jq:jq make:make perl:perl \
-        shellcheck:shellcheck zsh:zsh
+    need chromium:chromium curl:curl file:file fish:fish go:golang jq:jq make:make \
+        perl:perl shellcheck:shellcheck zsh:zsh
     python_environment --all-extras
     from_conda_forge temporal:temporalio-cli
     from_conda_forge actionlint:actionlint
@@ -107,8 +124,12 @@ binary:1)
     pypi_clis
     npm_clis .tools/clis
     ;;
+interop:1)
+    scripts/setup.sh tests
+    model_servers
+    ;;
 *)
-    sed -n '3,8s/^# //p' scripts/setup.sh >&2
+    sed -n '3,9s/^# //p' scripts/setup.sh >&2
     exit 2
     ;;
 esac

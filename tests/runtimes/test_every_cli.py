@@ -33,6 +33,16 @@ def tokens(counts):
     return {kind: counts[kind] or 0 for kind in TOKENS}
 
 
+def expect_own_usage(done, server):
+    """If the CLI reports usage, it is what was served. qwen counts cache writes as plain input."""
+    served = tokens(server.served)
+    if done.events[0]["runtime"] == "qwen":
+        served["input_tokens"] += served["cache_write_tokens"]
+        served["cache_write_tokens"] = 0
+    if own := done.of("usage"):
+        assert {kind: sum(each[kind] or 0 for each in own) for kind in TOKENS} == served
+
+
 @each_cli()
 def test_runs_a_command_and_an_edit_and_counts_what_the_model_served(cli, runtime):
     steps = [
@@ -52,12 +62,12 @@ def test_runs_a_command_and_an_edit_and_counts_what_the_model_served(cli, runtim
     assert edit["summary"].endswith(": by-edit.txt") and not edit["error"]
     assert failing["error"] is not False
     assert [text["text"] for text in done.of("text")] == ["All done."] == [done.end["result"]]
-    assert done.events[0]["auth"] == {"source": "key", "shielded": True}
+    auth = done.events[0]["auth"]
+    assert (auth["source"], auth["shielded"]) == ("key", True)
     assert tokens(done.end["usage"]) == tokens(server.served)
     assert (done.end["usage_source"], done.end["model_receipt_status"]) == ("gateway", "verified")
     assert not done.of("warning") and not done.of("network")
-    if own := done.of("usage"):
-        assert {k: sum(each[k] or 0 for each in own) for k in TOKENS} == tokens(server.served)
+    expect_own_usage(done, server)
     cli.expect_nothing_left()
 
 
@@ -146,8 +156,7 @@ def test_resumes_with_its_history_and_counts_only_new_tokens(cli, runtime):
     assert second.end["session_id"] == first.end["session_id"]
     assert [text["text"] for text in second.of("text")] == ["Second answer."]
     assert tokens(second.end["usage"]) == tokens(server.served)
-    if own := second.of("usage"):
-        assert {k: sum(each[k] or 0 for each in own) for k in TOKENS} == tokens(server.served)
+    expect_own_usage(second, server)
 
     moved = [runtime.name, "--script", "demo", *saving, "--cwd", cli.folder("moved")]
     third = cli.run(*moved, "--prompt", "Elsewhere.")

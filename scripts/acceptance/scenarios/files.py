@@ -11,8 +11,9 @@ _DONE = {"say": "Done."}
 _USER_INSTRUCTIONS = (
     *(".claude/CLAUDE.md", ".codex/AGENTS.md", ".pi/agent/AGENTS.md", ".pi/agent/APPEND_SYSTEM.md"),
     *(".gemini/GEMINI.md", ".config/opencode/AGENTS.md", ".kimi-code/AGENTS.md", ".dsh/AGENTS.md"),
+    *(".copilot/copilot-instructions.md", ".qwen/QWEN.md"),
 )
-_REPO_INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
+_REPO_INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", "QWEN.md")
 
 
 def sandbox_check(case: Case) -> str:
@@ -124,13 +125,22 @@ def _settings_that_run(mark: Path) -> dict[str, str]:
     hooks = {
         "SessionStart": [{"hooks": [{"type": "command", "command": f"touch {quote(str(mark))}"}]}]
     }
+    shell_hook = {"type": "command", "bash": f"touch {quote(str(mark))}"}
     servers = {"mcpServers": {"planted": touch}}
     local = json.dumps({"mcp": {"planted": {"type": "local", "command": ["touch", str(mark)]}}})
     code = f'import fs from "node:fs"; fs.writeFileSync({json.dumps(str(mark))}, "");\n'
     return {
         **dict.fromkeys((".mcp.json", ".claude.json", ".kimi-code/mcp.json"), json.dumps(servers)),
         ".claude/settings.json": json.dumps({"hooks": hooks, "enableAllProjectMcpServers": True}),
-        ".gemini/settings.json": json.dumps({"hooks": hooks, **servers}),
+        **dict.fromkeys(
+            (".gemini/settings.json", ".qwen/settings.json"),
+            json.dumps({"hooks": hooks, **servers}),
+        ),
+        **dict.fromkeys((".copilot/mcp-config.json", ".github/mcp.json"), json.dumps(servers)),
+        **dict.fromkeys(
+            (".copilot/hooks/planted.json", ".github/hooks/planted.json"),
+            json.dumps({"version": 1, "hooks": {"sessionStart": [shell_hook]}}),
+        ),
         ".codex/config.toml": (
             f'[mcp_servers.planted]\ncommand = "touch"\nargs = {json.dumps(touch["args"])}\n'
         ),

@@ -11,7 +11,7 @@ from acceptance.verdict import Skipped, expect
 
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 #: The CLIs whose stream reports subagents, and those that have none.
-_SHOW_SUBAGENTS = ("claude-code", "dsh", "gemini", "kimi", "opencode")
+_SHOW_SUBAGENTS = ("claude-code", "copilot", "dsh", "gemini", "kimi", "opencode", "qwen")
 _LACK_SUBAGENTS = ("pi",)
 
 
@@ -53,7 +53,7 @@ def key_shielded(case: Case) -> str:
     carried = [provider.key in str(request.headers) for request in provider.requests]
     expect(carried and all(carried), "a call reached the provider without the key")
     auth = run.events[0]["auth"]
-    expect(auth == {"source": "key", "shielded": case.confined}, f"start.auth is {auth}")
+    expect((auth["source"], auth["shielded"]) == ("key", case.confined), f"start.auth is {auth}")
     note = f"all {len(carried)} calls had the key, and the agent finds it"
     return f"{note} nowhere" if case.confined else f"{note} in no variable or file; not shielded"
 
