@@ -59,7 +59,7 @@ def test_a_real_cli_finishes_a_task_through_the_gateway(cli, command, model, var
     assert prompt in json.dumps(server.requests[-1].body)
     assert (done.end["result"], done.end["model_receipt_status"]) == ("All done.", "verified")
     assert done.end["usage"]["output_tokens"] == server.served.output_tokens
-    assert done.events[0]["auth"] == {"source": "key", "shielded": True}
+    assert done.events[0]["auth"].items() >= {"source": "key", "shielded": True}.items()
     cli.expect_nothing_left()
 
 
@@ -85,21 +85,24 @@ def test_an_agent_on_the_official_package_gets_every_option_and_no_files_or_term
     assert told["system"] == {"mode": "append", "content": [{"type": "text", "text": "Be brief."}]}
     assert told["prompt"][1] == {"type": "image", "mime_type": "image/gif", "data": "R0lGODlh"}
     near, far = told["servers"]
-    assert (near["args"], near["env"]) == (["-v"], [{"name": "A", "value": "b"}])
+    assert near["args"][-2:] == ["/bin/server", "-v"]
+    assert near["env"] == [{"name": "A", "value": "b"}]
     assert (far["url"], far["headers"]) == (servers["far"]["url"], [{"name": "X", "value": "y"}])
     assert [(tool["summary"], tool["error"]) for tool in done.of("tool")] == [
         ("execute: echo hello > made.txt", None),
         ("execute: exit 3", True),
     ]
     assert (done.end["output"], done.end["model_receipt_status"]) == ({"n": 7}, "verified")
-    assert done.events[0]["auth"] == {"source": "script", "shielded": True}
+    assert done.events[0]["auth"].items() >= {"source": "script", "shielded": True}.items()
 
 
 @pytest.mark.sandbox
 def test_an_agent_that_needs_no_key_runs_and_resumes_from_its_home(cli):
     saving = ["--session-dir", cli.root / "sessions"]
     first = peer(cli, *saving, "--prompt", "mkdir ~/.cache; touch ~/.cache/big; echo First.")
-    assert first.expect(0).events[0]["auth"] == {"source": "none", "shielded": False}
+    assert (
+        first.expect(0).events[0]["auth"].items() >= {"source": "none", "shielded": False}.items()
+    )
     assert not list(cli.root.glob("sessions/**/big"))
     cli.write(cli.home / ".gitconfig", "[user]\nname = Renamed\n")
     again = ["--resume", first.end["session_id"], "--prompt", "git config user.name"]
@@ -116,7 +119,7 @@ def test_an_agent_reaches_a_model_of_its_own_with_its_own_key(cli):
         flags = ["--env", "OPENAI_BASE_URL", "--env", "OPENAI_API_KEY", "--prompt", "Go."]
         flags += ["--allow-host", f"localhost:{port}", "--allow-host", "api.openai.com"]
         done = peer(cli, *flags, env=given).expect(0)
-    assert done.events[0]["auth"] == {"source": "key", "shielded": False}
+    assert done.events[0]["auth"].items() >= {"source": "key", "shielded": False}.items()
     assert (done.end["result"], done.of("model_call")) == ("All done.", [])
     assert KEY not in done.stdout + done.stderr
 

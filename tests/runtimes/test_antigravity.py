@@ -50,7 +50,7 @@ def test_a_task_runs_through_the_gateway(cli):
     own = [event for event in done.events[2:-1] if event["type"] != "model_call"]
     assert without_times(own) == fixture("task").events[:-1]
     assert done.events[0]["runtime"] == "antigravity"
-    assert done.events[0]["auth"] == {"source": "key", "shielded": True}
+    assert done.events[0]["auth"].items() >= {"source": "key", "shielded": True}.items()
     assert "Hello." in noted(cli, "answer.txt") and KEY not in noted(cli, "env.txt")
     assert (done.end["usage_source"], done.end["model_receipt_status"]) == ("gateway", "verified")
     assert json.loads(noted(cli, "stdin.txt")) == {

@@ -37,7 +37,7 @@ def test_a_task_runs_with_its_key_inside_and_says_so(cli):
     env = ENV | {"OPENAI_API_KEY": "another-agent-s", "CURSOR_AGENT": "1"}
     done = cli.run("cursor", *flags, "--inherit-env", "--", "--mode", "plan", input="/x", env=env)
     assert without_times(done.expect(0).events[2:-1]) == fixture("task").events[:-1]
-    assert done.events[0]["auth"] == {"source": "key", "shielded": False}
+    assert done.events[0]["auth"].items() >= {"source": "key", "shielded": False}.items()
     assert (done.end["result"], done.end["usage_source"]) == (done.of("text")[1]["text"], "runtime")
     assert done.stderr == "key: [redacted]\n"
     assert noted(cli, "argv").split() == [

@@ -16,7 +16,7 @@ def agentrun_runtime() -> Runtime:
         adapter=Codex,
         install="npm install -g @openai/codex",
         version_tried="0.177.3",
-        oldest_version="0.150.0",
+        oldest_version="0.149.0",
         package="@openai/codex",
         help_needs={
             ("exec", "--help"): (

@@ -15,7 +15,7 @@ def agentrun_runtime() -> Runtime:
         adapter=OpenCode,
         install="npm install -g opencode-ai",
         version_tried="1.19.5",
-        oldest_version="1.18.16",
+        oldest_version="1.17.18",
         package="opencode-ai",
         help_needs={
             ("run", "--help"): (

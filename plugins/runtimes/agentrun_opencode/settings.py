@@ -65,7 +65,9 @@ def read_settings(request: SettingsRequest) -> UserSettings:
     options = {k: _expand(v, environ, origin) for k, v in strings(provider, "options").items()}
     variables |= {_ACCOUNT[option]: options[option] for option in options.keys() & _ACCOUNT.keys()}
     found = UserSettings(origin, variables, service=name, model=model or None)
-    url = (options.get("endpoint") or options.get("baseURL") or text(provider, "api") or "").rstrip("/")
+    url = (options.get("endpoint") or options.get("baseURL") or text(provider, "api") or "").rstrip(
+        "/"
+    )
     protocol: ProtocolName | None = "messages" if name in ("anthropic", "minimax") else None
     if url and name not in (*BUILT_IN, *_CLOUDS):
         package = text(provider, "npm") or PACKAGES["chat"]

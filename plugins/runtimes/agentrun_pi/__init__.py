@@ -17,7 +17,7 @@ def agentrun_runtime() -> Runtime:
         adapter=Pi,
         install="npm install -g @earendil-works/pi-coding-agent",
         version_tried="1.10.0",
-        oldest_version="0.85.1",
+        oldest_version="0.80.10",
         package="@earendil-works/pi-coding-agent",
         help_needs={
             ("--help",): (

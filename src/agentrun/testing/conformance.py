@@ -36,6 +36,7 @@ _OPTIONS: dict[Option, dict[str, Any]] = {
         }
     },
     "output_schema": {"output_schema": {"type": "object", "properties": {}}},
+    "context_window": {"context_window": 100_000},
 }
 
 

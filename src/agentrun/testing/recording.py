@@ -60,7 +60,7 @@ def record(
         asked = Fixture(
             scenario=scenario,
             origin="recorded",
-            source=" ".join([program, *re.findall(r"\d+\.\d[\w.+-]*", version)[:1]]),
+            source=" ".join([program, *re.findall(r"\d+\.\d(?:[\w.+-]*\w)?", version)[:1]]),
             model=model,
             args=tuple(args),
         )
