@@ -1,0 +1,1 @@
+"""The code that the plugins for Amazon Bedrock, Google Vertex and Azure share."""
