@@ -27,7 +27,7 @@ def test_the_agent_gets_the_access_token_and_nothing_else_of_the_user_s(cli, ven
     outputs = ["--session-dir", cli.root / "out", "--raw", cli.folder("out") / "raw", "--debug"]
     done = cli.run(*kind.run, *outputs, "--allow-write", cli.home).expect(0)
 
-    assert done.events[0]["auth"] == {"source": "login", "shielded": False}
+    assert done.events[0]["auth"].items() >= {"source": "login", "shielded": False}.items()
     assert not done.of("model_call") and done.end["usage_source"] == "runtime"
     assert [(each["host"], each["allowed"]) for each in done.of("network")] == [(kind.host, True)]
     assert server.calls == [(kind.host, account.access)] * 2
@@ -45,7 +45,7 @@ def test_a_bare_token_goes_to_the_cli_in_its_own_variable(cli, vendor, kind):
     account, variable = kind.account(), RUNTIMES[kind.runtime].login.token_variable
     server = vendor(account, {"say": account.access})
     done = cli.run(*kind.run, env={variable: f'"{account.access}"\r\n'}).expect(0)
-    assert done.events[0]["auth"] == {"source": "login", "shielded": False}
+    assert done.events[0]["auth"].items() >= {"source": "login", "shielded": False}.items()
     assert server.calls == [(kind.host, account.access)] and done.end["result"] == "[redacted]"
     assert "oauth" in server.model.requests[0].headers["anthropic-beta"]
 

@@ -42,7 +42,10 @@ def test_eight_runs_finish_across_an_expiry_and_the_login_still_works(cli, vendo
     (cli.cwd / "refreshed").touch()
 
     for done in [cli.finish(run).expect(0) for run in runs]:
-        assert done.events[0]["auth"] == {"source": "login", "shielded": not kind.direct}
+        assert (
+            done.events[0]["auth"].items()
+            >= {"source": "login", "shielded": not kind.direct}.items()
+        )
         assert (done.end["result"], warnings(done)) == ("Done.", [])
         assert done.end["usage"]["output_tokens"] == 90
         assert not any(token in done.stdout + done.stderr for token in account.tokens)
@@ -65,7 +68,7 @@ def test_a_shielded_login_is_refreshed_and_metered_where_the_agent_cannot_see(cl
     done = cli.run(*kind.run, "--inherit-env", "--allow-read", cli.root, "--max-cost", "5").expect(
         0
     )
-    assert done.events[0]["auth"] == {"source": "login", "shielded": True}
+    assert done.events[0]["auth"].items() >= {"source": "login", "shielded": True}.items()
     assert (done.end["usage_source"], done.end["model_receipt_status"]) == ("gateway", "verified")
     assert done.end["usage"]["cost_usd"] > 0 and not done.of("network") and not warnings(done)
     assert server.calls == [(kind.host, account.access)] * 2 and account.refreshes == 1

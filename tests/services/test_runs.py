@@ -21,13 +21,15 @@ body = b'{"model": "claude-sonnet-4-6", "messages": [{"role": "user", "content":
 url = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages"
 urllib.request.urlopen(urllib.request.Request(url, body, {"x-api-key": key})).read()
 """
+FLAGS = " ".join(*RUNTIMES["claude-code"].help_needs.values())
+HELP = f'[ "$1" = --print ] || {{ echo {FLAGS}; exit; }}'
 RUN = ("claude", "--prompt", "Go.")
 
 
 def calling_claude(cli, *commands):
     """A `claude` that makes one model call."""
     call = f"{sys.executable} -I -S {cli.write(cli.bin / 'call.py', CALL)} || exit 1"
-    fake_claude(cli, call, *commands, emit(INIT, result()))
+    fake_claude(cli, HELP, call, *commands, emit(INIT, result()))
 
 
 def stored_text(cli):
@@ -100,10 +102,12 @@ def test_settings_in_the_working_directory_never_choose_the_server(cli):
 def test_headers_and_key_commands_work_and_are_stored_nowhere(cli, command):
     calling_claude(cli, "echo new > file")
     cli.repo()
-    tasks = cli.write("tasks.toml", '[[task]]\nname = "a"\nprompt = "Go."\n')
-    work = cli.run("work", "create", "Title").expect(0).stdout.split()[0]
+    tasks = cli.write("tasks.toml", '[[task]]\nprompt = "Go."\n')
+    work = (
+        cli.run("work", "create", "Title").expect(0).stdout.split()[0] if command == "run" else ""
+    )
     words = {
-        "run": ("work", "start", work, "agent", "--wait", "--", *RUN),
+        "run": (*RUN, "--work", work),
         "delegate": ("delegate", "--agent", "claude", "--prompt", "Go.", "--check", "true"),
         "batch": (
             "batch",
@@ -135,12 +139,7 @@ def test_config_shows_neither_a_header_s_value_nor_a_key_command(cli):
 @pytest.mark.parametrize(("flags", "model"), [((), "team-coder"), (("--model", "small"), "small")])
 def test_a_real_probe_keeps_a_profile_s_own_service_and_model(cli, user, flags, model):
     marker = "echo U5-REAL-PROBE-MARKER > src/u5-marker.txt"
-    help_text = '[ "$1" = --print ] || { echo "$USAGE"; exit; }'
-    usage = " ".join(
-        word for words in RUNTIMES["claude-code"].help_needs.values() for word in words
-    )
-    calling = (help_text.replace("$USAGE", usage), f'echo "$@" > {cli.root}/args', marker)
-    fake_claude(cli, *calling, emit(INIT, result()))
+    fake_claude(cli, HELP, f'echo "$@" > {cli.root}/args', marker, emit(INIT, result()))
     profile = '[profiles.local]\nruntime = "claude"\nservice = "ollama"\nmodel = "team-coder"'
     user.save(".config/agentrun/config.toml", profile + '\nbase_url = "http://127.0.0.1:9"')
     env = {"RUN_REAL_AGENT_EXEC": "1", "AGENT_EXEC_REAL_PROFILE": "local"}

@@ -20,6 +20,7 @@ TTL_S = 300
 MAX_KEY_BYTES = 16 << 10
 #: A token that states its expiry is replaced this long before.
 _MARGIN_S = 30
+_REAP_S = 2
 _FIX = "run it in a shell, from /, to see why"
 
 
@@ -71,6 +72,8 @@ class CommandKey:
             if code is None:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
+                with suppress(TimeoutError):  # reap it, and close the pipe
+                    await asyncio.wait_for(process.communicate(), _REAP_S)
         if code == 127:
             cause = f"{command.origin} names a program that was not found"
             raise Rejected(cause, fix="install it where the agent cannot write")
