@@ -1,6 +1,7 @@
 """Reads Claude Code's stream. Success needs a `result` that is not an error."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from agentrun import plugin
 from agentrun.plugin import Failure, Json, Record, count, number, objects, text
 from agentrun_claude_code import launch
+from agentrun_claude_code.answer import AnswerParts
 
 if TYPE_CHECKING:
     from agentrun_claude_code.token_limit import TokenLimit
@@ -15,8 +17,8 @@ if TYPE_CHECKING:
 _SUBAGENT_TOOLS = ("Agent", "Task")
 _SUBJECTS = ("command", "pattern", "url", "query", "description", "skill")
 _PATHS = ("file_path", "notebook_path")
-#: How claude asks the model to continue a text. Its other such prompts ask for a new attempt.
-_CONTINUE = "Output token limit hit. Resume"
+#: Older releases have no `permission_denied` line, and say so only in the tool's result.
+_DENIAL = re.compile(r"Permission to use .* has been denied\.", re.DOTALL)
 _LIMITS: dict[str | None, plugin.Limit] = {"max_turns": "max_turns", "budget_exhausted": "max_cost"}
 
 
@@ -31,8 +33,7 @@ class ClaudeCode:
         self._token_limit: TokenLimit | None = None
         #: The last line from any model was the main agent's, and text.
         self._has_answered = False
-        #: The main agent's last text, and the earlier parts of it that were cut off.
-        self._last_text = self._earlier_parts = ""
+        self._parts = AnswerParts()
         self._denied: set[str] = set()
 
     def plan(self, invocation: plugin.Invocation) -> plugin.Launch:
@@ -46,11 +47,11 @@ class ClaudeCode:
     def translate(self, message: Json) -> Iterator[Record]:
         if self._token_limit:
             yield from self._token_limit.translate(message)
+        self._parts.read(message)
         kind = message.get("type")
         if kind == "assistant":
             yield from self._assistant(message)
         elif kind == "user":
-            self._note_continuation(message)
             yield from self._tool_results(message)
         elif kind == "result":
             yield from self._finish(message)
@@ -90,12 +91,8 @@ class ClaudeCode:
         for block in objects(message, "content"):
             self._has_answered = parent is None and block.get("type") == "text"
             if block.get("type") == "text" and (said := text(block, "text")):
-                if parent is None:
-                    self._last_text = said
                 yield plugin.Said(said, parent)
             elif block.get("type") == "tool_use":
-                if parent is None:
-                    self._last_text = self._earlier_parts = ""
                 yield from self._tool_use(block, parent)
         id = text(message, "id")
         # The output count here is from the start of the answer, so it is read from the result.
@@ -117,14 +114,6 @@ class ClaudeCode:
             kind = text(input, "subagent_type") or "general-purpose"
             yield plugin.SubagentStarted(id, kind, subject, text(input, "model"), parent)
 
-    def _note_continuation(self, line: Json) -> None:
-        """Keep a text that stopped at the output limit, since the result has only the last part."""
-        prompts = (text(block, "text") or "" for block in objects(line, "message", "content"))
-        is_own = line.get("isSynthetic") is True and not line.get("parent_tool_use_id")
-        if is_own and any(prompt.startswith(_CONTINUE) for prompt in prompts):
-            self._earlier_parts += self._last_text
-            self._last_text = ""
-
     def _tool_results(self, line: Json) -> Iterator[Record]:
         for block in objects(line, "message", "content"):
             if block.get("type") == "tool_result" and (id := text(block, "tool_use_id")):
@@ -133,7 +122,8 @@ class ClaudeCode:
                     self._subagents.remove(id)
                     self._counted.pop(id, None)
                     yield plugin.SubagentEnded(id, failed=error)
-                yield plugin.ToolEnded(id, error, denied=id in self._denied)
+                says_denied = error and bool(_DENIAL.fullmatch(text(block, "content") or ""))
+                yield plugin.ToolEnded(id, error, denied=says_denied or id in self._denied)
                 self._denied.discard(id)
 
     def _finish(self, result: Json) -> Iterator[Record]:
@@ -150,11 +140,8 @@ class ClaudeCode:
             yield plugin.Done(json.dumps(result["structured_output"], ensure_ascii=False))
         elif result.get("is_error"):
             yield plugin.Done()
-        elif self._earlier_parts:
-            yield plugin.Done(self._earlier_parts + self._last_text)
         else:
-            yield plugin.Done(text(result, "result"))
-        self._last_text = self._earlier_parts = ""
+            yield plugin.Done(self._parts.joined or text(result, "result"))
 
 
 def _init(line: Json) -> Iterator[Record]:

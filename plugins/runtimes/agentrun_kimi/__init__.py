@@ -22,7 +22,7 @@ def agentrun_runtime() -> Runtime:
         adapter=Kimi,
         install="npm install -g @moonshot-ai/kimi-code",
         version_tried="2.1.0",
-        oldest_version="0.25.0",
+        oldest_version="0.36.0",
         package="@moonshot-ai/kimi-code",
         help_needs={("--help",): ("acp", "--auto")},
         needs={"rg": "apt-get install ripgrep"},
