@@ -39,7 +39,7 @@ def real_server(folder, argv, health, env=None):
 
     with process:
         try:
-            wait_for(is_ready, argv[0], seconds=280)
+            wait_for(is_ready, argv[0], seconds=500)
             yield port
         finally:
             process.kill()
