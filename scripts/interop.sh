@@ -18,6 +18,7 @@ if [ "$(uname)" != Linux ]; then
     exit 2
 fi
 scripts/setup.sh interop
+scripts/old_clis.sh
 export CI=1 TEST_INTEROP=1
 pytest=(.venv/bin/pytest -q -n0 -o testpaths=tests/interop "$@")
 run_tests bwrap --dev-bind / / --unshare-net --die-with-parent "${pytest[@]}" -m 'not install'
