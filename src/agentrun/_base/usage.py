@@ -1,7 +1,7 @@
 """Token counts and their sums. Unknown is None, never zero."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -47,16 +47,6 @@ class Totals(Counts):
             by_model[name] = by_model.get(name, Counts()) + counts
             total += counts
         return cls(**vars(total), by_model=by_model)
-
-    def priced_by(self, other: "Totals") -> "Totals":
-        """Return these counts, with the costs of `other` if their own cost is unknown."""
-        if self.cost_usd is not None:
-            return self
-        by_model = {
-            name: replace(counts, cost_usd=other.by_model.get(name, Counts()).cost_usd)
-            for name, counts in self.by_model.items()
-        }
-        return replace(self, cost_usd=other.cost_usd, by_model=by_model)
 
 
 def _plus(a: float | None, b: float | None) -> float | None:

@@ -12,7 +12,6 @@ from typing import Any
 from agentrun.delegation.attempt import prompts
 from agentrun.delegation.attempt.agent_runs import AgentRuns, rejection
 from agentrun.delegation.attempt.evaluation import Evaluation
-from agentrun.delegation.attempt.report import escaped as escaped
 from agentrun.delegation.attempt.report import redacted
 from agentrun.delegation.attempt.verdict import (
     CHECKOUT_CHANGED,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from agentrun._base.paths import remove_tree
-from agentrun.delegation.attempt.run import escaped
+from agentrun.delegation.attempt.report import escaped
 from agentrun.delegation.fallback import conclude
 from agentrun.delegation.git import transport
 from agentrun.delegation.git.checkout import Checkouts
