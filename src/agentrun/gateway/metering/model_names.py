@@ -30,12 +30,14 @@ _DEFAULT_VARIANTS = {"sol"}
 #: Words that say how a model is released or served. `v4`, `k2`, `m2` and `r1` are versions.
 _IGNORED = {
     *("chat", "customtools", "exp", "hf", "instruct", "it", "latest", "maas", "meta", "preview"),
-    *("k", "m", "r", "v"),
+    *("low", "high", "k", "m", "r", "v"),
 }
 
 _VENDOR = re.compile(r"^([a-z-]+\.)+(?=[a-z])")
 _FILE = re.compile(r"\.(gguf|bin|safetensors)$")
-_SERVING = re.compile(r"(\[\w*\]|(?<=.)@.*|(-v\d+)?:\d+(:\d+k)?|:(?![\dx.]+[bm]\b)[\w-]*)$")
+_SERVING = re.compile(
+    r"(\[\w*\]|(?<=.)@.*|(?<=\d)-v1|(-v\d+)?:\d+(:\d+k)?|:(?![\dx.]+[bm]\b)[\w-]*)$"
+)
 _QUANTIZED = re.compile(r"-(i?q\d(-[01kmslx]+)*|(fp|bf|int)\d+|awq|gguf)\b")
 _SNAPSHOT = re.compile(r"-(\d{8}|\d{4}-\d\d-\d\d|\d\d-\d{4}|\d\d-\d\d|0\d\d|\d{4})(-v\d)?\b")
 _SIZE = re.compile(r"(?<=-)[ae]?(\d+x)?\d+(\.\d+)?[bem]\b(?!\.)")
