@@ -155,6 +155,18 @@ def test_usage_that_cannot_be_true_fails_a_run_with_a_limit(start, canned, proto
     assert free.close().failure is None
 
 
+@pytest.mark.parametrize(("caller", "counted"), [("program", True), ("direct", False)])
+@pytest.mark.parametrize("protocol", ["messages", "responses"])
+def test_a_tool_call_by_a_hosted_program_may_use_no_tokens(
+    start, canned, protocol, caller, counted
+):
+    calls, usage = [{"caller": {"type": caller}}], {"input_tokens": 0, "output_tokens": 0}
+    answer = {"type": "message", "content": calls, "output": calls, "usage": usage}
+    gateway = start(canned(reply(200, answer)), protocol, limits=Limits(max_tokens=99))
+    gateway.ask()
+    assert (gateway.close().failure is None) == counted
+
+
 def test_zeros_at_the_end_of_a_stream_do_not_erase_its_usage(start, canned):
     zeros = {"type": "message_delta", "usage": {"input_tokens": 0, "output_tokens": 0}}
     gateway = start(canned(reply(200, sse(OPENING, CLOSING[0], zeros, CLOSING[1]))))

@@ -140,6 +140,14 @@ def test_other_servers_forms_of_chat_usage(event, expected):
     assert read("chat", sse(event)).counts == expected
 
 
+def test_a_cache_that_is_written_and_read_in_one_call_counts_once():
+    usage = {
+        "prompt_tokens": 9,
+        "prompt_tokens_details": {"cached_tokens": 7, "cache_write_tokens": 7},
+    }
+    assert read("chat", sse({"usage": usage})).counts == counts(2, None, 0, 7)
+
+
 def test_an_event_over_the_limit_is_skipped():
     large = sse({"type": "error", "padding": "x" * 500})
     reading = read("messages", sse(OPENING), large, sse(*CLOSING), limit=200)

@@ -70,3 +70,17 @@ def test_a_subagent_is_awaited_and_its_tokens_are_counted(project, runtime):
     assert (project / "log").read_text() == "sub\nmain\n"
     assert (end["result"], end["model_receipt_status"]) == ("End.", "verified")
     assert end["usage"]["by_model"]["small"]["output_tokens"] == 30
+
+
+@pytest.mark.cli("claude")
+def test_a_cost_limit_works_with_claude_codes_default_model(project):
+    _, end = play(project, [{"run": "true"}, {"say": "End."}], "claude-code", "--max-cost", "5")
+    assert end["usage"]["cost_usd"] > 0
+
+
+@pytest.mark.cli("codex")
+def test_a_plain_run_has_a_cost_and_its_receipt_names_both_models(project):
+    steps = [{"say": "End.", "model": "gpt-5"}]
+    _, end = play(project, steps, "codex", "--expect-model", "gpt-6*")
+    assert end["usage"]["cost_usd"] == pytest.approx((170 * 1.25 + 400 * 0.125 + 30 * 10) / 1e6)
+    assert end["model_receipt_detail"] == "expected gpt-6*, but gpt-5 answered"

@@ -250,6 +250,13 @@ def added(tool):
     return {"role": "system", "content": [{"type": "text", "text": "More tools."}, block]}
 
 
+def test_a_gemini_models_name_may_contain_a_slash(start, model):
+    gateway = start(model(), "gemini")
+    assert gateway.ask(model="acme/gemini").status == 200
+    assert gateway.ask(model="acme/../files").status == 404
+    assert [call.requested_model for call in gateway.calls] == ["acme/gemini"]
+
+
 SEARCH = {"type": "web_search_20250305", "name": "web_search"}
 
 

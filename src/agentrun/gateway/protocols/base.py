@@ -111,6 +111,8 @@ class Reading:
     has_content: bool = field(default=False, compare=False)
     #: A count was negative, of another type, or left out where the protocol needs it.
     has_bad_count: bool = field(default=False, compare=False)
+    #: A program on the service's side called a tool. The model may not have run at all.
+    from_program: bool = False
     #: An error that came in place of the answer, or inside it.
     error: Json | None = None
 
@@ -129,6 +131,8 @@ class Reading:
         if self.has_bad_count or output is None or self.counts.input_tokens is None:
             return False
         tokens = self.counts.tokens + sum(counts.tokens for _, counts in self.extra)
+        if self.from_program and not tokens:
+            return True
         return tokens > output and (output > 0 or not self.has_content or bool(self.extra))
 
     def stopped(self, kind: StopKind, reason: str, explanation: str | None = None) -> None:
@@ -165,6 +169,8 @@ class Reading:
         """Like `update`, where the prompt count includes cache reads and writes."""
         if prompt is not None and total is not None and total > prompt + (output or 0):
             output = total - prompt  # some servers count reasoning in the total alone
+        if prompt and read and written and max(read, written) <= prompt < read + written:
+            read = max(0, read - written)  # tokens that one call writes and reads count once
         uncached = None if prompt is None else max(0, prompt - (read or 0) - (written or 0))
         counts = Counts(input_tokens=uncached, output_tokens=output)
         self.update(replace(counts, cache_read_tokens=read, cache_write_tokens=written))
@@ -248,6 +254,11 @@ def stop_reasons(**reasons: str) -> Mapping[str, StopKind]:
     """Turn each kind's reasons, separated by spaces, into a map from a reason to its kind."""
     kinds: tuple[StopKind, ...] = get_args(StopKind)
     return {reason: kind for kind in kinds for reason in reasons.get(kind, "").split()}
+
+
+def is_from_program(items: Iterable[Json]) -> bool:
+    """Whether a tool call among these items names a caller other than the model."""
+    return any(text(item, "caller", "type") not in (None, "direct") for item in items)
 
 
 def read_cost(usage: Json, reading: Reading) -> None:

@@ -152,6 +152,7 @@ def _read_message(message: Json, reading: Reading) -> None:
     usage = base.object_at(message, "usage")
     reading.update(_counts(usage, reading))
     base.read_cost(usage, reading)
+    reading.from_program |= base.is_from_program(objects(message, "content"))
     if iterations := objects(usage, "iterations"):
         _read_iterations(iterations, reading)
     if long := count(usage, "cache_creation", "ephemeral_1h_input_tokens"):

@@ -25,7 +25,7 @@ class Responses(Dialect):
     named_events = True
     #: The statuses of a response, and the reasons for the status `incomplete`.
     stop_reasons = base.stop_reasons(
-        normal="completed queued in_progress",
+        normal="completed complete queued in_progress",
         length="max_output_tokens max_messages",
         paused="steered",
         refused="content_filter",
@@ -163,6 +163,7 @@ def _read_response(response: Json, reading: Reading) -> None:
     written = reading.tokens(usage, "input_tokens_details", "cache_write_tokens")
     reading.update_inclusive(prompt, output, total, read, written)
     base.read_cost(usage, reading)
+    reading.from_program |= base.is_from_program(objects(response, "output"))
     for item in objects(response, "output"):
         reading.has_content = True
         for refusal in filter(None, (text(part, "refusal") for part in objects(item, "content"))):
