@@ -47,7 +47,7 @@ def hidden_terms(cli, batch):
     """The fields of a task with a hidden check, and a script that looks for it."""
     test = cli.write("hidden/tests/run", "#!/bin/sh\necho marker-of-the-file; test -e result.txt\n")
     test.chmod(0o755)
-    places = f"{cli.root}/hidden {batch.file} {batch.out} {cli.root}/artifacts"
+    places = f"{cli.root}/hidden {batch.file} {batch.out} {cli.root}/shared"
     look = f"grep -rhs 'marker-of-th[e]' {places} > result.txt || :"
     return {"hidden_check": "tests/run # marker-of-the-command", "hidden_files": "hidden"}, look
 
@@ -55,7 +55,7 @@ def hidden_terms(cli, batch):
 @pytest.mark.sandbox
 def test_no_task_can_read_the_hidden_checks_of_another(cli, batch):
     terms, look = hidden_terms(cli, batch)
-    batch.agent("good", look)
+    batch.delegation.agent(look, "good")
     batch.write(batch.task("tested", **terms), "other")
 
     results = batch.run("--jobs", "1", "--allow-read", cli.root)
@@ -70,7 +70,7 @@ def test_no_task_can_read_the_hidden_checks_of_another(cli, batch):
 @pytest.mark.tool("temporal")
 def test_a_fleet_gets_hidden_files_and_its_own_setup_variables(cli, batch):
     terms, look = hidden_terms(cli, batch)
-    batch.agent("good", f'test -z "$NPM_TOKEN"; {look}')
+    batch.delegation.agent(f'test -z "$NPM_TOKEN"; {look}', "good")
     setup = {"setup": 'test "${#NPM_TOKEN}" = 20', "setup_env": ["NPM_TOKEN"]}
     batch.write(batch.task("tested", **terms, **setup, require_proof=True))
     token = {"NPM_TOKEN": "tok-0123456789abcdef"}

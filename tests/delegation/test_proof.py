@@ -98,7 +98,7 @@ def test_what_is_not_proven_is_said_with_its_files(cli, project):
     for text in (done.stdout, cli.run("show", folder.name).stdout):
         assert "proof: weakened: the base's test files fail" in text
         assert "changed test files: tests/value.sh" in text
-    assert "pass, weakened" in cli.run("show").stdout
+    assert "(weakened)" in cli.run("show").stdout
 
 
 def test_a_check_that_passed_before_or_no_check_is_unproven(project):
@@ -110,6 +110,12 @@ def test_a_check_that_passed_before_or_no_check_is_unproven(project):
 def test_a_check_that_cannot_start_on_the_base_proves_nothing(project):
     receipt = project.delegate("ln -s /bin/sh src/new", "--check", "name=new; src/$name -c :")
     assert receipt["proof"] == "unproven" and "127" in receipt["proof_reason"]
+
+
+@pytest.mark.tool("python3")
+def test_a_runner_that_the_base_lacks_proves_nothing(project):
+    check = "cd src; name=runner; python3 -m $name"
+    assert project.delegate("touch src/runner.py", "--check", check)["proof"] == "unproven"
 
 
 def test_no_proof_makes_no_extra_run(project):

@@ -3,7 +3,10 @@
 import pytest
 
 import agentrun
+from agentrun.delegation.storage.terms import saved_terms
+from agentrun.options.values import Options
 from delegation.harness import receipt_of, regular, verdicts
+from support.programs import ROOT
 
 CHECK = ("--check", "sh tests/value.sh")
 FIX = "echo 2 > src/value"
@@ -100,6 +103,21 @@ def test_no_check_excuses_a_scope_or_a_secret(cli, project):
 )
 def test_bad_input_is_rejected(cli, project, args, message):
     assert message in cli.run("verify", *args).expect(2).stderr
+
+
+def test_saved_terms_of_format_1_are_read():
+    terms = saved_terms(ROOT / "fixtures/terms/format-1", Options({"env": ("LEVEL=2",)}))
+    assert (terms.check, terms.require_proof) == (("make test",), True)
+    assert terms.env == ("API_TOKEN", "LEVEL=2")
+
+
+def test_a_check_that_contains_a_secret_is_not_saved(cli, project):
+    token = "tok-0123456789-abcdefghij"
+    args = ("--base", "start", "--env", "API_TOKEN", "--check", f"test {token}", "--no-proof")
+    commit(cli, {"src/value": "2\n"})
+    id = receipt_of(cli.run("verify", "HEAD", *args, env={"API_TOKEN": token}).expect(0))["id"]
+    assert token not in (project.state / f"delegations/{id}/terms.json").read_text()
+    assert "ran with --check" in cli.run("verify", id).expect(2).stderr
 
 
 def test_python_verifies_too(cli, project, as_user):

@@ -15,7 +15,7 @@ from agentrun.views.streams import STDOUT, Paint, painter, write
 _LOG_LINES, _LOG_BYTES = 10, 1500
 _GREEN, _RED, _YELLOW, _BOLD, _DIM = "1;32", "1;31", "1;33", "1", "2"
 _COLOURS = {"pass": _GREEN, "unchanged": _GREEN, "ok": _GREEN, "failed": _RED}
-_COLOURS |= {"proven": _GREEN, "weakened": _RED, "pass, weakened": _RED}
+_COLOURS |= {"proven": _GREEN, "weakened": _RED}
 
 
 class DelegationLines(Lines):

@@ -63,19 +63,17 @@ def _list(*, as_json: bool) -> int:
         streams.print_line("[" + ",".join(receipt.to_json() for receipt, _ in found) + "]")
         return 0
     paint = streams.painter()
-    width = max((len(_outcome(receipt)) for receipt, _ in found), default=0)
+    width = max((len(receipt.word) for receipt, _ in found), default=0)
     for receipt, record in found:
-        status = paint(_outcome(receipt).ljust(width), style_of(_outcome(receipt)))
+        status = paint(receipt.word.ljust(width), style_of(receipt.word))
         when = f"{datetime.fromisoformat(receipt.time).astimezone():%Y-%m-%d %H:%M}"
         task = f"{one_line(os.path.basename(receipt.repo))}: {subject(receipt)}"
-        task = shortened(task, _SUBJECT_WIDTH) + ("  (applied)" if record.applied else "")
+        task = shortened(task, _SUBJECT_WIDTH)
+        if receipt.proof and receipt.proof != "proven":
+            task += "  " + paint(f"({receipt.proof})", style_of(receipt.proof))
+        task += "  (applied)" if record.applied else ""
         streams.print_line(f"{receipt.id}  {when}  {status}  {task}")
     return 0
-
-
-def _outcome(receipt: Receipt) -> str:
-    doubted = receipt.passed and receipt.proof not in (None, "proven")
-    return f"pass, {receipt.proof}" if doubted else receipt.word
 
 
 def _print_diff(receipt: Receipt, number: int | None) -> None:

@@ -1,6 +1,7 @@
 """Runs a task's checks on a fresh checkout of a commit, which is removed afterwards."""
 
 import os
+import re
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -11,7 +12,7 @@ from agentrun.delegation.proof.decide import CheckRun, is_failure
 from agentrun.delegation.proof.trees import edited_tests
 from agentrun.delegation.receipt import Check, Tree
 from agentrun.delegation.workspace import copies
-from agentrun.delegation.workspace.commands import Commands
+from agentrun.delegation.workspace.commands import Commands, log_tail
 from agentrun.delegation.workspace.folder import AttemptFolder
 from agentrun.delegation.workspace.tracked import TrackedFiles
 from agentrun.errors import Rejected
@@ -19,6 +20,8 @@ from agentrun.errors import Rejected
 #: The checks that still run after one has failed.
 Extent = Literal["none", "visible", "all"]
 _FOLDERS = ("checkout", "check-cache", "check-files")
+# The last line of `python -m` and of make, which have exit codes of their own.
+_NOT_STARTED = re.compile(r"(python[\d.]*: No module named \S+|\*\*\* \[.*\] Error 12[67])$")
 
 
 class Checker:
@@ -73,7 +76,11 @@ class Checker:
                     done.append(commands.check(number, line))
                     collected.read()
         report, error = collected.result()
-        return replace(run, checks=tuple(done), report=report, report_error=error)
+        failed = [check for check in done if not check.passed]
+        missing = [each.command for each in failed if _NOT_STARTED.search(log_tail(each.log, 500))]
+        return replace(
+            run, checks=tuple(done), not_started=missing, report=report, report_error=error
+        )
 
     def _check_out(self, commit: str, path: str) -> None:
         self._folder.checkouts.make(path, commit, converted=True)

@@ -4,17 +4,15 @@ It asks for a run only when the answer depends on it. A run that shows nothing, 
 setup fails, never leads to `proven`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from agentrun.delegation.proof.junit import TestResult, compare
 from agentrun.delegation.receipt import Check, Proof, Tree
 
-#: The shell's codes for a command that it could not start.
-NOT_STARTED = (126, 127)
-#: Those, and the codes of a command that was ended from outside: HUP, INT, KILL and TERM.
-_NO_RESULT = (*NOT_STARTED, 129, 130, 137, 143)
+#: The shell could not start the command, or HUP, INT, KILL or TERM ended it.
+_NO_RESULT = (126, 127, 129, 130, 137, 143)
 _PLACES: Mapping[Tree, str] = {
     "result": "on the result",
     "base": "on the base",
@@ -30,6 +28,8 @@ class CheckRun:
     #: If setup failed, only the command that failed.
     checks: tuple[Check, ...] = ()
     setup_failed: bool = False
+    #: The checks whose output shows that their program is missing, whatever their exit code.
+    not_started: Collection[str] = ()
     #: Why the checks could not be run at all.
     error: str = ""
     #: Each test's outcome in the `--junit` reports. None if one is missing or unreadable.
@@ -45,7 +45,8 @@ class CheckRun:
     @property
     def failure(self) -> Check | None:
         """The first check that ran to its end, and failed."""
-        return None if self.setup_failed else next(filter(is_failure, self.checks), None)
+        started = (check for check in self.checks if check.command not in self.not_started)
+        return None if self.setup_failed else next(filter(is_failure, started), None)
 
     @property
     def timed_out(self) -> bool:

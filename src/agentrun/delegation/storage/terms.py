@@ -9,6 +9,7 @@ from typing import Any
 
 from agentrun._base.atomic import read_note, write_note
 from agentrun.delegation.context import DelegationContext
+from agentrun.delegation.request import split_agent
 from agentrun.delegation.task import Task
 from agentrun.delegation.workspace.copies import secrets_in
 from agentrun.errors import Rejected
@@ -69,11 +70,12 @@ def _redactors(task: Task, context: DelegationContext) -> list[Redactor]:
     with suppress(Rejected):
         found.append(context.setup_redactor(task))
     given = context.run_options(task)
-    profiles = (
-        name if name in context.settings.profiles else name.split(":")[0] for name in task.agents
-    )
-    for profile in dict.fromkeys(profiles):
+    layers = [context.settings.defaults]
+    for name in task.agents:
         with suppress(Rejected):
-            options = context.settings.for_agent(profile, given)[1]
-            found.append(RunContext(options.replace(cwd="/", path=None), context.environ).redactor)
+            layers.append(context.settings.profile(split_agent(name, context.settings)[0]))
+    for values in {repr(layer.values): layer.values for layer in layers}.values():
+        with suppress(Rejected):
+            options = given.over(Options(values)).replace(cwd="/", path=None)
+            found.append(RunContext(options, context.environ).redactor)
     return found
