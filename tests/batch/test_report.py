@@ -124,4 +124,4 @@ def test_junit_stays_valid_whatever_a_log_contains(cli, batch):
     assert (first.get("name"), first.get("classname")) == ("<a> & 'b'", "project")
     text = first.find("failure").text
     assert "\\x01\\x02" in text and text.endswith("]]> <a> & red end")
-    assert [child.tag for child in second] == ["system-out"]
+    assert [child.tag for child in second] == ["properties", "system-out"]

@@ -90,10 +90,10 @@ class View:
         counts = (f"{summary.words[word]} {word}" for word in _STATUS_ORDER if summary.words[word])
         cost = money(batch_run.scheduler.spent) if batch_run.scheduler.spent else ""
         cost += " and more" if cost and summary.unpriced else ""
-        what = "finished" if batch_run.scheduler.complete else "interrupted"
-        self._print_line(Line("end", what, "  ".join(filter(None, (", ".join(counts), cost)))))
         if doubts := ", ".join(f"{len(rows)} {proof}" for proof, rows in summary.doubted.items()):
             self._print_line(Line("proof", "", f"passed, but not proven: {doubts}"))
+        what = "finished" if batch_run.scheduler.complete else "interrupted"
+        self._print_line(Line("end", what, "  ".join(filter(None, (", ".join(counts), cost)))))
         if not batch_run.scheduler.complete:
             self._print_line(Line("note", "", "the same command continues this batch"))
         self._print_line(Line("report", "", _page(batch_run.out)))
