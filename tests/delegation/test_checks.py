@@ -113,7 +113,7 @@ def test_setup_alone_reaches_its_hosts_and_no_command_has_a_model_key(cli, deleg
         delegation.delegate(
             f"{fetch} || touch offline", *args, "--scope", "offline", "--network", "none"
         )
-    assert len(server.requests) == 2 and list(outside.iterdir()) == []
+    assert len(server.requests) == 3 and list(outside.iterdir()) == []
 
 
 @pytest.mark.sandbox

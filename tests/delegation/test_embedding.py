@@ -25,13 +25,13 @@ WAITS = "echo work > new; until [ -e go ]; do sleep 0.05; done; rm go"
 
 
 def test_the_python_call_gives_events_and_a_receipt(cli, delegation, as_user):
-    _, name = delegation.agent('echo "$prompt" > told')
+    _, name = delegation.agent('echo "$prompt" > told.txt')
     seen = []
     receipt = agentrun.delegate(
-        name, "Go.", script="demo", scope=["told"], check=["cat told"], on_event=seen.append
+        name, "Go.", script="demo", scope=["told.txt"], check=["cat told.txt"], on_event=seen.append
     )
     assert [event.type for event in seen] == ["start", "prompt", "end", "receipt"]
-    assert (receipt.status, receipt.changed_paths, receipt.exit_code) == ("pass", ("told",), 0)
+    assert (receipt.status, receipt.changed_paths, receipt.exit_code) == ("pass", ("told.txt",), 0)
     assert seen[-1] == receipt == agentrun.show(receipt.id)
     assert all(part in text_of(receipt.passed.checks[0].log) for part in ("Go.", " cat told"))
     assert cli.git("rev-parse", agentrun.apply(receipt.id)).strip() == receipt.transport_commit

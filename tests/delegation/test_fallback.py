@@ -229,6 +229,8 @@ def test_a_terminal_shows_each_attempt_then_the_diffstat_the_checks_and_the_comm
         "",
         " ok      test -e src/app.py",
         "",
+        "proof: unproven: the checks pass with or without the new code",
+        "",
         f"The work of attempt 1: agentrun show {id} --diff --attempt 1",
         f"Read it: agentrun show {id} --diff",
         f"Apply it: agentrun apply {id}",

@@ -31,7 +31,7 @@ def test_apply_makes_a_branch_once_and_overwrites_nothing(cli, delegation, as_us
     assert (delegation.repo / ".git/index").read_bytes() == index
     assert (delegation.repo / "src/app.py").read_text() == "print(1)\n"
     assert not (delegation.repo / ".git/FETCH_HEAD").exists()
-    assert cli.run("show").stdout.endswith("  pass  project: Do the task.  (applied)\n")
+    assert cli.run("show").stdout.endswith("  pass  project: Do the task.  (unproven)  (applied)\n")
     assert "there is no delegation" in cli.run("show", "../x").expect(2).stderr
 
 
