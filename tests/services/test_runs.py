@@ -102,7 +102,7 @@ def test_settings_in_the_working_directory_never_choose_the_server(cli):
 def test_headers_and_key_commands_work_and_are_stored_nowhere(cli, command):
     calling_claude(cli, "echo new > file")
     cli.repo()
-    tasks = cli.write("tasks.toml", '[[task]]\nid = "a"\nprompt = "Go."\n')
+    tasks = cli.write("tasks.toml", f'[[task]]\nid = "a"\nrepo = "{cli.cwd}"\nprompt = "Go."\n')
     work = (
         cli.run("work", "create", "Title").expect(0).stdout.split()[0] if command == "run" else ""
     )
