@@ -40,6 +40,8 @@ class Codex:
 
 
 def _item(item: Json, *, ended: bool) -> Iterator[Record]:
+    if item.get("type") == "web_search" and not ended:
+        return  # its query is known only at the end
     if tool := _tool(item):
         yield tool  # the host drops a second start, and some items come only once they have ended
         if ended:

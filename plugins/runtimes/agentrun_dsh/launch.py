@@ -86,6 +86,7 @@ def _changes(run: Invocation) -> Iterator[dict[str, Any]]:
         service["reasoningEffort"] = run.effort
     if run.endpoint:
         service["baseURL"] = run.endpoint.base_url
+        service["streamIdleTimeoutMs"] = 86_400_000  # the gateway has the deadline
         yield {"id": "web-search-deepseek", "config": {"baseURL": f"{run.endpoint.base_url}/v1"}}
     yield {"id": "llm-deepseek", "config": service}
 

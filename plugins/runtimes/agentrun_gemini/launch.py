@@ -53,7 +53,7 @@ def _settings(run: Invocation) -> dict[str, Any]:
             "sessionRetention": {"enabled": False},
         },
         # The CLI's current Pro model. Its `auto` spends a call on choosing one for each prompt.
-        "model": {"name": "pro"},
+        "model": {"name": "pro", "requestTimeoutMs": 86_400_000},  # the gateway has the deadline
         "hooksConfig": {"enabled": False},
         "skills": {"enabled": run.repo_instructions},
         "experimental": {"enableAgents": run.subagents, "directWebFetch": not run.web_tools},
