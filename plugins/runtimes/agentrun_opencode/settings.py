@@ -73,8 +73,8 @@ def read_settings(request: SettingsRequest) -> UserSettings:
         package = text(provider, "npm") or PACKAGES["chat"]
         if not (protocol := next((each for each in PACKAGES if PACKAGES[each] == package), None)):
             raise unsupported(f"{origin} uses {package}, whose protocol agentrun does not know")
-        variables = provider["env"] if isinstance(provider.get("env"), list) else ()
-        found = found._replace(service=custom_service(name, protocol, *map(str, variables)))
+        names = provider["env"] if isinstance(provider.get("env"), list) else ()
+        found = found._replace(service=custom_service(name, protocol, *map(str, names)))
     elif name == "zai":  # for pi, and so for the service plugin, this name is the coding plan
         found = found._replace(service=custom_service(name, "chat", "ZHIPU_API_KEY"))
         url = url or "https://api.z.ai/api/paas/v4"
