@@ -51,6 +51,8 @@ def proxy(tmp_path_factory):
                 entry("team-best", "anthropic/claude-opus-4-8", down),
             ],
             "router_settings": {"num_retries": 0, "fallbacks": [{"team-best": ["team-large"]}]},
+            # Otherwise it refuses `store`, which pi sends, for a model of Anthropic.
+            "litellm_settings": {"drop_params": True},
             "general_settings": {"master_key": KEY},
         }
         (folder / "config.yaml").write_text(json.dumps(config))
