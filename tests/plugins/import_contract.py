@@ -8,11 +8,13 @@ from importlinter import Contract, ContractCheck, fields, output
 class PluginContract(Contract):
     """Plugins are found on disk, and the public modules are listed. So nothing new is unchecked.
 
-    A plugin may import the public modules, and the top level of another plugin. The core may
-    import no plugin. `mypy --strict` adds that an imported name must be in the module's `__all__`.
+    A plugin may import the public modules, the top level of another plugin, and the helpers that
+    bundled plugins share, which follow the same rule. The core may import no plugin.
+    `mypy --strict` adds that an imported name must be in the module's `__all__`.
     """
 
     public_modules = fields.SetField(subfield=fields.StringField())
+    shared_modules = fields.SetField(subfield=fields.StringField())
 
     def check(self, graph, verbose):
         plugins = {path.parts[2].removesuffix(".py") for path in Path().glob("plugins/*/*/**/*.py")}
@@ -29,7 +31,8 @@ class PluginContract(Contract):
         target = imported.partition(".")[0]
         if target == package or target not in {"agentrun", *plugins}:
             return True
-        return package != "agentrun" and imported in {*self.public_modules, *plugins}
+        allowed = {*self.public_modules, *self.shared_modules, *plugins}
+        return package != "agentrun" and imported in allowed
 
     def render_broken_contract(self, check):
         for problem in check.metadata["problems"]:

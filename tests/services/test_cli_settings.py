@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentrun.errors import Rejected
+from agentrun.options.values import Options
 from agentrun.plugin import SettingsRequest, UserSettings
 from agentrun.runner.auth.cli_settings import plain_json
-from agentrun.options.values import Options
 from agentrun.runner.auth.destination import choose_destination
 from logins.kinds import CLAUDE, CODEX
 from support.clis import RUNTIMES
