@@ -101,6 +101,12 @@ def test_a_vertex_api_key_needs_no_project_and_a_commands_token_does():
     assert token.headers["authorization"] == "Bearer key"
 
 
+def test_vertex_gets_a_custom_tools_model_only_if_the_user_names_it():
+    model = "gemini-3.1-pro-preview-customtools"
+    assert model in prepare("vertex", "gemini", PROJECT, call("gemini", model), model=model).path
+    assert "-preview:" in prepare("vertex", "gemini", PROJECT, call("gemini", model)).path
+
+
 def test_only_the_user_can_name_an_endpoint_on_vertex():
     model = "projects/other/locations/us/endpoints/7"
     plain = call("gemini", model)
@@ -164,6 +170,18 @@ def test_bedrock_gets_only_the_betas_that_it_knows_or_the_user_asks_for():
     body = json.loads(prepared.body)
     assert body["anthropic_beta"] == ["tool-search-tool-2025-10-19", "new-2027-01-01"]
     assert "context_management" not in body and "anthropic-beta" not in prepared.headers
+
+
+def test_the_fields_of_dropped_betas_are_removed():
+    def body(**fields):
+        headers = {"anthropic-beta": "per-turn-control-2026-07-01"}
+        plain = call(headers=headers, **fields)
+        return json.loads(prepare("vertex", "messages", PROJECT, plain).body)
+
+    note, effort = {"role": "system", "content": "Note."}, {"output_config": {"effort": "low"}}
+    assert body(messages=[note | effort, note | effort | {"content": []}])["messages"] == [note]
+    for kind, display in (("enabled", "omitted"), ("adaptive", "updates")):
+        assert body(thinking={"type": kind, "display": display})["thinking"] == {"type": kind}
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,14 @@ from agentrun.plugin import Rejected, objects, text
 from agentrun.plugin.backend import Call, ServiceRequest
 from agentrun_azure.identity import PRIVATE_VARIABLES, EntraIdentity, credential_paths
 from agentrun_clouds.backend import CloudBackend, bearer, encode, path_segment, read_body
-from agentrun_clouds.claude import BACKGROUND_MODEL, with_betas
+from agentrun_clouds.claude import BACKGROUND_MODEL, COMMON_BETAS, take_betas, with_betas
 from agentrun_clouds.variables import LABEL
 
 _RESOURCE_VARIABLES = ("AZURE_OPENAI_RESOURCE_NAME", "AZURE_RESOURCE_NAME")
 _DEPLOYMENTS = r"[\s,]*([^=,\s]+\s*=\s*[^=,\s]+(\s*,[\s,]*|$))+"
+_BETAS = COMMON_BETAS | {"advanced-tool-use", "claude-code", "context-management", "effort"}
+_BETAS |= {"mid-conversation-tool-changes", "per-turn-control", "prompt-caching-scope"}
+_BETAS |= {"structured-outputs", "thinking-token-count", "web-fetch", "web-search"}
 _WEB_SEARCH_BETA = "web-search-2025-03-05"
 
 
@@ -60,11 +63,12 @@ class Foundry(_Azure):
         self._sign_in("ai.azure.com")
 
     def adapt(self, call: Call) -> Call:
-        types = (text(tool, "type") or "" for tool in objects(read_body(call)[1], "tools"))
-        betas = call.headers.get("anthropic-beta", "").replace(",", " ").split()
+        model, body = read_body(call)
+        call, betas = take_betas(call, model, body, _BETAS, self.settings)
+        types = (text(tool, "type") or "" for tool in objects(body, "tools"))
         if any(kind.startswith("web_search") for kind in types) and _WEB_SEARCH_BETA not in betas:
-            return with_betas(call, [*betas, _WEB_SEARCH_BETA])
-        return call
+            betas.append(_WEB_SEARCH_BETA)
+        return replace(with_betas(call, betas), body=encode({"model": model, **body}))
 
 
 class AzureOpenAI(_Azure):

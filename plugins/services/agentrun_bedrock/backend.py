@@ -20,6 +20,7 @@ from agentrun_clouds.claude import (
 from agentrun_clouds.variables import LABEL
 
 _MANTLE_BETAS = COMMON_BETAS | {"claude-code", "context-management", "effort", "structured-outputs"}
+_MANTLE_BETAS |= {"per-turn-control"}
 _SMALL_MODEL_VARIABLES = ("ANTHROPIC_SMALL_FAST_MODEL", "ANTHROPIC_DEFAULT_HAIKU_MODEL")
 
 

@@ -12,10 +12,10 @@ from agentrun_clouds.variables import Variables
 
 #: On every cloud Claude Code's background model is this one, not Anthropic's newest Haiku.
 BACKGROUND_MODEL = {"ANTHROPIC_DEFAULT_HAIKU_MODEL": "claude-haiku-4-5"}
-#: The betas that Bedrock and Vertex both accept, without their dates. Both refuse unknown ones.
+#: The betas that every cloud accepts, without their dates. A cloud refuses an unknown one.
 COMMON_BETAS = frozenset(
     {"compact", "computer-use", "context-1m", "fine-grained-tool-streaming"}
-    | {"interleaved-thinking", "per-turn-control", "tool-search-tool"}
+    | {"interleaved-thinking", "tool-search-tool"}
 )
 #: The models whose id has a date. Later ones have none.
 _DATES = {
@@ -49,11 +49,11 @@ def take_betas(
 ) -> tuple[Call, list[str]]:
     """Remove the beta header, and return the betas that the cloud accepts or the user asked for.
 
-    The body loses the field of a beta that is dropped.
+    The body loses the fields of the betas that are dropped.
     """
     headers = dict(call.headers)
-    sent = [_RENAMED_BETAS.get(beta, beta) for beta in _split(headers.pop("anthropic-beta", ""))]
-    names = set(accepted)
+    sent, names = _split(headers.pop("anthropic-beta", "")), set(accepted)
+    sent = [beta if _undated(beta) in names else _RENAMED_BETAS.get(beta, beta) for beta in sent]
     if "haiku-4-5" in model and "context-management" not in names:
         names.discard("interleaved-thinking")
     blocks = (block for each in objects(body, "messages") for block in objects(each, "content"))
@@ -61,8 +61,7 @@ def take_betas(
         names.add("mid-conversation-tool-changes")
     betas = [beta for beta in sent if _undated(beta) in names]
     betas = list(dict.fromkeys(betas + _split(settings.get("ANTHROPIC_BETAS"))))
-    if not {"context-management", "compact"}.intersection(map(_undated, betas)):
-        body.pop("context_management", None)
+    _remove_fields(body, set(map(_undated, betas)))
     return replace(call, headers=headers), betas
 
 
@@ -75,6 +74,22 @@ def api_version(call: Call, first: str) -> str:
 def with_betas(call: Call, betas: list[str]) -> Call:
     header = {"anthropic-beta": ",".join(betas)} if betas else {}
     return replace(call, headers={**call.headers, **header})
+
+
+def _remove_fields(body: Body, betas: set[str]) -> None:
+    if not betas & {"context-management", "compact"}:
+        body.pop("context_management", None)
+    if "per-turn-control" not in betas and (messages := objects(body, "messages")):
+        # The request's own `output_config` still has the effort.
+        emptied = [each.pop("output_config", None) and not each.get("content") for each in messages]
+        body["messages"] = [
+            each for each, empty in zip(messages, emptied, strict=True) if not empty
+        ]
+    match body.get("thinking"):
+        case {"type": "enabled"}:  # the older models, for which a cloud has no such setting
+            body["thinking"].pop("display", None)
+        case {"display": "updates"} if "thinking-display-updates" not in betas:
+            del body["thinking"]["display"]
 
 
 def _split(betas: str) -> list[str]:

@@ -134,6 +134,8 @@ class VertexGemini(_Vertex):
         # Only the user may name another resource, such as the endpoint of a tuned model.
         if model == self.request.model and model.startswith("projects/"):
             return "".join(f"/{path_segment(part, '@')}" for part in model.split("/"))
+        if model != self.request.model:  # Gemini CLI picks this variant only for Google's own API
+            model = model.removesuffix("-customtools")
         publisher, _, name = model.rpartition("/")
         location = "" if self._has_api_key else self._location_path(self._location)
         publisher = path_segment(publisher or "google")
