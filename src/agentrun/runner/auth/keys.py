@@ -61,6 +61,8 @@ def by_other_service(destination: Destination) -> ModelAccess | None:
 def without_key(destination: Destination, *, anonymous: bool) -> ModelAccess | None:
     """Send no key: if the user says so, or the server is their own, or a backend signs calls."""
     service = _default_service(destination)
+    if not (anonymous or service.connect or destination.options.auth == "auto"):
+        return None
     route = _route(destination, service, _first_key(service))
     if service.connect:
         access = ModelAccess(source="none", model=destination.model)
@@ -68,7 +70,7 @@ def without_key(destination: Destination, *, anonymous: bool) -> ModelAccess | N
     is_own = parse_base_url(route.base_url).host != parse_base_url(service.base_url).host
     # A service that the CLI's settings define says itself whether it needs a key.
     is_own = (is_own or bool(destination.options.base_url)) and not service.needs_url
-    if anonymous or (destination.options.auth == "auto" and (is_own or not service.needs_key)):
+    if anonymous or is_own or not service.needs_key:
         return ModelAccess(source="none", model=destination.model, route=route)
     return None
 
