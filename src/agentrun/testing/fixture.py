@@ -24,6 +24,8 @@ FORMAT = 1
 CWD, HOME = "/project", "/home/agent"
 MAX_BYTES = 64 * MIB
 _NOT_META = ("scenario", "lines", "events")
+#: The fields of `end` that an older fixture lacks, with the values that a replay gives them.
+_NEWER_END_FIELDS = {"model_receipt_detail": ""}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +65,9 @@ class Fixture:
             expected = list(map(json.loads, _lines(events))) if events.exists() else []
         except ValueError as error:
             raise Rejected(f"a line of {events} is not JSON ({error})") from None
+        for event in expected:
+            if isinstance(event, dict) and event.get("type") == "end":
+                event.update({k: v for k, v in _NEWER_END_FIELDS.items() if k not in event})
         try:
             fixture = cls(scenario=scenario, lines=_lines(raw), events=expected, **metadata)
             check(fixture, cls, "a Fixture")
