@@ -184,7 +184,8 @@ def test_without_out_the_report_is_in_the_state_dir_and_tasks_may_come_by_a_pipe
     lines = cli.run(*args, input=batch.file.read_bytes()).expect(0).stdout.splitlines()
     (page,) = batch.state.glob("batches/*/report.html")
     assert lines[1].startswith("[a] pass claude:good: 1 path changed")
-    assert lines[2:] == ["[end] finished 1 pass", f"[report] {page}"]
+    assert lines[2] == "[proof] passed, but not proven: 1 unproven"
+    assert lines[3:] == ["[end] finished 1 pass", f"[report] {page}"]
 
 
 def test_a_secret_is_in_no_file_that_the_batch_leaves(cli, batch):
