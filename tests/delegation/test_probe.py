@@ -95,12 +95,10 @@ def test_help_that_lacks_a_flag_is_unavailable_and_the_agent_is_not_started(cli,
     assert not (cli.root / "ran").exists()
 
 
-@pytest.mark.parametrize(("key", "cause"), [(None, "has no key"), (KEY[::-1], "401")])
-def test_no_key_or_a_refused_one_is_unavailable(bare_delegation, key, cause):
-    assert (
-        cause
-        in probe(bare_delegation, f"{CALL_MODEL}; {WRITE}", 5, ANTHROPIC_API_KEY=key)["reason"]
-    )
+@pytest.mark.parametrize("key", [None, KEY[::-1]])
+def test_a_server_that_refuses_the_key_or_its_absence_is_unavailable(bare_delegation, key):
+    table = probe(bare_delegation, f"{CALL_MODEL}; {WRITE}", 5, ANTHROPIC_API_KEY=key)
+    assert "401" in table["reason"]
 
 
 def test_a_spent_quota_is_unavailable_and_a_later_probe_still_tries(bare_delegation):
