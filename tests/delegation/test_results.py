@@ -74,8 +74,9 @@ def test_gc_takes_old_workspaces_and_a_result_only_when_told_to(cli, delegation)
     listed = json.loads(cli.run("show", "--json").stdout)
     assert [receipt["workspace"] for receipt in listed] == [None] * 3
     assert "b" in delegation.apply(waiting)
-    assert gc("--all", "--older-than", "0") == ["removed"] * 3
+    assert gc("--all", "--older-than", "0") == ["removed"] * 4  # three results, and their history
     assert list(delegation.state.glob("delegations/*")) == []
+    assert list(delegation.state.glob("history/*/kept")) == []
     assert "is not an age" in cli.run("gc", "--older-than", "soon").expect(2).stderr
 
 
@@ -110,4 +111,13 @@ def test_a_receipt_is_read_whole_and_fields_of_a_later_version_are_ignored():
     (stored,) = FIXTURE.glob("delegations/*/receipt.json")
     written = json.loads(stored.read_text()) | {"repo": os.fsdecode(b"/caf\xe9")}
     receipt = agentrun.Receipt.from_dict(written | {"added_later": 1})
-    assert json.loads(json.dumps(asdict(receipt))) == written
+    assert with_fields_of(written, json.loads(json.dumps(asdict(receipt)))) == written
+
+
+def with_fields_of(old, new):
+    """`new` without the fields that were added after `old` was written."""
+    if isinstance(old, dict):
+        return {name: with_fields_of(value, new[name]) for name, value in old.items()}
+    if isinstance(old, list):
+        return [with_fields_of(*pair) for pair in zip(old, new, strict=True)]
+    return new

@@ -21,6 +21,7 @@ PROVIDER = Service(
     keys=(Key(_KEY), TOKEN),
     base_url_variable=_URL,
     needs_url=True,
+    needs_key=False,
 )
 
 
