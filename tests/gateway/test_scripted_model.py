@@ -151,11 +151,11 @@ def test_a_side_call_uses_up_nothing(start, protocol):
 
 
 def test_a_step_names_its_model_and_usage(start, protocol):
-    step = {"say": "Hi.", "model": "other", "usage": {"input_tokens": 5, "cache_write_tokens": 0}}
+    step = {"say": "Hi.", "model": "gpt-5", "usage": {"input_tokens": 5, "cache_write_tokens": 0}}
     gateway = start({"model": "unused", "steps": [step]}, protocol)
-    gateway.ask()
+    gateway.ask(model="claude-sonnet-4-5")
     report = gateway.close()
-    assert (report.receipt, report.usage.by_model["other"].tokens) == ("mismatch", 435)
+    assert (report.receipt, report.usage.by_model["gpt-5"].tokens) == ("mismatch", 435)
 
 
 def test_a_script_needs_no_credential(start):

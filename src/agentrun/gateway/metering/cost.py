@@ -1,4 +1,4 @@
-"""The one rule for what a run cost. Delegations and batches only add up their runs."""
+"""The rule for what a run cost."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
