@@ -13,7 +13,6 @@ from contextlib import suppress
 from agentrun.errors import Rejected, explain
 from agentrun.gateway.spec import KeyCommand
 from agentrun.plugin import Service, number
-from agentrun.plugin.login import jwt_claims
 
 TIMEOUT_S = 60
 TTL_S = 300
@@ -35,6 +34,8 @@ class CommandKey:
 
     async def get(self, refused: str | None = None) -> str:
         """The current key. The command runs again if that is `refused`. Raises `Rejected`."""
+        from agentrun.plugin.login import jwt_claims
+
         async with self._lock:
             if self._key == refused or time.time() >= self._expires_at:
                 self._key = self._checked(await self._run())
