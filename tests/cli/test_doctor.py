@@ -84,7 +84,7 @@ def test_a_cli_that_lacks_a_flag_fails_and_gets_no_turn(cli):
     fake_cli(cli, flags=FLAGS.replace("--strict-mcp-config", ""))
     rows = doctor(cli, "claude")
     status, detail = rows["claude", "executable"]
-    assert status == "fail" and "lacks --strict-mcp-config; install release" in detail
+    assert status == "fail" and "lacks --strict-mcp-config; install a release" in detail
     assert rows["claude", "turn"][0] == "skip"
 
 
@@ -230,7 +230,8 @@ def test_any_acp_agent_is_checked_by_its_command(cli):
         "KIMI_MODEL_BASE_URL=$OPENAI_BASE_URL exec kimi acp"
     )
     args = ["acp", "--model", "compatible/auto", "--", "sh", "-c", start]
-    rows = doctor(cli, *args, env={"OPENAI_API_KEY": KEY})
+    with ModelServer([], key=KEY) as server:
+        rows = doctor(cli, *args, env={"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": server.url})
     assert {rows["acp", check][0] for check in ("executable", "login", "turn")} == {"ok"}
 
 

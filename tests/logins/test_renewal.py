@@ -67,6 +67,7 @@ def test_an_interrupt_ends_the_run_but_not_its_refresh(cli):
     assert cli.finish(run).expect(130).end["status"] == "interrupted"
     cli.write("go", "")
     wait_for(lambda: account.refresh in file.read_text(), "the new token")
+    wait_for(lambda: not file.with_name(".agentrun-refresh.tmp").exists(), "the refresher's end")
     cli.expect_nothing_left()
     assert sorted(path.name for path in file.parent.iterdir()) == [
         ".agentrun-refresh.lock",

@@ -95,7 +95,7 @@ def test_a_locked_keychain_is_distinguished_from_an_empty_one(cli):
 
 
 def test_claude_s_keychain_item_is_named_for_a_moved_folder():
-    (login,) = RUNTIMES[CLAUDE.runtime].login.logins()
+    login = RUNTIMES[CLAUDE.runtime].login.logins()[0]
     assert login.keychain_item(None) == "Claude Code-credentials"
     assert login.keychain_item("/home/me/.claude") == "Claude Code-credentials-cb67f5c9"
     assert login.keychain_item("/e\u0301") == login.keychain_item("/\u00e9")
