@@ -35,7 +35,8 @@ def test_the_tutorial_from_doctor_to_a_profile(cli):
     with ModelServer(STEPS, key=KEY) as server:
         for commands, shown in blocks:
             commands = re.sub(r"\bID\b", delegation_id, commands.replace("YOUR_KEY", KEY))
-            env = {"ANTHROPIC_BASE_URL": server.url}
+            # With a server of the user's own, doctor would not miss the key.
+            env = {} if "[fail]" in shown else {"ANTHROPIC_BASE_URL": server.url}
             done = cli.run("-ec", SAME_SHELL + commands, executable="bash", env=env)
             done.expect(1 if "[fail]" in shown else 0)
             assert masked(shown.removeprefix("...\n")) in masked(done.stdout)

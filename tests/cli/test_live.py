@@ -213,7 +213,8 @@ print("after:", "rich" in sys.modules)
 
 
 def test_one_view_shows_runs_in_a_row_and_passes_over_unknown_events(cli):
-    fake_claude(cli, f"[ -e first ] || {emit(by(None, subagent('a'), 'old-model', 7000))}", PAUSE)
+    first = f"[ -e first ] || {emit(by(None, subagent('a'), 'old-model', 7000))}"
+    fake_claude(cli, '[ "$1" != --version ] || exit', first, PAUSE)
     runs = """
 import pathlib, threading
 import agentrun

@@ -152,13 +152,14 @@ def test_a_refresh_runs_nothing_that_the_agent_or_the_settings_name(cli, vendor,
     vendor(account, DONE)
     settings = (
         'model_provider = "own"\n[model_providers.own]\nname = "own"\n'
+        "requires_openai_auth = true\n"
         f'[mcp_servers.m]\ncommand = "touch"\nargs = ["{ran}"]\n'
     )
     cli.write(cli.home / ".codex/config.toml", settings)
     for name in ("node", "codex"):  # as in node_modules/.bin. Each stands in for the real one.
         script = f'#!/bin/sh\ntouch {ran} 2>&-; PATH="{cli.env["PATH"]}" exec {name} "$@"\n'
         cli.write(cli.cwd / "bin" / name, script).chmod(0o755)
-    cli.run(*kind.run, "--service", "openai", "--path", cli.cwd / "bin").expect(0)
+    cli.run(*kind.run, "--path", cli.cwd / "bin").expect(0)
     assert account.refreshes == 1 and not ran.exists()
 
 
