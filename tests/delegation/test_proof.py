@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from agentrun.delegation.proof.decide import CheckRun, decide
-from agentrun.delegation.proof.shared import SharedResults
 from agentrun.delegation.receipt import Check
+from agentrun.delegation.shared_results import SharedResults
 from delegation.harness import events_of, receipt_of, text_of, verdicts
 
 FIX, CHEAT = "echo 2 > src/value", "echo true > tests/value.sh"

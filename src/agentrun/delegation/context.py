@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from agentrun._base.cancel import Cancel
 from agentrun._base.secret_values import Secret, may_be_ordinary, secrets_of
-from agentrun.delegation.proof.shared import SharedResults
 from agentrun.delegation.receipt import Receipt
+from agentrun.delegation.shared_results import SharedResults
 from agentrun.delegation.task import DelegationRequest
 from agentrun.errors import about_option
 from agentrun.events import End, Event

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from agentrun._base.locations import state_dir
 from agentrun._base.paths import within
 from agentrun._base.sanitize import one_line, printable, shortened
-from agentrun.delegation.attempt.verdict import UNAVAILABLE, named
+from agentrun.delegation.attempt.verdict import UNAVAILABLE
 from agentrun.delegation.candidate import Candidate, load_candidate
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.git.repository import Repository
+from agentrun.delegation.phrases import named
 from agentrun.delegation.proof.terms import checked_terms
 from agentrun.delegation.shell_lines import ignores_a_failure
 from agentrun.delegation.storage import records

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from agentrun import events
 from agentrun._base.sanitize import one_line, printable
-from agentrun.delegation.attempt.verdict import counted, named
 from agentrun.delegation.context import Progress
+from agentrun.delegation.phrases import counted, named
 from agentrun.delegation.receipt import NO_CHANGE, Attempt, Check, Receipt, TestLists
 from agentrun.delegation.workspace.commands import tail
 from agentrun.views.events import Line, Lines, spent

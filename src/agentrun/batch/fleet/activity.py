@@ -23,9 +23,9 @@ from agentrun.batch.fleet.attempt_archive import AttemptArchives
 from agentrun.batch.fleet.workflow import Step, StepResult
 from agentrun.delegation.attempt.run import run_attempt
 from agentrun.delegation.context import DelegationContext
-from agentrun.delegation.proof.shared import SharedResults
 from agentrun.delegation.receipt import Attempt
 from agentrun.delegation.request import profile_terms
+from agentrun.delegation.shared_results import SharedResults
 from agentrun.delegation.storage.records import Record
 from agentrun.errors import Rejected
 from agentrun.loading.observers import observing

@@ -15,7 +15,7 @@ from agentrun.batch.report import excerpts, formatting
 from agentrun.batch.report.summary import DOUBTS, WORDS, Span, Summary, TaskRow, reason_of, seconds
 from agentrun.batch.repos.mirror import short_name
 from agentrun.batch.result import Result
-from agentrun.delegation.attempt.verdict import counted, named
+from agentrun.delegation.phrases import counted, named
 from agentrun.delegation.receipt import Attempt, Check
 from agentrun.views.receipts import lines_of_tests
 

@@ -18,7 +18,7 @@ from agentrun.batch.result import GOOD, Result
 from agentrun.batch.run import BatchRun
 from agentrun.batch.scheduler import TICK_S, Scheduler
 from agentrun.batch.taskfile.tasks import Tasks
-from agentrun.delegation.attempt.verdict import counted
+from agentrun.delegation.phrases import counted
 from agentrun.errors import Rejected
 from agentrun.events import json_line
 from agentrun.views import streams

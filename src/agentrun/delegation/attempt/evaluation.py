@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from agentrun.delegation.attempt.verdict import INTERRUPTED, Judgement, judge_checks, named
+from agentrun.delegation.attempt.verdict import INTERRUPTED, Judgement, judge_checks
+from agentrun.delegation.phrases import named
 from agentrun.delegation.proof.checker import Checker
 from agentrun.delegation.proof.decide import CheckRun, Finding, decide
 from agentrun.delegation.proof.junit import compare

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agentrun.delegation.attempt.verdict import named
+from agentrun.delegation.phrases import named
 from agentrun.delegation.receipt import Check
 from agentrun.delegation.task import Task
 from agentrun.delegation.workspace.commands import tail

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from agentrun.delegation.phrases import counted, named
 from agentrun.delegation.receipt import Check, Verdict
 from agentrun.events import End
 
 #: Failure kinds that are not caused by the agent's work.
 UNAVAILABLE = ("auth", "quota", "network", "incompatible")
-_MAX_LISTED_PATHS = 5
 
 
 class Judgement(NamedTuple):
@@ -82,15 +82,6 @@ def failure_of(error: Exception, folder: str) -> Judgement:
         cause = f"{error.strerror or error}: {error.filename or folder!s:.300}"
         return Judgement("failed", cause, "workspace")
     return Judgement("failed", str(error), "workspace")
-
-
-def named(paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - _MAX_LISTED_PATHS} more" if len(paths) > _MAX_LISTED_PATHS else ""
-    return ", ".join(paths[:_MAX_LISTED_PATHS]) + more
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def _first_failure(checks: Sequence[Check]) -> str:

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentrun._base.paths import within
-from agentrun.delegation.attempt.verdict import named
 from agentrun.delegation.git.client import joined
 from agentrun.delegation.git.object_store import (
     GITLINK,
@@ -22,6 +21,7 @@ from agentrun.delegation.git.object_store import (
     listing,
 )
 from agentrun.delegation.git.repository import Ref, Repository
+from agentrun.delegation.phrases import named
 from agentrun.errors import Rejected
 
 # It overrides every .gitattributes, so that a file has exactly the bytes of its blob.

@@ -13,13 +13,13 @@ from agentrun.delegation.attempt.verdict import (
     Observed,
     failure_of,
     judge_run,
-    named,
 )
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.fallback import conclude
 from agentrun.delegation.git import transport
 from agentrun.delegation.git.object_store import GITLINK, ObjectStore, listing
 from agentrun.delegation.git.repository import Repository
+from agentrun.delegation.phrases import named
 from agentrun.delegation.receipt import Attempt, Receipt
 from agentrun.delegation.storage import records
 from agentrun.delegation.storage.terms import save_terms

@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import IO
 
-from agentrun.delegation.attempt.verdict import named
 from agentrun.delegation.git.checkout import Checkouts
 from agentrun.delegation.git.client import joined
 from agentrun.delegation.git.object_store import GITLINK, ObjectStore, TreeEntry
+from agentrun.delegation.phrases import named
 from agentrun.delegation.workspace import by_products, patterns
 from agentrun.delegation.workspace.leaks import LeakFinder
 from agentrun.delegation.workspace.scan import (

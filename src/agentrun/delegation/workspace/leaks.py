@@ -2,8 +2,8 @@
 
 import os
 
-from agentrun.delegation.attempt.verdict import named
 from agentrun.delegation.git.object_store import ObjectStore
+from agentrun.delegation.phrases import named
 from agentrun.redact import Redactor
 
 #: A shorter secret that the repository already contains is a password for development.

@@ -1,0 +1,14 @@
+"""Formats lists and counts for messages."""
+
+from collections.abc import Sequence
+
+_MAX_LISTED_PATHS = 5
+
+
+def named(paths: Sequence[str]) -> str:
+    more = f" and {len(paths) - _MAX_LISTED_PATHS} more" if len(paths) > _MAX_LISTED_PATHS else ""
+    return ", ".join(paths[:_MAX_LISTED_PATHS]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
