@@ -1,6 +1,8 @@
 """Waiting out an outage, the deadline on silence, and stopping a CLI that repeats itself."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from agentrun.gateway.faults import Fault, of_status
 from agentrun.gateway.metering.refusals import MAX_REFUSED_MAIN_CALLS, MAX_REFUSED_OTHER_CALLS
@@ -32,6 +34,7 @@ def fail_from(policy, now, until=float("inf")):
     """Fail one call on a made-up clock. Returns the time, its tries and the last decision."""
     tries = Tries()
     while not isinstance(decision := policy.after(OVERLOADED, tries, now, now), Fault):
+        assert tries.failed < 100
         if (now := now + decision) >= until:
             break
     return now, tries.failed, decision
@@ -44,6 +47,12 @@ def test_an_outage_is_waited_out_for_the_whole_time_with_few_tries_and_warnings(
     assert fault.fatal_for == "tools" and "gave up after 240 s" in fault.failure.detail
     assert "(Overloaded); waiting and retrying for up to 240 s" in warnings[0]
     assert 3 <= len(warnings) <= 4
+
+
+@given(st.floats(0, 1e7), st.floats(0.1, 600))
+def test_the_wait_ends_at_its_deadline_whatever_the_clock_reads(start, seconds):
+    now, _, _ = fail_from(RetryPolicy(seconds, 0.5, lambda _: None, reached=True), start)
+    assert now - start == pytest.approx(seconds)
 
 
 def test_a_call_that_the_cli_repeats_does_not_start_the_wait_again():

@@ -54,7 +54,8 @@ class RetryPolicy:
         outage = tries.outage = tries.outage or self._outage
         tries.failed += 1
         waited, asked = now - outage.began, fault.retry_after_s or 0
-        left = self.retry_for_s - waited
+        # From the deadline, so that a pause of `left` reaches it despite rounding.
+        left = outage.began + self.retry_for_s - now
         if not self.reached and (tries.failed > _UNREACHED_RETRIES or now - sent > _UNREACHED_S):
             return replace(fault, transient=False, fatal_for="any")
         if left <= 0 or asked > left:
