@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Tests agentrun against real LiteLLM and llama.cpp, which it installs into .tools.
+# The slow tests with heavy third-party programs, which it installs into .tools.
 # Usage: scripts/interop.sh [pytest arguments]
-# Only the installation, and tests that are marked `install`, have more network than loopback.
+# It runs tests/interop with loopback as the whole network, except those marked `install`, and then
+# the tests in other folders that are marked `interop`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -20,7 +21,9 @@ fi
 scripts/setup.sh interop
 scripts/old_clis.sh
 export CI=1 TEST_INTEROP=1
-pytest=(.venv/bin/pytest -q -n0 -o testpaths=tests/interop "$@")
-run_tests bwrap --dev-bind / / --unshare-net --die-with-parent "${pytest[@]}" -m 'not install'
-run_tests "${pytest[@]}" -m install
-[ $empty != 2 ] || { echo "No test ran" >&2 && exit 5; }
+pytest=(.venv/bin/pytest -q "$@")
+run_tests bwrap --dev-bind / / --unshare-net --die-with-parent \
+    "${pytest[@]}" -o testpaths=tests/interop -m 'not install'
+run_tests "${pytest[@]}" -o testpaths=tests/interop -m install
+run_tests env -u TEST_INTEROP "${pytest[@]}" -m interop
+[ $empty != 3 ] || { echo "No test ran" >&2 && exit 5; }

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.clis import in_interop
 from support.install import built_wheel, pip_install, pipx
 from support.programs import ROOT
 
@@ -9,7 +10,7 @@ pytestmark = [pytest.mark.install, pytest.mark.cli("codex")]
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-@pytest.mark.parametrize("installer", ["pip", "pipx"])
+@pytest.mark.parametrize("installer", ["pip", in_interop("pipx")])
 def test_an_installed_agentrun_runs_a_real_cli(cli, tmp_path_factory, installer, source):
     requirement = built_wheel(tmp_path_factory) if source == "wheel" else f"git+file://{ROOT}"
     if installer == "pip":

@@ -86,6 +86,7 @@ def test_every_task_ends_once_though_a_worker_and_the_submitter_are_killed(cli, 
     assert list(cluster.state("two").glob("delegations/*")) == []
 
 
+@pytest.mark.interop
 def test_ctrl_c_cancels_the_fleet_and_the_same_command_goes_on(cli, batch, cluster):
     agents = [batch.agent("wrong", "exit 1"), batch.agent("slow", f"{HOLD}; {WRITE}")]
     batch.write(batch.task("a", agents=agents))
@@ -111,6 +112,7 @@ def test_ctrl_c_cancels_the_fleet_and_the_same_command_goes_on(cli, batch, clust
     assert batch.log() == ["a wrong", "a slow", "a slow"]
 
 
+@pytest.mark.interop
 def test_tasks_wait_for_workers_and_one_that_was_half_cancelled_is_not_lost(cli, batch, cluster):
     ids = [f"t{number}" for number in range(20)]  # more than are followed at a time
     batch.write(*ids)
@@ -138,6 +140,7 @@ def test_tasks_wait_for_workers_and_one_that_was_half_cancelled_is_not_lost(cli,
     assert batch.starts() == {"t0": 1, "t1": 1}
 
 
+@pytest.mark.interop
 def test_a_worker_that_is_stopped_hands_back_or_drains(cli, batch, cluster):
     batch.agent("good", f'{HOLD}; echo "$WORKER" > result.txt')
     batch.write("a")
@@ -157,6 +160,7 @@ def test_a_worker_that_is_stopped_hands_back_or_drains(cli, batch, cluster):
     assert batch.starts()["a"] == 2
 
 
+@pytest.mark.interop
 def test_retries_are_bounded(cli, batch, cluster):
     batch.write("a")
     cluster.worker("blind", "--artifacts", cli.folder("elsewhere"))
@@ -193,6 +197,7 @@ def test_a_real_cli_works_in_the_sandbox_and_sees_nothing_of_the_fleet(cli, batc
     assert batch.delegation.apply(result)["result.txt"] == regular(b"end\n")
 
 
+@pytest.mark.interop
 def test_the_submitter_and_the_worker_ride_out_a_restart_of_the_server(cli, batch):
     batch.agent("good", f"{HOLD}; {WRITE}")
     batch.write("a")
@@ -208,6 +213,7 @@ def test_the_submitter_and_the_worker_ride_out_a_restart_of_the_server(cli, batc
     assert batch.starts() == {"a": 1}
 
 
+@pytest.mark.interop
 def test_artifacts_travel_by_s3(cli, batch, cluster):
     port = free_port()
     server = ("-m", "moto.server", "-H", "127.0.0.1", "-p", str(port))
@@ -281,6 +287,7 @@ def first_headers(stream):
     return dict(hpack.Decoder().decode(bytes(block)))
 
 
+@pytest.mark.interop
 def test_mutual_tls_and_the_api_key_come_from_temporals_own_settings(cli, batch, cluster):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)

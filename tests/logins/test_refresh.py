@@ -5,6 +5,8 @@ import signal
 import time
 from pathlib import Path
 
+import pytest
+
 from logins.kinds import (
     CLAUDE,
     CODEX,
@@ -24,6 +26,7 @@ DONE = {"say": "Done."}
 
 
 @with_real(CLAUDE, CODEX, PI_CLAUDE)
+@pytest.mark.interop
 def test_eight_runs_finish_across_an_expiry_and_the_login_still_works(cli, vendor, kind):
     account = kind.log_in(cli)
     first = account.access
@@ -96,6 +99,7 @@ def test_a_call_that_falls_between_two_tokens_is_tried_again(cli, vendor, kind):
 
 
 @with_real(CLAUDE, CODEX, PI_CODEX)
+@pytest.mark.interop
 def test_a_refresh_outlives_a_killed_run_and_is_saved(cli, vendor, kind):
     account = kind.log_in(cli, -60)
     server = vendor(account)
@@ -115,6 +119,7 @@ def test_a_refresh_outlives_a_killed_run_and_is_saved(cli, vendor, kind):
 
 
 @with_real(CLAUDE, CODEX)
+@pytest.mark.interop
 def test_an_outage_at_the_token_endpoint_does_not_lose_the_login(cli, vendor, kind):
     account = kind.log_in(cli, 200)
     server = vendor(account, DONE)
@@ -164,6 +169,7 @@ def test_a_refresh_runs_nothing_that_the_agent_or_the_settings_name(cli, vendor,
 
 
 @with_real(CODEX, PI_CODEX)
+@pytest.mark.interop
 def test_a_login_from_a_variable_is_kept_in_the_state_dir(cli, vendor, kind):
     account, name = kind.account(-60), f"AGENTRUN_{kind.runtime.upper()}_AUTH"
     server = vendor(account, {"run": "env > env"}, DONE)

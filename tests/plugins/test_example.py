@@ -12,6 +12,7 @@ import pytest
 
 from agentrun import plugin
 from agentrun.testing import fixtures_in
+from support.clis import in_interop
 from support.install import built_wheel, pip_install, pipx
 from support.programs import ROOT
 
@@ -66,7 +67,7 @@ def test_recording_it_again_gives_the_same_fixtures(cli, copy):
 
 @pytest.mark.install
 @pytest.mark.sandbox
-@pytest.mark.parametrize("installer", ["pip", "pipx"])
+@pytest.mark.parametrize("installer", ["pip", in_interop("pipx")])
 def test_installed_beside_the_wheel_it_runs(cli, tmp_path_factory, installer):
     wheel = built_wheel(tmp_path_factory)
     source = shutil.copytree(EXAMPLE, cli.root / "source")

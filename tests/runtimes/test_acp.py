@@ -49,6 +49,7 @@ def seen(cli):
         ),
     ],
 )
+@pytest.mark.interop
 def test_a_real_cli_finishes_a_task_through_the_gateway(cli, command, model, variable):
     prompt = "/help is not meant as a command"
     with ModelServer(STEPS, key=KEY) as server:

@@ -6,7 +6,7 @@ import pytest
 
 from support.clis import ask, png, sent
 
-pytestmark = pytest.mark.cli("dsh")
+pytestmark = [pytest.mark.cli("dsh"), pytest.mark.interop]
 
 
 def patch(mark):

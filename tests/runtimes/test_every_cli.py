@@ -43,7 +43,7 @@ def expect_own_usage(done, server):
         assert {kind: sum(each[kind] or 0 for each in own) for kind in TOKENS} == served
 
 
-@each_cli()
+@each_cli(always=True)
 def test_runs_a_command_and_an_edit_and_counts_what_the_model_served(cli, runtime):
     steps = [
         {"run": "echo hello > by-shell.txt"},
@@ -71,7 +71,7 @@ def test_runs_a_command_and_an_edit_and_counts_what_the_model_served(cli, runtim
     cli.expect_nothing_left()
 
 
-@each_cli()
+@each_cli(always=True)
 def test_the_agent_cannot_find_the_key_or_leave_the_sandbox(cli, runtime):
     outside = cli.folder("outside")
     cli.write(cli.home / ".ssh/id", "the private half\n")

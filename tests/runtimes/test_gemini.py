@@ -6,7 +6,7 @@ import pytest
 
 from support.clis import ask, sent
 
-pytestmark = pytest.mark.cli("gemini")
+pytestmark = [pytest.mark.cli("gemini"), pytest.mark.interop]
 
 
 def settings(whose):

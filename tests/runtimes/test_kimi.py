@@ -8,7 +8,7 @@ from agentrun.testing.model_server import ModelServer
 from support.clis import RUNTIMES, provider_args
 from support.harness import KEY
 
-pytestmark = pytest.mark.cli("kimi")
+pytestmark = [pytest.mark.cli("kimi"), pytest.mark.interop]
 
 
 def run(cli, steps, *flags):

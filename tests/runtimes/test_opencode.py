@@ -8,7 +8,7 @@ from agentrun.testing.model_server import ModelServer
 from support.clis import RUNTIMES, ask, png, sent
 from support.harness import KEY
 
-pytestmark = pytest.mark.cli("opencode")
+pytestmark = [pytest.mark.cli("opencode"), pytest.mark.interop]
 
 
 def code(mark):

@@ -7,6 +7,7 @@ import pytest
 
 from support.clis import ask, png, sent
 
+pytestmark = pytest.mark.interop
 each = pytest.mark.parametrize(
     "name", [pytest.param(n, marks=pytest.mark.cli(n)) for n in ("opencode", "gemini", "dsh")]
 )

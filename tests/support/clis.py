@@ -15,18 +15,27 @@ RUNTIMES = {
     runtime.name: runtime for runtime in map(load_entry, discovery.entries(discovery.RUNTIMES))
 }
 REAL = {name: each for name, each in RUNTIMES.items() if each.version_tried and each.executable}
+QUICK_TO_START = {"claude-code", "codex"}
 
 
-def each_cli(option=None):
-    """Runs a test for each real CLI, or each that supports the option, as `runtime`."""
-    return pytest.mark.parametrize(
-        "runtime",
-        [
-            pytest.param(runtime, id=name, marks=pytest.mark.cli(runtime.executable))
-            for name, runtime in REAL.items()
-            if option is None or option in runtime.options
-        ],
-    )
+def each_cli(option=None, always=False):
+    """Runs a test for each real CLI, or each that supports the option, as `runtime`.
+
+    Unless `always` is set, only the CLIs that start quickly are in the normal suite.
+    """
+    cases = []
+    for name, runtime in REAL.items():
+        marks = [pytest.mark.cli(runtime.executable)]
+        if not always and name not in QUICK_TO_START:
+            marks.append(pytest.mark.interop)
+        if option is None or option in runtime.options:
+            cases.append(pytest.param(runtime, id=name, marks=marks))
+    return pytest.mark.parametrize("runtime", cases)
+
+
+def in_interop(*values, **options):
+    """A case of a parametrized test that only scripts/interop.sh runs."""
+    return pytest.param(*values, marks=pytest.mark.interop, **options)
 
 
 def provider_args(runtime, server):
