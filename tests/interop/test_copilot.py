@@ -36,7 +36,7 @@ def test_options_arrive_as_given_and_nothing_of_the_repo_loads(cli):
     assert "bash" in tools and tools.isdisjoint({"task", "ask_user", "skill"})
     assert "zebrafish" not in sent(server) and "ran-mcp" not in sent(server)
     assert cli.git("status", "--porcelain", "--ignored") == ""
-    assert any("server broken did not start" in each["message"] for each in done.of("warning"))
+    assert any("from the MCP server broken" in each["message"] for each in done.of("warning"))
 
 
 @pytest.mark.parametrize(

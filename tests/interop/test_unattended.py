@@ -25,7 +25,7 @@ def test_a_failed_mcp_server_is_named_and_no_tool_waits_for_a_later_turn(cli, ru
     servers = {"broken": {"command": "sh", "args": ["-c", "exit 3"]}}
     config = cli.write("mcp.json", json.dumps({"mcpServers": servers}))
     done, server = ask(cli, runtime.name, [{"run": "sleep 1"}, DONE], "--mcp-config", config)
-    exits = [each for each in warnings(done.expect(0)) if "exited" in each]
+    exits = [each for each in warnings(done.expect(0)) if each.startswith("the MCP server")]
     assert [each.partition(";")[0] for each in exits] == ["the MCP server broken exited 3"]
     dialect = DIALECTS[runtime.services[0].protocol]
     offered = {tool.name for request in server.requests for tool in dialect.tools(request.body)}

@@ -14,6 +14,7 @@ def agentrun_runtime() -> Runtime:
         adapter=Copilot,
         install="npm install -g @github/copilot",
         version_tried="1.0.102",
+        oldest_version="1.0.66",
         package="@github/copilot",
         help_needs={
             ("--help",): (

@@ -86,5 +86,5 @@ def _warnings(kind: str | None, data: object) -> Iterator[plugin.Warned]:
     if kind == "session.warning" and (warning := text(data, "message")):
         yield plugin.Warned(warning)
     if kind == "session.mcp_server_status_changed" and text(data, "status") == "failed":
-        cause = text(data, "error") or "it gave no reason"
-        yield plugin.Warned(f"the MCP server {text(data, 'serverName')} did not start: {cause}")
+        name, cause = text(data, "serverName"), text(data, "error") or "failed"
+        yield plugin.Warned(f"copilot has no tools from the MCP server {name} ({cause})")

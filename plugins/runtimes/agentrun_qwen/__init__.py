@@ -15,6 +15,7 @@ def agentrun_runtime() -> Runtime:
         adapter=Qwen,
         install="npm install -g @qwen-code/qwen-code",
         version_tried="0.24.4",
+        oldest_version="0.21.2",
         package="@qwen-code/qwen-code",
         help_needs={
             ("--help",): ("--acp", "--auth-type", "--extensions", "--allowed-mcp-server-names")
