@@ -324,6 +324,8 @@ def test_what_a_fleet_cannot_do_is_rejected(cli, batch, cluster):
         (cluster.flags("--artifacts", "ftp://127.0.0.1/a"), "--artifacts takes a folder or s3://"),
         (cluster.flags("--artifacts", batch.file), "cannot write to the artifacts"),
         (cluster.flags("--copy", ".env"), "--copy cannot go to a fleet"),
+        (cluster.flags("--header", "X-Team: payments"), "--header is a secret"),
+        (cluster.flags("--key-command", "cat ~/key"), "--key-command is a secret"),
     ):
         assert told in batch.rejection(*flags)
     assert "add --temporal" in cli.run("worker").expect(2).stderr

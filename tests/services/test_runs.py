@@ -218,3 +218,16 @@ def test_real_codex_uses_the_provider_of_its_own_config(cli, user):
     path, headers, body = server.requests[-1]
     assert (path, body["model"]) == ("/openai/v1/responses?api-version=1", "gpt-5.5")
     assert headers["x-team"] == HEADER and not env.keys() & set(done.events[0]["env"])
+
+
+@pytest.mark.cli("claude")
+def test_real_claude_uses_the_key_helper_of_its_own_settings(cli, user):
+    user.save("key", KEY)
+    look = {"run": f"(env; cat {cli.home}/key) > seen; true"}
+    with ModelServer([look, *HELLO], key=KEY) as server:
+        settings = {"env": {"ANTHROPIC_BASE_URL": server.url}, "apiKeyHelper": "cat ~/key"}
+        user.save(".claude/settings.json", settings)
+        done = cli.run(*RUN).expect(0)
+    assert (done.events[0]["auth"]["origin"], done.end["result"]) == ("apiKeyHelper", "Hello.")
+    seen = (cli.cwd / "seen").read_text()
+    assert "ANTHROPIC_BASE_URL=" in seen and KEY not in seen

@@ -135,11 +135,13 @@ def test_gemini_through_vertex(cli, vendor):
     assert was_renewed(cloud)
 
 
-@pytest.mark.cli("pi")
-def test_pi_through_bedrock_by_the_prefix_of_its_model(cli, vendor):
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.cli(name)) for name in ("pi", "opencode")]
+)
+def test_bedrock_by_the_prefix_of_the_model(cli, vendor, name):
     cloud = vendor(*STEPS)
     model = "us.anthropic.claude-haiku-4-5-20251001-v1:0"
-    run(cli, cloud, "pi", "--model", f"amazon-bedrock/{model}", env=accounts.aws_keys())
+    run(cli, cloud, name, "--model", f"amazon-bedrock/{model}", env=accounts.aws_keys())
     assert {each.model for each in cloud.calls} == {model}
 
 

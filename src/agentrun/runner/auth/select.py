@@ -106,12 +106,15 @@ def _no_credential_error(destination: Destination) -> Rejected:
     variables = dict.fromkeys(filter(None, first))
     ways = {"key": f"set {' or '.join(variables)}, "} if variables and auth != "login" else {}
     store = runtime.login if auth != "key" else None
-    if store and (not named or any(_is_for(each.service, named) for each in store.logins())):
+    logins = [each.service for each in store.logins() if each.write] if store else []
+    if store and (not named or any(_is_for(service, named) for service in logins)):
         ways["login"] = f"log in with {store.command}, "
     missing = " and no ".join(ways or [auth]) + (f" for {named.name}" if named else "")
     if destination.settings.service and destination.settings.origin:
         missing += f", which {destination.settings.origin} chooses"
     fix = "".join(ways.values()) or f"drop --auth {auth}, "
+    if named and logins and "login" not in ways:
+        fix += f"use a login with --service {' or '.join(each.name for each in logins)}, "
     fix += "or try it with no account: --script demo"
     return Rejected(f"{runtime.name} has no {missing}", fix=fix, failure="auth")
 
