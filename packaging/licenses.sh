@@ -7,4 +7,7 @@ cd "$(dirname "$0")/.."
 
 install_tools
 install_locked_packages
-tool python packaging/licenses.py "${1:-write}" build/locked THIRD-PARTY-LICENSES.txt
+action=${1:-write} file=THIRD-PARTY-LICENSES.txt
+# Intel Macs get an older cryptography, so there only the licences are checked, not the file.
+if [ "$(uname -sm)" = "Darwin x86_64" ]; then action="write" file=build/$file; fi
+tool python packaging/licenses.py "$action" build/locked "$file"
