@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -72,6 +72,11 @@ class Redactor:
     def __bool__(self) -> bool:
         return bool(self._forms)
 
+    @property
+    def forms(self) -> Mapping[bytes, Origin]:
+        """Every text that is redacted, in each of its encodings."""
+        return self._bytes
+
     def text(self, text: str) -> str:
         for form in self._forms:
             text = text.replace(form, MARK)
@@ -125,10 +130,16 @@ class Redactor:
     def split(self, data: bytes) -> tuple[bytes, bytes]:
         """Redact part of a stream. Returns the safe part, and a rest that may start a secret."""
         data = self.data(data)
-        keep = len(data)
-        for form in self._bytes:
-            at = data.find(form[:1], max(0, len(data) - len(form) + 1), keep)
-            while at >= 0 and not form.startswith(data[at:]):
-                at = data.find(form[:1], at + 1, keep)
-            keep = at if at >= 0 else keep
+        keep = unfinished_at(data, self._bytes)
         return data[:keep], data[keep:]
+
+
+def unfinished_at(data: bytes, secrets: Iterable[bytes]) -> int:
+    """Where a secret may start that the end of `data` cuts off, or else the length of `data`."""
+    keep = len(data)
+    for secret in secrets:
+        at = data.find(secret[:1], max(0, len(data) - len(secret) + 1), keep)
+        while at >= 0 and not secret.startswith(data[at:]):
+            at = data.find(secret[:1], at + 1, keep)
+        keep = at if at >= 0 else keep
+    return keep

@@ -6,6 +6,7 @@ answer with: 431 for a head over `MAX_HEAD_BYTES`. Nothing here has a deadline: 
 
 import asyncio
 import socket
+import ssl
 from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from http import HTTPStatus
@@ -97,6 +98,10 @@ class Connection:
     async def linger(self) -> None:
         """Half-close and briefly discard input. Closing with unread bytes loses our response."""
         with suppress(OSError):  # a disconnect or the timeout
+            if not self.writer.can_write_eof():  # TLS has a closing handshake instead
+                self.writer.close()
+                await self.writer.wait_closed()
+                return
             self.writer.write_eof()
             async with asyncio.timeout(_LINGER_S):
                 while await self.reader.read(_READ_BYTES):
@@ -114,6 +119,16 @@ class Connection:
     def abort(self) -> None:
         """Close at once, without sending buffered data."""
         self.writer.transport.abort()
+
+
+async def accept(sock: socket.socket, tls: ssl.SSLContext | None = None) -> Connection:
+    """Our side of a client's connection, after the TLS handshake if there is one."""
+    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader()
+    protocol = asyncio.StreamReaderProtocol(reader)
+    transport, _ = await loop.connect_accepted_socket(lambda: protocol, sock, ssl=tls)
+    if not tls:
+        transport.set_write_buffer_limits(0)  # no buffering, so an abort loses nothing
+    return Connection(h11.SERVER, reader, asyncio.StreamWriter(transport, protocol, reader, loop))
 
 
 def end_to_end(message: Head, drop: Iterable[bytes] = ()) -> Headers:

@@ -18,11 +18,15 @@ from agentrun.network import socks
 from agentrun.network.client.dial import Resolver, resolve
 from agentrun.network.client.outbound import Outbound, describe
 from agentrun.network.hosts import canonical, split_authority
-from agentrun.network.http import MAX_HEAD_BYTES, Connection
+from agentrun.network.http import MAX_HEAD_BYTES, Connection, accept
 from agentrun.network.proxy import plain_http
 from agentrun.network.proxy.egress import ConnectionDenied, Egress, Emit
+from agentrun.network.proxy.exchange import next_request
+from agentrun.network.proxy.intercept import Interceptor
+from agentrun.network.proxy.refusals import RequestRefused, answering_errors
 from agentrun.network.proxy.tunnel import Tunnels
 from agentrun.network.rules import NetworkPolicy
+from agentrun.network.secrets import Interception
 from agentrun.network.sockets import Handler, ready, receive, send, serve_clients
 from agentrun.network.socks import SocksReply
 
@@ -50,6 +54,7 @@ class Proxy:
         policy: NetworkPolicy,
         environ: Mapping[str, str],
         emit: Emit,
+        interception: Interception | None = None,
         *,
         limits: ProxyLimits | None = None,
         resolver: Resolver = resolve,
@@ -57,6 +62,10 @@ class Proxy:
         self._egress = Egress(policy, Outbound(environ, resolver=resolver), emit)
         self._limits = limits or ProxyLimits()
         self._tunnels = Tunnels(self._limits.half_closed_s)
+        self._interception = interception or Interception()
+        self._interceptor = Interceptor(
+            self._interception, self._egress, self._limits.handshake_s, self._limits.half_closed_s
+        )
         self._serving: set[socket.socket] = set()
         self._refusing: set[socket.socket] = set()
         self._too_many = f"{self._limits.connections} connections are open, which is the limit"
@@ -91,7 +100,30 @@ class Proxy:
 
     async def _forward_client(self, port: int, client: socket.socket) -> None:
         with suppress(ConnectionDenied), (await self._egress.open("localhost", port)).sock as sock:
-            await self._tunnels.join(client, sock)
+            await self._join(client, sock, "localhost", port)
+
+    async def _join(
+        self, client: socket.socket, server: socket.socket, host: str, port: int, early: bytes = b""
+    ) -> None:
+        """Serve an open tunnel. `early` has been read from the client already."""
+        if not self._interception.at(host, port):
+            await send(server, early)
+            await self._tunnels.join(client, server)
+        elif not early:
+            await self._interceptor.serve(client, server, host, port)
+        else:  # TLS reads from a socket, so these bytes go into a new one
+            near, far = socket.socketpair()
+            near.setblocking(False)
+            with near:
+                async with asyncio.TaskGroup() as group:
+                    group.create_task(self._feed(client, near, early))
+                    with far, suppress(OSError):
+                        await self._interceptor.serve(far, server, host, port)
+
+    async def _feed(self, client: socket.socket, sink: socket.socket, early: bytes) -> None:
+        with suppress(OSError):
+            await send(sink, early)
+            await self._tunnels.join(client, sink)
 
     async def _serve_client(self, client: socket.socket, busy: bool = False) -> None:
         """Serve a client in the protocol that it speaks. If `busy`, refuse it in that protocol."""
@@ -100,43 +132,18 @@ class Proxy:
         if client.recv(1, socket.MSG_PEEK) == bytes([socks.VERSION]):
             await (_refuse_socks if busy else self._serve_socks)(client)
             return
-        reader, writer = await asyncio.open_connection(sock=client)
-        writer.transport.set_write_buffer_limits(0)  # no buffering, so an abort loses nothing
-        connection = Connection(h11.SERVER, reader, writer)
-        try:
+        connection = await accept(client)
+        async with answering_errors(connection):
             if busy:
-                await _refuse(connection, 503, self._too_many)
+                raise RequestRefused(503, self._too_many)
+            if not (request := await next_request(connection, self._limits.handshake_s)):
+                return
+            if request.method == b"CONNECT":
+                await self._serve_connect(connection, request)
             else:
-                await self._serve_http(connection)
-        except ConnectionDenied as refusal:
-            await _refuse(connection, 403, str(refusal))
-        except h11.RemoteProtocolError as error:
-            status = error.error_status_hint
-            too_large = f"the request's head is over {MAX_HEAD_BYTES // 1024} KiB"
-            await _refuse(connection, status, too_large if status == 431 else "not valid HTTP/1.1")
-        except OSError as error:
-            status = 504 if isinstance(error, TimeoutError) else 502
-            await _refuse(connection, status, f"cannot reach the server: {describe(error)}")
-        except ValueError as error:
-            await _refuse(connection, 400, f"bad target: {error}")
-        finally:
-            connection.abort()
-
-    async def _serve_http(self, connection: Connection) -> None:
-        try:
-            async with asyncio.timeout(self._limits.handshake_s):
-                request = await connection.next_event()
-        except TimeoutError:
-            await _refuse(connection, 408, f"no request in {self._limits.handshake_s:g} s")
-            return
-        if not isinstance(request, h11.Request):
-            return
-        if request.method == b"CONNECT":
-            await self._serve_connect(connection, request)
-        elif request.method == b"TRACE":  # the parent proxy would echo its password
-            await _refuse(connection, 501, "TRACE is not relayed")
-        else:
-            await plain_http.relay(connection, request, self._egress, self._tunnels)
+                await plain_http.relay(
+                    connection, request, self._egress, self._tunnels, self._interception
+                )
 
     async def _serve_connect(self, connection: Connection, request: h11.Request) -> None:
         host, port = split_authority(request.target.decode())
@@ -146,8 +153,7 @@ class Proxy:
             await connection.send(h11.Response(status_code=200, reason="Connected", headers=[]))
             client, early = await connection.detach()
             with client:
-                await send(target, early)
-                await self._tunnels.join(client, target)
+                await self._join(client, target, host, port, early)
 
     async def _serve_socks(self, client: socket.socket) -> None:
         read = partial(receive, client)
@@ -166,24 +172,18 @@ class Proxy:
                 return
             if port == 0:
                 raise ValueError("a port is 1 to 65535")
-            route = await self._egress.open(canonical(host), port)
+            route = await self._egress.open(host := canonical(host), port)
         except (ConnectionDenied, OSError, ValueError) as error:
             await send(client, socks.message(_socks_reply(error)))
             return
         with route.sock as target:
             await send(client, socks.message(SocksReply.SUCCEEDED))
-            await self._tunnels.join(client, target)
+            await self._join(client, target, host, port)
 
 
 async def _refuse_socks(client: socket.socket) -> None:
     client.recv(MAX_HEAD_BYTES)
     await send(client, bytes([socks.VERSION, socks.NO_METHOD]))
-
-
-async def _refuse(connection: Connection, status: int, cause: str) -> None:
-    # After a CONNECT, the status line is all that most clients show.
-    text = f"agentrun: {' '.join(cause.split())}".encode("ascii", "backslashreplace")
-    await connection.refuse(status, text + b"\n", reason=text)
 
 
 def _socks_reply(error: Exception) -> SocksReply:
