@@ -1,5 +1,6 @@
 """Which service a run's calls go to, and with which key. Nothing is sent here."""
 
+import json
 import re
 from dataclasses import replace
 
@@ -15,7 +16,7 @@ from agentrun.options.values import Options
 from agentrun_services import catalog
 from logins.kinds import CLAUDE
 from support.clis import RUNTIMES
-from support.programs import ROOT
+from support.programs import ROOT, TOOLS
 
 LOCAL = "http://127.0.0.1:9"
 VENDORS = {"ANTHROPIC_API_KEY": "anthropic-key", "OPENAI_API_KEY": "openai-key"}
@@ -67,6 +68,13 @@ def test_a_service_that_cannot_be_used_is_rejected_by_name(user):
     assert "does not support --header" in user.refusal("cursor", header="a: b")
     assert "does not support --auth none" in user.refusal("cursor", auth="none")
     assert "names no model" in user.refusal("pi", VENDORS, model="openai/")
+
+
+def test_a_service_that_takes_no_login_does_not_ask_for_one(user):
+    refusal = user.refusal("codex", service="openai")
+    assert "codex has no key for openai" in refusal and "log in" not in refusal
+    assert "use a login with --service openai-codex" in refusal
+    assert "log in with" in user.refusal("codex", service="openai-codex")
 
 
 def test_a_runtime_that_declares_no_protocols_gets_only_its_own_services(user):
@@ -158,3 +166,22 @@ def test_each_service_of_the_catalog_is_installed_and_documented():
     for name in catalog.NAMES:
         assert {api.name for api in load_service(name)} == {name}
         assert f"`{name}`" in page or f" {name}/" in page
+
+
+@pytest.mark.cli("pi")
+def test_the_catalog_has_the_addresses_that_pi_has():
+    protocols = {
+        "openai-completions": "chat",
+        "openai-responses": "responses",
+        "anthropic-messages": "messages",
+    }
+    folder = TOOLS / "clis/node_modules/@earendil-works/pi-ai/dist/providers/data"
+    compared = set()
+    for file in (file for file in folder.iterdir() if file.stem in catalog.NAMES):
+        ours = {api.protocol: api.base_url for api in load_service(file.stem)}
+        models = []
+        json.loads(file.read_text(), object_hook=models.append)
+        for model in (each for each in models if each.get("api") in protocols):
+            assert ours[protocols[model["api"]]] == model["baseUrl"], file.stem
+            compared.add(file.stem)
+    assert len(compared) > 20

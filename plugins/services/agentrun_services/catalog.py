@@ -31,7 +31,9 @@ _HOSTED: dict[str, tuple[str, str, dict[str, str]]] = {
     "groq": ("GROQ_API_KEY", "https://api.groq.com/openai", _V1),
     "huggingface": ("HF_TOKEN", "https://router.huggingface.co", _V1),
     "kimi-coding": ("KIMI_API_KEY", "https://api.kimi.com/coding", {"chat": "/v1", "messages": ""}),
+    "meta": ("META_API_KEY", "https://api.meta.ai", {"responses": "/v1"}),
     "minimax": ("MINIMAX_API_KEY", "https://api.minimax.io", {"messages": "/anthropic"}),
+    "minimax-cn": ("MINIMAX_CN_API_KEY", "https://api.minimaxi.com", {"messages": "/anthropic"}),
     "mistral": ("MISTRAL_API_KEY", "https://api.mistral.ai", _V1),
     "moonshotai": ("MOONSHOT_API_KEY", "https://api.moonshot.ai", _V1),
     "moonshotai-cn": ("MOONSHOT_API_KEY", "https://api.moonshot.cn", _V1),
@@ -46,7 +48,13 @@ _HOSTED: dict[str, tuple[str, str, dict[str, str]]] = {
         {"chat": "/v1", "messages": ""},
     ),
     "xai": ("XAI_API_KEY", "https://api.x.ai", {"chat": "/v1", "responses": "/v1"}),
+    "xiaomi": ("XIAOMI_API_KEY", "https://api.xiaomimimo.com", _V1),
     "zai": ("ZAI_API_KEY", "https://api.z.ai/api", {"chat": "/coding/paas/v4"}),
+    "zai-coding-cn": (
+        "ZAI_CODING_CN_API_KEY",
+        "https://open.bigmodel.cn/api",
+        {"chat": "/coding/paas/v4"},
+    ),
     "zai-coding-plan": ("ZHIPU_API_KEY", "https://api.z.ai/api", {"chat": "/coding/paas/v4"}),
 }
 _ALIASES = {"fireworks-ai": "fireworks", "togetherai": "together", "vercel-ai-gateway": "vercel"}
