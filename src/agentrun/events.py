@@ -10,6 +10,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+from agentrun._base.resources import Resource
 from agentrun._base.usage import Counts, Totals
 
 SCHEMA = 1
@@ -76,6 +77,14 @@ class AuthSummary:
     origin: str | None = None
 
 
+@dataclass(frozen=True)
+class LimitSummary:
+    resource: Resource
+    #: In bytes, or in processes and threads.
+    max: int
+    enforced_by: Literal["cgroup", "polling"]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Start(Event):
     type = "start"
@@ -88,6 +97,7 @@ class Start(Event):
     argv: tuple[str, ...]
     env: tuple[str, ...]
     auth: AuthSummary
+    resource_limits: tuple[LimitSummary, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -192,3 +202,5 @@ class End(Event):
     model_receipt_status: ReceiptStatus = "not-observable"
     output: Any = None
     model_receipt_detail: str = ""
+    #: The resource whose limit ended the run.
+    resource_limit: Resource | None = None

@@ -28,6 +28,7 @@ def sample(option):
         *option.type.choices[::-1],
         "m=1/2/3/4" if option.name == "price" else "/7",
         "7",
+        "7M",
         "a: 7",
     ):
         try:

@@ -62,7 +62,9 @@ class Profile:
                 return f"{subject}/".startswith(f"{path.rstrip('/')}/")
             case ["literal" | "path-literal" | "global-name" | "sysctl-name", name]:
                 return subject == name
-            case ["sysctl-name-prefix", prefix]:
+            case ["local-name" | "ipc-posix-name", name]:
+                return subject == name
+            case ["sysctl-name-prefix" | "ipc-posix-name-prefix", prefix]:
                 return subject.startswith(prefix)
             case ["regex", pattern]:
                 return bool(re.search(pattern, subject))
@@ -152,6 +154,23 @@ def test_other_processes_terminals_and_the_keychain_are_out_of_reach():
         ("lsopen", "any"),
     ]:
         assert not profile.allows(operation, subject)
+
+
+def test_preferences_can_be_read_and_not_written():
+    profile = Profile(REPO)
+    for service in ("com.apple.cfprefsd.daemon", "com.apple.cfprefsd.agent"):
+        assert profile.allows("mach-lookup", service)
+    assert profile.allows("user-preference-read", "com.openai.codex")
+    assert not profile.allows("user-preference-write", "com.openai.codex")
+    assert profile.allows("ipc-posix-shm-read-data", "apple.cfprefs.501v1")
+    assert not profile.allows("ipc-posix-shm-write-data", "apple.cfprefs.501v1")
+    assert not profile.allows("ipc-posix-shm-read-data", "another")
+
+
+def test_typing_into_a_terminal_is_denied_by_the_number_of_the_ioctl():
+    tiocsti = 0x80000000 | 1 << 16 | ord("t") << 8 | 114  # _IOW('t', 114, char)
+    rules = [rule for rule in Profile(REPO).rules if "file-ioctl" in rule]
+    assert rules[-1] == ["deny", "file-ioctl", ["ioctl-command", str(tiocsti)]]
 
 
 def test_the_command_gets_its_arguments_as_they_are():

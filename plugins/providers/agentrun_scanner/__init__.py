@@ -65,8 +65,8 @@ class Scan:
         path = job.folder / "scan.sarif"
         executed = self._sandbox.run(job, self._argv, job.log, None if self._file else path)
         ending = f"the scanner {describe_exit(executed)}"
-        if executed.status in ("interrupted", "timeout"):
-            return Report("failed" if executed.status == "timeout" else "cancelled", ending)
+        if executed.status in ("interrupted", "timeout", "limit"):
+            return Report("cancelled" if executed.status == "interrupted" else "failed", ending)
         try:
             if self._file:
                 self._file.copy_to(path)

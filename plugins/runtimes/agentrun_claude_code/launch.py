@@ -35,6 +35,7 @@ _LIMITS: Mapping[Limit, str] = {"max_turns": "--max-turns", "max_cost": "--max-b
 
 def plan(run: Invocation) -> Launch:
     args, env, files = list(_ARGS), dict(_ENV), dict[str, str]()
+    env["CLAUDE_CODE_TMPDIR"] = run.tmp  # on macOS it ignores TMPDIR, and would write to /tmp
     settings: Mapping[str, object] = {}
     if run.endpoint:
         env |= _NO_TIMEOUTS

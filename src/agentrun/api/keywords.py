@@ -10,6 +10,8 @@ Path = str | os.PathLike[str]
 class ExecOptions(TypedDict, total=False):
     cwd: Path | None
     timeout: float | None
+    max_memory: int | str | None
+    max_processes: int | None
     sandbox: Literal["on", "relax", "off"] | None
     allow_write: Sequence[Path] | None
     allow_read: Sequence[Path] | None

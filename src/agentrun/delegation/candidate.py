@@ -70,7 +70,7 @@ def _validate(
     name: str, runtime: str, options: Options, prompt: str, context: DelegationContext
 ) -> Candidate:
     run = validate_run(runtime, prompt, options.replace(cwd=os.sep), context.environ)
-    plan_launch(run, home="/home/agent", gateway_port=1)  # for the adapter's own rejections
+    plan_launch(run, "/home/agent", "/tmp", gateway_port=1)  # for the adapter's own rejections
     access = run.access
     server = access.route and (options.script or access.route.base_url)
     keys = access.secrets if access.source == "key" else ()  # a login's tokens rotate

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
+from agentrun._base.resources import Resource
 from agentrun._base.usage import Counts, Totals
 from agentrun.delegation.task import JsonRecord
 from agentrun.events import Event, ReceiptStatus
@@ -47,6 +48,8 @@ class Check(JsonRecord):
     tree: Tree = "result"
     #: If so, `command` is only a label. The command itself is the first line of the log.
     hidden: bool = False
+    #: The resource whose limit ended it.
+    resource_limit: Resource | None = None
 
     @property
     def name(self) -> str:
@@ -54,11 +57,18 @@ class Check(JsonRecord):
         return "a hidden check" if self.hidden else f"`{self.command}`"
 
     @property
+    def stopped(self) -> bool:
+        """Whether a limit ended it, so that its exit code means nothing."""
+        return self.timed_out or self.resource_limit is not None
+
+    @property
     def passed(self) -> bool:
-        return self.exit_code == 0 and not self.timed_out
+        return self.exit_code == 0 and not self.stopped
 
     @property
     def ending(self) -> str:
+        if self.resource_limit:
+            return f"exceeded --max-{self.resource_limit}"
         return "timed out" if self.timed_out else f"exited {self.exit_code}"
 
 
@@ -79,6 +89,8 @@ class Attempt(JsonRecord):
     reason: str
     #: The run's failure kind, or one from attempt/verdict.py.
     failure: str | None = None
+    #: The resource whose limit ended the agent, or the command that failed the attempt.
+    resource_limit: Resource | None = None
     changed_paths: tuple[str, ...] = ()
     #: The last round's checks, including a setup command that failed on the fresh checkout.
     checks: tuple[Check, ...] = ()

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
+from agentrun._base.resources import parse_size
 from agentrun._base.text import system_bytes
 
 _T = TypeVar("_T")
@@ -151,6 +152,7 @@ SHELL_COMMAND = ValueType[str | None](_short_text, "COMMAND", "str", separator=N
 SHORT_TEXT = ValueType[str | None](_short_text, "TEXT", "str")
 SECONDS = number()
 DOLLARS = number()._replace(metavar="USD")
+SIZE = ValueType[int | None](parse_size, "SIZE", "int | str")
 PATH = ValueType[str | None](_path, "PATH", "Path", separator=os.pathsep, resolve=os.path.join)
 FILE = PATH._replace(metavar="FILE")
 FOLDER = PATH._replace(metavar="DIR")

@@ -66,6 +66,8 @@ class Invocation:
     cwd: str
     #: The private HOME as the agent sees it.
     home: str
+    #: The private temp dir as the agent sees it. It is also in `TMPDIR`.
+    tmp: str = "/tmp"
     #: None when the CLI reaches its model without the gateway.
     endpoint: Endpoint | None = None
     #: The model service, if the run uses the CLI's own login. agentrun writes the login file.

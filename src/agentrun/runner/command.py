@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from agentrun._base.cancel import Flag
+from agentrun._base.resources import Resource
 from agentrun.errors import Rejected, as_rejection
 from agentrun.loading.observers import new_run_id, observing
 from agentrun.network.rules import NetworkPolicy
@@ -24,10 +25,17 @@ if TYPE_CHECKING:
 Emit = Callable[["Event"], None]
 
 
-class Executed(NamedTuple):
+class _Ending(NamedTuple):
     #: The command's exit code, or 128 + N if signal N ended it.
     exit_code: int
-    status: Literal["finished", "failed", "timeout", "interrupted"]
+    status: Literal["finished", "failed", "timeout", "limit", "interrupted"]
+
+
+class Executed(_Ending):
+    """How a command ended. It unpacks as its exit code and status."""
+
+    #: For the status `limit`: the resource whose limit ended it.
+    resource_limit: Resource | None = None
 
 
 class Command:
@@ -78,7 +86,7 @@ class Command:
     def _run(self, stdio: Sequence[int], emit: Emit, cancel: Flag) -> Executed:
         _warn(emit, self.sandbox_setup.warnings)
         process = self.sandbox_setup.start(self.argv, self.env, stdio)
-        stopper = Stopper(process, cancel, self.context.options.timeout)
+        stopper = Stopper(process, cancel, self.context.options.timeout, self.sandbox_setup.limiter)
         servers = Servers(process.listeners, self.sandbox_setup.network, self.context.outer, emit)
         self._cleanup.callback(servers.close)
         self.sandbox_setup.scratch.sweep()
@@ -96,12 +104,18 @@ class Command:
                         selector.unregister(listener)
                     servers.start()
         code = process.finish()
+        stopper.check_resources(ended=True)
         servers.close()
         _warn(emit, self.sandbox_setup.disarm())
         if servers.error:
             _warn(emit, [f"the proxy broke: {servers.error!r}"])
         if stopper.interrupted or stopper.timed_out:
             return Executed(code, "interrupted" if stopper.interrupted else "timeout")
+        if stopper.exceeded:
+            _warn(emit, [f"the command was stopped: {stopper.exceeded.message}"])
+            executed = Executed(code, "limit")
+            executed.resource_limit = stopper.exceeded.resource
+            return executed
         return Executed(code, "failed" if code else "finished")
 
 

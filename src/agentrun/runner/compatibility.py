@@ -129,6 +129,7 @@ def _run_cli(
     with ExitStack() as cleanup:
         scratch = cleanup.enter_context(closing(Scratch(environ)))
         options = options.replace(cwd=scratch.tmp, timeout=TIMEOUT_S)
+        options = options.replace(max_memory=None, max_processes=None)  # no agent runs here
         command = Command(argv, options, environ, cleanup)
         command.env = without(command.env, command.context.private.keys, ())
         command.env |= dict.fromkeys(runtime.help_homes, command.sandbox_setup.sandbox.home)

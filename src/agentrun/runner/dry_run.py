@@ -22,6 +22,7 @@ def describe(
     """Format the command and its sandbox. Raises `Rejected` if the sandbox does not start."""
     sandbox_setup.prove()
     network = sandbox_setup.network
+    limits = sandbox_setup.limiter.limits if sandbox_setup.limiter else []
     lines = {
         "command": shlex.join(argv),
         "PATH": env["PATH"],
@@ -30,6 +31,7 @@ def describe(
         "deny read": shlex.join(sandbox_setup.deny_read),
         "sandbox": sandbox_setup.sandbox.name,
         "network": " ".join((network.mode, *network.allow)),
+        **{f"{each.resource} limit": f"{each.flag}, by {each.enforced_by}" for each in limits},
         **({"model calls": access.describe()} if access else {}),
     }
     return "".join(

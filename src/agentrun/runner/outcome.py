@@ -26,7 +26,10 @@ def decide_outcome(
     verdict: "Failure | None",
     limit: str | None = None,
 ) -> Outcome:
-    """`verdict` and `limit` come from the adapter. A failure seen by the gateway has priority."""
+    """`verdict` is the adapter's, and a failure seen by the gateway has priority over it.
+
+    `limit` describes a limit that was enforced outside the gateway.
+    """
     if interrupted:
         return Outcome("interrupted", interruption(interrupted))
     if timed_out and report and report.in_outage and report.failure:

@@ -55,7 +55,8 @@ def set_up_run(run: ValidRun, cleanup: ExitStack) -> PreparedRun:
 
         run = replace(run, mcp_servers=logging_exits(run.mcp_servers, setup.sandbox.home))
         setup.scratch.write(FILES)
-    adapter, launch = plan_launch(run, setup.sandbox.home, setup.sandbox.gateway_port)
+    sandbox = setup.sandbox
+    adapter, launch = plan_launch(run, sandbox.home, sandbox.tmp, sandbox.gateway_port)
     env = _without_credentials(run, setup.env) | dict(run.access.env)
     warnings = [*run.access.warnings, *setup.warnings, *setup.agent_warnings()]
     warnings += (

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from agentrun._base.cancel import Flag
 from agentrun._base.usage import Totals
 from agentrun.errors import explain
-from agentrun.events import End, NetworkSummary, Notice, Prompt, Start
+from agentrun.events import End, LimitSummary, NetworkSummary, Notice, Prompt, Start
 from agentrun.plugin import Exit, Failure
 from agentrun.runner.mcp_exits import McpExits
 from agentrun.runner.outcome import Outcome, decide_outcome, exit_code
@@ -51,7 +51,7 @@ def supervise(
     servers = Servers(
         process.listeners, sandbox_setup.network, run.context.outer, reporter.event, spec
     )
-    stopper = Stopper(process, cancel, options.timeout)
+    stopper = Stopper(process, cancel, options.timeout, sandbox_setup.limiter)
     mcp_exits = McpExits(run.mcp_servers, sandbox_setup.scratch.home)
     supervisor = Supervisor(
         process, pipes, translator, reporter, servers, stopper, mcp_exits, options.idle_timeout
@@ -73,13 +73,15 @@ def supervise(
     reporter.debug(f"{run.runtime.name} exited {code}")
     report = servers.gateway.report() if servers.gateway else None
     own_error = own_error or servers.error
+    exceeded = stopper.exceeded
+    adapter_limit = translator.limit and run.access.reached(translator.limit)
     outcome = decide_outcome(
         interrupted=stopper.interrupted,
         timed_out=stopper.timed_out,
         report=report,
         own_fault=_own_fault(own_error) if own_error else translator.fault,
         verdict=verdict,
-        limit=translator.limit and run.access.reached(translator.limit),
+        limit=exceeded.message if exceeded else adapter_limit,
     )
     if verdict and outcome.failure is verdict and not translator.session:
         from agentrun.runner.compatibility import old_release_failure
@@ -112,6 +114,7 @@ def supervise(
         model_receipt_status=report.receipt if report else "not-observable",
         model_receipt_detail=receipt_detail,
         output=answer,
+        resource_limit=exceeded.resource if exceeded and outcome.status == "limit" else None,
     )
     reporter.event(end)
     turns = report.turns if report else 0
@@ -130,6 +133,7 @@ def _report_start(run: PreparedRun, reporter: Reporter) -> None:
 
 def _start_event(run: PreparedRun) -> Start:
     sandbox_setup, access, named = run.sandbox_setup, run.access, run.options.model
+    limits = sandbox_setup.limiter.limits if sandbox_setup.limiter else []
     return Start(
         runtime=run.runtime.name,
         sandbox=sandbox_setup.sandbox.name,
@@ -141,6 +145,7 @@ def _start_event(run: PreparedRun) -> Start:
         cwd=run.context.cwd,
         argv=run.argv,
         env=tuple(sorted(run.env)),
+        resource_limits=tuple(LimitSummary(x.resource, x.most, x.enforced_by) for x in limits),
         auth=access.summary(sandbox_setup.confined and access.shielded(sandbox_setup.policy)),
     )
 

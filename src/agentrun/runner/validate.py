@@ -87,13 +87,14 @@ def validate_run(name: str, prompt: str, options: Options, environ: Mapping[str,
     )
 
 
-def plan_launch(run: ValidRun, home: str, gateway_port: int) -> tuple[Adapter, Launch]:
+def plan_launch(run: ValidRun, home: str, tmp: str, gateway_port: int) -> tuple[Adapter, Launch]:
     """Ask a new adapter for the command line. It does no I/O, and may reject the run."""
     options, access = run.options, run.access
     invocation = Invocation(
         prompt=run.prompt,
         cwd=run.context.cwd,
         home=home,
+        tmp=tmp,
         endpoint=access.route.endpoint(gateway_port) if access.route else None,
         login=access.signed_in_at,
         limits=access.limits,

@@ -25,6 +25,8 @@ from agentrun.runner.output.translator import Translator
 from agentrun.testing.fixture import CWD, HOME, Fixture
 
 PLACEHOLDER = "agentrun-placeholder"
+#: Times vary. No adapter sets a resource limit, and plugins' older fixtures lack that field.
+_NOT_RECORDED = ("time", "duration_ms", "resource_limit")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +104,7 @@ def endpoint(service: Service) -> Endpoint:
 
 def without_times(events: Iterable[Event | Json]) -> list[Json]:
     plain = (event.to_dict() if isinstance(event, Event) else event for event in events)
-    return [{k: v for k, v in each.items() if k not in ("time", "duration_ms")} for each in plain]
+    return [{k: v for k, v in each.items() if k not in _NOT_RECORDED} for each in plain]
 
 
 def fake_cli(path: str | os.PathLike[str], fixture: Fixture) -> Path:

@@ -48,6 +48,8 @@ def shell_command(line: str) -> list[str]:
 
 def describe_exit(executed: Executed) -> str:
     """Words for a Report, such as `exited 3` or `timed out`."""
+    if executed.resource_limit:
+        return f"exceeded --max-{executed.resource_limit}"
     words = {"timeout": "timed out", "interrupted": "was stopped"}
     return words.get(executed.status, f"exited {executed.exit_code}")
 

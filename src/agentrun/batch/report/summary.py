@@ -29,6 +29,8 @@ _CAUSES = {
     "secret": "The change contained a secret",
     "timeout": "Ran out of time",
     "limit": "Reached a limit",
+    "memory": "Exceeded --max-memory",
+    "processes": "Exceeded --max-processes",
     "quota": "Out of quota",
     "auth": "No working key or login",
     "network": "The model was unreachable",
@@ -193,7 +195,8 @@ def word_of(result: Result) -> str:
 def cause_of(result: Result) -> str:
     attempts = reversed(result.receipt.attempts)
     wanted = word_of(result)
-    kind = next((each.failure for each in attempts if each.word == wanted), None) or wanted
+    kinds = (each.resource_limit or each.failure for each in attempts if each.word == wanted)
+    kind = next(kinds, None) or wanted
     return _CAUSES.get(kind, f"The run failed ({kind})")
 
 

@@ -19,7 +19,8 @@ examples:
   agentrun exec --allow-host @npm -- npm ci
   agentrun exec --allow-host localhost:5432 --env PGPASSWORD -- psql -h localhost
 
-The exit code is the command's, or 2 if it was not started, or 3 after --timeout.
+The exit code is the command's, or 2 if it was not started, 3 after --timeout, and 4 at
+--max-memory or --max-processes.
 """
 
 
@@ -65,7 +66,7 @@ def main(argv: Sequence[str]) -> int:
         return exit_code("interrupted", signals.cancel.signal)
     if executed.status == "timeout":
         streams.warn(f"stopped after --timeout {options.timeout:g} s")
-    if executed.status in ("timeout", "interrupted"):
+    if executed.status in ("timeout", "limit", "interrupted"):
         return exit_code(executed.status, signals.cancel.signal)
     return executed.exit_code
 

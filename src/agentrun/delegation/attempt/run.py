@@ -154,7 +154,7 @@ class _AttemptRunner:
             return INTERRUPTED, task.base
         if setup and not setup[-1].passed:
             reason = f"the setup `{setup[-1].command}` {setup[-1].ending} on the base"
-            return Judgement("failed", reason, "setup"), task.base
+            return Judgement("failed", reason, "setup", setup[-1].resource_limit), task.base
         records.save_start(
             self._folder, profile=self._candidate.name, copied=sorted(workspace.copied)
         )

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from agentrun._base.resources import Resource
 from agentrun.delegation.phrases import counted, named
 from agentrun.delegation.receipt import Check, Verdict
 from agentrun.events import End
@@ -20,6 +21,7 @@ class Judgement(NamedTuple):
     verdict: Verdict
     reason: str
     failure: str | None = None
+    resource_limit: Resource | None = None
 
 
 INTERRUPTED = Judgement("interrupted", "it was interrupted")
@@ -55,7 +57,8 @@ def judge_run(seen: Observed, *, allow_no_change: bool) -> Judgement | None:
     judgement = None
     if end.status != "finished":
         verdict: Verdict = "unavailable" if end.failure in UNAVAILABLE else "failed"
-        judgement = Judgement(verdict, end.detail or end.status, end.failure or end.status)
+        failure = end.failure or end.status
+        judgement = Judgement(verdict, end.detail or end.status, failure, end.resource_limit)
     elif not seen.changed_paths and not allow_no_change:
         judgement = Judgement("unavailable", "the agent changed nothing", "no_change")
     elif end.model_receipt_status == "mismatch":
@@ -63,13 +66,14 @@ def judge_run(seen: Observed, *, allow_no_change: bool) -> Judgement | None:
         return Judgement("failed", reason, "model_mismatch")
     if judgement and seen.repairing:  # its work already failed a check, so it was available
         reason = f"{seen.repairing}, and the repair failed: {judgement.reason}"
-        return Judgement("failed", reason, judgement.failure)
+        return judgement._replace(verdict="failed", reason=reason)
     return judgement
 
 
 def judge_checks(changed_paths: Sequence[str], checks: Sequence[Check]) -> Judgement:
-    if not all(check.passed for check in checks):
-        return Judgement("failed", _first_failure(checks), "check")
+    if failed := next((check for check in checks if not check.passed), None):
+        reason = f"{failed.command if failed.hidden else failed.name} {failed.ending}"
+        return Judgement("failed", reason, "check", failed.resource_limit)
     basis = f"{counted(len(checks), 'check')} passed" if checks else "there was no check"
     if not changed_paths:
         return Judgement("unchanged", f"the agent changed nothing, and {basis}")
@@ -82,8 +86,3 @@ def failure_of(error: Exception, folder: str) -> Judgement:
         cause = f"{error.strerror or error}: {error.filename or folder!s:.300}"
         return Judgement("failed", cause, "workspace")
     return Judgement("failed", str(error), "workspace")
-
-
-def _first_failure(checks: Sequence[Check]) -> str:
-    check = next(check for check in checks if not check.passed)
-    return f"{check.command if check.hidden else check.name} {check.ending}"

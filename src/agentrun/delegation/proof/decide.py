@@ -49,12 +49,12 @@ class CheckRun:
         return None if self.setup_failed else next(filter(is_failure, started), None)
 
     @property
-    def timed_out(self) -> bool:
-        return not self.setup_failed and any(check.timed_out for check in self.checks)
+    def stopped(self) -> bool:
+        return not self.setup_failed and any(check.stopped for check in self.checks)
 
 
 def is_failure(check: Check) -> bool:
-    return not check.passed and not check.timed_out and check.exit_code not in _NO_RESULT
+    return not check.passed and not check.stopped and check.exit_code not in _NO_RESULT
 
 
 class Runs(Protocol):
@@ -107,7 +107,7 @@ def _with_new_tests_only(old_tests: CheckRun, no_code: CheckRun) -> Finding:
         ending = "fail" if no_code.failure else "could not be run"
         reason = f"the checks need the changes to test files, and {ending} without the new code"
         return Finding("tests-changed", reason)
-    if not (old_tests.failure or old_tests.timed_out):  # the change added the check itself
+    if not (old_tests.failure or old_tests.stopped):  # the change added the check itself
         return _doubt(old_tests, "base-tests")
     reason = "the base's test files fail on the new code, and the changed ones pass without it"
     return Finding("weakened", reason)

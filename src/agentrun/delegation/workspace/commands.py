@@ -99,6 +99,7 @@ class Commands:
             round=self._round or 0,
             tree=self._tree,
             hidden=hidden,
+            resource_limit=executed.resource_limit,
         )
         if not check.passed:
             report(f"{shown} {check.ending}", "failed")

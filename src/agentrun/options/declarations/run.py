@@ -60,6 +60,12 @@ class LimitOptions(OptionGroup, title="limits", commands=AGENTS):
     max_turns = Option(integer(), "limit the main agent's model calls", needs_gateway=True)
     max_tokens = Option(integer(), "limit the tokens of all calls", needs_gateway=True)
     max_cost = Option(types.DOLLARS, "limit the cost of all calls", needs_gateway=True)
+    max_memory = Option(
+        types.SIZE, "stop when its processes use more memory, such as 4G", commands=SANDBOXED
+    )
+    max_processes = Option(
+        integer(1, 4_000_000), "stop when it needs more processes and threads", commands=SANDBOXED
+    )
     price = Option(list_of(types.PRICE), "a model's dollars per million tokens, cache last")
     expect_model = Option(
         list_of(types.NAME),

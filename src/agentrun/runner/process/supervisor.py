@@ -64,6 +64,7 @@ class Supervisor:
                 self._check_stop()
         self._stopper.check_interrupt()
         self._process.finish()
+        self._stopper.check_resources(ended=True)
         for pipe in list(self._readers):
             for _ in range(LARGEST_PIPE // _CHUNK):  # a process left behind could write forever
                 if not self._read(pipe):

@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 from agentrun._base.locations import user_home
 from agentrun._base.paths import which, within
@@ -18,6 +19,9 @@ from agentrun.sandbox import select
 from agentrun.sandbox.git.guard import GitGuard
 from agentrun.sandbox.policy import Access, Policy
 from agentrun.sandbox.process import Process, Sandbox
+
+if TYPE_CHECKING:
+    from agentrun.runner.limits.limiter import Limiter
 
 
 class SandboxSetup:
@@ -45,6 +49,7 @@ class SandboxSetup:
         cleanup.callback(self.scratch.close)
         self.policy, self.sandbox = self._choose(needs)
         cleanup.callback(self.sandbox.close)
+        self.limiter = self._limiter()
         self.env = context.chosen | sandbox_variables(self.sandbox, context.cwd)
         project = os.sep if context.disposable else context.cwd
         self.scratch.write(home_files(self.policy, self.env["PATH"], project, context.environ))
@@ -74,9 +79,13 @@ class SandboxSetup:
 
     @as_rejection()
     def start(self, argv: Sequence[str], env: Mapping[str, str], stdio: Sequence[int]) -> Process:
+        if self.limiter:
+            argv = self.limiter.wrap(argv, self.sandbox, self.scratch.home)
         process = self.sandbox.start(argv, env, stdio)
         self._cleanup.callback(process.listeners.close)
         self._cleanup.callback(process.finish)
+        if self.limiter:
+            self.limiter.release(process)
         return process
 
     def disarm(self) -> list[str]:
@@ -90,6 +99,14 @@ class SandboxSetup:
         """Raise `Rejected` unless the sandbox starts. `start` cannot be called afterwards."""
         if self.confined:
             select.prove(self.sandbox)
+
+    def _limiter(self) -> "Limiter | None":
+        options = self._context.options
+        if not (options.max_memory or options.max_processes):
+            return None
+        from agentrun.runner.limits.limiter import Limiter
+
+        return Limiter(options, self._cleanup)
 
     def _choose(self, needs: path_policy.ExtraPaths) -> tuple[Policy, Sandbox]:
         mode = self._context.options.sandbox

@@ -65,6 +65,14 @@ _SYSTEM = """\
 (allow ipc-posix-sem)
 (allow ipc-posix-shm-read-data (ipc-posix-name "apple.shm.notification_center"))
 
+; Programs read managed preferences at start-up, and some stop if they cannot. Nothing is written.
+(allow user-preference-read)
+(allow ipc-posix-shm-read* (ipc-posix-name-prefix "apple.cfprefs."))
+(allow mach-lookup
+  (global-name "com.apple.cfprefsd.daemon")
+  (global-name "com.apple.cfprefsd.agent")
+  (local-name "com.apple.cfprefsd.agent"))
+
 (allow system-socket (socket-domain AF_UNIX))
 (allow network-bind network-inbound (local ip "localhost:*"))
 
@@ -90,7 +98,8 @@ _LAST = """\
 (allow file-read-data file-write-data file-write*
   (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
 (allow file-ioctl (regex #"^/dev/ttys[0-9]+$"))
-(deny file-ioctl (ioctl-command TIOCSTI))
+; That is TIOCSTI, as a number: macOS 14.2 rejects a profile with the name.
+(deny file-ioctl (ioctl-command 2147578994))
 """
 
 _READ = "file-read-data file-read-xattr"

@@ -1,0 +1,1 @@
+"""Enforces `--max-memory` and `--max-processes`, by cgroups or by polling."""
