@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from agentrun.gateway.server import Gateway
     from agentrun.gateway.spec import GatewaySpec
     from agentrun.network.proxy.server import Proxy
+    from agentrun.network.secrets import Interception
 
 
 class Servers:
@@ -29,12 +30,15 @@ class Servers:
         environ: Mapping[str, str],
         emit: Callable[["Event"], None],
         spec: "GatewaySpec | None" = None,
+        *,
+        interception: "Interception | None" = None,
     ) -> None:
         self._listeners = listeners
         self._network = network
         self._environ = environ
         self._emit = emit
         self._spec = spec
+        self._interception = interception
         self._thread: threading.Thread | None = None
         self._quit_writer = -1
         self.gateway: Gateway | None = None
@@ -106,7 +110,7 @@ class Servers:
     def _proxy(self) -> "Proxy":
         from agentrun.network.proxy.server import Proxy
 
-        return Proxy(self._network, self._environ, self._emit)
+        return Proxy(self._network, self._environ, self._emit, self._interception)
 
     def _request_stop(self) -> None:
         self.must_stop = True
