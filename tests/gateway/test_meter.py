@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from agentrun._base.sanitize import one_line
 from agentrun._base.usage import Counts
 from agentrun.gateway import faults
-from agentrun.gateway.http.compression import CodingError, decoder
 from agentrun.gateway.http.scrub import Scrubber
 from agentrun.gateway.metering.meter import Meter
 from agentrun.gateway.protocols import DIALECTS
 from agentrun.gateway.protocols.base import Reading, Reply
+from agentrun.network.compression import CodingError, decoder
 from gateway.harness import CLOSING, KEY, OPENING, sse
 
 

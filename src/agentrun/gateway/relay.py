@@ -15,7 +15,6 @@ from agentrun.errors import Rejected
 from agentrun.gateway import faults
 from agentrun.gateway.held_response import HeldResponse
 from agentrun.gateway.http.address import parse_base_url
-from agentrun.gateway.http.compression import CodingError
 from agentrun.gateway.http.scrub import Scrubber
 from agentrun.gateway.http.server import Refusal
 from agentrun.gateway.metering.meter import Meter
@@ -25,6 +24,7 @@ from agentrun.gateway.request_filter import FilteredRequest
 from agentrun.gateway.retries import RetryPolicy, Tries
 from agentrun.gateway.spec import Credential, GatewaySpec
 from agentrun.gateway.upstreams.base import Upstream, UpstreamResponse
+from agentrun.network.compression import CodingError
 from agentrun.network.http import Connection
 from agentrun.plugin import Failure
 

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable, Mapping
 from urllib.parse import quote
 
+from agentrun.redact import unfinished_at
+
 _MASK = b"[redacted]"
 _SHORTEST = 4
 # Local servers use a word such as `lm-studio` as a key, and a model may well write that word.
@@ -37,7 +39,7 @@ class Scrubber:
         if not self._in_answers:
             return chunk
         data = _masked(self.held + chunk, self._in_answers)
-        cut = min(_start_at_end(data, form) for form in self._in_answers)
+        cut = unfinished_at(data, self._in_answers)
         self.held = data[cut:]
         return data[:cut]
 
@@ -55,12 +57,3 @@ def _masked(data: bytes, forms: list[bytes]) -> bytes:
     for form in forms:
         data = data.replace(form, _MASK)
     return data
-
-
-def _start_at_end(data: bytes, form: bytes) -> int:
-    """The index of the longest suffix of `data` that is a prefix of `form`."""
-    if data[-1:] in form:
-        for start in range(max(0, len(data) - len(form) + 1), len(data)):
-            if data[start] == form[0] and form.startswith(data[start:]):
-                return start
-    return len(data)

@@ -1,6 +1,5 @@
 """Accepts HTTP connections and reads requests. A bad client can break only its own connection."""
 
-import asyncio
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Mapping
@@ -9,8 +8,8 @@ from contextlib import suppress
 import h11
 
 from agentrun._base.text import MIB
-from agentrun.gateway.http.compression import CodingError, decoder
-from agentrun.network.http import FRAMING, Connection, Headers, end_to_end
+from agentrun.network.compression import CodingError, decoder
+from agentrun.network.http import FRAMING, Connection, Headers, accept, end_to_end
 from agentrun.network.sockets import serve_clients
 
 
@@ -32,16 +31,12 @@ async def listen(
     """Serve at most `most` HTTP clients at once until cancelled. Further ones are closed."""
 
     async def serve(sock: socket.socket) -> None:
-        loop, reader = asyncio.get_running_loop(), asyncio.StreamReader()
-        protocol = asyncio.StreamReaderProtocol(reader)
-        transport, _ = await loop.connect_accepted_socket(lambda: protocol, sock, ssl=tls)
-        writer = asyncio.StreamWriter(transport, protocol, reader, loop)
-        client = Connection(h11.SERVER, reader, writer)
+        client = await accept(sock, tls)
         try:
             with suppress(h11.RemoteProtocolError):
                 await handler(client)
-                writer.close()
-                await writer.wait_closed()
+                client.writer.close()
+                await client.writer.wait_closed()
         finally:
             if sock.fileno() >= 0:
                 client.abort()

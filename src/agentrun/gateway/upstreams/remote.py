@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager, suppress
 import h11
 
 from agentrun.gateway.http.address import parse_base_url
-from agentrun.gateway.http.compression import decoder
 from agentrun.gateway.http.server import header_list, header_map
 from agentrun.gateway.upstreams.base import UpstreamRequest, UpstreamResponse
 from agentrun.network.client.outbound import Outbound
+from agentrun.network.compression import decoder
 from agentrun.network.http import Connection
 from agentrun.network.sockets import on_error
 

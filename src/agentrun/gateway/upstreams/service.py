@@ -15,13 +15,13 @@ from urllib.parse import unquote, urlencode
 
 from agentrun.errors import Rejected
 from agentrun.gateway.http.address import parse_base_url
-from agentrun.gateway.http.compression import CodingError
 from agentrun.gateway.http.scrub import Scrubber
 from agentrun.gateway.request_filter import KEY_HEADERS
 from agentrun.gateway.spec import GatewaySpec
 from agentrun.gateway.upstreams.base import UpstreamRequest, UpstreamResponse
 from agentrun.gateway.upstreams.key_command import CommandKey
 from agentrun.gateway.upstreams.remote import RemoteUpstream
+from agentrun.network.compression import CodingError
 from agentrun.plugin import Key
 from agentrun.plugin.backend import Call, Decoder, Reply
 
