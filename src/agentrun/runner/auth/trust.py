@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from agentrun._base.locations import user_home
-from agentrun._base.paths import is_program, links_towards, within
+from agentrun._base.paths import is_program, links_towards, which, within
 from agentrun.errors import Rejected
 from agentrun.runner.auth.access import ModelAccess
 from agentrun.sandbox.policy import Access, Policy
@@ -16,11 +16,17 @@ from agentrun.sandbox.policy import Access, Policy
 
 def files_to_deny(access: ModelAccess, environ: Mapping[str, str]) -> list[str]:
     """The data files in HOME that the key command names, as in `cat ~/key`."""
+    home, paths = user_home(environ), key_command_files(access, environ)
+    return [path for path in paths if within(path, home) and not is_program(path)]
+
+
+def key_command_files(access: ModelAccess, environ: Mapping[str, str]) -> list[str]:
+    """The files that the key command names, and its program."""
     if not (access.route and (command := access.route.key_command)):
         return []
-    home = user_home(environ)
-    paths = filter(os.path.isfile, _words(command.text, environ))
-    return [path for path in paths if within(path, home) and not is_program(path)]
+    words = _words(command.text, environ)
+    programs = [which(word, environ.get("PATH", os.defpath)) for word in words[:1]]
+    return list(filter(os.path.isfile, filter(None, [*words, *programs])))
 
 
 def trusted(
