@@ -1,4 +1,4 @@
-"""What a sandbox allows, as data. bubblewrap and Seatbelt each render it.
+"""What a sandbox allows, as data. Each back end renders it.
 
 Every path is absolute and real. What no rule covers is read-only. Where several rules cover a
 path, the one with the longest path wins. Among rules for one path, the highest `Access` wins.
@@ -35,6 +35,9 @@ class _Paths(NamedTuple):
     denied: tuple[str, ...] = ()
     #: Symbolic links in hidden folders, on the way to paths that are shown.
     links: tuple[str, ...] = ()
+    #: Pairs of a file and a copy without its credentials, which is shown read-only in its place.
+    #: A back end that cannot do that applies the file's own rule.
+    replaced: tuple[tuple[str, str], ...] = ()
 
 
 class Policy(_Paths):
@@ -53,6 +56,10 @@ class Policy(_Paths):
                 return Access.READABLE
             path = os.path.dirname(path)
         return self.rules[path]
+
+    def blocks(self, path: str) -> bool:
+        """Whether the host's content of the path is out of reach."""
+        return self.access(path) in (Access.HIDDEN, Access.DENIED)
 
     def inherited(self, path: str) -> Access:
         """The access that the path would have without a rule of its own."""
