@@ -73,6 +73,8 @@ def test_a_pass_fills_the_row_and_keeps_the_repository_and_receipt(cli, bare_del
     status = cli.git("status", "--porcelain", "--branch", cwd=receipt["repo"])
     assert status == "## feature/u5-real-probe\n" and list(cli.cwd.iterdir()) == []
     assert Path(receipt["workspace"], "src/u5-marker.txt").read_bytes() == b"U5-REAL-PROBE-MARKER\n"
+    logs = Path(receipt["workspace"]).parent.glob("*check*.log")
+    assert [log.name for log in logs] == ["0.check-1.log"]  # no run on the base, for a proof
 
 
 def test_a_model_that_cannot_be_observed_is_told_and_passes(bare_delegation):

@@ -93,6 +93,7 @@ def _planned(
         repo=str(record.folder / "fixture"),
         scope=(f"./{MARKER_PATH}",),
         check=(f"{_CHECK} < {MARKER_PATH}",),
+        no_proof=True,  # the check is known to fail without the marker
     )
     if scripted:
         (script := record.folder / "script.json").write_text(json.dumps(_SCRIPT))
