@@ -63,6 +63,29 @@ def test_gc_saves_the_work_of_an_agent_whose_delegation_was_killed(cli, delegati
     cli.expect_nothing_left()
 
 
+def test_the_patch_that_gc_saves_is_redacted_although_gc_was_never_given_the_secret(
+    cli, delegation
+):
+    secret = "ghp_madeUp0123456789"
+    agent = delegation.agent('echo "token = $GH_TOKEN" > README; touch "$GH_TOKEN" z; sleep 999')
+    process = cli.start(*delegation.args(*agent, "--env", f"GH_TOKEN={secret}"))
+    (edit,) = wait_for(lambda: list(delegation.state.glob("*/*/1/workspace/z")), "the edit")
+    process.kill()
+    wait_for(lambda: not cli.processes(), "every process to be gone")
+
+    def records():
+        files = (path for path in delegation.state.rglob("*") if "workspace" not in path.parts)
+        return b"".join(path.read_bytes() for path in files if path.is_file())
+
+    assert secret.encode() not in records()
+    cli.run("gc").expect(0)
+    (attempt,) = json.loads(cli.run("show", edit.parts[-4], "--json").stdout)["attempts"]
+    assert "+token = [redacted]" in text_of(attempt["patch"])
+    assert attempt["changed_paths"] == ["README", "[redacted]", "z"]
+    assert secret.encode() not in records() and delegation.folders() == ["git", "workspace"]
+    assert text_of(f"{attempt['workspace']}/README") == f"token = {secret}\n"
+
+
 def test_sigkill_at_any_moment_leaves_the_checkout_alone_and_nothing_that_gc_cannot_clear(
     cli, delegation
 ):

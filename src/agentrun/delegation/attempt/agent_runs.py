@@ -7,6 +7,7 @@ from agentrun._base.usage import Totals
 from agentrun.delegation.candidate import Candidate
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.receipt import summed
+from agentrun.delegation.storage.secret_digests import save_digests
 from agentrun.delegation.workspace.caches import Cache
 from agentrun.errors import Rejected
 from agentrun.events import End, ReceiptStatus
@@ -82,6 +83,7 @@ class AgentRuns:
                 valid = validate_run(candidate.runtime.name, prompt, options, context.environ)
                 valid.context.redactor.add(self.secrets)
                 candidate.redactor.add(valid.access.secrets)
+                save_digests(self._folder, candidate.redactor)
                 run = set_up_run(valid, cleanup)
                 if cache:
                     cache.link_into(run.sandbox_setup.scratch.home)

@@ -15,12 +15,12 @@ from agentrun.delegation.git.object_store import ObjectStore, store_in
 from agentrun.delegation.git.repository import Repository
 from agentrun.delegation.receipt import Attempt
 from agentrun.delegation.storage import records
+from agentrun.delegation.storage.secret_digests import RecoveringRedactor
 from agentrun.delegation.task import Task
 from agentrun.delegation.workspace.changes import ChangeCollector, Snapshot
 from agentrun.delegation.workspace.scan import Stamp
 from agentrun.delegation.workspace.workspace import WORKSPACE, clear, has_own_objects
 from agentrun.errors import Rejected
-from agentrun.redact import Redactor
 
 _MATCHES_NO_FILE: Stamp = (-1, -1, -1, -1, -1)
 
@@ -60,7 +60,8 @@ def _recover_attempt(task: Task, folder: Path, environ: Mapping[str, str]) -> At
         # The snapshot was only in memory, so every file is read, and setup's changes count.
         tracked = [path for path in checkouts.entries if path not in checkouts.gitlinks]
         stamps = dict.fromkeys(tracked, _MATCHES_NO_FILE)
-        change = ChangeCollector(store, checkouts, workspace, Redactor(), task.scope).collect(
+        redactor = RecoveringRedactor(folder)
+        change = ChangeCollector(store, checkouts, workspace, redactor, task.scope).collect(
             Snapshot(stamps, copied=set(start["copied"]))
         )
         if change.tree and change.paths:
@@ -71,6 +72,6 @@ def _recover_attempt(task: Task, folder: Path, environ: Mapping[str, str]) -> At
                 diffstat=transport.diffstat(store, change.tree),
             )
         saved = change.whole and bool(change.paths or not has_own_objects(workspace))
-    except (Rejected, OSError):
+    except (Rejected, OSError, ValueError):
         saved = False
     return attempt if saved else replace(attempt, workspace=workspace)
