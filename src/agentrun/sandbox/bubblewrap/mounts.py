@@ -20,7 +20,9 @@ def mounts(policy: Policy, unreadable: str) -> list[str]:
     args += ["--tmpfs", "/run", "--bind", policy.home, HOME, "--bind", policy.tmp, TMP]
     sealed = ["/run"]  # made read-only last, once the mount points in them exist
     sockets = dict.fromkeys(_exposed_sockets(policy), Access.DENIED)
+    copies = dict(policy.replaced)
     rules = dict.fromkeys(policy.pinned, Access.WRITABLE) | sockets | policy.rules
+    rules |= dict.fromkeys(copies, Access.DENIED)
     for path, access in sorted(rules.items()):
         if path == "/" or not os.path.exists(path) or _is_redundant(policy, path, access):
             continue
@@ -29,9 +31,10 @@ def mounts(policy: Policy, unreadable: str) -> list[str]:
         elif access not in _BLOCKED:
             args += ["--ro-bind", path, path]
         elif not os.path.isdir(path):
-            args += ["--ro-bind", unreadable, path]
+            args += ["--ro-bind", copies.get(path, unreadable), path]
         elif access is Access.HIDDEN:
             args += ["--perms", "1777", "--tmpfs", path]
+            sealed += [] if os.stat(path).st_mode & stat.S_IWOTH else [path]  # no temp dir
         else:
             args += ["--perms", "0555" if policy.reopens(path) else "0000", "--tmpfs", path]
             sealed.append(path)
