@@ -6,7 +6,7 @@
 #   fast          what the fast tests need
 #   tests         what the whole test suite needs
 #   binary        what the tests of a built agentrun need
-#   interop       what scripts/interop.sh needs: also LiteLLM, llama.cpp and a small model
+#   interop       what scripts/interop.sh needs: also LiteLLM, llama.cpp, a small model and toolchains
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -73,6 +73,21 @@ model_servers() {
     $folder/bin/python scripts/interop/make_gguf.py $model "$folder/${model#*/}.gguf"
 }
 
+# What tests/interop/test_toolchains.py builds with. Debian's Maven plugins are its repository.
+toolchains() {
+    local plugin
+    need mvn:maven javac:default-jdk-headless ssh:openssh-client
+    for plugin in compiler resources; do
+        [ -d /usr/share/maven-repo/org/apache/maven/plugins/maven-$plugin-plugin ] ||
+            install_packages libmaven-$plugin-plugin-java
+    done
+    from_conda_forge gradle:gradle
+    from_conda_forge pnpm:pnpm
+    from_conda_forge sshd:openssh
+    from_conda_forge cargo:rust
+    from_conda_forge mvn:maven # 3.9 has another HTTP client than Debian's 3.8
+}
+
 demo() {
     local package folder=.tools/clis
     case $1 in
@@ -127,6 +142,7 @@ binary:1)
 interop:1)
     scripts/setup.sh tests
     model_servers
+    toolchains
     ;;
 *)
     sed -n '3,9s/^# //p' scripts/setup.sh >&2

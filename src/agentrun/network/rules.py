@@ -7,11 +7,20 @@ from typing import Literal, NamedTuple
 from agentrun.errors import Rejected, about_option, nearest
 
 MODES = ("none", "full", "custom")
+_MAVEN_CENTRAL = ("repo.maven.apache.org", "repo1.maven.org")
 PRESETS = {
     "@pypi": ("pypi.org", "files.pythonhosted.org"),
-    "@npm": ("registry.npmjs.org", "registry.yarnpkg.com"),
+    "@npm": ("registry.npmjs.org", "registry.yarnpkg.com", "repo.yarnpkg.com"),
     "@crates": ("crates.io", "index.crates.io", "static.crates.io"),
-    "@go": ("proxy.golang.org", "sum.golang.org"),
+    # The module proxy redirects to its storage for large modules and for toolchains.
+    "@go": ("proxy.golang.org", "sum.golang.org", "storage.googleapis.com"),
+    "@maven": _MAVEN_CENTRAL,
+    "@gradle": (
+        *("plugins.gradle.org", "plugins-artifacts.gradle.org", *_MAVEN_CENTRAL),
+        # The wrapper's download is redirected to a release on GitHub.
+        *("services.gradle.org", "downloads.gradle.org"),
+        *("github.com", "release-assets.githubusercontent.com"),
+    ),
     "@github": ("github.com", "api.github.com", "codeload.github.com", "*.githubusercontent.com"),
 }
 WEB_PORTS = (80, 443)

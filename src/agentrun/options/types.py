@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
-from agentrun._base.resources import parse_size
 from agentrun._base.text import system_bytes
 
 _T = TypeVar("_T")
@@ -77,6 +76,12 @@ def _price(value: object) -> str:
     if not isinstance(value, str) or not re.fullmatch(r"\S+=(\d{1,9}(\.\d+)?(/(?=.)|$)){4}", value):
         raise ValueError("MODEL=INPUT/OUTPUT/CACHE_READ/CACHE_WRITE, as in my-model=3/15/0.3/3.75")
     return value
+
+
+def _size(value: object) -> int:
+    from agentrun._base.resources import parse_size
+
+    return parse_size(value)
 
 
 def _variables(value: object) -> Any:
@@ -152,7 +157,7 @@ SHELL_COMMAND = ValueType[str | None](_short_text, "COMMAND", "str", separator=N
 SHORT_TEXT = ValueType[str | None](_short_text, "TEXT", "str")
 SECONDS = number()
 DOLLARS = number()._replace(metavar="USD")
-SIZE = ValueType[int | None](parse_size, "SIZE", "int | str")
+SIZE = ValueType[int | None](_size, "SIZE", "int | str")
 PATH = ValueType[str | None](_path, "PATH", "Path", separator=os.pathsep, resolve=os.path.join)
 FILE = PATH._replace(metavar="FILE")
 FOLDER = PATH._replace(metavar="DIR")

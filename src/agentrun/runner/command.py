@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from agentrun._base.cancel import Flag
-from agentrun._base.resources import Resource
 from agentrun.errors import Rejected, as_rejection
 from agentrun.loading.observers import new_run_id, observing
 from agentrun.network.rules import NetworkPolicy
@@ -20,6 +19,7 @@ from agentrun.runner.setup.sandbox_setup import SandboxSetup
 from agentrun.runner.setup.scratch import Scratch
 
 if TYPE_CHECKING:
+    from agentrun._base.resources import Resource
     from agentrun.events import Event
 
 Emit = Callable[["Event"], None]
@@ -35,7 +35,7 @@ class Executed(_Ending):
     """How a command ended. It unpacks as its exit code and status."""
 
     #: For the status `limit`: the resource whose limit ended it.
-    resource_limit: Resource | None = None
+    resource_limit: "Resource | None" = None
 
 
 class Command:

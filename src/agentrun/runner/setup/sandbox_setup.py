@@ -11,9 +11,8 @@ from agentrun._base.paths import which, within
 from agentrun.errors import Rejected, as_rejection
 from agentrun.network.rules import NetworkPolicy, is_localhost
 from agentrun.runner.context import RunContext
-from agentrun.runner.setup import path_policy
-from agentrun.runner.setup.environment import sandbox_variables
-from agentrun.runner.setup.private_home import home_files
+from agentrun.runner.setup import path_policy, toolchains
+from agentrun.runner.setup.private_home import set_up_home
 from agentrun.runner.setup.scratch import Scratch
 from agentrun.sandbox import select
 from agentrun.sandbox.git.guard import GitGuard
@@ -50,9 +49,7 @@ class SandboxSetup:
         self.policy, self.sandbox = self._choose(needs)
         cleanup.callback(self.sandbox.close)
         self.limiter = self._limiter()
-        self.env = context.chosen | sandbox_variables(self.sandbox, context.cwd)
-        project = os.sep if context.disposable else context.cwd
-        self.scratch.write(home_files(self.policy, self.env["PATH"], project, context.environ))
+        self.env = set_up_home(context, self.scratch, self.sandbox, self.policy, network)
 
     @property
     def confined(self) -> bool:
@@ -79,6 +76,8 @@ class SandboxSetup:
 
     @as_rejection()
     def start(self, argv: Sequence[str], env: Mapping[str, str], stdio: Sequence[int]) -> Process:
+        if installed := toolchains.browsers_to_link(self._context.chosen, self._context.passed):
+            toolchains.link_browsers(installed, self.policy)
         if self.limiter:
             argv = self.limiter.wrap(argv, self.sandbox, self.scratch.home)
         process = self.sandbox.start(argv, env, stdio)

@@ -1,9 +1,15 @@
-"""Keeps the user's toolchains working under a private HOME, by naming them in variables."""
+"""Keeps the user's toolchains working under a private HOME, by variables and links."""
 
 import os
+import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 
 from agentrun._base.locations import user_home
+from agentrun._base.paths import within
+from agentrun.sandbox.policy import Access, Policy
+from agentrun.sandbox.process import Sandbox
 
 #: Variables that name a toolchain's folder, with the place in HOME that each defaults to.
 _ROOTS = {
@@ -20,13 +26,15 @@ _ROOTS = {
     "SDKMAN_DIR": ".sdkman",
     "VOLTA_HOME": ".volta",
 }
+BROWSERS = "PLAYWRIGHT_BROWSERS_PATH"
+_CACHE = "Library/Caches" if sys.platform == "darwin" else ".cache"
 #: Variables that name a file or folder which tools must be able to read.
 PLACES = (
     *_ROOTS,
     *("ANDROID_HOME", "CONDA_PREFIX", "DEVELOPER_DIR", "DOTNET_ROOT", "GOROOT", "JAVA_HOME"),
-    *("SDKROOT", "VIRTUAL_ENV"),
+    *("GRADLE_HOME", "MAVEN_HOME", "SDKROOT", "VIRTUAL_ENV", BROWSERS),
     *("CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "PIP_CERT"),
-    *("REQUESTS_CA_BUNDLE", "SSL_CERT_DIR", "SSL_CERT_FILE"),
+    *("CARGO_HTTP_CAINFO", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR", "SSL_CERT_FILE"),
 )
 _SETTINGS = (
     *("GOENV_VERSION", "GOTOOLCHAIN", "NODENV_VERSION", "PYENV_VERSION", "RBENV_VERSION"),
@@ -37,8 +45,57 @@ _SETTINGS = (
 def toolchain_variables(environ: Mapping[str, str]) -> dict[str, str]:
     home = user_home(environ)
     defaults = {name: os.path.join(home, folder) for name, folder in _ROOTS.items()}
+    cache = sys.platform != "darwin" and environ.get("XDG_CACHE_HOME")
+    defaults[BROWSERS] = os.path.join(cache or os.path.join(home, _CACHE), "ms-playwright")
     found = {name: folder for name, folder in defaults.items() if os.path.isdir(folder)}
     return found | {name: environ[name] for name in (*PLACES, *_SETTINGS) if environ.get(name)}
+
+
+def java_options(sandbox: Sandbox, home: str) -> list[str]:
+    """Words for JAVA_TOOL_OPTIONS: the JVM ignores HOME, TMPDIR and the proxy variables."""
+    properties = {
+        "user.home": sandbox.home,
+        "java.io.tmpdir": sandbox.tmp,
+        **{f"{scheme}.proxyHost": "127.0.0.1" for scheme in ("http", "https")},
+        **{f"{scheme}.proxyPort": str(sandbox.proxy_port) for scheme in ("http", "https")},
+        "http.nonProxyHosts": "localhost|127.0.0.1|[::1]",
+        # Without these, Maven 3.9 and Maven 4 ignore the proxy properties.
+        "aether.connector.http.useSystemProperties": "true",
+        "aether.transport.apache.useSystemProperties": "true",
+    }
+    if os.path.isdir(repository := os.path.join(home, ".m2/repository")):
+        properties["maven.repo.local.tail"] = repository  # read, and never written
+    return [f"-D{name}={_java_quoted(value)}" for name, value in properties.items()]
+
+
+def _java_quoted(value: str) -> str:
+    """The JVM splits the variable at white space, and has quotes but no escapes."""
+    if not re.search(r"""[\s"']""", value):
+        return value
+    return '"{}"'.format(value.replace('"', '"\'"\'"'))
+
+
+def browsers_to_link(chosen: Mapping[str, str], passed: Mapping[str, str]) -> str | None:
+    """The folder of Playwright's browsers. A value from `--env`, or `0`, stays a variable."""
+    folder = chosen.get(BROWSERS, "")
+    return folder if os.path.isabs(folder) and BROWSERS not in passed else None
+
+
+def link_browsers(source: str, policy: Policy) -> None:
+    """Link each browser into the private cache, where `playwright install` can still add others.
+
+    Call it just before the start, when a delegation's cache is in place.
+    """
+    target = os.path.realpath(os.path.join(policy.home, _CACHE, "ms-playwright"))
+    # An earlier command may have left a link in that cache.
+    if not within(target, policy.home) and policy.access(target) is not Access.WRITABLE:
+        return
+    with suppress(OSError):  # Playwright then says which browser is missing
+        names = [name for name in os.listdir(source) if not name.startswith((".", "_"))]
+        os.makedirs(target, exist_ok=True)
+        for name in names:
+            with suppress(FileExistsError):
+                os.symlink(os.path.join(source, name), os.path.join(target, name))
 
 
 def user_site_files(home: str) -> Iterator[tuple[str, str]]:
