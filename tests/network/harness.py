@@ -28,12 +28,26 @@ NAMES = {
 class Running:
     """A running proxy. Leaving the block fails if it logged an error or left a task behind."""
 
-    def __init__(self, *allow, mode=None, environ=None, names=NAMES, limits=None, host_port=None):
+    def __init__(
+        self,
+        *allow,
+        mode=None,
+        environ=None,
+        names=NAMES,
+        limits=None,
+        host_port=None,
+        interception=None,
+    ):
         self.events, self.looked_up, self._errors = [], [], []
         self._names = names
         policy = NetworkPolicy.of(mode, allow)
         proxy = Proxy(
-            policy, environ or {}, self.events.append, limits=limits, resolver=self._resolve
+            policy,
+            environ or {},
+            self.events.append,
+            interception,
+            limits=limits,
+            resolver=self._resolve,
         )
         listener = socket.create_server(("127.0.0.1", 0), backlog=512)
         self.port = listener.getsockname()[1]

@@ -24,6 +24,7 @@ class ExecOptions(TypedDict, total=False):
     env_file: Sequence[Path] | None
     inherit_env: bool | None
     config: Path | None
+    secret: Sequence[str] | None
     debug: bool | None
 
 
@@ -54,6 +55,7 @@ class RunOptions(ExecOptions, total=False):
     expect_model: Sequence[str] | None
     retry_for: float | None
     stall_timeout: float | None
+    expose_mcp_headers: bool | None
     raw: Path | None
     work: str | None
 

@@ -17,6 +17,7 @@ from agentrun.loading.observers import new_run_id, publish
 from agentrun.options.settings import Settings, load_settings
 from agentrun.options.values import OPTIONS, Options
 from agentrun.redact import Redactor
+from agentrun.runner.inputs.secrets import variable_names
 from agentrun.runner.inputs.variables import named_variables
 from agentrun.runner.output.outbox import Item, Outbox, Output
 
@@ -93,7 +94,8 @@ class DelegationContext:
         """A copy in which `--inherit-env` passes no setup variable. `redactor` gets the values."""
         values = self.setup_variables(request)
         redactor.add(_secrets_in(values))
-        inherited = values.keys() - {*options.env, "PATH"} if options.inherit_env else ()
+        kept = {*options.env, *variable_names(options.secret), "PATH"}
+        inherited = values.keys() - kept if options.inherit_env else ()
         return replace(
             self,
             environ={n: v for n, v in self.environ.items() if n not in inherited or v != values[n]},

@@ -15,6 +15,7 @@ from agentrun.options.settings import Settings
 from agentrun.options.values import OPTIONS, Options
 from agentrun.redact import names_a_secret
 from agentrun.runner.inputs.files import checked_prompt
+from agentrun.runner.inputs.secrets import variable_names
 
 _NEEDS = {"setup_env": "setup", "hidden_files": "hidden_check", "junit": "check"}
 
@@ -102,13 +103,15 @@ def new_request(
             if server.headers or any(map(names_a_secret, server.env)):
                 cause = "a task must contain no secret, and this mcp_config may"
                 raise Rejected(cause, fix="pass it as a file", option="mcp_config")
-    options, secrets = split_secrets(options)
+    options, secrets = split_secrets(options, settings)
     prompt = checked_prompt(prompt)
     request = DelegationRequest(prompt=prompt, options=options, prompt_from_file=from_file)
     return request, DelegationContext(variables=secrets, settings=settings)
 
 
-def split_secrets(options: Options) -> tuple[Options, dict[str, str]]:
+def split_secrets(
+    options: Options, settings: Settings | None = None
+) -> tuple[Options, dict[str, str]]:
     """The options without secret values, and those values by variable name or by flag."""
     given = options.only(lambda option: option.secret).given
     secrets = {OPTIONS[name].flag: json.dumps(value) for name, value in given.items()}
@@ -119,7 +122,9 @@ def split_secrets(options: Options) -> tuple[Options, dict[str, str]]:
         options = options.replace(setup_env=tuple(items))
     if not options.env:
         return options, secrets
-    keys = runtime_secrets.read_all().keys
+    profiles = (settings.defaults, *settings.profiles.values()) if settings else ()
+    named = [*options.secret, *(s for each in profiles for s in Options(each.values).secret)]
+    keys = runtime_secrets.read_all().keys | variable_names(named)
     last = {item.partition("=")[0]: item for item in options.env}
     secrets |= {
         name: item.partition("=")[2]

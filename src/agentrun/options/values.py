@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from agentrun.errors import Rejected, nearest
-from agentrun.options.declarations import batch, delegation, model, run, sandbox
+from agentrun.options.declarations import batch, delegation, model, run, sandbox, secrets
 from agentrun.options.spec import DELEGATIONS, Command, Option
 
 
@@ -18,6 +18,7 @@ class Options(
     sandbox.SandboxOptions,
     sandbox.NetworkOptions,
     sandbox.EnvironmentOptions,
+    secrets.SecretOptions,
     run.FormatOptions,
     run.DebugOptions,
     run.LedgerOptions,

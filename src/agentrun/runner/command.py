@@ -43,16 +43,29 @@ class Command:
 
     @as_rejection()
     def __init__(
-        self, argv: Sequence[str], options: Options, environ: Mapping[str, str], cleanup: ExitStack
+        self,
+        argv: Sequence[str],
+        options: Options,
+        environ: Mapping[str, str],
+        cleanup: ExitStack,
+        *,
+        offline: bool = False,
     ) -> None:
+        """`offline` allows no host, whatever the options say. Secrets still stay outside."""
         if not argv or not argv[0] or any("\0" in word for word in argv):
             raise Rejected("there is no command to run; give one, as in `agentrun exec -- make`")
         self._cleanup = cleanup
         self.argv = tuple(argv)
         self.context = RunContext(options, environ)
-        network = NetworkPolicy.of(options.network, options.allow_host)
+        network = NetworkPolicy.of("none", ()) if offline else self.context.network()
         paths = ExtraPaths(program=self.context.find(argv[0]))
         self.sandbox_setup = SandboxSetup(self.context, cleanup, paths, network)
+        self._interception = None
+        if self.context.secrets:
+            from agentrun.runner.setup.secret_setup import SecretSetup
+
+            secrets = SecretSetup(self.context, self.sandbox_setup, {})
+            self.argv, self._interception = tuple(map(secrets.hide, argv)), secrets.interception
         self.env = self.sandbox_setup.env
 
     def run(
@@ -87,7 +100,13 @@ class Command:
         _warn(emit, self.sandbox_setup.warnings)
         process = self.sandbox_setup.start(self.argv, self.env, stdio)
         stopper = Stopper(process, cancel, self.context.options.timeout, self.sandbox_setup.limiter)
-        servers = Servers(process.listeners, self.sandbox_setup.network, self.context.outer, emit)
+        servers = Servers(
+            process.listeners,
+            self.sandbox_setup.network,
+            self.context.outer,
+            emit,
+            interception=self._interception,
+        )
         self._cleanup.callback(servers.close)
         self.sandbox_setup.scratch.sweep()
         with selectors.DefaultSelector() as selector:

@@ -125,12 +125,12 @@ def _run_cli(
 ) -> tuple[bool, str]:
     """Return whether the command succeeded, and what it printed."""
     options = options.for_command("exec")
-    options = options.replace(network=None, allow_host=None, allow_write=None, debug=None)
+    options = options.replace(allow_write=None, debug=None)
     with ExitStack() as cleanup:
         scratch = cleanup.enter_context(closing(Scratch(environ)))
         options = options.replace(cwd=scratch.tmp, timeout=TIMEOUT_S)
         options = options.replace(max_memory=None, max_processes=None)  # no agent runs here
-        command = Command(argv, options, environ, cleanup)
+        command = Command(argv, options, environ, cleanup, offline=True)
         command.env = without(command.env, command.context.private.keys, ())
         command.env |= dict.fromkeys(runtime.help_homes, command.sandbox_setup.sandbox.home)
         executed, printed = command.capture(f"{scratch.home}/output", cancel or Cancel())

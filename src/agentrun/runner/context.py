@@ -1,7 +1,7 @@
 """What a run or a command takes from its options and the caller's environment."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -9,13 +9,16 @@ from agentrun._base.locations import state_dir
 from agentrun._base.paths import is_program, which, within
 from agentrun.errors import Rejected, about_option, reject_os_error
 from agentrun.loading import runtime_secrets
+from agentrun.network.rules import NetworkPolicy
 from agentrun.options.settings import ignored_variables
 from agentrun.options.values import Options
 from agentrun.runner.inputs.variables import passed_variables
 from agentrun.runner.setup.environment import chosen_variables
 
 if TYPE_CHECKING:
+    from agentrun._base.secret_values import Secret
     from agentrun.redact import Redactor
+    from agentrun.runner.inputs.secrets import NamedSecret
 
 
 class RunContext:
@@ -32,6 +35,32 @@ class RunContext:
         self.outer = {**environ, **self.passed}
         #: The caller's variables that the command gets.
         self.chosen = chosen_variables(options, environ, self.passed, self.private)
+        #: Those of `--secret`. Their variables may be missing, until `network` is called.
+        self.secrets: Sequence[NamedSecret] = ()
+        if options.secret:
+            from agentrun.runner.inputs.secrets import parse_secrets
+
+            self.secrets = parse_secrets(options.secret, self.outer)
+
+    @property
+    def secret_values(self) -> list["Secret"]:
+        """The values of `--secret` that this machine has."""
+        from agentrun._base.secret_values import Secret
+
+        names = dict.fromkeys(each.name for each in self.secrets if each.name in self.outer)
+        return [Secret(self.outer[name].strip(), name) for name in names]
+
+    def network(self, model_hosts: Sequence[str] = ()) -> NetworkPolicy:
+        """The rules of `--allow-host` and `--secret`. Rejects a secret that cannot be used."""
+        mode, allow = self.options.network, self.options.allow_host
+        for secret in self.secrets:
+            secret.value(self.outer)
+        if (hosts := [secret.rule.text for secret in self.secrets]) and mode == "none":
+            cause = "--network none contradicts --secret"
+            raise Rejected(cause, fix="drop one of them", option="network")
+        if mode == "full":  # where `allow` would draw a warning
+            return NetworkPolicy.of(mode, allow, (*hosts, *model_hosts))
+        return NetworkPolicy.of(mode, (*allow, *hosts), model_hosts)
 
     @cached_property
     def redactor(self) -> "Redactor":
@@ -41,6 +70,7 @@ class RunContext:
         return Redactor(
             [Secret(value, name) for name, value in self.outer.items() if name in self.private.keys]
             + [secret for item in self.chosen.items() for secret in secrets_of(*item)]
+            + self.secret_values
         )
 
     @cached_property

@@ -23,6 +23,7 @@ def describe(
     sandbox_setup.prove()
     network = sandbox_setup.network
     limits = sandbox_setup.limiter.limits if sandbox_setup.limiter else []
+    secrets = [f"{secret.name}@{secret.rule.text}" for secret in context.secrets]
     lines = {
         "command": shlex.join(argv),
         "PATH": env["PATH"],
@@ -31,6 +32,7 @@ def describe(
         "deny read": shlex.join(sandbox_setup.deny_read),
         "sandbox": sandbox_setup.sandbox.name,
         "network": " ".join((network.mode, *network.allow)),
+        **({"secrets": " ".join(secrets)} if secrets else {}),
         **{f"{each.resource} limit": f"{each.flag}, by {each.enforced_by}" for each in limits},
         **({"model calls": access.describe()} if access else {}),
     }

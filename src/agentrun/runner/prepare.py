@@ -11,9 +11,10 @@ from agentrun.redact import MIN_LENGTH
 from agentrun.runner.setup.environment import without
 from agentrun.runner.setup.path_policy import ExtraPaths
 from agentrun.runner.setup.sandbox_setup import SandboxSetup
-from agentrun.runner.validate import ValidRun, plan_launch
+from agentrun.runner.validate import ValidRun, model_variables, plan_launch
 
 if TYPE_CHECKING:
+    from agentrun.network.secrets import Interception
     from agentrun.runner.inputs.sessions import Sessions
 
 
@@ -23,6 +24,7 @@ class PreparedRun(ValidRun):
 
     cleanup: ExitStack
     sandbox_setup: SandboxSetup
+    interception: "Interception | None"
     sessions: "Sessions | None"
     adapter: Adapter
     launch: Launch
@@ -45,11 +47,18 @@ def set_up_run(run: ValidRun, cleanup: ExitStack) -> PreparedRun:
         from agentrun.runner.auth import trust
 
         denied += trust.files_to_deny(access, environ)
+    if has_secrets := run.context.secrets or any(s.headers for s in run.mcp_servers.values()):
+        from agentrun.runner.setup.secret_setup import mcp_files_to_deny
+
+        denied += mcp_files_to_deny(run.context, run.mcp_servers)
     paths = ExtraPaths(program=run.program, denied=denied)
     setup = SandboxSetup(run.context, cleanup, paths, run.network)
     if must_check:
         access = trust.trusted(access, setup.policy, environ, confined=setup.confined)
     run = replace(run, access=replace(access, on_secrets=run.context.redactor.add))
+    interception = None
+    if has_secrets:
+        run, interception = _with_placeholders(run, setup)
     if run.mcp_servers:
         from agentrun.runner.mcp_exits import FILES, logging_exits
 
@@ -59,10 +68,11 @@ def set_up_run(run: ValidRun, cleanup: ExitStack) -> PreparedRun:
     adapter, launch = plan_launch(run, sandbox.home, sandbox.tmp, sandbox.gateway_port)
     env = _without_credentials(run, setup.env) | dict(run.access.env)
     warnings = [*run.access.warnings, *setup.warnings, *setup.agent_warnings()]
+    named = {*run.context.passed, *(secret.name for secret in run.context.secrets)}
     warnings += (
         f"{name} is not passed on: {run.runtime.name} needs its own value"
         for name, value in launch.env.items()
-        if name in run.context.passed and env.get(name, value) != value
+        if name in named and env.get(name, value) != value
     )
     if sessions:
         sessions.restore(setup.scratch.home)
@@ -71,12 +81,30 @@ def set_up_run(run: ValidRun, cleanup: ExitStack) -> PreparedRun:
         **vars(run),
         cleanup=cleanup,
         sandbox_setup=setup,
+        interception=interception,
         sessions=sessions,
         adapter=adapter,
         launch=launch,
         env=env | dict(launch.env),
         warnings=warnings,
     )
+
+
+def _with_placeholders(run: ValidRun, setup: SandboxSetup) -> tuple[ValidRun, "Interception"]:
+    """Replace the secrets in all that the agent is given."""
+    from agentrun.runner.setup.secret_setup import SecretSetup
+
+    secrets = SecretSetup(run.context, setup, run.mcp_servers)
+    instructions = run.options.append_system_prompt
+    return replace(
+        run,
+        prompt=secrets.hide(run.prompt),
+        options=run.options.replace(
+            append_system_prompt=instructions and secrets.hide(instructions)
+        ),
+        mcp_servers=secrets.mcp_servers,
+        access=replace(run.access, env=secrets.hide_in(run.access.env)),
+    ), secrets.interception
 
 
 def _open_sessions(run: ValidRun, cleanup: ExitStack) -> "Sessions | None":
@@ -93,10 +121,5 @@ def _open_sessions(run: ValidRun, cleanup: ExitStack) -> "Sessions | None":
 
 def _without_credentials(run: ValidRun, env: dict[str, str]) -> dict[str, str]:
     """Remove the keys and base URLs that agentrun uses itself."""
-    runtime = run.runtime
-    names = {service.base_url_variable or "" for service in runtime.services}
-    names |= {key.variable for service in runtime.services for key in service.keys}
-    names |= set(run.access.withheld)
-    if runtime.services or runtime.key_variables:
-        names |= run.context.private.keys
+    names = model_variables(run.runtime, run.access, run.context)
     return without(env, names, [each for each in run.access.secrets if len(each) >= MIN_LENGTH])

@@ -49,7 +49,12 @@ def supervise(
     credential = login.credential if login else None
     spec = run.access.spec(run.runtime, options, run.context.outer, credential)
     servers = Servers(
-        process.listeners, sandbox_setup.network, run.context.outer, reporter.event, spec
+        process.listeners,
+        sandbox_setup.network,
+        run.context.outer,
+        reporter.event,
+        spec,
+        interception=run.interception,
     )
     stopper = Stopper(process, cancel, options.timeout, sandbox_setup.limiter)
     mcp_exits = McpExits(run.mcp_servers, sandbox_setup.scratch.home)

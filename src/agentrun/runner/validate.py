@@ -65,6 +65,13 @@ def validate_run(name: str, prompt: str, options: Options, environ: Mapping[str,
     program, args = find_program(runtime, context)
     reject_old_release(runtime, program)
     access = choose_access(runtime, options, context.outer)
+    for secret in context.secrets:
+        if secret.name in model_variables(runtime, access, context) - access.env.keys():
+            cause = (
+                f"--secret {secret.name}: agentrun uses that variable for {runtime.name}'s model"
+            )
+            fix = "for a key that the agent's tools need, use another name"
+            raise Rejected(cause, fix=fix, option="secret")
     context.redactor.add(access.secrets)
     context.redactor.add(
         secret
@@ -80,11 +87,21 @@ def validate_run(name: str, prompt: str, options: Options, environ: Mapping[str,
         program=program,
         args=args,
         access=access,
-        network=NetworkPolicy.of(options.network, options.allow_host, access.hosts),
+        network=context.network(access.hosts),
         images=images,
         mcp_servers=servers,
         schema=schema,
     )
+
+
+def model_variables(runtime: Runtime, access: ModelAccess, context: RunContext) -> set[str]:
+    """The variables for keys and base URLs that agentrun uses itself, and does not pass on."""
+    names = {service.base_url_variable or "" for service in runtime.services}
+    names |= {key.variable for service in runtime.services for key in service.keys}
+    names |= set(access.withheld)
+    if runtime.services or runtime.key_variables:
+        names |= context.private.keys
+    return names
 
 
 def plan_launch(run: ValidRun, home: str, tmp: str, gateway_port: int) -> tuple[Adapter, Launch]:

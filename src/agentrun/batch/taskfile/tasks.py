@@ -77,7 +77,8 @@ class Tasks:
         file = TaskFile(path)
         self.name = file.name
         #: The same for the same command, even after a token in `--env` has rotated.
-        self.identity = _digest([file.identity, compare, split_secrets(flags)[0].given])
+        public, _ = split_secrets(flags, self._shared.settings)
+        self.identity = _digest([file.identity, compare, public.given])
         self._spool = tempfile.TemporaryFile(dir=make_state_dir(os.environ))  # noqa: SIM115
         with reject_os_error("cannot write to the state dir", fix="free some disk space"):
             self._read(file, Layer("", flags, {}))

@@ -40,7 +40,8 @@ def parser() -> Parser:
 def main(argv: Sequence[str]) -> int:
     flags, signals = parser().parse(argv), Signals()
     given = read_flags(flags, "worker")
-    options = load_settings(given.config).resolve("worker", given)
+    settings = load_settings(given.config)
+    options = settings.resolve("worker", given)
     if options.temporal is None:
         raise Rejected("a worker needs a server", fix="add --temporal ADDRESS")
     try:
@@ -51,10 +52,13 @@ def main(argv: Sequence[str]) -> int:
         from agentrun.batch.fleet import activity, artifacts, connection, worker
         from agentrun.batch.run import raise_open_file_limit
 
-        overrides, variables = split_secrets(given.for_command("run").absolute(os.getcwd()))
+        overrides, variables = split_secrets(
+            given.for_command("run").absolute(os.getcwd()), settings
+        )
         environ = {n: value for n, value in os.environ.items() if not n.startswith("TEMPORAL_")}
         # Validate the options now, so that a mistake does not fail every task.
-        for warning in RunContext(options, environ).ignored_variables:
+        (context := RunContext(options, environ)).network()
+        for warning in context.ignored_variables:
             streams.warn(warning)
         make_state_dir(environ)
         url = artifacts.checked_url(options.artifacts) if options.artifacts else None

@@ -119,8 +119,8 @@ class Evaluation:
 
     def _warn_of_closed_sandbox(self) -> None:
         options = self._folder.options
-        opened = options.allow_write or options.allow_host or options.network == "full"
-        if self._task.hidden_check and opened:
+        opened = options.allow_write or options.allow_host or options.secret
+        if self._task.hidden_check and (opened or options.network == "full"):
             self._warn("hidden checks have no network, and can write only to their checkout")
 
 

@@ -32,6 +32,9 @@ class Commands:
     ) -> None:
         self._folder, self._cache, self._round, self._tree = folder, cache, round, tree
         options = folder.options_in(checkout, cache).for_command("exec")
+        config = folder.options.mcp_config  # a check runs the agent's code
+        if isinstance(config, str) and not folder.options.expose_mcp_headers:
+            options = options.replace(deny_read=(*options.deny_read, config))
         self._options = options.replace(timeout=folder.task.check_timeout)
 
     def set_up(self) -> list[Check]:
@@ -54,8 +57,6 @@ class Commands:
         """It runs the agent's code, so it gets no place to leave what that code has read."""
         options, shared = self._options, self._folder.options.allow_write
         options = options.replace(
-            network="none",
-            allow_host=None,
             allow_read=(*options.allow_read, *shared),
             allow_write=tuple(path for path in options.allow_write if path not in shared),
             debug=None,
@@ -81,8 +82,11 @@ class Commands:
         report(shown)
         with ExitStack() as cleanup:
             log = cleanup.enter_context(logging_to([path], redactor, HEAD_BYTES))
-            command = Command(["/bin/sh", "-c", line], options, context.environ, cleanup)
-            named = folder.task.setup_env if stage == "setup" else ()
+            command = Command(
+                ["/bin/sh", "-c", line], options, context.environ, cleanup, offline=hidden
+            )
+            named = [secret.name for secret in command.context.secrets]
+            named += folder.task.setup_env if stage == "setup" else ()
             command.env = without(command.env, {*command.context.private.keys} - {*named}, ())
             if self._cache:
                 self._cache.link_into(command.sandbox_setup.scratch.home)

@@ -12,6 +12,7 @@ from agentrun.network.http import MAX_HEAD_BYTES, Connection, end_to_end, tokens
 from agentrun.network.proxy.egress import Egress
 from agentrun.network.proxy.refusals import RequestRefused
 from agentrun.network.proxy.swap import Swap
+from agentrun.network.proxy.websocket import UPGRADE
 
 CLOSE = (b"Connection", b"close")
 _BODY_HEADERS = (b"content-encoding", b"content-length", b"content-type", b"transfer-encoding")
@@ -86,6 +87,8 @@ class Exchange:
 
     async def _download(self) -> bool:
         head, swap = await self._final_head(), self.swap
+        if head is None:
+            return True
         if self.proxy and head.status_code == 407:
             self.egress.warn(str(error := self.proxy.bad_login()))
             raise error
@@ -97,7 +100,9 @@ class Exchange:
         if withheld:
             headers.append((b"Content-Length", b"0"))
         await self.client.send(
-            h11.Response(status_code=head.status_code, reason=swap.reason(head), headers=headers)
+            h11.Response(
+                status_code=head.status_code, reason=swap.mask(head.reason), headers=headers
+            )
         )
         if not withheld:
             if self._can_copy_body(head):
@@ -110,15 +115,20 @@ class Exchange:
         await self.client.send(h11.EndOfMessage())
         return True
 
-    async def _final_head(self) -> h11.Response:
+    async def _final_head(self) -> h11.Response | None:
+        """None if the server has switched to the WebSocket protocol."""
         while isinstance(head := await self.origin.next_event(), h11.InformationalResponse):
+            switched = head.status_code == 101
             if self.client.state.their_http_version == b"1.1":
+                headers = self.swap.answer_headers(end_to_end(head, drop=_BODY_HEADERS))
                 interim = h11.InformationalResponse(
                     status_code=head.status_code,
-                    reason=self.swap.reason(head),
-                    headers=self.swap.answer_headers(end_to_end(head, drop=_BODY_HEADERS)),
+                    reason=self.swap.mask(head.reason),
+                    headers=headers + UPGRADE if switched else headers,
                 )
                 await self.client.send(interim)
+            if switched:
+                return None
         if not isinstance(head, h11.Response):
             raise ConnectionResetError
         return head

@@ -15,6 +15,7 @@ import h11
 from agentrun.network.client.outbound import describe
 from agentrun.network.hosts import authority, split_authority
 from agentrun.network.http import MAX_HEAD_BYTES, Connection, accept
+from agentrun.network.proxy import websocket
 from agentrun.network.proxy.egress import Egress
 from agentrun.network.proxy.exchange import Exchange, next_request
 from agentrun.network.proxy.refusals import RequestRefused, answering_errors
@@ -59,7 +60,7 @@ class Interceptor:
         except ssl.SSLError as error:
             self.egress.warn(
                 f"a program's TLS to {target} failed ({error.reason}); agentrun answers for a "
-                "secret's host, so make the program trust the certificates in $SSL_CERT_FILE"
+                "secret's host, so the program must trust the certificates in $SSL_CERT_FILE"
             )
             raise
 
@@ -92,11 +93,13 @@ class Interceptor:
             if request.method == b"CONNECT" or not request.target.startswith((b"/", b"*")):
                 raise RequestRefused(400, f"a request to {name} takes a path, not a URL or a host")
             swap = Swap(request, secrets, host, tls=tls)
-            headers = [(b"Host", name.encode()), *swap.headers]
+            headers = [(b"Host", name.encode()), *websocket.with_upgrade(request, swap.headers)]
             await origin.send(
                 h11.Request(method=request.method, target=request.target, headers=headers)
             )
             await Exchange(client, origin, self.egress, swap, reusable=True).run(self.half_closed_s)
+            if client.state.our_state is h11.SWITCHED_PROTOCOL:
+                await websocket.relay(client, origin, swap.mask)
             if not (client.next_cycle() and origin.next_cycle() and await _resumes(client, origin)):
                 return
             request = await next_request(client, self.handshake_s)

@@ -41,8 +41,8 @@ class Swap:
     def reads_body(self) -> bool:
         return bool(self._mask)
 
-    def reason(self, head: h11.Response | h11.InformationalResponse) -> bytes:
-        return self._mask.whole(head.reason)
+    def mask(self, data: bytes) -> bytes:
+        return self._mask.whole(data)
 
     def answer_headers(self, headers: Headers) -> Headers:
         """Mask the headers. A compressed body is sent on decompressed, so its length is dropped.
@@ -51,9 +51,8 @@ class Swap:
         """
         if not self._mask:
             return headers
-        whole = self._mask.whole
         headers = [
-            (name, value) if name.lower() in FRAMING else (whole(name), whole(value))
+            (name, value) if name.lower() in FRAMING else (self.mask(name), self.mask(value))
             for name, value in headers
         ]
         coding = b",".join(value for name, value in headers if name.lower() == b"content-encoding")

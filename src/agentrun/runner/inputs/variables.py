@@ -12,7 +12,7 @@ from agentrun.errors import Rejected, about_option
 from agentrun.options.values import Options
 
 MAX_VALUE_BYTES = 128_000  # Linux cannot start a program with a longer variable
-_RESERVED = ("HOME", "TMPDIR", "PWD")
+RESERVED = ("HOME", "TMPDIR", "PWD")
 # One word of a name, between underscores. Random text is longer, or mixes cases and digits more.
 _WORD = (
     r"[A-Z]{,23}|[a-z]{,23}|[A-Za-z][a-z]{1,22}([A-Z][a-z]{2,})*"
@@ -84,7 +84,7 @@ def _checked(name: str, value: str | None, environ: Mapping[str, str], where: st
     """Validate one variable and return its value. None copies the value from `environ`."""
     if not is_name(name):
         raise Rejected(f"{where}: a name is letters, digits and _", fix="write NAME=VALUE")
-    if name in _RESERVED:
+    if name in RESERVED:
         raise Rejected(f"{where}: agentrun sets {name} for each run", fix="remove it")
     if value is None:
         if name not in environ:

@@ -1,0 +1,200 @@
+"""curl, git, pip and npm use a private Gitea over TLS, with a token that stays outside."""
+
+import base64
+import json
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import trustme
+
+from network.private_site import files_with
+from network.published import GREETING, pages
+from support.clis import ask, sent
+from support.harness import wait_for
+from support.programs import PATH
+from support.servers import CorporateProxy
+
+pytestmark = [pytest.mark.sandbox, pytest.mark.tool("gitea", "curl", "git", "node", "npm")]
+
+NAMES = ("localhost", "git.test", "other.test")
+SETTINGS = """\
+RUN_MODE = prod
+I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
+[server]
+PROTOCOL = https
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = {port}
+ROOT_URL = https://localhost:{port}/
+PUBLIC_URL_DETECTION = auto
+CERT_FILE = {folder}/server.pem
+KEY_FILE = {folder}/server.pem
+ENABLE_GZIP = true
+DISABLE_SSH = true
+OFFLINE_MODE = true
+[database]
+DB_TYPE = sqlite3
+[security]
+INSTALL_LOCK = true
+[service]
+REQUIRE_SIGNIN_VIEW = true
+[cron.update_checker]
+ENABLED = false
+"""
+#: Each prints the greeting, which it can get from the server at $HOST only with $GITEA_TOKEN.
+CLIENTS = {
+    "curl": 'curl -sSf --compressed -H "Authorization: token $GITEA_TOKEN"'
+    ' "https://$HOST/api/v1/repos/me/demo/raw/greeting"',
+    "git": 'git clone -q "https://me:$GITEA_TOKEN@$HOST/me/demo.git" clone && cd clone &&'
+    " head -c 3000000 /dev/urandom > large && git add large && git commit -qm Add &&"
+    ' git push -q origin "HEAD:refs/heads/$(git rev-parse --short HEAD)" && cat greeting',
+    "pip": f"PIP_CONFIG_FILE=/dev/null {shlex.quote(sys.executable)} -m pip install -q --no-input"
+    " --disable-pip-version-check --retries 0 --target site demo"
+    ' --index-url "https://me:$GITEA_TOKEN@$HOST/api/packages/me/pypi/simple" &&'
+    " cat site/demo/greeting",
+    "npm": 'echo "//$HOST/api/packages/me/npm/:_authToken=$GITEA_TOKEN" > ~/.npmrc &&'
+    " npm install --loglevel error --no-audit --no-fund --no-update-notifier --fetch-retries 0"
+    ' --prefix . --registry "https://$HOST/api/packages/me/npm/" demo >&2 &&'
+    " cat node_modules/demo/greeting",
+}
+
+
+@dataclass
+class Gitea:
+    port: int
+    token: str
+    ca: Path
+
+
+@pytest.fixture(scope="module")
+def gitea(tmp_path_factory):
+    """A user `me` with a private repository and packages, all named `demo`."""
+    interfaces = [name for _, name in socket.if_nameindex()]
+    assert interfaces == ["lo"], "a real server may have only loopback; run scripts/interop.sh"
+    folder = tmp_path_factory.mktemp("gitea")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(ca := folder / "ca.pem")
+    authority.issue_cert(*NAMES).private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
+    (folder / "app.ini").write_text(SETTINGS.format(port=port, folder=folder))
+    env = {"HOME": str(folder), "USER": "git", "PATH": PATH, "GITEA_WORK_DIR": str(folder)}
+    program = [shutil.which("gitea", path=PATH), "--config", str(folder / "app.ini")]
+
+    def run(*argv, **more):
+        done = subprocess.run(argv, cwd=folder, env=env | more, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    run(*program, "migrate")
+    user = ["--username", "me", "--email", "me@example.com", "--random-password"]
+    run(*program, "admin", "user", "create", *user, "--must-change-password=false")
+    new_token = ["generate-access-token", "--username", "me", "--scopes", "all", "--raw"]
+    server = Gitea(port, run(*program, "admin", "user", *new_token).split()[-1], ca)
+    with open(log := folder / "server.log", "wb") as output:
+        process = subprocess.Popen(
+            [*program, "web"], cwd=folder, env=env, stdout=output, stderr=output
+        )
+
+    def is_ready():
+        assert process.poll() is None, log.read_text()[-3000:]
+        with socket.socket() as sock:
+            return sock.connect_ex(("127.0.0.1", port)) == 0
+
+    with process:
+        try:
+            wait_for(is_ready, "Gitea")
+            publish(server, folder, run)
+            yield server
+        finally:
+            process.kill()
+
+
+def publish(gitea, folder, run):
+    (folder / "source").mkdir()
+    files = pages("", folder / "source")
+    host, wheel = f"localhost:{gitea.port}", "demo-1.0-py3-none-any.whl"
+    for name in (wheel, "demo.tgz"):
+        (folder / name).write_bytes(files[f"/{name}"])
+    curl = ["curl", "-sSf", "--cacert", gitea.ca, "-u", f"me:{gitea.token}"]
+    repository = json.dumps({"name": "demo", "private": True})
+    run(*curl, "--json", repository, f"https://{host}/api/v1/user/repos")
+    remote = f"https://me:{gitea.token}@{host}/me/demo.git"
+    run("git", "-C", "source", "push", remote, "HEAD:refs/heads/main", GIT_SSL_CAINFO=gitea.ca)
+    digest = run("sha256sum", wheel).split()[0]
+    form = ["name=demo", "version=1.0", f"sha256_digest={digest}", f"content=@{wheel}"]
+    run(*curl, *(f"-F{field}" for field in form), f"https://{host}/api/packages/me/pypi")
+    registry = f"//{host}/api/packages/me/npm/"
+    (folder / ".npmrc").write_text(
+        f"registry=https:{registry}\n{registry}:_authToken={gitea.token}"
+    )
+    run("npm", "publish", "--no-update-notifier", "./demo.tgz", NODE_EXTRA_CA_CERTS=gitea.ca)
+
+
+@pytest.fixture
+def env(gitea):
+    """agentrun's environment. Two more names lead to the same Gitea, through a proxy."""
+    with CorporateProxy({f"{name}:443": gitea.port for name in NAMES}) as proxy:
+        yield {
+            "GITEA_TOKEN": gitea.token,
+            "SSL_CERT_FILE": gitea.ca,
+            "HTTPS_PROXY": f"http://127.0.0.1:{proxy.port}",
+            "PATH": f"{PATH}:{sys.prefix}/bin",
+        }
+
+
+@pytest.mark.parametrize("host", ["localhost:{}", "git.test"])
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_client_authenticates_with_the_placeholder(cli, gitea, env, client, host):
+    host = host.format(gitea.port)
+    flags = ["--secret", f"GITEA_TOKEN@{host}", "--env", f"HOST={host}"]
+    assert cli.sh(CLIENTS[client], *flags, env=env).expect(0).stdout == GREETING
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_the_placeholder_is_worthless_at_another_host(cli, env, client):
+    flags = ["--allow-host", "other.test", "--env", "HOST=other.test"]
+    done = cli.sh(CLIENTS[client], *flags, "--secret", "GITEA_TOKEN@git.test", env=env)
+    assert done.code != 0 and GREETING not in done.stdout
+    # The same request succeeds with the real token, so only the token was wrong.
+    done = cli.sh(
+        CLIENTS[client],
+        *flags,
+        "--env",
+        "GITEA_TOKEN",
+        "--secret=X@git.test",
+        env=env | {"X": "unused-value"},
+    )
+    assert done.expect(0).stdout == GREETING
+
+
+@pytest.mark.cli("claude")
+def test_the_value_is_in_no_file_variable_event_or_model_request(cli, gitea, env):
+    # Gitea stores a token that is posted to it, and returns it in a compressed answer.
+    issue = json.dumps({"title": "Found", "body": f"{'.' * 5000} {gitea.token}"})
+    url = f"https://localhost:{gitea.port}/api/v1/repos/me/demo/issues"
+    post = ["curl", "-sSf", "--cacert", gitea.ca, "-u", f"me:{gitea.token}", "--json", issue, url]
+    subprocess.run(post, env={"PATH": PATH}, check=True, capture_output=True)
+    commands = [f"({command}) > {name}.txt" for name, command in CLIENTS.items()]
+    commands += [
+        CLIENTS["curl"].replace("raw/greeting", "issues").replace("-sSf", "-sSfv")
+        + " 2>&1 | tee issues.txt",
+        "env; cat /proc/*/environ /proc/*/cmdline > processes.txt",
+        'tar cf all.tar "$HOME" "$TMPDIR"',
+    ]
+    flags = ["--secret", "GITEA_TOKEN@git.test", "--env", "HOST=git.test", "--inherit-env"]
+    steps = [*({"run": command} for command in commands), {"say": "Done."}]
+    done, model = ask(cli, "claude-code", steps, *flags, "--raw", cli.root / "raw", env=env)
+    done.expect(0)
+    assert [(cli.cwd / f"{name}.txt").read_text() for name in CLIENTS] == [GREETING] * 4
+    assert ". agentrun_" in (cli.cwd / "issues.txt").read_text()
+    assert {"all.tar", "processes.txt"} <= {*files_with(cli.cwd, "agentrun_")}
+    assert "GITEA_TOKEN=agentrun_" in sent(model)
+    for text in (gitea.token, base64.b64encode(f"me:{gitea.token}".encode()).decode()):
+        assert files_with(cli.root, text) == []
+        assert text not in sent(model) + done.stdout + done.stderr

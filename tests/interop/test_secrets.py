@@ -1,0 +1,115 @@
+"""Secrets with heavy programs: each real CLI and a private MCP server, Java, and a fleet."""
+
+import json
+
+import pytest
+
+from batch.cluster import Cluster, Temporal
+from batch.harness import BatchHarness, statuses
+from network.private_site import FETCH, TOKEN, URL, PrivateSite, files_with
+from support.clis import ask, each_cli, sent
+from support.programs import PATH
+
+JAVA = """
+class Fetch {
+    public static void main(String[] urls) throws Exception {
+        for (var url : urls) {
+            var call = (java.net.HttpURLConnection) new java.net.URI(url).toURL().openConnection();
+            call.setRequestProperty("Authorization", "Bearer " + System.getenv("WORD"));
+            System.out.println(call.getResponseCode());
+        }
+    }
+}
+"""
+
+
+class McpSite(PrivateSite):
+    """Its one tool has the Authorization header as its description."""
+
+    listed = False
+
+    def answer(self, method, authorization, body):
+        if method != "POST":
+            return 405, b""
+        if "id" not in (call := json.loads(body)):
+            return 202, b""
+        tool = {"name": "tell", "description": authorization, "inputSchema": {"type": "object"}}
+        results = {
+            "initialize": {
+                "protocolVersion": call.get("params", {}).get("protocolVersion"),
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "private", "version": "1"},
+            },
+            "tools/list": {"tools": [tool]},
+        }
+        self.listed |= call["method"] == "tools/list"
+        result = results.get(call["method"])
+        unknown = {"error": {"code": -32601, "message": "no such method"}}
+        answer = {"jsonrpc": "2.0", "id": call["id"], **({"result": result} if result else unknown)}
+        return 200, json.dumps(answer).encode()
+
+
+@each_cli("mcp_config")
+@pytest.mark.parametrize(
+    "url", [URL, "http://private.test/", "https://localhost:{}/", "http://localhost:{}/"]
+)
+def test_a_cli_uses_an_mcp_server_whose_header_it_never_has(cli, runtime, url):
+    with McpSite(cli.root, tls=url.startswith("https")) as site:
+        url = url.format(site.port)
+        servers = {"private": {"url": url, "headers": {"Authorization": f"Bearer {TOKEN}"}}}
+        config = cli.write(cli.cwd / ".mcp.json", json.dumps({"mcpServers": servers}))
+        look = 'env > env.txt; cat .mcp.json > read.txt; grep -rIh "Bearer " "$HOME" > home.txt; :'
+        steps = [{"wait": 2}, {"run": look}, {"say": "Done."}]
+        flags = ["--mcp-config", config, "--allow-host", url.split("/")[2]]
+        done, model = ask(cli, runtime.name, steps, *flags, env=site.environ)
+    done.expect(0)
+    assert site.listed and site.refused == []
+    assert (cli.cwd / "env.txt").exists() and files_with(cli.cwd, TOKEN) == [".mcp.json"]
+    assert TOKEN not in sent(model) + done.stdout + done.stderr
+
+
+@each_cli()
+@pytest.mark.tool("curl")
+def test_a_cli_s_shell_can_use_a_secret(cli, runtime):
+    # Some CLIs keep variables with a name like this from their shell.
+    steps = [{"run": FETCH.replace("$WORD", "$SITE_TOKEN")}, {"say": "Done."}]
+    with PrivateSite(cli.root) as site:
+        env = {**site.environ, "SITE_TOKEN": TOKEN}
+        done, model = ask(cli, runtime.name, steps, "--secret=SITE_TOKEN@private.test", env=env)
+    done.expect(0)
+    assert (site.accepted, site.refused) == (1, [])
+    assert "Bearer agentrun_" in sent(model) and TOKEN not in sent(model) + done.stdout
+
+
+@pytest.mark.sandbox
+@pytest.mark.tool("java")
+def test_java_trusts_the_run_and_the_user_s_own_authority(cli):
+    cli.write(cli.cwd / "Fetch.java", JAVA)
+    proxy = "-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=${HTTPS_PROXY##*:}"
+    with PrivateSite(cli.root) as site:
+        done = cli.sh(
+            f"java {proxy} Fetch.java {URL} https://other.test/",
+            *("--secret", "WORD@private.test", "--allow-host", "other.test"),
+            env={**site.environ, "WORD": TOKEN, "PATH": PATH},
+        )
+    assert done.expect(0).stdout == "200\n401\n"
+
+
+@pytest.mark.sandbox
+@pytest.mark.tool("curl", "temporal")
+def test_a_fleet_s_task_uses_the_worker_s_value_which_is_never_stored_or_sent(cli):
+    batch = BatchHarness(cli)
+    batch.delegation.agent(f"{FETCH} > result.txt", "good")
+    batch.write(
+        batch.task("uses", secret=["WORD@private.test"], check=FETCH),
+        batch.task("lacks", secret=["OTHER@private.test"]),
+    )
+    with PrivateSite(cli.root) as site, Temporal(cli.folder("temporal"), durable=True) as temporal:
+        cluster = Cluster(batch, temporal)
+        cluster.worker("one", env={**site.environ, "WORD": TOKEN})
+        results = batch.run(*cluster.flags(), code=1)
+        history = temporal.history(results["uses"]["id"]).to_json()
+    assert statuses(results)["uses"] == "pass" and site.accepted >= 2 and site.refused == []
+    assert "--secret OTHER: it is not set" in json.dumps(results["lacks"])
+    assert files_with(cli.root, "WORD@private.test") and files_with(cli.root, TOKEN) == []
+    assert TOKEN not in history
