@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import shlex
 import shutil
 import socket
@@ -22,7 +23,7 @@ from support.servers import CorporateProxy
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.tool("gitea", "curl", "git", "node", "npm")]
 
-NAMES = ("localhost", "git.test", "other.test")
+NAMES = ("localhost", "git.test")
 SETTINGS = """\
 RUN_MODE = prod
 I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
@@ -30,8 +31,7 @@ I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
 PROTOCOL = https
 HTTP_ADDR = 127.0.0.1
 HTTP_PORT = {port}
-ROOT_URL = https://localhost:{port}/
-PUBLIC_URL_DETECTION = auto
+ROOT_URL = https://{host}/
 CERT_FILE = {folder}/server.pem
 KEY_FILE = {folder}/server.pem
 ENABLE_GZIP = true
@@ -66,23 +66,26 @@ CLIENTS = {
 
 @dataclass
 class Gitea:
+    #: The name in its own links.
+    host: str
     port: int
     token: str
     ca: Path
 
 
-@pytest.fixture(scope="module")
-def gitea(tmp_path_factory):
+@pytest.fixture(scope="module", params=["localhost:{}", "git.test"])
+def gitea(request, tmp_path_factory):
     """A user `me` with a private repository and packages, all named `demo`."""
     interfaces = [name for _, name in socket.if_nameindex()]
     assert interfaces == ["lo"], "a real server may have only loopback; run scripts/interop.sh"
     folder = tmp_path_factory.mktemp("gitea")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
+    host = request.param.format(port)
     authority = trustme.CA()
     authority.cert_pem.write_to_path(ca := folder / "ca.pem")
     authority.issue_cert(*NAMES).private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
-    (folder / "app.ini").write_text(SETTINGS.format(port=port, folder=folder))
+    (folder / "app.ini").write_text(SETTINGS.format(host=host, port=port, folder=folder))
     env = {"HOME": str(folder), "USER": "git", "PATH": PATH, "GITEA_WORK_DIR": str(folder)}
     program = [shutil.which("gitea", path=PATH), "--config", str(folder / "app.ini")]
 
@@ -95,7 +98,7 @@ def gitea(tmp_path_factory):
     user = ["--username", "me", "--email", "me@example.com", "--random-password"]
     run(*program, "admin", "user", "create", *user, "--must-change-password=false")
     new_token = ["generate-access-token", "--username", "me", "--scopes", "all", "--raw"]
-    server = Gitea(port, run(*program, "admin", "user", *new_token).split()[-1], ca)
+    server = Gitea(host, port, run(*program, "admin", "user", *new_token).split()[-1], ca)
     with open(log := folder / "server.log", "wb") as output:
         process = subprocess.Popen(
             [*program, "web"], cwd=folder, env=env, stdout=output, stderr=output
@@ -138,8 +141,8 @@ def publish(gitea, folder, run):
 
 @pytest.fixture
 def env(gitea):
-    """agentrun's environment. Two more names lead to the same Gitea, through a proxy."""
-    with CorporateProxy({f"{name}:443": gitea.port for name in NAMES}) as proxy:
+    """agentrun's environment. It reaches git.test through a proxy."""
+    with CorporateProxy({"git.test:443": gitea.port}) as proxy:
         yield {
             "GITEA_TOKEN": gitea.token,
             "SSL_CERT_FILE": gitea.ca,
@@ -148,28 +151,13 @@ def env(gitea):
         }
 
 
-@pytest.mark.parametrize("host", ["localhost:{}", "git.test"])
 @pytest.mark.parametrize("client", CLIENTS)
-def test_a_client_authenticates_with_the_placeholder(cli, gitea, env, client, host):
-    host = host.format(gitea.port)
-    flags = ["--secret", f"GITEA_TOKEN@{host}", "--env", f"HOST={host}"]
-    assert cli.sh(CLIENTS[client], *flags, env=env).expect(0).stdout == GREETING
-
-
-@pytest.mark.parametrize("client", CLIENTS)
-def test_the_placeholder_is_worthless_at_another_host(cli, env, client):
-    flags = ["--allow-host", "other.test", "--env", "HOST=other.test"]
-    done = cli.sh(CLIENTS[client], *flags, "--secret", "GITEA_TOKEN@git.test", env=env)
-    assert done.code != 0 and GREETING not in done.stdout
-    # The same request succeeds with the real token, so only the token was wrong.
-    done = cli.sh(
-        CLIENTS[client],
-        *flags,
-        "--env",
-        "GITEA_TOKEN",
-        "--secret=X@git.test",
-        env=env | {"X": "unused-value"},
-    )
+def test_a_client_authenticates_only_at_the_secret_s_host(cli, gitea, env, client):
+    flags = ["--allow-host", gitea.host, "--env", f"HOST={gitea.host}"]
+    elsewhere = cli.sh(CLIENTS[client], *flags, "--secret", "GITEA_TOKEN@other.test", env=env)
+    assert elsewhere.code != 0 and GREETING not in elsewhere.stdout
+    assert re.search("401|Authentication failed|No matching distribution", elsewhere.stderr)
+    done = cli.sh(CLIENTS[client], *flags[2:], "--secret", f"GITEA_TOKEN@{gitea.host}", env=env)
     assert done.expect(0).stdout == GREETING
 
 
@@ -187,7 +175,7 @@ def test_the_value_is_in_no_file_variable_event_or_model_request(cli, gitea, env
         "env; cat /proc/*/environ /proc/*/cmdline > processes.txt",
         'tar cf all.tar "$HOME" "$TMPDIR"',
     ]
-    flags = ["--secret", "GITEA_TOKEN@git.test", "--env", "HOST=git.test", "--inherit-env"]
+    flags = [f"--secret=GITEA_TOKEN@{gitea.host}", f"--env=HOST={gitea.host}", "--inherit-env"]
     steps = [*({"run": command} for command in commands), {"say": "Done."}]
     done, model = ask(cli, "claude-code", steps, *flags, "--raw", cli.root / "raw", env=env)
     done.expect(0)
