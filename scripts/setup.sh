@@ -6,7 +6,7 @@
 #   fast          what the fast tests need
 #   tests         what the whole test suite needs
 #   binary        what the tests of a built agentrun need
-#   interop       what scripts/interop.sh needs: also LiteLLM, llama.cpp, a small model and toolchains
+#   interop       what scripts/interop.sh needs: also LiteLLM, llama.cpp, a model, toolchains and Gitea
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -143,6 +143,7 @@ interop:1)
     scripts/setup.sh tests
     model_servers
     toolchains
+    from_conda_forge 'gitea:gitea ==1.25.5'
     ;;
 *)
     sed -n '3,9s/^# //p' scripts/setup.sh >&2
