@@ -88,7 +88,9 @@ def test_an_agent_on_the_official_package_gets_every_option_and_no_files_or_term
     near, far = told["servers"]
     assert near["args"][-2:] == ["/bin/server", "-v"]
     assert near["env"] == [{"name": "A", "value": "b"}]
-    assert (far["url"], far["headers"]) == (servers["far"]["url"], [{"name": "X", "value": "y"}])
+    (header,) = far["headers"]
+    assert (far["url"], header["name"]) == (servers["far"]["url"], "X")
+    assert header["value"].startswith("agentrun_")
     assert [(tool["summary"], tool["error"]) for tool in done.of("tool")] == [
         ("execute: echo hello > made.txt", None),
         ("execute: exit 3", True),

@@ -1,6 +1,7 @@
 """cursor through a fake CLI that plays constructed fixtures. The real one has never been run."""
 
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -46,7 +47,7 @@ def test_a_task_runs_with_its_key_inside_and_says_so(cli):
         *("--mode", "plan"),
     ]
     assert noted(cli, "stdin") == "\N{WORD JOINER}/x"
-    assert json.loads(noted(cli, "mcp")) == servers
+    assert json.loads(re.sub(r"agentrun_\w+", "b", noted(cli, "mcp"))) == servers
     assert "another-agent-s" not in noted(cli, "env") and "CURSOR_AGENT=" not in noted(cli, "env")
 
 
