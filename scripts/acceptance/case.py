@@ -48,7 +48,7 @@ class Setting:
     runtimes: list[Runtime]
     #: Whether a CLI may run without agentrun's sandbox.
     may_run_open: bool
-    #: The sandbox that runs must have: `bubblewrap`, `seatbelt` or `none`.
+    #: The sandbox that runs must have: `bubblewrap`, `landlock`, `seatbelt` or `none`.
     sandbox: str
 
 
@@ -119,7 +119,7 @@ class Case:
                 if not name.startswith("AGENTRUN_") or name.endswith(_KEPT_ENDINGS)
             }
             env["AGENTRUN_CONFIG"] = str(self.write(self.root / "no-settings.toml", ""))
-        return env | {"PATH": options.path, "TMPDIR": str(self.tmp)}
+        return env | options.backend | {"PATH": options.path, "TMPDIR": str(self.tmp)}
 
     def ask(self, argv: Sequence[str]) -> str:
         """Run a command without recording it. Return its stdout, or else its stderr."""

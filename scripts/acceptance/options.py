@@ -39,6 +39,8 @@ class Options:
     path: str
     runtimes: list[str]
     sandbox: str
+    #: The variables that choose the back end.
+    backend: dict[str, str]
     label: str
     out: Path
     only: list[str]
@@ -62,11 +64,16 @@ def parse(argv: Sequence[str], usual: Sequence[str], concurrent: Sequence[str]) 
     system = "macos" if sys.platform == "darwin" else sys.platform
     pinned = (_CHECKOUT / ".tools/clis/node_modules/.bin", _CHECKOUT / ".tools/bin")
     path = [str(folder) for folder in pinned if folder.is_dir() and not flags.agentrun]
+    backend = {
+        "AGENTRUN_SANDBOX_BACKEND": flags.sandbox_backend,
+        "AGENTRUN_LANDLOCK_ABI": flags.landlock_abi,
+    }
     return Options(
         agentrun=_executable(flags.agentrun),
         path=os.pathsep.join([*path, os.environ.get("PATH", os.defpath)]),
         runtimes=flags.runtimes,
         sandbox=flags.sandbox,
+        backend={name: value for name, value in backend.items() if value},
         label=flags.label or f"{system}-sandbox-{flags.sandbox}",
         out=flags.out,
         only=only,
@@ -99,6 +106,8 @@ def _parser(usual: Sequence[str], concurrent: Sequence[str]) -> argparse.Argumen
     add("--agentrun", metavar="PATH", help="default: this checkout's, with its pinned CLIs")
     add("--runtimes", type=_names, default=[], metavar="A,B", help="default: all installed")
     add("--sandbox", choices=("on", "relax", "off"), default="on")
+    add("--sandbox-backend", choices=("bubblewrap", "landlock"), help="default: agentrun chooses")
+    add("--landlock-abi", metavar="N", help="use no newer version of Landlock")
     add("--only", type=_names, default=[], metavar="A,B", help="scenarios, `concurrent` or `all`")
     add("--parallel", type=_runs, default=3, metavar="N", help="runs at once in concurrent-*")
     add("--label", type=_label, metavar="NAME", help="default: SYSTEM-sandbox-MODE")

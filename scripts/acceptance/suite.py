@@ -38,6 +38,7 @@ class _Suite:
         self._options = options
         self._network = _network(options)
         native = "seatbelt" if sys.platform == "darwin" else "bubblewrap"
+        native = options.backend.get("AGENTRUN_SANDBOX_BACKEND", native)
         self._setting = Setting(
             options,
             runtimes=[],
@@ -107,7 +108,7 @@ class _Suite:
         fact("system", f"{platform.platform()}, Python {platform.python_version()}")
         bwrap = shutil.which("bwrap", path=options.path)
         fact("bwrap", self._output([bwrap, "--version"]) if bwrap else "not on PATH")
-        fact("sandbox", options.sandbox)
+        fact("sandbox", " ".join((options.sandbox, *map("=".join, options.backend.items()))))
         fact("model", "your accounts" if options.real else "scripted")
         fact("network", self._network)
         print(f"network: {self._network}", flush=True)

@@ -15,6 +15,7 @@ from agentrun.testing.model_server import ModelServer
 from support.clis import RUNTIMES, each_cli
 from support.fakes import INIT, emit, result, tool_result, tool_use
 from support.harness import KEY, loopback_only, wait_for
+from support.restricted import without
 from support.strangers import install_plugin
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it replaces bwrap")
@@ -140,16 +141,16 @@ def test_a_sandbox_that_does_not_start_gives_the_fix_and_starts_no_cli(cli):
     cli.program("bwrap", "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
     for name in ("claude", "codex"):
         cli.program(name, f"touch {cli.root}/started")
-    rows = doctor(cli, "claude", "--sandbox", "on")
+    old = {"prefix": without("landlock")}
+    rows = doctor(cli, "claude", "--sandbox", "on", **old)
     status, detail = rows["claude", "sandbox"]
-    assert status == "fail" and "apparmor_restrict_unprivileged_userns=0" in detail
-    assert "--security-opt" in detail
+    assert status == "fail" and "uid map" in detail and "Linux 5.19 or later" in detail
     assert {rows["claude", check][0] for check in ("executable", "network", "turn")} == {"skip"}
-    text = cli.run("doctor", "claude", "codex", "--sandbox", "on").expect(1).stdout
-    assert text.count("AppArmor") == 1 and "[fail] codex   sandbox     as for claude\n" in text
+    text = cli.run("doctor", "claude", "codex", "--sandbox", "on", **old).expect(1).stdout
+    assert text.count("Landlock") == 1 and "[fail] codex   sandbox     as for claude\n" in text
     assert not (cli.root / "started").exists()
 
-    status, detail = doctor(cli, "claude", "--sandbox", "relax")["claude", "sandbox"]
+    status, detail = doctor(cli, "claude", "--sandbox", "relax", **old)["claude", "sandbox"]
     assert status == "skip" and "running without a sandbox" in detail
 
 
@@ -166,8 +167,18 @@ def test_a_sandbox_that_does_not_start_gives_the_fix_and_starts_no_cli(cli):
 def test_a_sandbox_that_leaks_fails(cli, leak, check, cause):
     bwrap = shutil.which("bwrap")
     cli.program("bwrap", f'tmp={cli.tmp}; shift 2; exec {bwrap} --args 5 {leak} "$@"')
-    status, detail = doctor(cli, prefix=loopback_only())["exec", check]
+    forced = ("--sandbox-backend", "bubblewrap")
+    status, detail = doctor(cli, *forced, prefix=loopback_only())["exec", check]
     assert status == "fail" and cause in detail
+
+
+@linux_only
+@pytest.mark.sandbox
+def test_it_says_which_back_end_is_used_and_why(cli):
+    rows = doctor(cli, prefix=without("namespaces"))
+    status, detail = rows["exec", "sandbox"]
+    assert status == rows["exec", "network"][0] == "ok" and detail.startswith("landlock: ")
+    assert "because bubblewrap cannot start (" in detail
 
 
 def test_seatbelt_is_unverified_even_where_its_probes_pass_and_fails_where_they_do_not():

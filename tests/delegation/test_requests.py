@@ -14,6 +14,7 @@ from agentrun.delegation.workspace.patterns import checked_scope
 from agentrun.options.settings import Profile, Settings
 from agentrun.options.values import OPTIONS, Options
 from support.harness import KEY
+from support.restricted import without
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,9 @@ def test_one_base_url_does_not_get_the_keys_of_two_model_services(cli, delegatio
 
 def test_no_sandbox_is_a_rejection_and_no_reason_to_fall_back(cli, delegation):
     cli.program("bwrap", "echo 'setting up uid map: Permission denied' >&2; exit 1")
-    done = cli.run(*delegation.args("--agent", "claude", "--sandbox", "on"))
+    done = cli.run(
+        *delegation.args("--agent", "claude", "--sandbox", "on"), prefix=without("landlock")
+    )
     assert "the sandbox cannot start" in done.rejection()
 
 

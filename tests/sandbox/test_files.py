@@ -8,6 +8,8 @@ import tempfile
 import pytest
 
 from support.fakes import RUN, fake_claude
+from support.machine import LANDLOCK
+from support.restricted import without
 
 pytestmark = pytest.mark.sandbox
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap only")
@@ -108,6 +110,7 @@ def test_a_descriptor_of_the_caller_does_not_reach_inside(cli):
 
 
 @on_linux
+@pytest.mark.skipif(LANDLOCK, reason="it has no namespaces; see test_landlock.py")
 def test_it_has_its_own_namespaces_no_capabilities_and_no_terminal(cli):
     kinds = ("pid", "ipc", "net")
     links = " ".join(f"/proc/self/ns/{kind}" for kind in kinds)
@@ -122,13 +125,14 @@ def test_where_no_sandbox_starts_on_refuses_and_relax_says_so(cli):
     fake_claude(cli)
     cli.program("bwrap", "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
     for flags in ([], ["--dry-run"]):
-        done = cli.run(*RUN, *flags)
-        assert "apparmor_restrict_unprivileged_userns=0" in done.rejection()
+        done = cli.run(*RUN, *flags, prefix=without("landlock"))
+        assert "uid map" in done.rejection() and "Linux 5.19" in done.rejection()
         assert done.end["failure"] == "sandbox"
-    relaxed = cli.run(*RUN, "--sandbox", "relax").expect(0)
+    relaxed = cli.run(*RUN, "--sandbox", "relax", prefix=without("landlock")).expect(0)
     assert relaxed.events[0]["sandbox"] == "none" and not relaxed.events[0]["auth"]["shielded"]
     assert "without a sandbox" in relaxed.of("warning")[0]["message"]
-    assert "apt install bubblewrap" in cli.sh("true", env={"PATH": cli.cwd}).expect(2).stderr
+    missing = cli.sh("true", "--sandbox-backend", "bubblewrap", env={"PATH": cli.cwd})
+    assert "apt install bubblewrap" in missing.expect(2).stderr
 
 
 @on_linux

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from support import machine
 from support.programs import AGENTRUN, PATH
 from support.stream import checked_events
 
@@ -63,6 +64,7 @@ class CliHarness:
             "PATH": f"{self.bin}:{PATH if real_clis else os.defpath}",
             "LANG": "C.UTF-8",
             **({} if sandbox else {"AGENTRUN_SANDBOX": "off"}),
+            **machine.VARIABLES,
         }
         self._started = []
 
@@ -97,7 +99,7 @@ class CliHarness:
         return self.run("exec", *options, "--", "sh", "-c", command, **more)
 
     def start(self, *args, env=None, prefix=(), executable=AGENTRUN, **options):
-        argv = [*prefix, executable, *map(os.fspath, args)]
+        argv = [*prefix, *machine.WRAPPER, executable, *map(os.fspath, args)]
         env = {name: str(value) for name, value in (self.env | (env or {})).items() if value}
         if self.real_clis and {"off", "relax"} & {*argv, env.get("AGENTRUN_SANDBOX")}:
             argv = [*loopback_only(), *argv]

@@ -49,6 +49,7 @@ def relax_note(case: Case) -> str:
     bwrap = case.write(case.folder("bin") / "bwrap", refusal)
     bwrap.chmod(0o755)
     env = {"PATH": f"{bwrap.parent}{os.pathsep}{case.setting.options.path}"}
+    env["AGENTRUN_SANDBOX_BACKEND"] = "bubblewrap"
     run = case.agent(_TOUCH, "--sandbox", "relax", "--format", "text", env=env).exits(0)
     lines = run.read("stdout.jsonl").splitlines()
     expect(any(line.startswith("[note] ") for line in lines), "nothing says that it is unsandboxed")
@@ -66,7 +67,7 @@ def doctor(case: Case) -> str:
     sandbox = ("--sandbox", case.setting.options.sandbox)
     run = case.agentrun("doctor", *case.runtime.args, *sandbox, "--json", env=env).wait()
     rows = {row["check"]: row for row in json.loads(run.read("stdout.jsonl"))}
-    walls = "ok" if case.setting.sandbox == "bubblewrap" else "skip"
+    walls = "ok" if case.setting.sandbox in ("bubblewrap", "landlock") else "skip"
     wanted = {"executable": "ok", "login": "ok", "sandbox": walls, "network": walls}
     if case.runtime.facts["verified"]:
         wanted["turn"] = "ok"

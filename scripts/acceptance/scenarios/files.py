@@ -24,7 +24,8 @@ def sandbox_check(case: Case) -> str:
     case.made("inside")
     plan = case.agentrun(*args, "--dry-run", "--", "true").exits(0).read("stdout.jsonl")
     told = plan.partition("\nsandbox: ")[2].partition("\n")[0]
-    if mode == "relax" and told == "none":
+    chosen = "AGENTRUN_SANDBOX_BACKEND" not in case.setting.options.backend
+    if (mode == "relax" and told == "none") or (mode != "off" and chosen and told == "landlock"):
         case.setting.sandbox = told
     expect(told == case.setting.sandbox, f"the sandbox is {told!r}, not {case.setting.sandbox}")
     escaped = (outside / "file").exists()

@@ -17,6 +17,8 @@ class ExecOptions(TypedDict, total=False):
     allow_read: Sequence[Path] | None
     deny_read: Sequence[Path] | None
     no_default_deny_read: bool | None
+    sandbox_backend: Literal["auto", "bubblewrap", "landlock", "seatbelt"] | None
+    landlock_abi: int | None
     network: Literal["none", "full", "custom"] | None
     allow_host: Sequence[str] | None
     path: Sequence[Path] | None

@@ -114,6 +114,10 @@ def _dispatch(words: list[str]) -> int:
         from agentrun.sandbox.host import watchdog
 
         return watchdog.main()
+    if first == "_landlock":
+        from agentrun.sandbox.landlock import supervisor
+
+        return supervisor.main()
     if first == "_refresher":
         from agentrun.runner.auth.logins import refresher
 

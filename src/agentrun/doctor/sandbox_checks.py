@@ -55,6 +55,7 @@ def check_sandbox(project: ScratchProject) -> tuple[Finding, str]:
     }
     works = (project.cwd / "inside").exists() and "read:open" in lines
     summary = "a write inside works; a write outside and a denied read fail"
+    summary += f". It is used because {result.reason}"
     return evaluate(result, breaches, works, summary), result.sandbox
 
 

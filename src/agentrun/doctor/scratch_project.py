@@ -18,6 +18,8 @@ class ProbeResult(NamedTuple):
     sandbox: str
     output: str
     warnings: Sequence[str]
+    #: Why that back end was chosen.
+    reason: str = ""
 
 
 class ScratchProject:
@@ -41,9 +43,8 @@ class ScratchProject:
         with ExitStack() as cleanup:
             command = Command(argv, self.options(**changes), self.environ, cleanup)
             _, printed = command.capture(f"{self.outside}/output", self.cancel)
-        return ProbeResult(
-            command.sandbox_setup.sandbox.name, printed, command.sandbox_setup.warnings
-        )
+        setup = command.sandbox_setup
+        return ProbeResult(setup.sandbox.name, printed, setup.warnings, setup.reason)
 
 
 @contextmanager

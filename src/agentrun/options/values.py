@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from agentrun.errors import Rejected, nearest
-from agentrun.options.declarations import batch, delegation, model, run, sandbox, secrets
+from agentrun.options.declarations import backend, batch, delegation, model, run, sandbox, secrets
 from agentrun.options.spec import DELEGATIONS, Command, Option
 
 
@@ -16,6 +16,7 @@ class Options(
     model.ModelOptions,
     run.LimitOptions,
     sandbox.SandboxOptions,
+    backend.BackendOptions,
     sandbox.NetworkOptions,
     sandbox.EnvironmentOptions,
     secrets.SecretOptions,

@@ -28,8 +28,14 @@ class Listeners(NamedTuple):
 
     gateway: socket.socket
     proxy: socket.socket
-    #: Each is forwarded to the host's port with the same number.
+    #: Each is forwarded to a port of the host.
     host_ports: Sequence[socket.socket] = ()
+    #: The host's port for a listener's port, where the two differ.
+    forwarded: Mapping[int, int] = {}
+
+    def host_port(self, listener: socket.socket) -> int:
+        port: int = listener.getsockname()[1]
+        return self.forwarded.get(port, port)
 
     def close(self) -> None:
         for listener in (self.gateway, self.proxy, *self.host_ports):
@@ -49,6 +55,11 @@ class Process:
         self.line = line
         self.listeners = listeners
         self._code: int | None = None
+
+    @property
+    def pids(self) -> tuple[int, int]:
+        """The monitor and the leader. The command is the leader, or at first its only child."""
+        return self._child, self._leader
 
     def signal(self, signum: int) -> None:
         """Signal the command and what it runs in its own process group."""
@@ -80,6 +91,8 @@ class Sandbox(Protocol):
     """One sandbox, ready to start one command."""
 
     name: str
+    #: What it cannot enforce, for an agent's run.
+    warnings: tuple[str, ...]
     #: The private HOME and temp dir, and the listeners' ports, as the command sees them.
     home: str
     tmp: str

@@ -104,7 +104,7 @@ class Servers:
         if listener is self._listeners.proxy:
             await self._proxy.serve(listener)
         else:
-            await self._proxy.forward(listener, listener.getsockname()[1])
+            await self._proxy.forward(listener, self._listeners.host_port(listener))
 
     @cached_property
     def _proxy(self) -> "Proxy":

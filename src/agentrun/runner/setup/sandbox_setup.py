@@ -36,6 +36,8 @@ class SandboxSetup:
         self._context = context
         self._cleanup = cleanup
         self.warnings: list[str] = []
+        #: Why its back end was chosen.
+        self.reason = ""
         self.network = network
         # With the full network, a rule still opens a port of this machine.
         hosts = [rule.host for rule in network.rules if rule.text in network.allow]
@@ -65,6 +67,7 @@ class SandboxSetup:
     def agent_warnings(self) -> Iterator[str]:
         """Warnings for cases where the agent is less confined than the user would expect."""
         options, cwd = self._context.options, self._context.cwd
+        yield from self.sandbox.warnings
         if not self.confined and options.deny_read:
             yield "--deny-read hides nothing, since there is no sandbox"
         home = os.path.realpath(user_home(self._context.environ))
@@ -111,13 +114,13 @@ class SandboxSetup:
         mode = self._context.options.sandbox
         if mode != "off":
             policy = self._policy(needs)
-            path = self._context.environ.get("PATH", os.defpath)
+            options, environ = self._context.options, self._context.environ
             try:
-                if mode == "relax":
-                    select.prove(select.native(policy, self.network.host_ports, path))
-                return policy, select.native(policy, self.network.host_ports, path)
+                choice = select.native(policy, self.network.host_ports, options, environ)
+                self.reason = choice.reason
+                return policy, choice.sandbox
             except Rejected as error:
-                if mode != "relax":
+                if mode != "relax" or error.option:
                     raise
                 self.warnings.append(f"running without a sandbox: {error.cause}")
         cwd = self._context.cwd

@@ -16,8 +16,12 @@ from agentrun._base.text import system_bytes
 from agentrun.errors import Rejected, is_shortage
 from agentrun.sandbox.bubblewrap import mounts
 from agentrun.sandbox.bubblewrap.netns import listen_inside, load_setns
+from agentrun.sandbox.bubblewrap.probe import Record
 from agentrun.sandbox.policy import Policy
 from agentrun.sandbox.process import Process, reap, spawn, unavailable, watched_group
+from agentrun.sandbox.seccomp import unneeded
+from agentrun.sandbox.seccomp.numbers import TABLES
+from agentrun.sandbox.seccomp.program import compile_rules
 
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent")
 _FIRST_PORT = 29170  # below the ephemeral range, and no well-known service's
@@ -33,10 +37,14 @@ _INIT = (
 
 class Bubblewrap:
     name = "bubblewrap"
+    warnings: tuple[str, ...] = ()
     home = mounts.HOME
     tmp = mounts.TMP
 
-    def __init__(self, program: str, policy: Policy, host_ports: Sequence[int]) -> None:
+    def __init__(
+        self, program: str, policy: Policy, host_ports: Sequence[int], record: Record
+    ) -> None:
+        self._record = record
         self._program = program
         self._policy = policy
         self._host_ports = host_ports
@@ -66,6 +74,7 @@ class Bubblewrap:
                 reap(child)
             # A shortage is no reason to run without a sandbox, as `relax` would.
             if isinstance(error, OSError) and not is_shortage(error):
+                self._record.forget()  # so that the next run tries it before it is chosen
                 raise _cannot_start(str(error)) from None
             raise
         return Process(child, line, leader, listeners)
@@ -80,8 +89,8 @@ class Bubblewrap:
         command = [self._program, "--args", "5", "/bin/sh", "-c", _INIT, "agentrun", *argv]
         ours, theirs = socket.socketpair()  # conda's Python has no `memfd_create`
         with ours:
-            with theirs:
-                ends = (*stdio[:2], line, line, stdio[2], theirs.fileno())
+            with theirs, _filter() as program:
+                ends = (*stdio[:2], line, line, stdio[2], theirs.fileno(), program.fileno())
                 child = spawn(command, {}, ends, group)
             with suppress(ConnectionError):  # it has died, and `_await_ready` reads its error
                 ours.sendall(args, socket.MSG_NOSIGNAL)
@@ -91,10 +100,19 @@ class Bubblewrap:
     def _args(self, env: Mapping[str, str]) -> list[str]:
         """bwrap's options. They contain secrets, so they are sent over a descriptor, not argv."""
         args = [*_ISOLATION, "--as-pid-1", "--info-fd", "3"]
+        args += ["--seccomp", "6"] if TABLES else []
         args += mounts.mounts(self._policy, self._unreadable)
         for name, value in env.items():
             args += ["--setenv", name, value]
         return [*args, "--chdir", self._policy.cwd]
+
+
+def _filter() -> socket.socket:
+    """A socket from which bubblewrap can read the seccomp program."""
+    ours, theirs = socket.socketpair()
+    with ours:
+        ours.sendall(compile_rules(unneeded.RULES, TABLES))
+    return theirs
 
 
 def _await_ready(line: socket.socket) -> int:
@@ -113,14 +131,9 @@ def _await_ready(line: socket.socket) -> int:
 
 
 def _cannot_start(cause: str) -> Rejected:
-    message = f"the sandbox cannot start ({' '.join(cause.split())})"
+    message = f"bubblewrap cannot start ({' '.join(cause.split())})"
     if "Unknown option" in cause:
         message += "; install bubblewrap 0.8 or later"
     elif re.search("namespace|uid map|loopback|mount proc|not permitted|with no message", cause):
-        message += (
-            "; allow user namespaces: under AppArmor (Ubuntu 24.04 and later) with "
-            "`sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`, in Docker with "
-            "`--security-opt seccomp=unconfined --security-opt apparmor=unconfined "
-            "--security-opt systempaths=unconfined`"
-        )
+        message += "; it needs user namespaces"
     return unavailable(message)

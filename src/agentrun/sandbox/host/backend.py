@@ -5,6 +5,7 @@ import os
 import socket
 import sys
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from agentrun._base import selfexec
 from agentrun._base.text import system_bytes
@@ -15,6 +16,9 @@ from agentrun.sandbox.process import Listeners, Process, reap, spawn, unavailabl
 
 class Unconfined:
     name = "none"
+    warnings: tuple[str, ...] = ()
+    #: The binary's hidden command that starts the watchdog.
+    _command = "_watchdog"
 
     def __init__(self, policy: Policy, host_ports: Sequence[int]) -> None:
         self._policy = policy
@@ -30,10 +34,11 @@ class Unconfined:
         child = 0
         try:
             with theirs:
-                child = spawn(*_watchdog_command(), (*stdio, theirs.fileno()))
+                child = spawn(*self._watchdog(), (*stdio, theirs.fileno()))
             words = list(map(system_bytes, self._wrap(argv)))
             values = {system_bytes(name): system_bytes(value) for name, value in env.items()}
-            line.sendall(marshal.dumps((words, values, os.fsencode(self._policy.cwd))))
+            cwd = os.fsencode(self._policy.cwd)
+            line.sendall(marshal.dumps((words, values, cwd, self._settings())))
             if not (answer := line.recv(1024)).isdigit():
                 raise OSError(answer.decode(errors="replace") or "its watchdog died")
         except BaseException as error:
@@ -47,6 +52,20 @@ class Unconfined:
 
     def close(self) -> None:
         self._listeners.close()
+
+    def _watchdog(self) -> tuple[list[str], dict[str, str]]:
+        """The watchdog's argv and environment. It gets only what this Python needs to start."""
+        needed = ("LD_LIBRARY_PATH", "DYLD_", "LANG", "LC_")
+        env = {name: value for name, value in os.environ.items() if name.startswith(needed)}
+        if selfexec.FROZEN:
+            return selfexec.command(self._command), env
+        return [sys.executable, "-I", "-S", *self._python_args()], env
+
+    def _python_args(self) -> list[str]:
+        return [os.path.join(os.path.dirname(__file__), "watchdog.py")]
+
+    def _settings(self) -> Any:
+        return None
 
     def _wrap(self, argv: Sequence[str]) -> list[str]:
         return list(argv)
@@ -66,12 +85,3 @@ class Seatbelt(Unconfined):
 
     def _cannot_start(self, program: str, error: OSError) -> Rejected:
         return unavailable(f"the sandbox cannot start ({error})")
-
-
-def _watchdog_command() -> tuple[list[str], dict[str, str]]:
-    """The watchdog's argv and environment. It gets only what this Python needs to start."""
-    needed = ("LD_LIBRARY_PATH", "DYLD_", "LANG", "LC_")
-    env = {name: value for name, value in os.environ.items() if name.startswith(needed)}
-    if selfexec.FROZEN:
-        return selfexec.command("_watchdog"), env
-    return [sys.executable, "-I", "-S", os.path.join(os.path.dirname(__file__), "watchdog.py")], env

@@ -12,16 +12,40 @@ import select
 import signal
 import sys
 
+TYPE_CHECKING = False  # `typing` is slow to import
+if TYPE_CHECKING:
+    from typing import Any
+
 _LINE = 3
 _PR_SET_CHILD_SUBREAPER = 36
 _POLL_S = 0.25
 _LINUX = sys.platform == "linux"
 
 
+class Hooks:
+    """Steps that a back end adds to the start. An `OSError` in the first two is reported."""
+
+    def before_fork(self) -> None: ...
+
+    def in_child(self) -> None: ...
+
+    def in_parent(self) -> None: ...
+
+
 def main() -> int:
+    argv, env, cwd, _ = receive()
+    return run(argv, env, cwd, Hooks())
+
+
+def receive() -> "tuple[list[bytes], dict[bytes, bytes], bytes, Any]":
+    """The command, its environment and folder, and the back end's settings."""
     os.set_inheritable(_LINE, False)
     with open(_LINE, "rb", closefd=False) as line:
-        argv, env, cwd = marshal.load(line)
+        argv, env, cwd, settings = marshal.load(line)
+    return argv, env, cwd, settings
+
+
+def run(argv: list[bytes], env: dict[bytes, bytes], cwd: bytes, hooks: Hooks) -> int:
     if _LINUX:
         import ctypes
 
@@ -31,7 +55,12 @@ def main() -> int:
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     for signum in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(signum, lambda *_: None)
-    leader = _start(argv, env, cwd)
+    try:
+        hooks.before_fork()
+    except OSError as error:
+        os.write(_LINE, str(error).encode())
+        return 127
+    leader = _start(argv, env, cwd, hooks)
     known: dict[int, str] = {}
     try:
         return _watch(leader, woken, known)
@@ -39,7 +68,7 @@ def main() -> int:
         _kill_all(leader, known)
 
 
-def _start(argv: list[bytes], env: dict[bytes, bytes], cwd: bytes) -> int:
+def _start(argv: list[bytes], env: dict[bytes, bytes], cwd: bytes, hooks: Hooks) -> int:
     done, pending = os.pipe()  # closes on exec
     if not (leader := os.fork()):
         try:
@@ -47,12 +76,14 @@ def _start(argv: list[bytes], env: dict[bytes, bytes], cwd: bytes) -> int:
             os.chdir(cwd)
             for signum in (signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(signum, signal.SIG_DFL)
+            hooks.in_child()
             os.execve("/bin/sh", [b"agentrun", b"-c", b'exec "$@"', b"agentrun", *argv], env)
         except OSError as error:
             os.write(pending, str(error).encode())
         finally:
             os._exit(127)
     os.close(pending)
+    hooks.in_parent()
     with contextlib.suppress(OSError):  # a supervisor that died is noticed in `_watch`
         os.write(_LINE, os.read(done, 1024) or b"%d" % leader)
     return leader

@@ -1,0 +1,56 @@
+"""Finds out whether bubblewrap can start, before a run is planned for it.
+
+A trial takes as long as a start. So a success is remembered, together with all that could change
+the answer. A failure is quick, and is not remembered.
+"""
+
+import contextlib
+import os
+
+from agentrun._base.text import system_bytes
+
+_SETTINGS = (
+    *("sys/kernel/random/boot_id", "sys/kernel/apparmor_restrict_unprivileged_userns"),
+    *("sys/kernel/unprivileged_userns_clone", "sys/user/max_user_namespaces", "self/attr/current"),
+)
+_RESTRICTIONS = (b"Uid", b"CapEff", b"CapBnd", b"NoNewPrivs", b"Seccomp")
+
+
+class Record:
+    """A link in the state dir, whose text describes the last situation in which bwrap started."""
+
+    def __init__(self, state_dir: str, program: str) -> None:
+        self._path = os.path.join(state_dir, "bubblewrap-starts")
+        self._situation = _situation(program)
+
+    def matches(self) -> bool:
+        try:
+            return os.readlink(os.fsencode(self._path)) == self._situation
+        except OSError:
+            return False
+
+    def save(self) -> None:
+        self.forget()
+        with contextlib.suppress(OSError):
+            os.symlink(self._situation, self._path)
+
+    def forget(self) -> None:
+        with contextlib.suppress(OSError):
+            os.unlink(self._path)
+
+
+def _situation(program: str) -> bytes:
+    facts = [system_bytes(program), b"%d" % os.stat(program).st_ctime_ns]
+    facts += [_read(name).strip(b"\0\n") for name in _SETTINGS]
+    facts += [row for row in _read("self/status").split(b"\n") if row.startswith(_RESTRICTIONS)]
+    with contextlib.suppress(OSError):
+        facts += [os.readlink(b"/proc/self/ns/" + kind) for kind in (b"user", b"mnt")]
+    return b" ".join(facts)
+
+
+def _read(name: str) -> bytes:
+    try:
+        with open(f"/proc/{name}", "rb", buffering=0) as file:
+            return file.read(4096)
+    except OSError:
+        return b""
