@@ -36,12 +36,7 @@ buildah)
             buildah run "${options[@]:0:2}" "$container" -- tini -s --)
     fi
     ;;
-*)
-    proc=systempaths=unconfined
-    [ "$ENGINE" = docker ] || proc='unmask=/proc/*'
-    run=("$ENGINE" run --rm "${options[@]}" --security-opt seccomp=unconfined
-        --security-opt apparmor=unconfined --security-opt "$proc" agentrun-acceptance)
-    ;;
+*) run=("$ENGINE" run --rm "${options[@]}" agentrun-acceptance) ;;
 esac
 
 # The results leave as an archive, so that they are yours, whoever the container's user is.

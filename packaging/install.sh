@@ -107,9 +107,6 @@ main() {
 
     printf 'Installed %s as %s\n' "$version" "$to/agentrun"
     case ":$PATH:" in *":$to:"*) ;; *) printf 'Add %s to your PATH.\n' "$to" ;; esac
-    case "$wanted" in
-    linux-*) command -v bwrap >/dev/null || echo "The sandbox needs bubblewrap: sudo apt install bubblewrap" ;;
-    esac
 }
 
 main "$@"

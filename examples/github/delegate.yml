@@ -26,11 +26,6 @@ jobs:
         with:
           persist-credentials: false # otherwise the token would be in a file that the agent can read
 
-      - name: Set up the sandbox
-        run: |
-          sudo apt-get update && sudo apt-get install -y bubblewrap
-          sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-
       - name: Install agentrun and Claude Code
         shell: bash
         run: |
