@@ -16,7 +16,7 @@ class View:
         #: The private folder that stands in for /dev/shm.
         self.shared_memory = shared_memory
         #: For some files, the copy that is read in their place.
-        self.copies: dict[str, str] = dict(getattr(policy, "replaced", ()))
+        self.copies: dict[str, str] = dict(policy.replaced)
         private = dict.fromkeys((policy.home, policy.tmp, shared_memory), Access.WRITABLE)
         self.rules = {"/": Access.READABLE} | _KERNEL | policy.rules | private
         #: Folders that must keep their name, since a rename would move a path that has a rule.
