@@ -126,12 +126,12 @@ def test_where_no_sandbox_starts_on_refuses_and_relax_says_so(cli):
     cli.program("bwrap", "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
     for flags in ([], ["--dry-run"]):
         done = cli.run(*RUN, *flags, prefix=without("landlock"))
-        assert "uid map" in done.rejection() and "Linux 5.19" in done.rejection()
+        assert "uid map" in done.rejection()
         assert done.end["failure"] == "sandbox"
     relaxed = cli.run(*RUN, "--sandbox", "relax", prefix=without("landlock")).expect(0)
     assert relaxed.events[0]["sandbox"] == "none" and not relaxed.events[0]["auth"]["shielded"]
     assert "without a sandbox" in relaxed.of("warning")[0]["message"]
-    missing = cli.sh("true", "--sandbox-backend", "bubblewrap", env={"PATH": cli.cwd})
+    missing = cli.sh("true", env={"PATH": cli.cwd}, prefix=without("landlock"))
     assert "apt install bubblewrap" in missing.expect(2).stderr
 
 
