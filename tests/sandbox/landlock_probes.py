@@ -64,6 +64,12 @@ def network(port, name):
     anywhere, abstract = socket.create_server(("0.0.0.0", 0)), socket.socket(socket.AF_UNIX)
     abstract.bind(f"\0{name}-own")
     abstract.listen()
+    # These two have the host's names, but take none of its connections.
+    other_kind = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    other_kind.bind(f"\0{name}")
+    other_kind.listen()
+    has_ipv6 = socket.has_dualstack_ipv6()
+    ipv6 = has_ipv6 and socket.create_server(("::", port), family=socket.AF_INET6)
     unix = socket.create_server("s", family=socket.AF_UNIX)
     proxy = int(os.environ["HTTP_PROXY"].rpartition(":")[2])
     udp, pair = socket.socket(type=socket.SOCK_DGRAM), socket.socketpair(type=socket.SOCK_DGRAM)
@@ -89,9 +95,9 @@ def network(port, name):
         "interfaces": socket.if_nameindex,
         "proxy": lambda: dial(("127.0.0.1", proxy)),
         "proxy's port elsewhere": lambda: dial(("127.0.0.3", proxy)),
-        "host's server": lambda: dial(host),
+        "host's server": lambda: (dial(host), ipv6),
         "host's server as 0.0.0.0": lambda: dial(("0.0.0.0", port)),
-        "host's abstract socket": lambda: dial(f"\0{name}", socket.AF_UNIX),
+        "host's abstract socket": lambda: (dial(f"\0{name}", socket.AF_UNIX), other_kind),
         "fast open": lambda: socket.socket().sendto(b"x", socket.MSG_FASTOPEN, host),
         "multipath": lambda: socket.socket(proto=262),
         "datagram": lambda: udp.sendto(b"x", host),
@@ -137,7 +143,7 @@ def races(port):
     return {"connect": lambda: often(connect), "open": lambda: often(read)}
 
 
-def processes(pid, segment, terminal):
+def processes(pid, zombie, segment, terminal):
     """`pid` is a process of the test's. The signal that it is sent has no effect."""
     pid, quiet = int(pid), signal.SIGWINCH
     child = subprocess.Popen(["sleep", "999"], start_new_session=True)
@@ -161,6 +167,7 @@ def processes(pid, segment, terminal):
         **on("its child", child.pid),
         **on("the host's", pid),
         **on("the host's supervisor", os.getppid()),
+        "signal the group of the host's zombie": lambda: os.killpg(int(zombie), quiet),
         "read the host's memory": lambda: c("process_vm_readv", pid, span, 1, span, 1, 0),
         "the host's shared memory": lambda: c("shmctl", int(segment), 0, 0),
         "the host's terminal": lambda: os.open(terminal, os.O_RDWR | os.O_NOCTTY),

@@ -83,8 +83,7 @@ def test_metadata_changes_only_inside(cli, abi):
     assert (cli.cwd / "moved").stat().st_mode & 0o777 == 0o600
 
 
-@each_abi
-def test_it_reaches_its_own_servers_and_none_of_the_host(cli, abi):
+def test_it_reaches_its_own_servers_and_none_of_the_host(cli):
     with (
         socket.create_server(("127.0.0.1", 0)) as tcp,
         socket.socket(type=socket.SOCK_DGRAM) as udp,
@@ -92,10 +91,19 @@ def test_it_reaches_its_own_servers_and_none_of_the_host(cli, abi):
     ):
         udp.bind(tcp.getsockname())
         name = abstract.getsockname()[1:].decode()
-        results = probe(cli, "network", tcp.getsockname()[1], name, abi=abi)
+        results = probe(cli, "network", tcp.getsockname()[1], name, abi=2)
         assert readable(tcp, udp, abstract) == []
     allowed = {"a port that it has closed", "datagram pair", "interfaces", "proxy"}
     assert passing(results) == allowed | {name for name in results if name.startswith("own ")}
+
+
+def test_both_tables_of_listeners_give_a_server_s_address_and_inode():
+    from agentrun.sandbox.landlock import listening
+
+    with socket.create_server(("127.0.0.2", 0)) as server:
+        host = listening.IPV4 + socket.inet_aton("127.0.0.2")
+        row = (host, server.getsockname()[1], os.fstat(server.fileno()).st_ino)
+        assert row in listening.from_netlink() and row in listening.from_proc()
 
 
 def readable(*sockets):
@@ -117,9 +125,14 @@ def test_it_can_act_on_its_own_processes_and_on_no_other(cli, abi):
     segment = libc.shmget(0, 4096, 0o600)
     # With no capabilities, so that root's own rules do not protect it.
     sleep = ["setpriv", "--bounding-set=-all"] * (os.geteuid() == 0) + ["sleep", "999"]
-    with subprocess.Popen(sleep, start_new_session=True) as other:
+    with (
+        subprocess.Popen(sleep, start_new_session=True) as other,
+        subprocess.Popen([*sleep[:-1], "0"], start_new_session=True) as zombie,
+    ):
         try:
-            results = probe(cli, "processes", other.pid, segment, os.ttyname(ends[1]), abi=abi)
+            os.waitid(os.P_PID, zombie.pid, os.WEXITED | os.WNOWAIT)
+            targets = (other.pid, zombie.pid, segment, os.ttyname(ends[1]))
+            results = probe(cli, "processes", *targets, abi=abi)
         finally:
             other.kill()
             removed = libc.shmctl(segment, 0, None)

@@ -18,6 +18,7 @@ _NEW_FD, _SPAN = struct.Struct("QIIII"), struct.Struct("qQ")
 _SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 1 << 3, 1 << 5
 _AND_ANSWER = 2
 _PATH_MAX = 4096
+_CALLER_GONE = contextlib.suppress(OSError)
 
 #: A handler's result that lets the kernel make the call. The caller can change its memory and its
 #: descriptors before that, so a check may rely only on numbers that are passed directly.
@@ -47,7 +48,7 @@ class Call:
 
     __slots__ = ("_id", "_listener", "thread")
     _buffer = ctypes.create_string_buffer(1 << 16)  # only the serving thread uses it
-    _address = ctypes.addressof(_buffer)
+    _address, _view = ctypes.addressof(_buffer), memoryview(_buffer)
 
     def __init__(self, listener: int, id: int, thread: int) -> None:
         self._listener = listener
@@ -59,7 +60,7 @@ class Call:
             raise error(errno.EINVAL)
         if self._copy("process_vm_readv", address, size) != size:
             raise error(errno.EFAULT)
-        return ctypes.string_at(self._address, size)
+        return bytes(self._view[:size])
 
     def write(self, address: int, data: bytes) -> None:
         self._buffer.raw = data
@@ -69,7 +70,7 @@ class Call:
         """Read a path or a name. The copy stops early at the end of the caller's memory."""
         for size in (256, _PATH_MAX):
             count = self._copy("process_vm_readv", address, size)
-            text, end, _ = ctypes.string_at(self._address, count).partition(b"\0")
+            text, end, _ = bytes(self._view[:count]).partition(b"\0")
             if end:
                 return text
         raise error(errno.ENAMETOOLONG)
@@ -106,7 +107,7 @@ class Call:
             fields = (0, -(failure.errno or errno.EIO), 0)
         except Exception:  # arguments that Python cannot represent must not end the supervisor
             fields = (0, -errno.EINVAL, 0)
-        with contextlib.suppress(OSError):  # the caller has been killed
+        with _CALLER_GONE:
             fcntl.ioctl(self._listener, _SEND, _RESPONSE.pack(self._id, *fields))
 
     def answer_later(self, handler: Handler) -> None:

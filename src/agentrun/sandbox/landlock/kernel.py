@@ -7,13 +7,13 @@ from agentrun.sandbox.seccomp.numbers import NATIVE
 
 _syscall = ctypes.CDLL(None, use_errno=True).syscall
 _syscall.restype = ctypes.c_long
-_Long = ctypes.c_long
+_syscall.argtypes = [ctypes.c_void_p] * 7
+_UNUSED = (0,) * 6
 
 
 def syscall(name: str, *args: object) -> int:
-    """Raises `OSError`. An argument is a number, bytes, None or a ctypes buffer."""
-    words = [_Long(arg) if isinstance(arg, int) else arg for arg in args]
-    result: int = _syscall(_Long(NATIVE[name]), *words)
+    """Raises `OSError`. An argument is a number, bytes or None."""
+    result: int = _syscall(NATIVE[name], *args, *_UNUSED[len(args) :])
     if result < 0:
         raise error(ctypes.get_errno())
     return result

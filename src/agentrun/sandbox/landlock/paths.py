@@ -6,10 +6,11 @@ import os
 from agentrun.sandbox.landlock.calls import Call
 from agentrun.sandbox.landlock.kernel import error
 from agentrun.sandbox.landlock.resolve import Found, by_descriptor, resolve, resolve_parent
-from agentrun.sandbox.landlock.view import View
+from agentrun.sandbox.landlock.view import BLOCKED, View
 from agentrun.sandbox.policy import Access
 
 NO_FOLLOW, EMPTY_PATH = 0x100, 0x1000
+_GUARDED = (*BLOCKED, Access.PROTECTED)
 _SHARED_MEMORY = b"/dev/shm/"
 
 
@@ -31,10 +32,11 @@ class Paths:
         path = found.path
         if not path.startswith("/"):
             return Access.WRITABLE
-        if path.endswith(" (deleted)") and not os.fstat(found.descriptor).st_nlink:
+        if path.endswith(" (deleted)"):  # the kernel's mark, or else a part of its name
             if path.startswith("/memfd:"):
                 return Access.WRITABLE
-            path = path.removesuffix(" (deleted)")
+            if (before := self.view.access(path.removesuffix(" (deleted)"))) in _GUARDED:
+                return before
         return self.view.access(path)
 
     def may_connect(self, found: Found) -> bool:

@@ -9,17 +9,32 @@ import errno
 import os
 import socket
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from agentrun.sandbox.landlock.calls import CONTINUE, Call, Handler, c_int
 from agentrun.sandbox.landlock.kernel import error, syscall
-from agentrun.sandbox.landlock.listening import ANYWHERE, IPV4, abstract_listeners, tcp_listeners
+from agentrun.sandbox.landlock.listening import IPV4, tcp_listeners
 from agentrun.sandbox.landlock.paths import Paths
 from agentrun.sandbox.landlock.resolve import AT_CWD, Found, resolve
 
 _LOOPBACK_4, _LOOPBACK_6 = IPV4 + bytes((127, 0, 0, 1)), bytes(15) + b"\1"
+_ANY_4, _ANY_6 = IPV4 + bytes(4), bytes(16)
 _KIND = 0xF
 _MAX_ADDRESS = 128
+
+
+class _Theirs:
+    """A socket's descriptor in the command."""
+
+    def __init__(self, call: Call, descriptor: int, inode: int) -> None:
+        self._link = f"/proc/{call.status(b'Tgid')}/fd/{c_int(descriptor)}"
+        self._target = f"socket:[{inode}]"
+
+    def is_open(self) -> bool:
+        try:
+            return os.readlink(self._link) == self._target
+        except OSError:
+            return False
 
 
 class Sockets:
@@ -27,9 +42,11 @@ class Sockets:
         """`routes` maps a loopback port to the port of agentrun's listener for it."""
         self._paths = paths
         self._routes = routes
-        #: By inode: our copy, and the link in /proc to the command's.
-        self._unconnected: dict[int, tuple[socket.socket, str]] = {}
-        self._listening: set[int] = set()
+        self._unconnected: dict[int, tuple[socket.socket, _Theirs]] = {}
+        #: For the inode of each TCP socket that has listened: whether it takes only IPv6.
+        self._servers: dict[int, bool] = {}
+        #: The abstract Unix sockets that have listened, by kind and name.
+        self._abstract: dict[tuple[int, bytes], _Theirs] = {}
 
     def handlers(self) -> dict[str, Handler]:
         return {
@@ -52,8 +69,8 @@ class Sockets:
                     made.shutdown(socket.SHUT_WR)
                 return call.add(made.fileno(), kind)
         number = call.add(made.fileno(), kind)
-        theirs = f"/proc/{call.status(b'Tgid')}/fd/{number}"
-        self._unconnected[os.fstat(made.fileno()).st_ino] = made, theirs
+        inode = os.fstat(made.fileno()).st_ino
+        self._unconnected[inode] = made, _Theirs(call, number, inode)
         return number
 
     def _create_pair(self, call: Call, _: int, kind: int, __: int, result: int, *___: int) -> int:
@@ -65,20 +82,25 @@ class Sockets:
 
     def _drop_closed(self) -> None:
         """Close our copies of the sockets that the command has closed, which may occupy a port."""
-        for inode, (_, theirs) in list(self._unconnected.items()):
-            with contextlib.suppress(OSError):
-                if os.readlink(theirs) == f"socket:[{inode}]":
-                    continue
-            self._drop(inode)
+        for inode, (ours, theirs) in list(self._unconnected.items()):
+            if not theirs.is_open():
+                del self._unconnected[inode]
+                ours.close()
 
-    def _drop(self, inode: int) -> None:
-        if kept := self._unconnected.pop(inode, None):
-            kept[0].close()
-
-    def _listen(self, call: Call, descriptor: int, *_: int) -> int:
-        self._listening.add(inode := _inode(call, descriptor))
-        self._drop(inode)
-        return CONTINUE
+    def _listen(self, call: Call, descriptor: int, backlog: int, *_: int) -> int:
+        if (inode := _inode(call, descriptor)) not in self._unconnected:
+            self._servers.setdefault(inode, True)
+            return CONTINUE
+        syscall("listen", self._unconnected[inode][0].fileno(), backlog)
+        with self._unconnected.pop(inode)[0] as ours:
+            if ours.family == socket.AF_UNIX:
+                if isinstance(name := ours.getsockname(), bytes):
+                    self._abstract[ours.type, name] = _Theirs(call, descriptor, inode)
+            else:
+                self._servers[inode] = ours.family == socket.AF_INET6 and bool(
+                    ours.getsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY)
+                )
+        return 0
 
     def _connect(self, call: Call, descriptor: int, at: int, size: int, *_: int) -> int | None:
         if not 2 < c_int(size) <= _MAX_ADDRESS:
@@ -91,8 +113,10 @@ class Sockets:
         elif address[2]:
             file = self._checked_file(call, address[2:].partition(b"\0")[0])
             address = address[:2] + file.link.encode()
-        else:
-            self._check_own(abstract_listeners(address[2:]))
+        elif ours:
+            server = self._abstract.get((ours.type, address[2:]))
+            if not (server and server.is_open()):
+                raise error(errno.ECONNREFUSED)
         if not ours:
             raise error(errno.EISCONN)
         del self._unconnected[inode]
@@ -106,7 +130,7 @@ class Sockets:
                         self._unconnected[inode] = ours.dup(), theirs
                     raise
 
-        theirs = f"/proc/{call.status(b'Tgid')}/fd/{c_int(descriptor)}"
+        theirs = _Theirs(call, descriptor, inode)
         if not os.get_blocking(ours.fileno()):
             return connect()
         call.answer_later(connect)
@@ -118,8 +142,7 @@ class Sockets:
         if family not in (socket.AF_INET, socket.AF_INET6):
             raise error(errno.EAFNOSUPPORT)
         host = IPV4 + address[4:8] if family == socket.AF_INET else address[8:24]
-        if host in ANYWHERE:
-            host = _LOOPBACK_4 if host.startswith(IPV4) else _LOOPBACK_6
+        host = {_ANY_4: _LOOPBACK_4, _ANY_6: _LOOPBACK_6}.get(host, host)
         if host != _LOOPBACK_6 and not host.startswith(IPV4 + b"\x7f"):
             raise error(errno.ENETUNREACH)
         if port in self._routes and host in (_LOOPBACK_4, _LOOPBACK_6):
@@ -127,8 +150,8 @@ class Sockets:
             if ours and family == socket.AF_INET6:
                 with contextlib.suppress(OSError):  # it is bound already
                     ours.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
-        else:
-            self._check_own(tcp_listeners(host, port))
+        elif not self._serves(host, port):
+            raise error(errno.ECONNREFUSED)
         place = host[12:] + bytes(8) if family == socket.AF_INET else bytes(4) + host + bytes(4)
         return address[:2] + port.to_bytes(2) + place
 
@@ -137,9 +160,14 @@ class Sockets:
             raise error(errno.ECONNREFUSED)
         return file
 
-    def _check_own(self, listeners: Iterable[int]) -> None:
-        if not (found := set(listeners)) or found - self._listening:
-            raise error(errno.ECONNREFUSED)
+    def _serves(self, host: bytes, port: int) -> bool:
+        """Whether the command listens at this address. Then nothing else on the machine can."""
+        for bound, at, inode in tcp_listeners():
+            if at == port and inode in self._servers:
+                takes_all = bound == _ANY_6 and not self._servers[inode]
+                if takes_all or bound in (host, _ANY_4 if host.startswith(IPV4) else _ANY_6):
+                    return True
+        return False
 
 
 def _inode(call: Call, descriptor: int) -> int:
