@@ -12,7 +12,6 @@ from agentrun.doctor.runtime_checks import check_executable, check_turn
 from agentrun.doctor.scratch_project import ScratchProject, scratch_project
 from agentrun.errors import Rejected
 from agentrun.loading.runtimes import check_options
-from agentrun.network.rules import NetworkPolicy
 from agentrun.options.settings import Settings
 from agentrun.options.values import Options, options_of
 from agentrun.runner.context import RunContext
@@ -36,8 +35,7 @@ class Doctor:
         self._settings, self._given, self._environ, self._cancel = settings, given, environ, cancel
         self._exec_options = settings.resolve("exec", given)
         # Bad options are rejected here, before any row is printed.
-        NetworkPolicy.of(self._exec_options.network, self._exec_options.allow_host)
-        RunContext(self._exec_options, environ)
+        RunContext(self._exec_options, environ).network()
         self._named = bool(names)
         chosen = [(n, plugin_named(settings.profile(n).runtime)) for n in dict.fromkeys(names)]
         self._runtimes = chosen or [(plugin.name, plugin) for plugin in plugins()]
