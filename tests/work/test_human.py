@@ -1,9 +1,11 @@
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from agentrun.errors import Rejected
+from support.harness import wait_for
 from work.driving import ACTIVE, artifact, dump, log, settled
 
 
@@ -45,3 +47,25 @@ def test_a_withdrawn_question_cannot_be_approved(ledger, work):
     assert ledger.cancel(execution.id).projection.outcome == "cancelled"
     with pytest.raises(Rejected, match="already ended"):
         ledger.approve(execution.id)
+
+
+def test_waiting_questions_are_listed_and_decisions_are_shown_with_their_notes(cli):
+    def output(*args):
+        return cli.run(*args).expect(0).stdout
+
+    work = output("work", "create", "Ship it").strip()
+    first, second = (
+        output("work", "start", work, "human", "--", text).strip() for text in ("Ship?", "Tell?")
+    )
+    wait_for(lambda: output("work", "questions").count("  question  ") == 2, "both questions")
+    output("execution", "reject", first, "--note", "Not yet\n  approved \x1b[2J")
+    (waiting,) = json.loads(output("work", "questions", "--json"))
+    assert (waiting["execution_id"], waiting["work_id"], waiting["text"]) == (second, work, "Tell?")
+    decisions = {
+        each["text"]: (each["decision"], each["note"][:7])
+        for each in json.loads(output("work", "questions", work, "--json"))
+    }
+    assert decisions == {"Ship?": ("rejected", "Not yet"), "Tell?": (None, "")}
+    shown = output("work", "show", work)
+    assert re.search(r"question +Ship\?\n  rejected +by \S+ at .*: Not yet\n {18}approved", shown)
+    assert "\x1b" not in shown

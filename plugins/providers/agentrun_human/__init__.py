@@ -13,6 +13,7 @@ from agentrun.plugin.provider import (
     Operation,
     Plan,
     Provider,
+    Question,
     Ref,
     Rejected,
     Report,
@@ -70,6 +71,19 @@ class Human(Provider):
                 f"Execution {turn.execution_id} was already {report.detail}; ask again in a new one"
             )
         return report
+
+    def question(self, turn: Turn) -> Question | None:
+        if not (asked := read_note(turn.folder / "question.json")):
+            return None
+        answer = read_note(turn.folder / "decision.json") or {}
+        return Question(
+            text=asked["question"],
+            asked=asked["time"],
+            decision=answer.get("decision"),
+            note=answer.get("note", ""),
+            user=answer.get("user"),
+            decided=answer.get("time"),
+        )
 
     def cancel(self, turn: Turn) -> Report:
         _decide(turn, "withdrawn", "")

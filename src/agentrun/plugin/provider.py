@@ -28,6 +28,7 @@ __all__ = [
     "Parser",
     "Plan",
     "Provider",
+    "Question",
     "Ref",
     "Rejected",
     "Report",
@@ -127,6 +128,20 @@ class Plan:
     args: Sequence[str] | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    """What a dispatch asks a person, and the answer so far. The ledger does not store it."""
+
+    text: str
+    #: Times are in ISO 8601.
+    asked: str
+    #: None while it waits. Then a word such as `approved` or `rejected`.
+    decision: str | None = None
+    note: str = ""
+    user: str | None = None
+    decided: str | None = None
+
+
 class Provider(ABC):
     """The base class of a provider.
 
@@ -170,6 +185,10 @@ class Provider(ABC):
     def approve(self, turn: Turn, approved: bool, note: str) -> Report:
         """Handle a person's approval or rejection."""
         raise NotImplementedError
+
+    def question(self, turn: Turn) -> Question | None:
+        """Return the dispatch's question, if any. It is called only if `approve` is supported."""
+        return None
 
     def perform(self, turn: Turn, operation: Operation, args: Sequence[str]) -> None:
         """Run a declared `send_input`, `pause`, `retry`, `attach` or `reconnect` operation."""

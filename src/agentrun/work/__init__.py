@@ -3,6 +3,7 @@
 from agentrun.plugin.provider import Job, Plan, Ref, Report, Turn
 from agentrun.work.ledger import Ledger
 from agentrun.work.model import (
+    AskedQuestion,
     Attachment,
     Dispatch,
     Execution,
@@ -16,6 +17,7 @@ from agentrun.work.storage.schema import SCHEMA_VERSION
 
 __all__ = [
     "SCHEMA_VERSION",
+    "AskedQuestion",
     "Attachment",
     "Descriptor",
     "Dispatch",

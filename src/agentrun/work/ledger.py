@@ -11,7 +11,16 @@ from agentrun.plugin.provider import Operation, Plan, Provider, Ref, Request, Tu
 from agentrun.plugin.refs import MAX_ID, MAX_NAME, check_text
 from agentrun.work import control, registry
 from agentrun.work.admission import MAX_KEY, Admission, Ticket, not_resumable
-from agentrun.work.model import HOST, Execution, Work, WorkEvent, WorkState, WorkSummary
+from agentrun.work.model import (
+    HOST,
+    AskedQuestion,
+    Execution,
+    Work,
+    WorkEvent,
+    WorkState,
+    WorkSummary,
+)
+from agentrun.work.questions import questions_of
 from agentrun.work.runner import Body, run_dispatch
 from agentrun.work.storage import changes, queries
 from agentrun.work.storage.store import LedgerStore
@@ -75,6 +84,22 @@ class Ledger:
         work_id = self.show(work_id).id if observe else self._work_id(work_id)
         with self._database.reading() as db:
             return queries.events(db, work_id, after)
+
+    def questions(self, work_id: str | None = None) -> list[AskedQuestion]:
+        """The questions that wait for a person, oldest first. Of one Work, the decided ones too."""
+        with self._database.reading() as db:
+            if work_id is None:
+                executions: Sequence[Execution] = queries.live_executions(db)
+            else:
+                executions = queries.work(db, queries.resolve(db, "Work", work_id)).executions
+        found = questions_of(self._store, executions)
+        wanted = (each for each in found if work_id is not None or not each.decision)
+        return sorted(wanted, key=lambda question: question.asked)
+
+    def has_work(self, work_id: str) -> bool:
+        """Whether a Work has exactly this id."""
+        with self._database.reading() as db:
+            return queries.has_work(db, work_id)
 
     def require_open(self, work_id: str) -> str:
         """Return the Work's full id. Raise `Rejected` if it is unknown or completed."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from agentrun.plugin.provider import Ref, State
+from agentrun.plugin.provider import Question, Ref, State
 
 WorkState = Literal["open", "completed"]
 Outcome = Literal["succeeded", "failed", "cancelled"]
@@ -106,6 +106,15 @@ class Execution:
             "refs": [attachment.to_dict() for attachment in self.attachments],
             "dispatches": list(map(asdict, self.dispatches)),
         }
+
+
+@dataclass(frozen=True, kw_only=True)
+class AskedQuestion(Question):
+    work_id: str
+    execution_id: str
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**vars(self)}
 
 
 @dataclass(frozen=True)

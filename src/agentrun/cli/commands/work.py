@@ -36,6 +36,12 @@ def parser() -> Parser:
     size.add_argument("--all", action="store_true", help="no limit")
 
     actions.add("show", "show a Work's timeline and Executions")
+    questions = actions.add(
+        "questions", "list the questions that wait for a person", takes_id=False
+    )
+    questions.add_argument(
+        "work", nargs="?", metavar="WORK", help="only this Work's, and its decided ones too"
+    )
     events = actions.add("events", "print a Work's events, one JSON object a line")
     events.add_argument("--after", type=int, default=0, metavar="SEQ", help="only later events")
     actions.add("complete", "close a Work; it never closes by itself")
@@ -74,8 +80,17 @@ def main(argv: Sequence[str]) -> int:
                 _list(ledger, args)
             case "show":
                 work = ledger.show(args.work)
-                events = [] if args.json else ledger.events(work.id, observe=False)
-                output.print_result(args, work, output.timeline(work, events))
+                if args.json:
+                    print_line(json_line(work.to_dict()))
+                else:
+                    events = ledger.events(work.id, observe=False)
+                    print_line(output.timeline(work, events, ledger.questions(work.id)))
+            case "questions":
+                questions = ledger.questions(args.work)
+                if args.json:
+                    print_line(json_line([question.to_dict() for question in questions]))
+                else:
+                    print_lines(map(output.question_text, questions))
             case "events":
                 events = ledger.events(args.work, after=args.after)
                 print_lines(json_line(event.to_dict()) for event in events)

@@ -10,7 +10,15 @@ from agentrun.events import json_line
 from agentrun.options.parser import Parser
 from agentrun.views import streams
 from agentrun.views.events import aligned
-from agentrun.work import Attachment, Dispatch, Execution, Work, WorkEvent, WorkSummary
+from agentrun.work import (
+    AskedQuestion,
+    Attachment,
+    Dispatch,
+    Execution,
+    Work,
+    WorkEvent,
+    WorkSummary,
+)
 
 _SUMMARY_WIDTH = 100
 _WORK_EVENTS = {"WorkCreated": "created", "WorkCompleted": "completed", "WorkReopened": "reopened"}
@@ -50,7 +58,7 @@ def summary(work: WorkSummary) -> str:
     return f"{work.id}  {work.state:9}  {_local(work.created)}  {objective}"
 
 
-def timeline(work: Work, events: Sequence[WorkEvent]) -> str:
+def timeline(work: Work, events: Sequence[WorkEvent], questions: Sequence[AskedQuestion]) -> str:
     names = {execution.id: execution.provider for execution in work.executions}
     rows = [
         (
@@ -64,8 +72,29 @@ def timeline(work: Work, events: Sequence[WorkEvent]) -> str:
     ]
     objective = (f"  {line}" for line in printable(work.objective).strip().split("\n"))
     lines = [f"{work.id}  {work.state}", *objective, *map(_ref, work.attachments)]
-    parts = ["\n".join(lines), "\n".join(aligned(rows)), *map(execution_text, work.executions)]
+    parts = ["\n".join(lines), "\n".join(aligned(rows))]
+    for execution in work.executions:
+        own = (each for each in questions if each.execution_id == execution.id)
+        parts.append("\n".join([execution_text(execution), *map(_exchange, own)]))
     return "\n\n".join(parts)
+
+
+def question_text(question: AskedQuestion) -> str:
+    head = f"{question.execution_id}  {_local(question.asked)}  in {question.work_id}"
+    return f"{head}\n{_exchange(question)}"
+
+
+def _exchange(question: AskedQuestion) -> str:
+    """The question and its decision. Further lines are indented, so they cannot imitate one."""
+    rows = [("question", question.text)]
+    if question.decision:
+        by = f"by {question.user or 'a person'}"
+        by += f" at {_local(question.decided)}" if question.decided else ""
+        rows.append((one_line(question.decision), _with_detail(by, question.note)))
+    indent = "\n" + " " * 16
+    return "\n".join(
+        f"  {name:12}  " + indent.join(printable(text).strip().split("\n")) for name, text in rows
+    )
 
 
 def execution_text(execution: Execution) -> str:

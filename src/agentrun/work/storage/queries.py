@@ -51,6 +51,10 @@ def summary(db: Connection, work_id: str) -> WorkSummary:
     return WorkSummary(*db.execute(f"{_WORKS} WHERE id = ?", (work_id,)).fetchone())
 
 
+def has_work(db: Connection, work_id: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM works WHERE id = ?", (work_id,)).fetchone())
+
+
 def require_open(db: Connection, work_id: str) -> None:
     if summary(db, work_id).state != "open":
         raise Rejected(
@@ -82,6 +86,11 @@ def execution(db: Connection, execution_id: str) -> Execution:
     )
     refs = attachments(db, work_id, execution_id)
     return Execution(execution_id, work_id, provider, dispatches, refs)
+
+
+def live_executions(db: Connection) -> list[Execution]:
+    ids = db.execute("SELECT execution_id FROM dispatches WHERE NOT closed")
+    return [execution(db, row[0]) for row in ids.fetchall()]
 
 
 def attachments(db: Connection, work_id: str, execution_id: str | None) -> tuple[Attachment, ...]:
