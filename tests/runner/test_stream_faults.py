@@ -74,7 +74,7 @@ def test_a_failing_tool_and_an_agent_s_words_fail_nothing(cli):
     [
         (["true"], "protocol", "exited 0 without"),
         (["echo 'no such flag' >&2; exit 7"], "agent", "exited 7 without finishing its turn: no"),
-        (["kill -9 $$"], "agent", "exited 137"),
+        (["kill -9 $$"], "agent", "killed by SIGKILL"),
         ([emit(result("Bad key", is_error=True, api_error_status=401))], "auth", "Bad key"),
         ([emit(result("Oops", is_error=True))], "agent", "Oops"),
         ([emit(result(stop_reason="max_tokens"))], "model", "cut off"),

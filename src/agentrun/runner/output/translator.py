@@ -6,6 +6,7 @@ Whatever the adapter yields, events come in order, and each start has exactly on
 import itertools
 import json
 import os
+import signal
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -99,6 +100,9 @@ class Translator:
                 check(failure, Failure, "a Failure or None")
         except (Exception, SystemExit) as error:
             self.fault = failure = _adapter_fault(error)
+        if failure and failure is not self.fault and exit.code == 128 + signal.SIGKILL:
+            hint = "137 means that it was killed by SIGKILL, often for lack of memory"
+            return Failure(failure.kind, f"{failure.detail}; {hint}", failure.retry_after_s)
         return failure
 
     def _apply(self, record: plugin.Record) -> None:
