@@ -78,6 +78,13 @@ def explain(error: OSError) -> str:
     return f"{place}{error.strerror or error}" + (f"; {fix}" if fix else "")
 
 
+def system_error(error: Exception) -> OSError | None:
+    """The error, if it is the system's. Python reports a lack of threads as a `RuntimeError`."""
+    if isinstance(error, RuntimeError) and error.args == ("can't start new thread",):
+        return OSError(errno.EAGAIN, "cannot start a thread")
+    return error if isinstance(error, OSError) else None
+
+
 @contextmanager
 def as_rejection() -> Iterator[None]:
     """Turn a system error into a rejection. For the steps before anything has started."""

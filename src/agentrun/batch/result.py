@@ -18,6 +18,12 @@ class Result:
     task: str
     #: Set only with `--compare`.
     agent: str | None
+    #: Counts from 1. Set only with `--tries`.
+    try_number: int | None = None
+    #: A digest of what a pass means for this task: its prompt, base, checks and scope.
+    goal: str | None = None
+    #: Whether `--retry-failed` took it over from an earlier batch.
+    kept: bool = False
     #: The repository as the task names it. For a URL, the receipt names the local clone.
     origin: str
     status: str
@@ -31,7 +37,7 @@ class Result:
 
     @property
     def name(self) -> str:
-        return f"{self.task} [{self.agent}]" if self.agent else self.task
+        return item_name(self.task, self.agent, self.try_number)
 
     @property
     def duration_ms(self) -> int:
@@ -47,9 +53,14 @@ class Result:
         status = "interrupted" if plain["status"] in (SKIPPED, PENDING) else plain["status"]
         return cls(
             **{name: plain[name] for name in names},
+            **{name: plain[name] for name in ("try_number", "goal", "kept") if name in plain},
             attempt_costs_usd=tuple(plain["attempt_costs_usd"]),
             receipt=Receipt.from_dict({**plain, "status": status}),
         )
+
+
+def item_name(task: str, agent: str | None, try_number: int | None) -> str:
+    return task + (f" [{agent}]" if agent else "") + (f" #{try_number}" if try_number else "")
 
 
 def bare_task(request: DelegationRequest, id: str) -> Task:

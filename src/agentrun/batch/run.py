@@ -5,6 +5,7 @@ import resource
 import tempfile
 import time
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from agentrun._base.cancel import Cancel
@@ -14,10 +15,11 @@ from agentrun.batch import report
 from agentrun.batch.executor import Executor
 from agentrun.batch.report.summary import Heading, Summary
 from agentrun.batch.repos.pins import Repos
+from agentrun.batch.retry import earlier_passes
 from agentrun.batch.scheduler import Scheduler
-from agentrun.batch.state import BatchState
+from agentrun.batch.state import BatchState, last_report
 from agentrun.batch.taskfile.tasks import Tasks
-from agentrun.errors import reject_os_error
+from agentrun.errors import Rejected, reject_os_error
 from agentrun.events import now
 from agentrun.work import Ledger
 
@@ -40,13 +42,29 @@ class BatchRun:
         budget: float | None,
     ) -> None:
         self._state, self._executor = state, executor
+        last = last_report(tasks.file_identity)
+        if state.retry and not out:
+            if not (last.exists() or state.continued):
+                cause = f"--retry-failed finds no earlier report of {tasks.name}"
+                raise Rejected(cause, fix="name its folder with --out, or drop --retry-failed")
+            out = os.path.realpath(last)
         self.out = _writable(out) if out else state.folder
+        if out:
+            state.reserve(self.out)
+        if state.retry and not state.continued:
+            for item, result in earlier_passes(self.out, tasks):
+                state.save(item, result)
         # Writing into a repository during the batch would look like a change by an agent.
         in_a_repo = within_any(os.path.realpath(self.out), repos.roots.values())
         #: Where the report is while the batch runs.
         self.live = state.folder if in_a_repo else self.out
+        kept = (result.receipt.id for _, result in state.all_results() if result.kept)
+        state.protect(chain(map(state.delegation_id, tasks.items), kept if state.retry else ()))
         executor.begin(state.id, map(state.delegation_id, tasks.items), state.replaced)
         state.begin(repos.pins, _work(tasks, state))
+        with suppress(FileExistsError):  # another batch of this file has just started
+            last.unlink(missing_ok=True)
+            last.symlink_to(self.out)
         for name in report.NAMES:  # an old report must not be mistaken for this one
             (self.out / name).unlink(missing_ok=True)
         self.scheduler = Scheduler(tasks, state, repos, executor, cancel, budget)
@@ -107,7 +125,7 @@ def _work(tasks: Tasks, state: BatchState) -> str | None:
     if all(item.work for item in tasks.items):
         return None
     with Ledger() as ledger:
-        if state.work:
+        if state.work and ledger.has_work(state.work):  # the ledger may have been removed
             return ledger.require_open(state.work)
         objective = one_line(f"Batch {state.id}: {tasks.name}")[:1000]
         return ledger.create(objective, key=f"batch/{state.id}").id

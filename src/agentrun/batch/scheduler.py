@@ -6,7 +6,6 @@ between any two writes loses nothing and repeats no finished task.
 
 import os
 import queue
-import shutil
 import threading
 import time
 import traceback
@@ -16,7 +15,6 @@ from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 
 from agentrun._base.cancel import Cancel
 from agentrun._base.sanitize import one_line
@@ -24,6 +22,7 @@ from agentrun.batch.cost import cost_of
 from agentrun.batch.executor import Executor, Halt
 from agentrun.batch.repos.pins import Repos
 from agentrun.batch.result import GOOD, PENDING, SKIPPED, Result, bare_task, unattempted
+from agentrun.batch.shortage import Shortage
 from agentrun.batch.state import BatchState
 from agentrun.batch.taskfile.tasks import Item, Tasks
 from agentrun.delegation.context import DelegationContext, Progress
@@ -36,8 +35,6 @@ from agentrun.options.values import Options
 from agentrun.tracking.delegations import run_and_record
 
 TICK_S = 0.1
-#: With less free space, every remaining task would fail and count as ended.
-MIN_FREE_BYTES = 64 << 20
 
 
 @dataclass
@@ -74,15 +71,19 @@ class Scheduler:
         #: Why the batch had to stop.
         self.halt: str | None = None
         self._halted = threading.Event()
+        self._shortage = Shortage(state.folder)
+        if executor.here:  # running tasks are interrupted, so that they get no verdict
+            cancel.add_flag(self._shortage)
         self._unpriced: str | None = None
         self._mutex = threading.Lock()
         #: Each item as it gets a result.
         self.finished: queue.SimpleQueue[Item] = queue.SimpleQueue()
         statuses: dict[str, str] = {}
-        for result in state.all_results():
-            self._account(result, None)
+        for id, result in state.all_results():
+            if not result.kept:
+                self._account(result, None)
             if result.ended:
-                statuses[result.receipt.id] = result.status
+                statuses[id] = result.status
         self.waiting = [item for item in tasks.items if state.delegation_id(item) not in statuses]
         self.counts.update(filter(None, map(statuses.get, map(state.delegation_id, tasks.items))))
 
@@ -92,7 +93,7 @@ class Scheduler:
 
     @property
     def stopping(self) -> bool:
-        return self.cancel.is_set() or self._halted.is_set()
+        return self.cancel.is_set() or self._halted.is_set() or self._shortage.is_set()
 
     def results(self) -> Iterator[Result]:
         """One for each item, in the file's order."""
@@ -108,6 +109,8 @@ class Scheduler:
         """Run `jobs` tasks at a time. With `queued`, the executor gets all tasks at the start."""
         with observing(batch=self.state.id):
             self._run(jobs, tick, queued)
+        if not self.complete:
+            self.halt = self._shortage.found or self.halt
 
     def _run(self, jobs: int, tick: Callable[[], object], queued: bool) -> None:
         items = iter(self.waiting)  # a list's iterator may be shared
@@ -140,6 +143,7 @@ class Scheduler:
         return thread
 
     def _stop(self, error: Exception) -> None:
+        self._shortage.explains(error)
         if isinstance(error, OSError):
             path = error.filename or "a result"
             error = Halt(f"cannot write {path}: {error.strerror}; free some disk space")
@@ -173,10 +177,9 @@ class Scheduler:
                 result = self._without_attempts(item, SKIPPED, skip_reason)
                 result = replace(result, cost_usd=earlier.cost_usd if earlier else None)
             else:
-                _require_free_space(self.state.folder)
                 with observing(task=item.name):
                     result = self._delegate(item)
-            self.state.save(result)
+            self.state.save(item, result)
             publish(result.receipt, task=item.name, delegation=result.receipt.id)
             with self._mutex:
                 self._account(result, earlier)
@@ -231,6 +234,8 @@ class Scheduler:
         except Halt:
             raise
         except Exception as error:  # it would recur, so the batch would never end
+            if self._shortage.explains(error) or self._shortage.is_set():
+                raise
             reason = str(error) if isinstance(error, Rejected) else _internal_error(error)
             receipt = unattempted(bare_task(request, id), reason, failed=True)
         finally:
@@ -240,6 +245,8 @@ class Scheduler:
         return Result(
             task=item.task,
             agent=item.agent,
+            try_number=item.try_number,
+            goal=item.goal,
             origin=request.repo,
             status=receipt.status,
             # A task that was cancelled individually, as by `execution cancel`, is not run again.
@@ -255,16 +262,13 @@ class Scheduler:
         return Result(
             task=item.task,
             agent=item.agent,
+            try_number=item.try_number,
+            goal=item.goal,
             origin=request.repo,
             status=status,
             ended=status != PENDING,
             receipt=receipt,
         )
-
-
-def _require_free_space(folder: Path) -> None:
-    if shutil.disk_usage(folder).free < MIN_FREE_BYTES:
-        raise Halt("the state dir's disk is full; free space with `agentrun gc --older-than 0s`")
 
 
 def _internal_error(error: Exception) -> str:

@@ -27,3 +27,8 @@ def amount(count: int) -> str:
 
 def clock(seconds: float, format: str = "%H:%M") -> str:
     return time.strftime(format, time.localtime(seconds))
+
+
+def percent(share: float | None) -> str:
+    """Rounded down, so that 100% means all."""
+    return "–" if share is None else f"{int(round(share * 100, 6))}%"

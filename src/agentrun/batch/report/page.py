@@ -97,11 +97,11 @@ def render(summary: Summary, load: Callable[[int], Result]) -> Iterator[str]:
     )
 
 
-def _matrix(rows: list[TaskRow]) -> dict[str, dict[str, TaskRow]]:
-    matrix: dict[str, dict[str, TaskRow]] = {}
+def _matrix(rows: list[TaskRow]) -> dict[str, dict[str, list[TaskRow]]]:
+    matrix: dict[str, dict[str, list[TaskRow]]] = {}
     for row in rows:
-        if row.agent:
-            matrix.setdefault(row.task, {})[row.agent] = row
+        if row.agent or row.try_number:
+            matrix.setdefault(row.task, {}).setdefault(row.agent or "", []).append(row)
     return matrix
 
 
@@ -123,5 +123,6 @@ def css_class(word: str) -> str:
 
 _FILTERS: tuple[Callable[..., Any], ...] = (
     *(formatting.money, formatting.duration, formatting.amount, formatting.clock),
+    formatting.percent,
     *(counted, named, reason_of, seconds, short_name, lines_of_tests, css_class),
 )

@@ -1,13 +1,14 @@
 """Summarises a batch: counts, causes of failure, statistics by agent, and a timeline."""
 
 import heapq
+import math
 import statistics
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from agentrun.batch.result import GOOD, PENDING, SKIPPED, Result
+from agentrun.batch.result import GOOD, PENDING, SKIPPED, Result, item_name
 from agentrun.delegation.receipt import NO_CHANGE
 
 #: Each status as people read it, the most urgent first.
@@ -67,13 +68,14 @@ class TaskRow(NamedTuple):
     number: int
     task: str
     agent: str | None
+    try_number: int | None
     word: str
     cost: float | None
     duration_ms: int
 
     @property
     def name(self) -> str:
-        return f"{self.task} [{self.agent}]" if self.agent else self.task
+        return item_name(self.task, self.agent, self.try_number)
 
 
 class Span(NamedTuple):
@@ -94,6 +96,21 @@ class AgentSummary:
     tokens: int = 0
     cost: float = 0.0
     unpriced: int = 0
+    #: With `--tries`: for each task, whether each of its judged tries passed.
+    tries: dict[str, list[bool]] = field(default_factory=dict)
+
+    def pass_at(self, k: int) -> float | None:
+        """The chance that one of k tries passes: the mean over the tasks that have k verdicts."""
+        chances = [
+            1 - math.comb(passes.count(False), k) / math.comb(len(passes), k)
+            for passes in self.tries.values()
+            if len(passes) >= k
+        ]
+        return statistics.fmean(chances) if chances else None
+
+    @property
+    def cost_per_pass(self) -> float | None:
+        return self.cost / self.passed if self.passed and not self.unpriced else None
 
     @property
     def passed(self) -> int:
@@ -122,6 +139,16 @@ class Summary:
         self.repos: set[str] = set()
         #: How many tasks passed through a fallback agent, and how many after a repair.
         self.by_fallback = self.by_repair = 0
+        #: How many results `--retry-failed` took over.
+        self.kept = 0
+        self.tries = 1
+
+    @property
+    def ks(self) -> list[int]:
+        """The values of k for pass@k. A retry drops failed tries, which would inflate it."""
+        if self.tries == 1 or self.kept:
+            return []
+        return [*(k for k in (1, 5, 10, 100) if k < self.tries), self.tries]
 
     @property
     def good(self) -> int:
@@ -139,7 +166,10 @@ class Summary:
     def add(self, result: Result) -> None:
         word, attempts = word_of(result), result.receipt.attempts
         number = len(self.rows)
-        row = TaskRow(number, result.task, result.agent, word, result.cost_usd, result.duration_ms)
+        names = (result.task, result.agent, result.try_number)
+        row = TaskRow(number, *names, word, result.cost_usd, result.duration_ms)
+        self.kept += result.kept
+        self.tries = max(self.tries, result.try_number or 1)
         self.rows.append(row)
         self.words[word] += 1
         self.repos.add(result.origin)
@@ -160,12 +190,14 @@ class Summary:
                 missed = attempt.failure == "no_change"
                 agent.verdicts["failed" if missed else attempt.verdict] += 1
                 agent.durations_ms += [attempt.duration_ms] if judged or missed else []
+                if result.try_number and (judged or missed):
+                    agent.tries.setdefault(result.task, []).append(attempt.verdict in GOOD)
                 if attempt.verdict == "unavailable" and not missed:
                     agent.unavailable_causes[attempt.failure or "unknown"] += 1
             agent.tokens += attempt.usage.tokens
             agent.cost += cost or 0
             agent.unpriced += cost is None
-            if attempt.started and (judged or attempt.events):
+            if attempt.started and (judged or attempt.events) and not result.kept:
                 start = seconds(attempt.started)
                 end = start + attempt.duration_ms / 1000
                 replaced = result.status in GOOD and attempt.verdict not in GOOD

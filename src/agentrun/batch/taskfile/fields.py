@@ -1,11 +1,13 @@
 """Validates a task's fields, and merges them with the command line and the file's defaults."""
 
+from agentrun._base.sanitize import one_line
 import os
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from agentrun.batch.repos.mirror import checked_url, is_url
+from agentrun.batch.repos.mirror import checked_url, is_url, short_name
 from agentrun.batch.taskfile.reader import Table
 from agentrun.errors import Rejected, nearest
 from agentrun.options import types
@@ -14,7 +16,7 @@ from agentrun.runner.inputs.files import checked_prompt
 
 MAX_ID = 128
 #: The fields that are not options of a delegation or a run, except `work`.
-_OWN_FIELDS = ("id", "prompt", "prompt_file")
+_OWN_FIELDS = ("id", "prompt", "prompt_file", "repos")
 _OPTIONS = [n for n, o in options_of("batch").items() if o.level != "command" or n == "work"]
 
 
@@ -24,7 +26,7 @@ class Layer(NamedTuple):
     #: Where the table is, for errors. Empty for the command line.
     place: str
     options: Options
-    own: dict[str, str]
+    own: dict[str, Any]
 
     def sets(self, name: str) -> bool:
         return name in self.own or name in self.options.given
@@ -45,8 +47,9 @@ def read_layer(table: Table, folder: str) -> Layer:
             raise Rejected(f"{table.place}: {error}") from None
         if parsed is not None:
             values[name] = parsed
-    if {"prompt", "prompt_file"} <= values.keys():
-        raise Rejected(f"{table.place}: `prompt_file` comes with a `prompt`", fix="keep one")
+    for one, other in (("prompt_file", "prompt"), ("repos", "repo")):
+        if one in values and other in values:
+            raise Rejected(f"{table.place}: `{one}` comes with a `{other}`", fix="keep one")
     own = {name: values.pop(name) for name in _OWN_FIELDS if name in values}
     return Layer(table.place, Options(values), own)
 
@@ -58,12 +61,21 @@ class TaskFields:
         self._layers = layers
         self.place = layers[-1].place
         self.options = Options()
-        self.own: dict[str, str] = {}
+        self.own: dict[str, Any] = {}
         for layer in layers:
             self.options = layer.options.over(self.options, in_task=True)
-            if layer.sets("prompt") or layer.sets("prompt_file"):
-                self.own = {}
+            for rivals in (("prompt", "prompt_file"), ("repo", "repos")):
+                if any(map(layer.sets, rivals)):
+                    self.own = {n: value for n, value in self.own.items() if n not in rivals}
             self.own |= layer.own
+
+    def by_repo(self, id: str) -> Iterator[tuple[str, Options]]:
+        """The id and options of the task, or of one task for each of its `repos`."""
+        if not (repos := self.own.get("repos")):
+            yield id, self.options
+            return
+        for repo, name in repos.items():
+            yield f"{id}/{name}", self.options.replace(repo=repo)
 
     def missing(self, name: str, fix: str) -> Rejected:
         return Rejected(f"{self.place}: the task has no `{name}`", fix=fix)
@@ -88,6 +100,8 @@ def _parse(name: str, value: Any, folder: str) -> Any:
         raise Rejected(f"unknown field `{name:.60}`{hint}")
     if value is None:
         return None
+    if name == "repos":
+        return _parse_repos(value, folder)
     if name in _OWN_FIELDS:
         return _parse_own(name, value, folder)
     if name == "repo" and isinstance(value, str) and is_url(value.strip(), folder):
@@ -96,6 +110,21 @@ def _parse(name: str, value: Any, folder: str) -> Any:
         except Rejected as error:
             raise Rejected(f"`repo`: {error}") from None
     return KEYS[name].absolute(KEYS[name].parse(value, f"`{name}`"), folder)
+
+
+def _parse_repos(value: Any, folder: str) -> dict[str, str]:
+    """Each repository's name: its last part or, if two end alike, the text as it was written."""
+    if not (isinstance(value, list) and value and all(isinstance(each, str) for each in value)):
+        raise Rejected('`repos` takes a list of paths or git URLs, such as ["../shop"]')
+    written: dict[str, str] = {}
+    for text in value:
+        repo = _parse("repo", text, folder)
+        written.setdefault(os.path.realpath(repo) if os.path.isabs(repo) else repo, text.strip())
+    counts = Counter(map(short_name, written))
+    return {
+        repo: one_line(short_name(repo) if counts[short_name(repo)] == 1 else text)
+        for repo, text in written.items()
+    }
 
 
 def _parse_own(name: str, value: Any, folder: str) -> str:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from agentrun._base.locations import make_state_dir
 from agentrun.batch.repos.mirror import checked_url, is_url
+from agentrun.batch.result import item_name
 from agentrun.batch.taskfile.fields import Layer, TaskFields, read_layer
 from agentrun.batch.taskfile.reader import TaskFile
 from agentrun.delegation.context import DelegationContext
@@ -32,17 +33,22 @@ from agentrun.work import Ledger
 MAX_TASKS = 100_000
 #: Each is a mount in every sandbox.
 MAX_HIDDEN = 1000
+#: With the prompt, these decide what a pass means.
+_GOAL = ("base", "check", "hidden_check", "scope", "require_proof")
 #: Rejects a request that could not be run in any repository.
 Validator = Callable[[DelegationRequest, DelegationContext], object]
 
 
 class Item(NamedTuple):
-    """One delegation: a task, or under `--compare` a task with one of its agents."""
+    """One delegation: a try of a task, under `--compare` with one of its agents."""
 
     task: str
     agent: str | None
+    try_number: int | None
     #: A digest of its whole definition, so an edited task is a new item.
     digest: str
+    #: As in `Result`.
+    goal: str
     work: str | None
     #: Where its request is in the temporary file.
     offset: int
@@ -50,16 +56,22 @@ class Item(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.task} [{self.agent}]" if self.agent else self.task
+        return item_name(self.task, self.agent, self.try_number)
 
 
 class Tasks:
     """Raises `Rejected` for the first error in the file. Threads may share one."""
 
     def __init__(
-        self, path: str, flags: Options, validate: Validator, *, compare: bool = False
+        self,
+        path: str,
+        flags: Options,
+        validate: Validator,
+        *,
+        compare: bool = False,
+        tries: int = 1,
     ) -> None:
-        self.compare = compare
+        self.compare, self.tries = compare, tries
         self.items: list[Item] = []
         #: Each repository and base, as the tasks name them.
         self.bases: dict[tuple[str, str], None] = {}
@@ -75,7 +87,7 @@ class Tasks:
         if is_url(flags.repo):
             checked_url(flags.repo)
         file = TaskFile(path)
-        self.name = file.name
+        self.name, self.file_identity = file.name, file.identity
         #: The same for the same command, even after a token in `--env` has rotated.
         public, _ = split_secrets(flags, self._shared.settings)
         self.identity = _digest([file.identity, compare, public.given])
@@ -116,23 +128,21 @@ class Tasks:
             fields = TaskFields(defaults, flags, own := read_layer(table, file.folder))
             if not (id := fields.own.get("id")):
                 raise fields.missing("id", 'give it a name of its own, such as "fix-login"')
-            if id in places:
-                cause = f"{table.place}: `id` {id!r} is already used by {places[id]}"
-                raise Rejected(cause, fix="give each task its own")
-            places[id] = table.place
-            self._add_task(id, fields)
+            for name, given in fields.by_repo(id):
+                if name in places:
+                    cause = f"{table.place}: `id` {name!r} is already used by {places[name]}"
+                    raise Rejected(cause, fix="give each task its own")
+                places[name] = table.place
+                self._add_task(name, given, fields)
             if os.path.isfile(file.identity) and any(
                 each.sets("hidden_check") for each in (defaults, own)
             ):
                 self._hidden[file.identity] = None
-            if len(self.items) > MAX_TASKS:
-                raise Rejected(f"a batch has at most {MAX_TASKS:,} tasks", fix="split the file")
         if not self.items:
             fix = "see `agentrun batch --help` for an example"
             raise Rejected(f"{file.name} has no task", fix=fix)
 
-    def _add_task(self, id: str, fields: TaskFields) -> None:
-        given = fields.options
+    def _add_task(self, id: str, given: Options, fields: TaskFields) -> None:
         with fields.locating_errors("config"):
             settings = self._settings(given.config)
         inherited = settings.resolve("batch", given)
@@ -162,8 +172,16 @@ class Tasks:
             if context.variables:
                 self._secrets[offset] = dict(context.variables)
             self.bases[request.repo, request.base] = None
-            digest = _digest([id, work, request.identity()])
-            self.items.append(Item(id, agent, digest, work, offset, size))
+            identity = request.identity()
+            digest = _digest([id, work, identity])
+            goal = _digest([identity["prompt"], *(getattr(request, name) for name in _GOAL)])
+            for number in range(1, self.tries + 1):
+                shown = number if self.tries > 1 else None
+                own = digest if number == 1 else f"{digest} {number}"
+                self.items.append(Item(id, agent, shown, own, goal, work, offset, size))
+            if len(self.items) > MAX_TASKS:
+                cause = f"a batch has at most {MAX_TASKS:,} tasks, counting each repo and try"
+                raise Rejected(cause, fix="split the file")
 
     def _check(self, request: DelegationRequest, context: DelegationContext) -> None:
         with about_option("scope"):

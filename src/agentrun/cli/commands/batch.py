@@ -35,6 +35,7 @@ FILE is JSON Lines, or TOML with [defaults] and [[task]]:
 examples:
   agentrun batch tasks.toml --jobs 8 --budget 50 --out report
   agentrun batch tasks.jsonl --agent claude --agent codex --compare --check "make test"
+  agentrun batch tasks.toml --out report --retry-failed
   agentrun batch tasks.toml --temporal temporal.internal:7233 --artifacts s3://bucket/agentrun
 
 After a crash or Ctrl-C, the same command continues the batch.
@@ -77,6 +78,7 @@ def _run(flags: argparse.Namespace, args: list[str], signals: Signals, cleanup: 
     from agentrun.batch.state import BatchState
     from agentrun.batch.taskfile.tasks import Tasks
     from agentrun.cli.views.batch import View
+    from agentrun.delegation.git.client import remembering_output
 
     given = read_flags(flags, "batch", args)
     options = load_settings(given.config).resolve("batch", given)
@@ -84,12 +86,20 @@ def _run(flags: argparse.Namespace, args: list[str], signals: Signals, cleanup: 
     view = View(options.format or default_format())
     executor, place = _executor(given, options, signals, view)
     tasks = cleanup.enter_context(
-        closing(Tasks(flags.file, given, executor.validate, compare=options.compare))
+        closing(
+            Tasks(
+                flags.file, given, executor.validate, compare=options.compare, tries=options.tries
+            )
+        )
     )
     if flags.dry_run:
-        return view.dry_run(tasks, Repos(tasks.bases, {}, cancel), executor)
+        repos = Repos(tasks.bases, {}, cancel)
+        with remembering_output():
+            return view.dry_run(tasks, repos, executor)
     state = cleanup.enter_context(
-        closing(BatchState(tasks.identity + place, restart=options.restart))
+        closing(
+            BatchState(tasks.identity + place, restart=options.restart, retry=options.retry_failed)
+        )
     )
     executor.connect()
     repos = Repos(tasks.bases, state.pins, cancel)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from agentrun._base.sanitize import one_line
+from agentrun.batch.state import delegations_in_use
 from agentrun.delegation.cleanup.gc import collect_garbage
 from agentrun.errors import Rejected
 from agentrun.options.parser import Parser
@@ -35,7 +36,11 @@ def main(argv: Sequence[str]) -> int:
     failed = False
     age = _seconds(flags.older_than)
     for verb, path, reason in collect_garbage(
-        os.environ, age, everything=flags.all, dry_run=flags.dry_run
+        os.environ,
+        age,
+        everything=flags.all,
+        dry_run=flags.dry_run,
+        in_use=delegations_in_use(os.environ),
     ):
         done = f"would {verb}" if flags.dry_run else _DONE[verb]
         streams.print_line(one_line(f"{done} {path}: {reason}"))

@@ -11,7 +11,7 @@ from functools import partial
 from agentrun._base.sanitize import one_line
 from agentrun.batch import report
 from agentrun.batch.executor import Executor
-from agentrun.batch.report.formatting import duration, money
+from agentrun.batch.report.formatting import duration, money, percent
 from agentrun.batch.report.summary import WORDS, Summary, reason_of, word_of
 from agentrun.batch.repos.pins import Repos
 from agentrun.batch.result import GOOD, Result
@@ -70,6 +70,8 @@ class View:
         start = counted(len(loop.tasks.items), "task")
         if loop.state.continued:
             start = f"continuing: {loop.counts.total()} of {start} have ended"
+        elif loop.state.retry:
+            start = f"retrying {len(loop.waiting)} of {start}"
         self._print_line(Line("batch", loop.state.id, f"{start}; report: {_page(batch_run.live)}"))
         thread = threading.Thread(target=self._print_results, args=(loop, over), daemon=True)
         thread.start()
@@ -92,6 +94,10 @@ class View:
         cost += " and more" if cost and summary.unpriced else ""
         if doubts := ", ".join(f"{len(rows)} {proof}" for proof, rows in summary.doubted.items()):
             self._print_line(Line("proof", "", f"passed, but not proven: {doubts}"))
+        for agent in summary.agents.values() if summary.ks else ():
+            parts = [f"pass@{k} {percent(agent.pass_at(k))}" for k in summary.ks]
+            parts += [f"{money(agent.cost_per_pass)} per pass"] if agent.cost_per_pass else []
+            self._print_line(Line("agent", one_line(agent.name), "  ".join(parts)))
         what = "finished" if batch_run.scheduler.complete else "interrupted"
         self._print_line(Line("end", what, "  ".join(filter(None, (", ".join(counts), cost)))))
         if not batch_run.scheduler.complete:

@@ -116,6 +116,8 @@ class _AttemptRunner:
             judgement = self._run_and_compare_checkout(source)
         except (Rejected, OSError) as error:
             judgement = failure_of(error, self._folder)
+        if self._context.stopping and judgement.verdict in ("failed", "unavailable"):
+            judgement = INTERRUPTED  # what stops it, such as a full disk, may be why it failed
         for warning in self._change_warnings:
             self._warn(warning)
         if self._checkout_is_suspect:  # whatever else went wrong, the chain must stop

@@ -5,7 +5,7 @@ Receipts, logs, patches and results are kept unless `everything` is set.
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -38,12 +38,13 @@ def collect_garbage(
     *,
     everything: bool = False,
     dry_run: bool = False,
+    in_use: Container[str] = (),
 ) -> Iterator[Action]:
     """Yield each action as it is taken. Nothing happens unless the iterator is consumed."""
     collector = _Collector(environ, time.time() - older_than_s, everything, dry_run, set())
     for record in records.records(environ):
         with record.at_rest() as at_rest:
-            if at_rest:
+            if at_rest and record.id not in in_use:
                 yield from collector.delegation(record)
     yield from collector.caches()
     yield from collector.histories()

@@ -5,7 +5,9 @@ It must never run on a git dir or a work tree that an agent has written to.
 
 import os
 import subprocess
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import IO, Self
 
@@ -33,6 +35,7 @@ _NO_SETTINGS = {
     "GIT_ATTR_NOSYSTEM": "1",
     "GIT_DEFAULT_REF_FORMAT": "files",  # a checkout's refs are written as files
 }
+_remembered = ContextVar[dict[object, bytes] | None]("remembered", default=None)
 
 
 class GitError(Rejected):
@@ -72,6 +75,20 @@ class Git:
         to: IO[bytes] | None = None,
         ok: Collection[int] = (0,),
     ) -> bytes:
+        remembered = _remembered.get()
+        if remembered is None or to or not isinstance(input, str):
+            return self._run(args, input, to, ok)
+        if (key := (self.cwd, self.options, args, input)) not in remembered:
+            remembered[key] = self._run(args, input, to, ok)
+        return remembered[key]
+
+    def _run(
+        self,
+        args: tuple[str, ...],
+        input: str | IO[bytes],
+        to: IO[bytes] | None,
+        ok: Collection[int],
+    ) -> bytes:
         try:
             done = subprocess.run(
                 [self.program, *self.options, *args],
@@ -102,6 +119,16 @@ class Git:
         verify = ("rev-parse", "--verify", "--quiet", "--end-of-options")
         found = self.text(*verify, name, ok=(0, 1, 128))
         return (found and self.text(*verify, f"{found}^{{commit}}", ok=(0, 1, 128))) or None
+
+
+@contextmanager
+def remembering_output() -> Iterator[None]:
+    """Run each distinct command only once in this block. It must change no repository."""
+    token = _remembered.set({})
+    try:
+        yield
+    finally:
+        _remembered.reset(token)
 
 
 def joined(records: Collection[str]) -> str:

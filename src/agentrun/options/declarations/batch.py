@@ -16,9 +16,13 @@ class BatchOptions(
         commands=("batch", "worker"),
     )
     compare = Option(types.SWITCH, "give every task to every agent")
+    tries = Option(integer(1, 1000).with_default(1), "run each task this often, and report pass@k")
     budget = Option(types.DOLLARS, "start no task once this is spent")
     out = Option(types.FOLDER, "for results.jsonl, junit.xml and report.html")
     restart = Option(types.SWITCH, "abandon an unfinished batch, and start again", setting="none")
+    retry_failed = Option(
+        types.SWITCH, "run only what did not pass in the last report, and update it", setting="none"
+    )
 
 
 class FleetOptions(
