@@ -1,12 +1,12 @@
 """Validates a task's fields, and merges them with the command line and the file's defaults."""
 
-from agentrun._base.sanitize import one_line
 import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from agentrun._base.sanitize import one_line
 from agentrun.batch.repos.mirror import checked_url, is_url, short_name
 from agentrun.batch.taskfile.reader import Table
 from agentrun.errors import Rejected, nearest
