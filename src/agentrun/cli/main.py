@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
-from agentrun.errors import Rejected, explain
+from agentrun.errors import Rejected, explain, system_error
 from agentrun.version import __version__
 
 #: Each is the module `agentrun.cli.commands.NAME`, with `parser()` and `main(argv)`.
@@ -94,10 +94,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         _drop_unwritable_output()
         return 128 + signal.SIGPIPE
-    except OSError as error:
+    except (OSError, RuntimeError) as error:
         from agentrun.views.streams import warn
 
-        warn(explain(error))
+        if not (cause := system_error(error)):
+            raise
+        warn(explain(cause))
         _drop_unwritable_output()
         return 1
 
