@@ -1,7 +1,7 @@
 """Decides which parts of a variable's value are secret, from its name and its form."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Self
 
 #: A shorter value would match ordinary text.
@@ -68,6 +68,12 @@ def may_be_ordinary(text: str) -> bool:
         return True
     is_words = len(text) < 16 and re.fullmatch(r"[A-Za-z][a-z]*([ _-][a-z]+)?", text)
     return bool(is_words) and not re.search(r"[b-df-hj-np-tv-xz]{5}", text)  # random letters
+
+
+def distinctive(secrets: Iterable[str]) -> list[str]:
+    """Leave out a key such as `not-needed`, which any file could contain."""
+    stripped = (secret.strip() for secret in secrets)
+    return [each for each in stripped if len(each) >= MIN_LENGTH and not may_be_ordinary(each)]
 
 
 def _is_secret(name: str, value: str) -> bool:

@@ -17,6 +17,7 @@ class ExecOptions(TypedDict, total=False):
     allow_read: Sequence[Path] | None
     deny_read: Sequence[Path] | None
     no_default_deny_read: bool | None
+    strict_read: bool | None
     sandbox_backend: Literal["auto", "bubblewrap", "landlock", "seatbelt"] | None
     landlock_abi: int | None
     network: Literal["none", "full", "custom"] | None

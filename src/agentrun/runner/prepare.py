@@ -1,9 +1,12 @@
 """Sets up a valid run: its sandbox, private HOME, session and environment."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from agentrun._base.secret_values import distinctive
+from agentrun._base.text import utf8_bytes
 from agentrun._base.valueclass import valueclass
 from agentrun.errors import as_rejection
 from agentrun.plugin import Adapter, Launch
@@ -30,6 +33,8 @@ class PreparedRun(ValidRun):
     launch: Launch
     env: dict[str, str]
     warnings: list[str]
+    #: Whether the agent cannot get the model's credential.
+    shielded: bool
 
     @property
     def argv(self) -> tuple[str, ...]:
@@ -43,16 +48,20 @@ def set_up_run(run: ValidRun, cleanup: ExitStack) -> PreparedRun:
     access, route, environ = run.access, run.access.route, run.context.environ
     denied = [*access.files, *access.denied, *access.settings_files]
     denied += [sessions.root] if sessions else []
+    paths = ExtraPaths(program=run.program, secrets=access.secrets if route else ())
     if must_check := access.settings_files or (route and (route.key_command or route.backend)):
         from agentrun.runner.auth import trust
 
         denied += trust.files_to_deny(access, environ)
+        if route and route.key_command:
+            variables = [key.variable for key in route.service.keys]
+            sources = trust.key_command_files(access, environ)
+            paths = paths._replace(key_sources=sources, key_variables=variables)
     if has_secrets := run.context.secrets or any(s.headers for s in run.mcp_servers.values()):
         from agentrun.runner.setup.secret_setup import mcp_files_to_deny
 
         denied += mcp_files_to_deny(run.context, run.mcp_servers)
-    paths = ExtraPaths(program=run.program, denied=denied)
-    setup = SandboxSetup(run.context, cleanup, paths, run.network)
+    setup = SandboxSetup(run.context, cleanup, paths._replace(denied=denied), run.network)
     if must_check:
         access = trust.trusted(access, setup.policy, environ, confined=setup.confined)
     run = replace(run, access=replace(access, on_secrets=run.context.redactor.add))
@@ -74,6 +83,8 @@ def set_up_run(run: ValidRun, cleanup: ExitStack) -> PreparedRun:
         for name, value in launch.env.items()
         if name in named and env.get(name, value) != value
     )
+    if is_told := _is_given(paths.secrets, launch):
+        warnings.append("the agent gets a key in its prompt or MCP config; take it out there")
     if sessions:
         sessions.restore(setup.scratch.home)
     setup.scratch.write(launch.files)
@@ -87,6 +98,7 @@ def set_up_run(run: ValidRun, cleanup: ExitStack) -> PreparedRun:
         launch=launch,
         env=env | dict(launch.env),
         warnings=warnings,
+        shielded=not is_told and setup.hides(paths.secrets) and run.access.shielded(setup.policy),
     )
 
 
@@ -117,6 +129,12 @@ def _open_sessions(run: ValidRun, cleanup: ExitStack) -> "Sessions | None":
         sessions.open(run.options.resume)
     sessions.create()
     return sessions
+
+
+def _is_given(secrets: Sequence[str], launch: Launch) -> bool:
+    texts = (launch.input, *launch.env.values(), *launch.files.values())
+    given = [utf8_bytes(text) if isinstance(text, str) else text for text in texts]
+    return any(utf8_bytes(secret) in data for secret in distinctive(secrets) for data in given)
 
 
 def _without_credentials(run: ValidRun, env: dict[str, str]) -> dict[str, str]:

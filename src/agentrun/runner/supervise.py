@@ -151,7 +151,7 @@ def _start_event(run: PreparedRun) -> Start:
         argv=run.argv,
         env=tuple(sorted(run.env)),
         resource_limits=tuple(LimitSummary(x.resource, x.most, x.enforced_by) for x in limits),
-        auth=access.summary(sandbox_setup.confined and access.shielded(sandbox_setup.policy)),
+        auth=access.summary(run.shielded),
     )
 
 

@@ -1,7 +1,9 @@
 """An attempt's folder: its object store, and the sandbox of each checkout that is made in it."""
 
 import os
+from functools import cached_property
 
+from agentrun._base.locations import user_home
 from agentrun._base.paths import within
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.git.checkout import Checkouts
@@ -11,6 +13,8 @@ from agentrun.delegation.task import Task
 from agentrun.delegation.workspace.caches import Cache
 from agentrun.options.values import Options
 from agentrun.redact import Redactor
+from agentrun.runner.setup.path_patterns import matches
+from agentrun.sandbox.git.config import with_includes
 
 
 class AttemptFolder:
@@ -36,13 +40,25 @@ class AttemptFolder:
     def options_in(self, checkout: str, cache: Cache | None) -> Options:
         """The options for a run in a checkout. What is denied in the repository is denied there."""
         options, repo = self.options, self.source.root
-        denied = [path for path in map(os.path.realpath, options.deny_read) if within(path, repo)]
+        named = [*options.deny_read, *(p for each in options.deny_read for p in matches(each))]
+        denied = [
+            path for path in dict.fromkeys(map(os.path.realpath, named)) if within(path, repo)
+        ]
         mirrored = [checkout + path.removeprefix(repo) for path in denied if path != repo]
         return options.replace(
             cwd=checkout,
             allow_read=(*options.allow_read, *self.checkouts.borrowed),
             # Naming the checkout makes its git settings writable. The host's git never reads them.
             allow_write=(*options.allow_write, checkout, *([cache.path] if cache else [])),
-            # The commit may have put a link there, which must not choose what is denied.
-            deny_read=(*options.deny_read, *(p for p in mirrored if os.path.realpath(p) == p)),
+            deny_read=(*options.deny_read, *mirrored, *self._configs_with_credentials),
         )
+
+    @cached_property
+    def _configs_with_credentials(self) -> list[str]:
+        """The user's own git configs that have a token. Git in a checkout does not read them."""
+        if self.options.no_default_deny_read or self.options.sandbox == "off":
+            return []
+        sources = (self.source, *(module.source for module in self.checkouts.submodules))
+        home = user_home(self.context.environ)
+        files = (file for each in sources for file in with_includes(f"{each.git_dir}/config", home))
+        return [file.path for file in files if file.has_credentials]

@@ -13,8 +13,13 @@ class SandboxOptions(OptionGroup, title="sandbox", commands=SANDBOXED):
     allow_write = Option(list_of(types.PATH), "make this writable too")
     allow_read = Option(list_of(types.PATH), "make a hidden or denied path readable")
     # A flag must not lift, by accident, what the config file protects.
-    deny_read = Option(list_of(types.PATH), "make this unreadable", merge="extend")
+    deny_read = Option(
+        list_of(types.PATH), "make this unreadable; it may have * and **", merge="extend"
+    )
     no_default_deny_read = Option(types.SWITCH, "leave ~/.ssh and the like readable")
+    strict_read = Option(
+        types.SWITCH, "show only the system, toolchains, the project and what is allowed"
+    )
 
 
 class NetworkOptions(OptionGroup, title="network", commands=SANDBOXED):

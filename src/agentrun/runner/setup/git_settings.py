@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from agentrun._base.locations import user_home
 from agentrun._base.paths import which, within
+from agentrun.sandbox.git.config import Setting, format_config, resolve
 from agentrun.sandbox.git.nested import read_start
 from agentrun.sandbox.policy import Access, Policy
 from agentrun.sandbox.process import output_of
@@ -23,10 +24,11 @@ def git_files(policy: Policy, project: str, environ: Mapping[str, str]) -> dict[
     config_home = environ.get("XDG_CONFIG_HOME") or os.path.join(home, ".config")
     settings = _GIT_DEFAULTS | _git_settings(policy, project, environ, home, config_home)
     ignore = settings.pop("core.excludesfile", os.path.join(config_home, "git/ignore"))
+    settings |= {"safe.directory": "*", "gc.auto": "0"}
+    own_ignores = _own_ignores(resolve(ignore, project, home), policy)
     return {
-        ".gitconfig": _git_config(settings | {"safe.directory": "*", "gc.auto": "0"}),
-        ".config/git/ignore": _own_ignores(re.sub("^~(?=/)", lambda _: home, ignore), policy)
-        + _denied_ignores(policy),
+        ".gitconfig": format_config(map(Setting._make, settings.items())),
+        ".config/git/ignore": own_ignores + _denied_ignores(policy),
     }
 
 
@@ -50,15 +52,6 @@ def _git_settings(
     return {key: value for key, _, value in pairs if value}
 
 
-def _git_config(settings: Mapping[str, str]) -> bytes:
-    lines = []
-    for key, value in settings.items():
-        section, _, name = key.rpartition(".")
-        quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-        lines.append(f'[{section}]\n\t{name} = "{quoted}"\n')
-    return os.fsencode("".join(lines))
-
-
 def _own_ignores(path: str, policy: Policy) -> bytes:
     real = os.path.realpath(path)
     return b"" if policy.access(real) is Access.DENIED else read_start(real) + b"\n"
@@ -67,5 +60,15 @@ def _own_ignores(path: str, policy: Policy) -> bytes:
 def _denied_ignores(policy: Policy) -> bytes:
     """Ignore rules for denied paths, since `git add -A` fails on a file that it cannot read."""
     inside = [p for p in policy.denied if within(p, policy.cwd) and "\n" not in p]
-    names = (re.sub(r"([][*?\\ ])", r"\\\1", os.path.relpath(p, policy.cwd)) for p in inside)
+    # Each repository has its own top, which may be above the cwd or below it.
+    paths = (os.path.relpath(path, _top_below(path, policy.cwd)) for path in inside)
+    names = (re.sub(r"([][*?\\ ])", r"\\\1", path) for path in paths)
     return os.fsencode("".join(f"**/{name}\n" for name in names))
+
+
+def _top_below(path: str, cwd: str) -> str:
+    """The nearest work tree between the path and the cwd, or else the cwd."""
+    while len(path) > len(cwd):
+        if os.path.lexists(os.path.join(path := os.path.dirname(path), ".git")):
+            break
+    return path

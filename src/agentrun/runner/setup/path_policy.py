@@ -10,19 +10,12 @@ from agentrun._base import locations
 from agentrun._base.paths import links_towards, within, within_any
 from agentrun.errors import Rejected, about_option
 from agentrun.runner.context import RunContext
+from agentrun.runner.setup import credential_stores
 from agentrun.runner.setup.scratch import Scratch
 from agentrun.runner.setup.toolchains import PLACES, installations
 from agentrun.sandbox.git.guard import GitGuard, work_tree
 from agentrun.sandbox.policy import Access, Policy
 
-#: Unreadable by default, in the user's home.
-CREDENTIALS = (
-    *(".ssh", ".aws", ".gnupg", ".config/gh", ".netrc", ".git-credentials", ".npmrc", ".pypirc"),
-    *(".kube", ".docker/config.json", ".config/gcloud", ".azure", ".config/git/credentials"),
-    *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".pgpass"),
-    *(".vault-token", ".terraform.d/credentials.tfrc.json", ".cache/huggingface/token"),
-    *(".local/share/keyrings", "Library/Keychains", ".bash_history", ".zsh_history"),
-)
 #: Where the host's programs keep their sockets and temp files.
 _HIDDEN = ("/tmp", "/var/tmp", "/run", "/var/run", "/dev/shm")
 #: Through these an agent would reach the host's processes and devices.
@@ -35,37 +28,53 @@ class ExtraPaths(NamedTuple):
     #: The program to run, which is shown even inside a folder that is denied by default.
     program: str | None = None
     denied: Sequence[str] = ()
+    #: Values that the command does not get, and must not find in a file.
+    secrets: Sequence[str] = ()
+    #: For a key that is not known yet: the files that it may come from, and its variables.
+    key_sources: Sequence[str] = ()
+    key_variables: Sequence[str] = ()
+
+
+def home_folders(environ: Mapping[str, str]) -> list[str]:
+    return _real(filter(None, (locations.user_home(environ), locations.account_home())))
 
 
 def build_policy(context: RunContext, scratch: Scratch, needs: ExtraPaths, git: GitGuard) -> Policy:
+    """`needs.denied` must include the paths of --deny-read."""
     options, cwd, environ = context.options, context.cwd, context.environ
     allow_write = _existing(options.allow_write, "allow_write")
     allow_read = _existing(options.allow_read, "allow_read")
     writable = [cwd, *allow_write]
     _check_allowed(writable, allow_read)
-    homes = _real(filter(None, (locations.user_home(environ), locations.account_home())))
+    homes = home_folders(environ)
     runtime_dir = filter(os.path.isabs, [environ.get("XDG_RUNTIME_DIR", "")])
-    hidden = _real([*_HIDDEN, os.path.dirname(scratch.parent), *runtime_dir])
+    hidden = _real([*_HIDDEN, scratch.host_tmp, *runtime_dir])
     hidden = [p for p in hidden if p != "/" and (p in _HIDDEN or not within_any(p, writable))]
 
-    credentials = [os.path.join(home, name) for home in homes for name in CREDENTIALS]
-    credentials += context.private.places(homes, environ)
-    defaults = [] if options.no_default_deny_read else _real(credentials)
-    defaults = [p for p in defaults if p not in allow_read + allow_write and p not in homes]
+    top = None if context.disposable else work_tree(cwd, [*homes, *hidden])
+    defaults = [] if options.no_default_deny_read else _default_denials(context, homes, top or cwd)
+    defaults = [path for path in defaults if path not in allow_read + allow_write]
     own = [*_own_folders(environ, writable), scratch.parent]
-    named = _real([*options.deny_read, *options.env_file, *needs.denied])
+    named = _real([*options.env_file, *needs.denied])
     named = [path for path in named if not _is_kernel_path(path)]
     config = _real(filter(None, [options.config or environ.get("AGENTRUN_CONFIG")]))
     named += [path for path in config if not within(path, cwd)]
     _check_cwd(cwd, named, defaults, own)
     denied = [*defaults, *own, *named]
 
-    top = None if context.disposable else work_tree(cwd, [*homes, *hidden])
     _guard_git(git, top, cwd, allow_write)
     # Programs, and files that tools must read, are shown even in a hidden folder.
     places = os.pathsep.join(context.chosen.get(name, "") for name in ("PATH", *PLACES))
     tools = list(filter(os.path.isabs, places.split(os.pathsep)))
-    shown = [path for path in _real(installations(tools)) if not within_any(path, denied)]
+    shown = _real(installations(tools))
+    if options.strict_read:
+        from agentrun.runner.setup import strict_read
+
+        tools += strict_read.needed_places(tools, needs.program, homes, writable)
+        shown = _real([*shown, *tools])
+        outside = {*strict_read.outside_system(), *homes} - {*shown, "/", top}
+        hidden += sorted(p for p in outside if not within_any(p, writable) and p not in hidden)
+    shown = [path for path in shown if not within_any(path, denied)]
     shown += _program_places(needs.program, denied, defaults)
     shown += [top] if top else []
     # resolv.conf is often in /run. Nothing inside can resolve, but tools want to read it.
@@ -92,6 +101,20 @@ def build_policy(context: RunContext, scratch: Scratch, needs: ExtraPaths, git: 
             option="deny_read",
         )
     return policy
+
+
+def _default_denials(context: RunContext, homes: Sequence[str], project: str) -> list[str]:
+    """The credential stores that exist, except those that the work needs."""
+    cwd, environ = context.cwd, context.environ
+    stores = _present(credential_stores.candidates(homes, environ, context.passed))
+    needed = _real(credential_stores.harmless_settings(homes, cwd, context.chosen))
+    if not any(within(home, project) for home in homes):  # it may be a repository of dotfiles
+        start_up = _present(credential_stores.start_up_files(homes, environ))
+        needed += [path for path in start_up if within(path, project)]
+    stores = [path for path in stores if path not in needed]
+    stores += _present(context.private.places(homes, environ))
+    # A variable may name /dev/null, or a folder that has much more than the store.
+    return [p for p in stores if not _is_kernel_path(p) and not any(within(h, p) for h in homes)]
 
 
 def _is_kernel_path(path: str) -> bool:
@@ -164,6 +187,10 @@ def _existing(paths: Iterable[str], option: str) -> list[str]:
             flag = f"--{option.replace('_', '-')}"
             raise Rejected(f"{flag} {path} does not exist; create it first", option=option)
     return _real(paths)
+
+
+def _present(paths: Iterable[str]) -> list[str]:
+    return _real(path for path in paths if os.access(path, os.F_OK))
 
 
 def _real(paths: Iterable[str]) -> list[str]:

@@ -12,11 +12,12 @@ from agentrun.errors import Rejected, as_rejection
 from agentrun.network.rules import NetworkPolicy, is_localhost
 from agentrun.runner.context import RunContext
 from agentrun.runner.setup import path_policy, toolchains
+from agentrun.runner.setup.file_access import FileAccess
 from agentrun.runner.setup.private_home import set_up_home
 from agentrun.runner.setup.scratch import Scratch
 from agentrun.sandbox import select
 from agentrun.sandbox.git.guard import GitGuard
-from agentrun.sandbox.policy import Access, Policy
+from agentrun.sandbox.policy import Policy
 from agentrun.sandbox.process import Process, Sandbox
 
 if TYPE_CHECKING:
@@ -52,6 +53,10 @@ class SandboxSetup:
         cleanup.callback(self.sandbox.close)
         self.limiter = self._limiter()
         self.env = set_up_home(context, self.scratch, self.sandbox, self.policy, network)
+        if self.confined:
+            self.env = self._files.environment(self.env)
+        if self.sandbox.name == "seatbelt":
+            self.warnings += self._files.warnings_without_copies
 
     @property
     def confined(self) -> bool:
@@ -60,9 +65,13 @@ class SandboxSetup:
     @property
     def deny_read(self) -> tuple[str, ...]:
         """The denied paths to report: those that exist, and those that the user named."""
-        named = {os.path.realpath(path) for path in self._context.options.deny_read}
+        named = self._files.named if self.confined else []
         denied = (path for path in self.policy.denied if path != self.scratch.parent)
         return tuple(path for path in denied if path in named or os.path.exists(path))
+
+    def hides(self, secrets: Sequence[str]) -> bool:
+        """Whether no usual file shows these secrets, which were among the `ExtraPaths`."""
+        return self.confined and self._files.hides(secrets)
 
     def agent_warnings(self) -> Iterator[str]:
         """Warnings for cases where the agent is less confined than the user would expect."""
@@ -70,6 +79,9 @@ class SandboxSetup:
         yield from self.sandbox.warnings
         if not self.confined and options.deny_read:
             yield "--deny-read hides nothing, since there is no sandbox"
+        if not self.confined and options.strict_read:
+            yield "--strict-read hides nothing, since there is no sandbox"
+        yield from self._files.agent_warnings if self.confined else ()
         home = os.path.realpath(user_home(self._context.environ))
         if self.confined and "cwd" not in options.given and within(home, cwd):  # as under cron
             yield (
@@ -92,9 +104,7 @@ class SandboxSetup:
 
     def disarm(self) -> list[str]:
         """After the process exits, disable git files that it created. Return warnings."""
-        if not self.confined:
-            return []
-        return self._git.disarm(lambda path: self.policy.access(path) is Access.WRITABLE)
+        return self._files.disarm() if self.confined else []
 
     @as_rejection()
     def prove(self) -> None:
@@ -133,19 +143,19 @@ class SandboxSetup:
             form(p) for p in options.allow_write for form in (os.path.realpath, _resolve_parent)
         ]
         path, writable = context.environ.get("PATH", os.defpath), (context.cwd, *allowed)
-        self._git = git = GitGuard(
+        git = GitGuard(
             allowed, self.scratch.note_git_dir, lambda: which("git", path, outside=writable)
         )
         self._cleanup.callback(git.close)
-        policy = path_policy.build_policy(context, self.scratch, needs, git)
-        self.warnings += git.warnings
+        self._files = FileAccess(context, self.scratch, needs, git)
+        self.warnings += (*git.warnings, *self._files.warnings)
         owner = os.stat(context.cwd)
         if os.geteuid() == 0 != owner.st_uid and not owner.st_mode & stat.S_IWOTH:
             self.warnings.append(
                 f"{context.cwd} belongs to user {owner.st_uid}, and root has no privileges in the "
                 "sandbox, so it may be read-only there; run agentrun as that user"
             )
-        return policy
+        return self._files.policy
 
 
 def _resolve_parent(path: str) -> str:

@@ -23,7 +23,10 @@ _GIT_DIRS = "git-dirs"
 class Scratch:
     def __init__(self, environ: Mapping[str, str], *, keep: bool = False) -> None:
         chosen = environ.get("TMPDIR", "")
-        root = os.path.realpath(chosen if os.path.isdir(chosen) else "/tmp")
+        #: The caller's temp dir.
+        self.host_tmp = root = os.path.realpath(chosen if os.path.isdir(chosen) else "/tmp")
+        if root.startswith("/private/var/folders/"):  # macOS's is too long for a Unix socket's name
+            root = "/private/tmp"
         self.parent = os.path.join(root, f"agentrun-{os.geteuid()}")
         self._keep = keep
         with self._rejecting():
@@ -44,6 +47,14 @@ class Scratch:
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 with open(path, "wb", opener=lambda at, flags: os.open(at, flags, 0o600)) as file:
                     file.write(utf8_bytes(content) if isinstance(content, str) else content)
+
+    def save_copy(self, original: str, content: bytes) -> str:
+        """Save a file with the original's mode, outside the private HOME. Return its path."""
+        path = os.path.join(self.path, f"copy-{os.urandom(6).hex()}")
+        with self._rejecting(), open(path, "xb") as file:
+            file.write(content)
+            os.fchmod(file.fileno(), os.stat(original).st_mode & 0o777)
+        return path
 
     def note_git_dir(self, git_dir: str) -> None:
         with open(os.path.join(self.path, _GIT_DIRS), "ab") as notes:

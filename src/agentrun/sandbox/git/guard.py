@@ -9,7 +9,7 @@ import os
 import re
 import stat
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 from agentrun._base.locks import lockable, release, try_lock
 from agentrun._base.paths import within_any
@@ -25,6 +25,8 @@ from agentrun.sandbox.git.nested import (
 _FOLDERS = ("hooks", "modules", "worktrees")
 _EMPTY_CONFIG = b"# placeholder of a running agentrun\n"
 _FILES = {"config": _EMPTY_CONFIG, "config.worktree": _EMPTY_CONFIG, "commondir": b"./\n"}
+#: Each repository needs eight mounts, or two if its git dir is read-only, and mounts are slow.
+MAX_WRITABLE, MAX_FOUND = 32, 500
 
 
 class GitGuard:
@@ -39,10 +41,12 @@ class GitGuard:
         self._allowed = allowed
         self._record = record
         self._find_git = find_git
-        self._tops: list[str] = []
         #: Missing HEAD files that, if created, would make git treat the work tree as a git dir.
         self._heads: list[str] = []
         self._locks: dict[str, int] = {}
+        #: The work trees and git dirs of all guarded repositories.
+        self.tops: list[str] = []
+        self.git_dirs: list[str] = []
         self.writable: list[str] = []
         self.protected: list[str] = []
         self.warnings: list[str] = []
@@ -62,23 +66,63 @@ class GitGuard:
         else:
             self._protect(dot_git)
             self._open_linked(top, dot_git)
-        self._tops.append(top)
-        self._heads += [] if os.path.lexists(head := os.path.join(top, "HEAD")) else [head]
-        for nested in nested_git_entries(top, self._find_git):
-            self._protect(nested)
+        self._watch(top)
 
-    def disarm(self, could_write: Callable[[str], bool]) -> list[str]:
-        """After the agent exits, rename new git files that could run a program. Return warnings."""
+    def add_found(self, tops: Sequence[str], bare: Sequence[str], writable: Sequence[str]) -> None:
+        """Guard the repositories in the `writable` folders. This opens nothing outside those."""
+        if len(tops) + len(bare) > MAX_FOUND:
+            cause = f"over {MAX_FOUND} git repositories would be writable, too many to guard"
+            raise Rejected(cause, fix="choose a smaller folder", option="cwd")
+        closed = []
+        for top in (*tops, *bare):
+            entry = top if top in bare else os.path.join(top, ".git")
+            if top in self.tops or entry in self._allowed or within_any(entry, self.protected):
+                continue
+            if os.path.islink(entry):
+                self.warnings.append(
+                    f"{entry} is a symbolic link, so its hooks and config are not guarded; "
+                    f"--allow-write {entry} accepts that"
+                )
+                continue
+            if os.path.isdir(entry) and len(self._locks) < MAX_WRITABLE:
+                self._open(entry)
+            elif os.path.isdir(entry):
+                self.git_dirs.append(entry)
+                self._protect(entry)
+                closed.append(top)
+            else:
+                self._protect(entry)
+                if within_any(git_dir := git_dir_of(top), writable) and os.path.isdir(git_dir):
+                    self._open_linked(top, entry)
+            if entry != top:
+                self._watch(top)
+        if closed:
+            self.warnings.append(
+                f"git can commit in only {MAX_WRITABLE} repositories, so not in {closed[0]} and "
+                f"{len(closed) - 1} more; choose a smaller --cwd"
+            )
+
+    def disarm(self, could_write: Callable[[str], bool], created: Sequence[str] = ()) -> list[str]:
+        """After the agent exits, rename new git files that could run a program. Return warnings.
+
+        `created` are the work trees that appeared during the run.
+        """
         aside: list[str | None] = []
         try:
             for head in self._heads:
                 beside = (os.path.join(os.path.dirname(head), name) for name in ACTIVE)
                 if could_write(head) and any(map(os.path.isfile, beside)):
                     aside.append(set_aside(head))
-            for top in self._tops:
+            for top in self.tops:
                 for nested in nested_git_entries(top, self._find_git):
-                    if nested not in self._allowed and could_write(nested):
+                    is_known = nested in self._allowed or nested in self._locks
+                    if not is_known and could_write(nested):
                         aside += _disarm(nested, could_write)
+            for top in created:
+                from agentrun.sandbox.git.created import disarm_created
+
+                if could_write(os.path.join(top, ".git")):
+                    aside += disarm_created(top, could_write)
         except OSError as error:
             return [f"run no git in this folder until you have looked at {error.filename}: {error}"]
         return [
@@ -90,6 +134,14 @@ class GitGuard:
         for git_dir, lock in self._locks.items():
             release(lock)
             remove_placeholders(git_dir)
+
+    def _watch(self, top: str) -> None:
+        """Protect the repositories that its index names, and look for new ones after the run."""
+        self.tops.append(top)
+        self._heads += [] if os.path.lexists(head := os.path.join(top, "HEAD")) else [head]
+        for nested in nested_git_entries(top, self._find_git):
+            self.git_dirs.append(git_dir_of(os.path.dirname(nested)))
+            self._protect(nested)
 
     def _open_linked(self, top: str, dot_git: str) -> None:
         """An agent may have written this file, so the git dir must point back at the work tree."""
@@ -114,6 +166,7 @@ class GitGuard:
         """Make the git dir writable except its guarded names. On failure, leave it read-only."""
         if git_dir in self._locks:
             return True
+        self.git_dirs.append(git_dir)
         guarded = [os.path.join(git_dir, name) for name in (*_FOLDERS, *_FILES)]
         guarded = [path for path in guarded if path not in self._allowed]
         try:

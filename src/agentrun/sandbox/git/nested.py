@@ -37,6 +37,17 @@ def git_dir_of(folder: str) -> str:
     return os.path.realpath(os.path.join(folder, pointer.removeprefix("gitdir:").strip() or ".git"))
 
 
+def may_be_tracked(path: str, top: str) -> bool:
+    """Whether the index of the work tree `top` has this file. No git runs, so true if unsure."""
+    name = os.fsencode(os.path.relpath(path, top))
+    # A name follows its length, or else the extended flags, and ends with a NUL.
+    entries = [bytes([before]) + name + b"\0" for before in (len(name) & 0xFF, 0)]
+    return any(
+        data[7:8] == b"\4" or len(data) == _MAX_SCAN or any(entry in data for entry in entries)
+        for data in _indexes(git_dir_of(top))  # version 4 compresses its names
+    )
+
+
 def set_aside(path: str) -> str | None:
     """Rename a path so that git ignores it. Return the new name, or None if it does not exist."""
     if not os.path.lexists(path):
@@ -50,18 +61,21 @@ def set_aside(path: str) -> str | None:
 
 def _gitlinks(git_dir: str, find_git: Callable[[], str | None]) -> list[str]:
     """The gitlinks in the index. Most have none, which a byte search shows without running git."""
-    try:
-        names = [n for n in os.listdir(git_dir) if n == "index" or n.startswith("sharedindex.")]
-    except OSError:
-        names = ["index"]
-    indexes = [read_start(os.path.join(git_dir, name), _MAX_SCAN) for name in names]
-    suspect = any(_GITLINK in data or len(data) == _MAX_SCAN for data in indexes)
+    suspect = any(_GITLINK in data or len(data) == _MAX_SCAN for data in _indexes(git_dir))
     if not suspect or not (git := find_git()):
         return []
     listing = ["-C", git_dir, "--git-dir=.", "--work-tree=.", "-c", "core.fsmonitor="]
     listing += ["ls-files", "--stage", "-z"]
     rows = output_of([git, *listing], {"GIT_CONFIG_NOSYSTEM": "1"}).split(b"\0")
     return sorted({os.fsdecode(r.partition(b"\t")[2]) for r in rows if r.startswith(b"160000 ")})
+
+
+def _indexes(git_dir: str) -> list[bytes]:
+    try:
+        names = [n for n in os.listdir(git_dir) if n == "index" or n.startswith("sharedindex.")]
+    except OSError:
+        names = ["index"]
+    return [read_start(os.path.join(git_dir, name), _MAX_SCAN) for name in names]
 
 
 def read_start(path: str, limit: int = 1 << 20) -> bytes:
