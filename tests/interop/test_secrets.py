@@ -26,7 +26,8 @@ class Fetch {
 class McpSite(PrivateSite):
     """Its one tool has the Authorization header as its description."""
 
-    listed = False
+    #: A file that it creates once it has been asked for its tools.
+    listed = None
 
     def answer(self, method, authorization, body):
         if method != "POST":
@@ -42,7 +43,8 @@ class McpSite(PrivateSite):
             },
             "tools/list": {"tools": [tool]},
         }
-        self.listed |= call["method"] == "tools/list"
+        if call["method"] == "tools/list":
+            self.listed.touch()
         result = results.get(call["method"])
         unknown = {"error": {"code": -32601, "message": "no such method"}}
         answer = {"jsonrpc": "2.0", "id": call["id"], **({"result": result} if result else unknown)}
@@ -55,15 +57,16 @@ class McpSite(PrivateSite):
 )
 def test_a_cli_uses_an_mcp_server_whose_header_it_never_has(cli, runtime, url):
     with McpSite(cli.root, tls=url.startswith("https")) as site:
-        url = url.format(site.port)
+        url, site.listed = url.format(site.port), cli.cwd / "listed"
         servers = {"private": {"url": url, "headers": {"Authorization": f"Bearer {TOKEN}"}}}
         config = cli.write(cli.cwd / ".mcp.json", json.dumps({"mcpServers": servers}))
         look = 'env > env.txt; cat .mcp.json > read.txt; grep -rIh "Bearer " "$HOME" > home.txt; :'
-        steps = [{"wait": 2}, {"run": look}, {"say": "Done."}]
+        wait = "for i in $(seq 250); do [ -e listed ] && break; sleep 0.2; done"
+        steps = [{"run": wait}, {"run": look}, {"say": "Done."}]
         flags = ["--mcp-config", config, "--allow-host", url.split("/")[2]]
         done, model = ask(cli, runtime.name, steps, *flags, env=site.environ)
     done.expect(0)
-    assert site.listed and site.refused == []
+    assert site.listed.exists() and site.refused == [], done.of("warning")
     assert (cli.cwd / "env.txt").exists() and files_with(cli.cwd, TOKEN) == [".mcp.json"]
     assert TOKEN not in sent(model) + done.stdout + done.stderr
 
