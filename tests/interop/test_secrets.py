@@ -88,10 +88,9 @@ def test_a_cli_s_shell_can_use_a_secret(cli, runtime):
 @pytest.mark.tool("java")
 def test_java_trusts_the_run_and_the_user_s_own_authority(cli):
     cli.write(cli.cwd / "Fetch.java", JAVA)
-    proxy = "-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=${HTTPS_PROXY##*:}"
     with PrivateSite(cli.root) as site:
         done = cli.sh(
-            f"java {proxy} Fetch.java {URL} https://other.test/",
+            f"java Fetch.java {URL} https://other.test/",
             *("--secret", "WORD@private.test", "--allow-host", "other.test"),
             env={**site.environ, "WORD": TOKEN, "PATH": PATH},
         )
@@ -109,7 +108,7 @@ def test_a_fleet_s_task_uses_the_worker_s_value_which_is_never_stored_or_sent(cl
     )
     with PrivateSite(cli.root) as site, Temporal(cli.folder("temporal"), durable=True) as temporal:
         cluster = Cluster(batch, temporal)
-        cluster.worker("one", env={**site.environ, "WORD": TOKEN})
+        cluster.worker("one", "--network", "custom", env={**site.environ, "WORD": TOKEN})
         results = batch.run(*cluster.flags(), code=1)
         history = temporal.history(results["uses"]["id"]).to_json()
     assert statuses(results)["uses"] == "pass" and site.accepted >= 2 and site.refused == []

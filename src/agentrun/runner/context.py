@@ -35,7 +35,7 @@ class RunContext:
         self.outer = {**environ, **self.passed}
         #: The caller's variables that the command gets.
         self.chosen = chosen_variables(options, environ, self.passed, self.private)
-        #: Those of `--secret`. Their variables may be missing, until `network` is called.
+        #: Those of `--secret`. Their variables may be missing, until `require_secrets` is called.
         self.secrets: Sequence[NamedSecret] = ()
         if options.secret:
             from agentrun.runner.inputs.secrets import parse_secrets
@@ -50,11 +50,15 @@ class RunContext:
         names = dict.fromkeys(each.name for each in self.secrets if each.name in self.outer)
         return [Secret(self.outer[name].strip(), name) for name in names]
 
-    def network(self, model_hosts: Sequence[str] = ()) -> NetworkPolicy:
-        """The rules of `--allow-host` and `--secret`. Rejects a secret that cannot be used."""
-        mode, allow = self.options.network, self.options.allow_host
+    def require_secrets(self) -> None:
+        """Reject a `--secret` whose variable is missing, or cannot be used."""
         for secret in self.secrets:
             secret.value(self.outer)
+
+    def network(self, model_hosts: Sequence[str] = ()) -> NetworkPolicy:
+        """The rules of `--allow-host` and `--secret`. It also calls `require_secrets`."""
+        mode, allow = self.options.network, self.options.allow_host
+        self.require_secrets()
         if (hosts := [secret.rule.text for secret in self.secrets]) and mode == "none":
             cause = "--network none contradicts --secret"
             raise Rejected(cause, fix="drop one of them", option="network")

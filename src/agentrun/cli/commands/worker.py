@@ -57,7 +57,7 @@ def main(argv: Sequence[str]) -> int:
         )
         environ = {n: value for n, value in os.environ.items() if not n.startswith("TEMPORAL_")}
         # Validate the options now, so that a mistake does not fail every task.
-        (context := RunContext(options, environ)).network()
+        (context := RunContext(options, environ)).require_secrets()
         for warning in context.ignored_variables:
             streams.warn(warning)
         make_state_dir(environ)
