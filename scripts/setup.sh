@@ -6,7 +6,7 @@
 #   fast          what the fast tests need
 #   tests         what the whole test suite needs
 #   binary        what the tests of a built agentrun need
-#   interop       what scripts/interop.sh needs: also LiteLLM, llama.cpp, a model, toolchains and Gitea
+#   interop       what scripts/interop.sh needs: also LiteLLM, llama.cpp, a model, toolchains, Gitea and a VM
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -75,17 +75,37 @@ model_servers() {
 
 # What tests/interop/test_toolchains.py builds with. Debian's Maven plugins are its repository.
 toolchains() {
-    local plugin
+    local pair
     need mvn:maven javac:default-jdk-headless ssh:openssh-client
-    for plugin in compiler resources; do
-        [ -d /usr/share/maven-repo/org/apache/maven/plugins/maven-$plugin-plugin ] ||
-            install_packages libmaven-$plugin-plugin-java
+    for pair in apache/maven/plugins/maven-compiler-plugin:libmaven-compiler-plugin-java \
+        apache/maven/plugins/maven-resources-plugin:libmaven-resources-plugin-java \
+        junit/junit-bom:junit5; do
+        [ -d "/usr/share/maven-repo/org/${pair%:*}" ] || install_packages "${pair#*:}"
     done
     from_conda_forge gradle:gradle
     from_conda_forge pnpm:pnpm
     from_conda_forge sshd:openssh
     from_conda_forge cargo:rust
     from_conda_forge mvn:maven # 3.9 has another HTTP client than Debian's 3.8
+}
+
+# For the virtual machine of tests/interop/test_cgroup_v2.py. The kernel is unpacked, not installed.
+guest_kernel() {
+    [ "$(uname -m)" = x86_64 ] || return 0
+    need qemu-system-x86_64:qemu-system-x86
+    [ -d .tools/kernel/boot ] && return
+    local image
+    image=$(apt-cache depends linux-image-amd64 | awk '/Depends/ { print $2 }')
+    echo "Unpacking Debian's $image into .tools/kernel" >&2
+    mkdir -p .tools/kernel
+    (
+        cd .tools/kernel
+        apt-get download -qq "$image" busybox-static
+        dpkg -x busybox-static*.deb .
+        dpkg --fsys-tarfile linux-image*.deb |
+            tar x --wildcards '*/boot/vmlinuz*' '*/9p*' '*/virtio/*' '*/netfs/*' '*fscache*'
+        rm ./*.deb
+    )
 }
 
 demo() {
@@ -144,6 +164,7 @@ interop:1)
     model_servers
     toolchains
     from_conda_forge 'gitea:gitea ==1.25.5'
+    guest_kernel
     ;;
 *)
     sed -n '3,9s/^# //p' scripts/setup.sh >&2

@@ -31,7 +31,9 @@ LIMITS = ("--max-memory", "50M", "--max-processes", "20")
 #: As in a container, the cgroups are read-only.
 NO_CGROUPS = [shutil.which("bwrap"), "--dev-bind", "/", "/", "--die-with-parent"]
 NO_CGROUPS += ["--ro-bind", "/sys/fs/cgroup", "/sys/fs/cgroup"]
-BACK_ENDS = {"off": ("--sandbox", "off"), "bubblewrap": ()}
+BACK_ENDS = {"off": ("--sandbox", "off"), "on": ()}
+if sys.platform == "linux":
+    BACK_ENDS["landlock"] = ("--sandbox-backend", "landlock")
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 each_resource = pytest.mark.parametrize("resource", EAT)

@@ -76,7 +76,7 @@ class Limiter:
             return
         with open(fifo, "wb", buffering=0) as gate:
             os.unlink(self._fifo)
-            monitor, leader = process._child, process._leader
+            monitor, leader = process.pids
             *_, command = leader, *ProcessTree(leader).scan()
             self._tree = ProcessTree(monitor)
             self._helpers = self._tree.scan().keys() - {command}
