@@ -175,7 +175,8 @@ def test_gradle(cli, build, central):
     """
     files = JAVA | {"build.gradle": script, "settings.gradle": "rootProject.name = 'app'"}
     options = ("--allow-host", "@gradle", *installed("gradle"), *java_trust(cli))
-    assert build(central, files, "gradle -q run", *options) == (
+    command = "gradle -q jar && gradle -q --no-daemon run"  # two processes use the same caches
+    assert build(central, files, command, *options) == (
         {"repo.maven.apache.org"},
         f"{ANSWER}\n",
     )

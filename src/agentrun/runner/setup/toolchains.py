@@ -63,6 +63,8 @@ def java_options(sandbox: Sandbox, home: str) -> list[str]:
         "aether.connector.http.useSystemProperties": "true",
         "aether.transport.apache.useSystemProperties": "true",
     }
+    if sandbox.name == "landlock":  # an idle daemon keeps its locks until it is asked over UDP
+        properties["org.gradle.daemon"] = "false"
     if os.path.isdir(repository := os.path.join(home, ".m2/repository")):
         properties["maven.repo.local.tail"] = repository  # read, and never written
     return [f"-D{name}={_java_quoted(value)}" for name, value in properties.items()]
