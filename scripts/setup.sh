@@ -163,6 +163,7 @@ interop:1)
     scripts/setup.sh tests
     model_servers
     toolchains
+    need gcc:gcc gdb:gdb strace:strace podman:podman runc:runc
     from_conda_forge 'gitea:gitea ==1.25.5'
     guest_kernel
     ;;
