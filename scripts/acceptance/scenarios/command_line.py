@@ -63,7 +63,9 @@ def relax_note(case: Case) -> str:
 
 def doctor(case: Case) -> str:
     service = case.runtime.service
-    env = {service["keys"][0]: f"sk-{word()}"} if service and not case.real else {}
+    env = {}
+    if service and not case.real:  # some services must be given their address
+        env = {service["keys"][0]: f"sk-{word()}", "AGENTRUN_BASE_URL": service["base_url"]}
     sandbox = ("--sandbox", case.setting.options.sandbox)
     run = case.agentrun("doctor", *case.runtime.args, *sandbox, "--json", env=env).wait()
     rows = {row["check"]: row for row in json.loads(run.read("stdout.jsonl"))}
