@@ -21,5 +21,6 @@ printf '#!/bin/sh\nXDG_CACHE_HOME=%q exec %q "$@"\n' "$shared" "$TEST_BINARY" >"
 chmod +x "$shared/agentrun"
 
 export TEST_BINARY TEST_AGENTRUN=$shared/agentrun CI=${CI:-1}
-[ $# -gt 0 ] || set -- -x tests/packaging/binary tests/runner/test_stopping.py
+[ $# -gt 0 ] || set -- -x tests/packaging/binary tests/runner/test_stopping.py \
+    tests/network/test_secrets.py::test_a_command_uses_a_secret_that_is_nowhere_inside
 .venv/bin/pytest -q "$@"

@@ -1,6 +1,7 @@
 """Secrets with heavy programs: each real CLI and a private MCP server, Java, and a fleet."""
 
 import json
+import re
 
 import pytest
 
@@ -75,13 +76,13 @@ def test_a_cli_uses_an_mcp_server_whose_header_it_never_has(cli, runtime, url):
 @pytest.mark.tool("curl")
 def test_a_cli_s_shell_can_use_a_secret(cli, runtime):
     # Some CLIs keep variables with a name like this from their shell.
-    steps = [{"run": FETCH.replace("$WORD", "$SITE_TOKEN")}, {"say": "Done."}]
+    steps = [{"run": FETCH.replace("$WORD", "$SITE_TOKEN") + " | cut -c8-"}, {"say": "Done."}]
     with PrivateSite(cli.root) as site:
         env = {**site.environ, "SITE_TOKEN": TOKEN}
         done, model = ask(cli, runtime.name, steps, "--secret=SITE_TOKEN@private.test", env=env)
     done.expect(0)
     assert (site.accepted, site.refused) == (1, [])
-    assert "Bearer agentrun_" in sent(model) and TOKEN not in sent(model) + done.stdout
+    assert re.search(r"agentrun_\w{27}", sent(model)) and TOKEN not in sent(model) + done.stdout
 
 
 @pytest.mark.sandbox

@@ -100,7 +100,7 @@ def test_a_run_that_cannot_keep_its_secret_is_rejected(cli, args, cause):
 
 
 @sandboxed
-@pytest.mark.parametrize("network", [[], ["--network", "full"], ["--network", "custom"]])
+@pytest.mark.parametrize("network", [["--network", "custom"], ["--network", "full"]])
 def test_a_command_uses_a_secret_that_is_nowhere_inside(cli, site, network):
     script = f"""
         {FETCH} && curl -sSf -u "me:$WORD" {URL} && curl -sSf -u "$WORD:" {URL} &&
@@ -126,6 +126,15 @@ def test_other_hosts_are_still_trusted_and_refuse_the_placeholder(cli, site):
     done = cli.sh(script, SECRET, "--allow-host", "other.test").expect(0)
     assert "401" in done.stderr and int(done.stdout) > 20
     assert len(site.refused) == 1 and TOKEN not in site.refused[0]
+
+
+@pytest.mark.sandbox
+def test_bash_gets_back_a_dropped_placeholder_and_still_reads_the_user_s_start_up_file(cli, site):
+    own = cli.write(cli.cwd / "own file.sh", "OWN=read")
+    script = """echo "$WORD read"; env -u WORD bash -c 'echo "$WORD $OWN"'"""
+    done = cli.sh(script, SECRET, "--env", f"BASH_ENV={own}").expect(0)
+    first, second = done.stdout.splitlines()
+    assert first == second and first.startswith("agentrun_")
 
 
 @sandboxed

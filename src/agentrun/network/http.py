@@ -99,7 +99,8 @@ class Connection:
         """Half-close and briefly discard input. Closing with unread bytes loses our response."""
         with suppress(OSError):  # a disconnect or the timeout
             if not self.writer.can_write_eof():  # TLS has a closing handshake instead
-                self.writer.close()
+                if not self.writer.is_closing():  # early Python 3.11 breaks on a second close
+                    self.writer.close()
                 await self.writer.wait_closed()
                 return
             self.writer.write_eof()

@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import shlex
 import string
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 _PREFIX = "agentrun_"
 _LONG_PLACEHOLDER = 32
+_EXPORTS = ".agentrun/placeholders.sh"
 #: Clients read or merge these headers themselves.
 _PROTOCOL_HEADERS = ("accept", "content-type", "host", "mcp-protocol-version", "user-agent")
 
@@ -45,6 +47,8 @@ class SecretSetup:
             name: self._server(name, server, withhold) for name, server in mcp_servers.items()
         }
         setup.env = self.hide_in(setup.env) | self._placeholders
+        if self._placeholders:
+            self._restore_in_bash()
         identity = None
         if hosts := [each.rule.host for each in self._secrets if not each.plain_http]:
             from agentrun.runner.setup.trust_store import install_authority
@@ -59,6 +63,15 @@ class SecretSetup:
 
     def hide_in(self, variables: Mapping[str, str]) -> dict[str, str]:
         return {name: self.hide(value) for name, value in variables.items()}
+
+    def _restore_in_bash(self) -> None:
+        """Some CLIs drop variables with names such as `TOKEN` before they run a command."""
+        setup = self._setup
+        lines = [f'export {name}="${{{name}-{text}}}"' for name, text in self._placeholders.items()]
+        if own := setup.env.get("BASH_ENV"):
+            lines.append(f"[ ! -r {shlex.quote(own)} ] || . {shlex.quote(own)}")
+        setup.scratch.write({_EXPORTS: "\n".join([*lines, ""])})
+        setup.env["BASH_ENV"] = f"{setup.sandbox.home}/{_EXPORTS}"
 
     def _named(self, secret: NamedSecret, context: RunContext) -> HostSecret:
         name, rule = secret
