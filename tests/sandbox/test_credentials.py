@@ -138,12 +138,14 @@ def test_an_agent_cannot_uncover_a_key_for_its_next_run_by_adding_the_file(cli):
     assert done.stdout == ("[]\n" if SHOWS_COPIES else "") and "git tracks" in done.stderr
 
 
-def test_a_delegation_denies_patterns_and_the_remote_s_token_without_false_warnings(cli):
+def test_a_delegation_denies_patterns_tokens_and_keys_in_the_source_without_false_warnings(cli):
     delegation = DelegationHarness(cli)
-    cli.repo({"a/id.pem": SECRET, "b/id.pem": SECRET, "README": "\n"})
-    cli.write(cli.cwd / "untracked", SECRET)
+    cli.repo({"a/id.pem": "PRIVATE", "b/id.pem": "PRIVATE", "README": "\n"})
+    cli.write(cli.cwd / "untracked", "PRIVATE")
+    plant(cli, cli.cwd, [".env", "web/.env"])
+    cli.env["OPENAI_API_KEY"] = SECRET
     cli.git("remote", "add", "origin", f"https://me:{SECRET}@example.com/r")
-    search = f"grep -rls {SECRET} a b {cli.cwd}"
+    search = f"grep -rls -e PRIVATE -e {SECRET[:-1]} a b {cli.cwd}"
     options = ["--allow-read", cli.root, "--check", f"! {search} | grep ."]
     for pattern in (f"{cli.root}/pro*/a/*.pem", "b/**/*.pem", "untracked"):
         options += ["--deny-read", pattern]

@@ -302,5 +302,6 @@ def test_commits_are_still_signed_with_a_key_that_is_allowed(cli):
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
     for setting in (("commit.gpgSign", "true"), ("gpg.format", "ssh"), ("user.signingKey", key)):
         cli.git("config", *setting)
+    cli.sh("git commit --allow-empty -m A", "--env", f"SSH_AUTH_SOCK={cli.tmp}/hidden").expect(0)
     cli.sh(COMMIT, "--allow-read", key).expect(0)
     assert "BEGIN SSH SIGNATURE" in cli.git("cat-file", "commit", "HEAD")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 
 from agentrun._base import locations
 from agentrun._base.paths import within
@@ -13,7 +14,7 @@ from agentrun.runner.setup.masks import Masks
 from agentrun.runner.setup.path_policy import ExtraPaths, build_policy, home_folders
 from agentrun.runner.setup.scratch import Scratch
 from agentrun.sandbox.git.config import with_includes
-from agentrun.sandbox.git.guard import GitGuard
+from agentrun.sandbox.git.guard import GitGuard, work_tree
 from agentrun.sandbox.git.nested import git_dir_of
 from agentrun.sandbox.policy import Access, Policy
 
@@ -79,8 +80,7 @@ class FileAccess:
     def disarm(self) -> list[str]:
         """After the process exits, disable git files that it created. Return warnings."""
         found = self._scan.changed_since(self._started).work_trees
-        known = found if self._context.disposable else self._scan.work_trees
-        created = [top for top in found if top not in known]
+        created = [top for top in found if top not in self._scan.work_trees]
         return self._git.disarm(lambda path: self.policy.access(path) is Access.WRITABLE, created)
 
     def _named_paths(self) -> Iterator[str]:
@@ -100,7 +100,8 @@ class FileAccess:
 
     def _guard_repositories(self, policy: Policy) -> Policy:
         context, git = self._context, self._git
-        self._scan = scan = FolderScan({path for path in policy.rules if policy.blocks(path)})
+        self._blocked = {path for path in policy.rules if policy.blocks(path)}
+        self._scan = scan = FolderScan(self._blocked)
         if context.disposable:  # the delegation disarms it
             return policy
         # A folder such as ~/.cargo is a tool's, which removes its clones again.
@@ -147,11 +148,12 @@ class FileAccess:
             return
         from agentrun.runner.setup import key_files
 
-        if context.disposable:
-            self._scan.walk({context.cwd: True})
         projects = list(dict.fromkeys([self._top() or context.cwd, context.cwd]))
-        named = [*self._scan.env_files, *needs.key_sources, needs.program or ""]
-        files = key_files.usual_files(context, self.policy, self._homes, projects, named)
+        others = [top for top in self._other_projects() if top not in projects]
+        scan = FolderScan(self._blocked)
+        scan.walk(dict.fromkeys([context.cwd, *others] if context.disposable else others, True))
+        named = [*self._scan.env_files, *scan.env_files, *needs.key_sources, needs.program or ""]
+        files = key_files.usual_files(context, self.policy, self._homes, projects + others, named)
         guessed = key_files.tokens_in(needs.key_sources)
         guessed |= key_files.assigned_values(files, needs.key_variables)
         in_use = {*distinctive(withheld), *guessed}
@@ -165,6 +167,15 @@ class FileAccess:
             is_changed = self.policy.blocks(path) and not context.disposable
             if (found & in_use or is_changed) and warning not in self.warnings:
                 self.warnings.append(warning)
+
+    def _other_projects(self) -> list[str]:
+        """The repositories of the caller's folder and of allowed paths, such as a task's source."""
+        options = self._context.options
+        paths = [*options.allow_read, *options.allow_write]
+        with suppress(OSError):  # the caller's folder has been removed
+            paths.append(os.getcwd())
+        tops = (work_tree(os.path.realpath(path), self._homes) for path in paths)
+        return [top for top in dict.fromkeys(tops) if top and not self.policy.blocks(top)]
 
     def _top(self) -> str | None:
         return next((top for top in self._git.tops if within(self._context.cwd, top)), None)

@@ -32,12 +32,15 @@ def overrides(
     def is_blocked(key: str) -> bool:
         return bool(values.get(key)) and policy.blocks(place(key))
 
+    def is_passed(variable: str) -> bool:
+        return variable in passed and not policy.blocks(os.path.realpath(passed[variable]))
+
     if values.get("gpg.format") == "ssh":
         key_file = place("user.signingkey") if "user.signingkey" in values else ""
         is_private = os.path.isfile(key_file) and not key_file.endswith(".pub")
-        can_sign = (is_private and not policy.blocks(key_file)) or "SSH_AUTH_SOCK" in passed
+        can_sign = (is_private and not policy.blocks(key_file)) or is_passed("SSH_AUTH_SOCK")
     else:
-        can_sign = "GNUPGHOME" in passed
+        can_sign = is_passed("GNUPGHOME")
     for key in _SIGNING:
         if key in last and last[key].is_on and not can_sign:
             yield Override(key, "false", "git does not sign in the sandbox, which has no key")
