@@ -165,6 +165,14 @@ def test_maven_trusts_the_proxy_that_adds_a_secret(cli, central, tmp_path):
     assert {request.headers["Authorization"] for request in server.requests} == {f"Bearer {KEY}"}
 
 
+@pytest.mark.tool("java")
+def test_the_jvm_takes_a_home_with_spaces_and_quotes(cli):
+    command = 'echo "user.home = $HOME"; java -XshowSettings:properties -version'
+    env = {"TMPDIR": cli.folder("""it's a "temp" dir""")}
+    done = cli.sh(command, "--sandbox-backend", "landlock", env=env).expect(0)
+    assert '"temp"' in done.stdout and done.stdout in done.stderr
+
+
 @pytest.mark.tool("gradle", "javac")
 def test_gradle(cli, build, central):
     script = """

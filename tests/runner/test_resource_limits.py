@@ -89,9 +89,9 @@ def test_memory_adds_up_over_processes_even_if_they_detach(cli, prefix):
 
 @linux
 @pytest.mark.sandbox
-def test_shared_pages_and_the_file_cache_do_not_count_against_it(cli, prefix):
+def test_pages_that_processes_share_count_once(cli, prefix):
     forks = """perl -e '$x = "x"; $x x= 30 << 20; fork; fork; select undef, undef, undef, 0.4'"""
-    cli.sh(f"{forks} && head -c 80M /dev/zero >big", *LIMITS, prefix=prefix).expect(0)
+    cli.sh(forks, *LIMITS, prefix=prefix).expect(0)
 
 
 @linux

@@ -6,6 +6,7 @@ import pytest
 
 from agentrun.testing.model_server import ModelServer
 from support.clis import RUNTIMES, provider_args
+from support.fakes import INIT, RUN, emit, fake_claude, result
 from support.harness import KEY
 
 CLAUDE, CODEX, PI = (
@@ -22,6 +23,11 @@ def ask(cli, name, steps, *flags):
     with ModelServer(steps, key=KEY) as server:
         done = cli.run(*provider_args(RUNTIMES[name], server), "--prompt", "Go.", *flags)
     return done, server
+
+
+def test_claude_is_told_its_temp_dir_since_it_ignores_tmpdir_on_macos(cli):
+    fake_claude(cli, 'test "$CLAUDE_CODE_TMPDIR" = "$TMPDIR" &&', emit(INIT, result()))
+    cli.run(*RUN).expect(0)
 
 
 @pytest.mark.cli("claude")

@@ -16,7 +16,7 @@ from agentrun._base.resources import Resource, format_size
 from agentrun.options.values import Options
 from agentrun.runner.limits.cgroup import Cgroup, new_cgroup
 from agentrun.runner.limits.hierarchy import own_cgroup
-from agentrun.runner.limits.process_tree import ProcessTree
+from agentrun.runner.limits.process_tree import Member, ProcessTree
 from agentrun.sandbox.process import Process, Sandbox
 
 _CONTROLLERS: Mapping[Resource, str] = {"memory": "memory", "processes": "pids"}
@@ -61,7 +61,11 @@ class Limiter:
         }
         self.limits = [Limit(r, n, self._cgroup_for(r, n)) for r, n in wanted.items() if n]
         self._tree: ProcessTree | None = None
+        self._fifo = ""
+        #: The sandbox's own processes.
         self._helpers: set[int] = set()
+        #: The processes whose memory was over the limit at the last measurement.
+        self._suspects: set[int] = set()
         self._next_poll = 0.0
 
     def wrap(self, argv: Sequence[str], sandbox: Sandbox, home: str) -> list[str]:
@@ -106,13 +110,26 @@ class Limiter:
     def _poll(self, tree: ProcessTree, limits: Sequence[Limit]) -> Limit | None:
         members = {pid: each for pid, each in tree.scan().items() if pid not in self._helpers}
         for limit in limits:
-            if limit.resource == "processes":
+            if limit.resource == "memory":
+                used = self._memory(tree, members, limit.most)
+            else:
                 used = sum(member.threads for member in members.values())
-            elif (used := sum(member.memory for member in members.values())) > limit.most:
-                used = tree.exact_memory(members)
             if used > limit.most:
                 return limit
         return None
+
+    def _memory(self, tree: ProcessTree, members: Mapping[int, Member], most: int) -> int:
+        """A sum counts only if it is too high twice, for the same processes.
+
+        One measurement can count pages twice: of a child between vfork and exec, or of processes
+        that exit while they are read.
+        """
+        sizes = [member.memory for member in members.values()]
+        suspects, self._suspects = self._suspects & members.keys(), set()
+        if sum(sizes) > most and tree.exact_memory(members) > most:
+            self._suspects = set(members)
+            return max(*sizes, tree.exact_memory(suspects))
+        return 0
 
     def _cgroup_for(self, resource: Resource, most: int) -> Cgroup | None:
         """Under cgroup v2 both limits share one cgroup, since a process can be in only one."""
