@@ -100,14 +100,16 @@ def container(cli, image, env):
 
 def test_a_real_cli_works_and_is_confined(cli, container):
     tries = "id -u; touch /home/agent/x || echo no write; cat .env || echo no read"
-    tries += "; cat /proc/*/environ | grep -c outside-only"
+    tries += "; cat /proc/*/environ > variables"
     steps = [{"run": f"({tries}) > out.txt"}, {"write": "new.txt", "content": "new"}, {"say": "OK"}]
     cli.write(cli.cwd / "script.json", json.dumps({"steps": steps}))
     cli.write(cli.cwd / ".env", "secret")
     args = ("claude", "--script", "script.json", "--deny-read", ".env", "--prompt", "Go.")
     events = checked_events(container(*args))
     assert (events[0]["sandbox"], events[-1]["status"]) == ("landlock", "finished")
-    assert (cli.cwd / "out.txt").read_text() == "1000\nno write\nno read\n0\n"
+    assert (cli.cwd / "out.txt").read_text() == "1000\nno write\nno read\n"
+    variables = (cli.cwd / "variables").read_text()
+    assert "TMPDIR=" in variables and "outside-only" not in variables
     assert (cli.cwd / "new.txt").read_text() == "new"
 
 
