@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs a benchmark on the installed wheel, with loopback as the whole network. Linux only.
-# Usage: benchmarks/run.sh overhead|settings|load [PART...]. PYTHON selects the Python to use.
+# Usage: benchmarks/run.sh overhead|backends|settings|load [PART...]. PYTHON selects the Python to use.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/system.sh
