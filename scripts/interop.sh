@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The slow tests with heavy third-party programs, which it installs into .tools.
-# Usage: scripts/interop.sh [pytest arguments]
+# Usage: scripts/interop.sh [--landlock] [pytest arguments]
+#   --landlock  run instead the sandbox tests and the acceptance suite under Landlock; needs root
 # It runs tests/interop with loopback as the whole network, except those marked `install`, and then
 # the tests in other folders that are marked `interop`.
 set -euo pipefail
@@ -18,10 +19,15 @@ if [ "$(uname)" != Linux ]; then
     echo "This script needs Linux, to keep the servers in a network namespace" >&2
     exit 2
 fi
+export CI=1 TEST_INTEROP=1
+matrix=tests/interop/test_landlock_matrix.py
+if [ "${1:-}" = --landlock ]; then
+    scripts/setup.sh tests
+    exec .venv/bin/pytest -q -m '' $matrix "${@:2}"
+fi
 scripts/setup.sh interop
 scripts/old_clis.sh
-export CI=1 TEST_INTEROP=1
-pytest=(.venv/bin/pytest -q "$@")
+pytest=(.venv/bin/pytest -q --ignore "$matrix" "$@")
 run_tests bwrap --dev-bind / / --unshare-net --die-with-parent \
     "${pytest[@]}" -o testpaths=tests/interop -m 'not install'
 run_tests "${pytest[@]}" -o testpaths=tests/interop -m install
