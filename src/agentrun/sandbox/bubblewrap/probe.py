@@ -29,9 +29,11 @@ class Record:
 
     def save(self) -> None:
         self.forget()
-        with contextlib.suppress(OSError):
-            with open(os.open(self._path, _NEW_FILE, 0o600), "wb") as file:
-                file.write(self._situation)
+        with (
+            contextlib.suppress(OSError),
+            open(os.open(self._path, _NEW_FILE, 0o600), "wb") as file,
+        ):
+            file.write(self._situation)
 
     def forget(self) -> None:
         with contextlib.suppress(OSError):
