@@ -27,10 +27,10 @@ class Fetch {
 class McpSite(PrivateSite):
     """Its one tool has the Authorization header as its description."""
 
-    #: A file that it creates once it has been asked for its tools.
+    #: A folder that gets a file for each path at which the tools were asked for.
     listed = None
 
-    def answer(self, method, authorization, body):
+    def answer(self, method, path, authorization, body):
         if method != "POST":
             return 405, b""
         if "id" not in (call := json.loads(body)):
@@ -45,7 +45,7 @@ class McpSite(PrivateSite):
             "tools/list": {"tools": [tool]},
         }
         if call["method"] == "tools/list":
-            self.listed.touch()
+            (self.listed / path[1:]).touch()
         result = results.get(call["method"])
         unknown = {"error": {"code": -32601, "message": "no such method"}}
         answer = {"jsonrpc": "2.0", "id": call["id"], **({"result": result} if result else unknown)}
@@ -53,21 +53,29 @@ class McpSite(PrivateSite):
 
 
 @each_cli("mcp_config")
-@pytest.mark.parametrize(
-    "url", [URL, "http://private.test/", "https://localhost:{}/", "http://localhost:{}/"]
-)
-def test_a_cli_uses_an_mcp_server_whose_header_it_never_has(cli, runtime, url):
-    with McpSite(cli.root, tls=url.startswith("https")) as site:
-        url, site.listed = url.format(site.port), cli.cwd / "listed"
-        servers = {"private": {"url": url, "headers": {"Authorization": f"Bearer {TOKEN}"}}}
+def test_a_cli_uses_mcp_servers_whose_header_it_never_has(cli, runtime):
+    with McpSite(cli.root) as secure, McpSite(cli.root, tls=False) as plain:
+        secure.listed = plain.listed = cli.folder("project/listed")
+        secure.proxy.routes["private.test:80"] = plain.port
+        origins = {
+            "far-tls": "https://private.test",
+            "far-plain": "http://private.test",
+            "local-tls": f"https://localhost:{secure.port}",
+            "local-plain": f"http://localhost:{plain.port}",
+        }
+        headers = {"Authorization": f"Bearer {TOKEN}"}
+        servers = {n: {"url": f"{url}/{n}", "headers": headers} for n, url in origins.items()}
         config = cli.write(cli.cwd / ".mcp.json", json.dumps({"mcpServers": servers}))
+        wait = "for i in $(seq 150); do [ $(ls listed | wc -l) = 4 ] && break; sleep 0.2; done"
         look = 'env > env.txt; cat .mcp.json > read.txt; grep -rIh "Bearer " "$HOME" > home.txt; :'
-        wait = "for i in $(seq 250); do [ -e listed ] && break; sleep 0.2; done"
         steps = [{"run": wait}, {"run": look}, {"say": "Done."}]
-        flags = ["--mcp-config", config, "--allow-host", url.split("/")[2]]
-        done, model = ask(cli, runtime.name, steps, *flags, env=site.environ)
+        flags = [f"--allow-host={url.partition('//')[2]}" for url in origins.values()]
+        done, model = ask(
+            cli, runtime.name, steps, "--mcp-config", config, *flags, env=secure.environ
+        )
     done.expect(0)
-    assert site.listed.exists() and site.refused == [], done.of("warning")
+    assert {path.name for path in plain.listed.iterdir()} == {*origins}, done.stderr
+    assert secure.refused == plain.refused == []
     assert (cli.cwd / "env.txt").exists() and files_with(cli.cwd, TOKEN) == [".mcp.json"]
     assert TOKEN not in sent(model) + done.stdout + done.stderr
 

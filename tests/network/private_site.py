@@ -17,22 +17,22 @@ class PrivateSite(TcpServer):
     def __init__(self, folder, *, tls=True):
         ca = folder / "site-ca.pem"
         super().__init__(tls=certificate(ca, *NAMES, "localhost") if tls else None)
-        self._proxy = CorporateProxy({f"{n}:{p}": self.port for n in NAMES for p in (80, 443)})
-        self.environ = {"ALL_PROXY": f"http://127.0.0.1:{self._proxy.port}", "SSL_CERT_FILE": ca}
+        self.proxy = CorporateProxy({f"{name}:443": self.port for name in NAMES})
+        self.environ = {"ALL_PROXY": f"http://127.0.0.1:{self.proxy.port}", "SSL_CERT_FILE": ca}
         self.accepted, self.refused = 0, []
 
     def __enter__(self):
-        self._proxy.__enter__()
+        self.proxy.__enter__()
         return super().__enter__()
 
     def __exit__(self, *_):
-        self._proxy.__exit__()
+        self.proxy.__exit__()
         super().__exit__()
 
     def serve(self, sock):
         _Handler(sock, None, self)
 
-    def answer(self, method, authorization, body):
+    def answer(self, method, path, authorization, body):
         """The status and body for a request that has the token."""
         return 200, f"{authorization}\n".encode()
 
@@ -46,7 +46,7 @@ class _Handler(BaseHTTPRequestHandler):
         scheme, _, rest = header.partition(" ")
         if TOKEN in (base64.b64decode(rest).decode().split(":") if scheme == "Basic" else [rest]):
             self.server.accepted += 1
-            status, page = self.server.answer(self.command, header, body)
+            status, page = self.server.answer(self.command, self.path, header, body)
         else:
             self.server.refused.append(header)
             status, page = 401, b""

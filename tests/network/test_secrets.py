@@ -106,8 +106,10 @@ def test_a_command_uses_a_secret_that_is_nowhere_inside(cli, site, network):
         {FETCH} && curl -sSf -u "me:$WORD" {URL} && curl -sSf -u "$WORD:" {URL} &&
         curl -sSf -H "Authorization: Bearer $COPY" {URL} &&
         curl -sSf -H "Authorization: Bearer {TOKEN}" {URL} &&
+        {{ cat .env > copies.txt 2>&1 || :; }} &&
         env > env.txt && cp -r "$HOME" home && echo "$WORD"
     """
+    cli.write(cli.cwd / ".env", f"WORD={TOKEN}\n")
     env = {"WORD": f"{TOKEN}\r\n", "COPY": TOKEN, "INDEX": f"https://me:{TOKEN}@private.test"}
     done = cli.sh(script, SECRET, "--inherit-env", *network, env=env).expect(0)
     *answers, placeholder = done.stdout.splitlines()
@@ -116,7 +118,7 @@ def test_a_command_uses_a_secret_that_is_nowhere_inside(cli, site, network):
     assert answers == [bearer, *(f"Basic {each.decode()}" for each in logins), bearer, bearer]
     assert done.stderr == "" and len(placeholder) == len(TOKEN)
     assert f"INDEX=https://me:{placeholder}@private.test\n" in (cli.cwd / "env.txt").read_text()
-    assert files_with(cli.cwd, TOKEN) == files_with(cli.cwd, "PRIVATE KEY") == []
+    assert files_with(cli.cwd, TOKEN) == [".env"] and files_with(cli.cwd, "PRIVATE KEY") == []
     cli.expect_nothing_left()
 
 
