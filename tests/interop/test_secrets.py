@@ -22,6 +22,11 @@ class Fetch {
     }
 }
 """
+#: qwen gives a remote MCP server 5 s, which a busy machine spends on starting qwen itself.
+PATIENT_TIMERS = """
+const start = setTimeout;
+globalThis.setTimeout = (call, ms, ...rest) => start(call, ms == 5000 ? 90000 : ms, ...rest);
+"""
 
 
 class McpSite(PrivateSite):
@@ -70,6 +75,9 @@ def test_a_cli_uses_mcp_servers_whose_header_it_never_has(cli, runtime):
         look = 'env > env.txt; cat .mcp.json > read.txt; grep -rIh "Bearer " "$HOME" > home.txt; :'
         steps = [{"run": wait}, {"run": look}, {"say": "Done."}]
         flags = [f"--allow-host={url.partition('//')[2]}" for url in origins.values()]
+        if runtime.name == "qwen":
+            timers = cli.write(cli.cwd / "timers.cjs", PATIENT_TIMERS)
+            flags.append(f"--env=NODE_OPTIONS=--require={timers}")
         done, model = ask(
             cli, runtime.name, steps, "--mcp-config", config, *flags, env=secure.environ
         )

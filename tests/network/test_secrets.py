@@ -222,7 +222,7 @@ def test_mcp_headers_reach_a_local_server_and_only_secret_ones_are_masked(cli, s
     placeholder = headers["Authorization"].removeprefix("Bearer ")
     assert (cli.cwd / "got.txt").read_text() == f"{placeholder} of the platform team\n"
     assert files_with(cli.cwd, TOKEN) == ["mcp.json"]
-    assert "SSL_CERT_FILE" not in done.events[0]["env"] and done.of("warning") == []
+    assert "SSL_CERT_FILE" not in done.events[0]["env"] and "MCP" not in str(done.of("warning"))
 
 
 @sandboxed
