@@ -40,5 +40,5 @@ def test_the_sandbox_tests(tmp_path, user, abi):
 @each_cli()
 def test_the_acceptance_suite(tmp_path, runtime, user, abi):
     argv = [*without("namespaces"), sys.executable, "scripts/accept", "--agentrun", AGENTRUN]
-    argv += ["--runtimes", runtime, "--out", tmp_path / "out", "--sandbox-backend", "landlock"]
+    argv += ["--runtimes", runtime.name, "--out", tmp_path / "out", "--sandbox-backend=landlock"]
     run([*argv, *["--landlock-abi", "4"] * (abi == "abi4")], user, tmp_path)
