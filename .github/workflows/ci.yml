@@ -60,16 +60,26 @@ jobs:
       - run: packaging/test.sh
 
   interop:
-    name: Real LiteLLM and llama.cpp
+    name: Interop ${{ matrix.arguments }}
     if: github.event_name == 'schedule' || (github.event_name == 'workflow_dispatch' && github.workflow == 'CI')
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        arguments: ["", --landlock]
     steps:
       - uses: actions/checkout@v7
         with:
+          fetch-depth: 0 # a test installs from this clone by git
           persist-credentials: false
       - uses: ./.github/actions/sandbox
-      - run: scripts/interop.sh
+      # The tests of images and of other users need root.
+      - run: |
+          sudo chown -R root .
+          sudo env "PATH=$PATH" scripts/interop.sh ${ARGUMENTS:+"$ARGUMENTS"}
+        env:
+          ARGUMENTS: ${{ matrix.arguments }}
 
   drift:
     name: Acceptance with the newest CLIs
