@@ -4,6 +4,7 @@ Usage: conda_forge.py PACKAGE FOLDER. It needs py-rattler; see `from_conda_forge
 """
 
 import asyncio
+import os
 import sys
 
 from rattler import VirtualPackage, install, solve
@@ -12,6 +13,7 @@ from rattler import VirtualPackage, install, solve
 async def main(package: str, folder: str) -> None:
     records = await solve(["conda-forge"], [package], virtual_packages=VirtualPackage.detect())
     await install(records, folder, show_progress=False)
+    os._exit(0)  # rattler's threads can crash the interpreter while it shuts down
 
 
 if __name__ == "__main__":
