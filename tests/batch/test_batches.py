@@ -63,7 +63,11 @@ def test_once_a_batch_has_ended_the_same_command_starts_anew_on_the_new_base(bat
     second = batch.run()["one"]
     assert batch.starts()["one"] == 2
     assert second["id"] != first["id"] and second["base"] == moved != first["base"]
-    assert [path.name for path in batch.state.glob("batches/*")] == ["commands"]
+    assert {path.name for path in batch.state.glob("batches/*")} == {
+        "commands",
+        "outputs",
+        "reports",
+    }
 
 
 def test_jobs_is_how_many_run_at_once_and_the_same_command_is_kept_out(cli, batch):

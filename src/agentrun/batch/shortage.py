@@ -32,6 +32,7 @@ class Shortage:
         self._due = 0.0
         #: The cause and the fix.
         self.found: str | None = None
+        self.is_set()  # so that no thread starts a task during the first probe
 
     def is_set(self) -> bool:
         if not self.found and (now := time.monotonic()) >= self._due:

@@ -26,7 +26,8 @@ class Landlock(Unconfined):
     name = "landlock"
     warnings: tuple[str, ...] = (
         "under Landlock only $TMPDIR is writable, not /tmp; ports on localhost are shared with "
-        "this machine; and hidden or denied files still show their names and sizes",
+        "this machine; hidden or denied files still show their names and sizes; and a denied "
+        "program in a writable folder can be run",
     )
     _command = "_landlock"
 
