@@ -96,5 +96,6 @@ def warnings(result):
 
 
 def files_in(folder):
-    found = (path for path in folder.rglob("*") if path.is_file())
+    """The contents by path, except agentrun's record that the sandbox starts."""
+    found = (p for p in folder.rglob("*") if p.is_file() and p.name != "bubblewrap-starts")
     return {str(path.relative_to(folder)): path.read_bytes() for path in found}
