@@ -147,7 +147,7 @@ def test_an_agents_environment_is_what_the_wheel_would_give(warm, sandbox, own):
     def seen(executable):
         command = ["exec", "--sandbox", sandbox, "--inherit-env", "--", "env"]
         lines = warm.run(*command, env=own, executable=executable).expect(0).stdout.splitlines()
-        per_run = r"127\.0\.0\.1:\d+|/agentrun-\d+/\w+"
+        per_run = r"(127\.0\.0\.1:|proxyPort=)\d+|/agentrun-\d+/\w+"
         return sorted(re.sub(per_run, "", line) for line in lines)
 
     binarys = seen(BINARY)
