@@ -30,6 +30,6 @@ scripts/old_clis.sh
 pytest=(.venv/bin/pytest -q --ignore "$matrix" "$@")
 run_tests bwrap --dev-bind / / --unshare-net --die-with-parent \
     "${pytest[@]}" -o testpaths=tests/interop -m 'not install'
-run_tests "${pytest[@]}" -o testpaths=tests/interop -m install
+run_tests "${pytest[@]}" -o testpaths=tests/interop -m install -n0 # they share one build
 run_tests env -u TEST_INTEROP "${pytest[@]}" -m interop
 [ $empty != 3 ] || { echo "No test ran" >&2 && exit 5; }
