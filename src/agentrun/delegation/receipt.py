@@ -83,6 +83,16 @@ class TestLists(JsonRecord):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Credit(JsonRecord):
+    """An agent whose work is part of a change."""
+
+    profile: str
+    model: str | None = None
+    model_receipt_status: ReceiptStatus = "not-observable"
+    run_ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Attempt(JsonRecord):
     profile: str
     verdict: Verdict
@@ -114,6 +124,19 @@ class Attempt(JsonRecord):
     model_receipt_status: ReceiptStatus = "not-observable"
     usage: Totals = field(default_factory=Totals)
     retry_after_s: float | None = None
+    #: The agent's runs, in order, and what they used of `--max-turns` and `--timeout`.
+    run_ids: tuple[str, ...] = ()
+    turns: int = 0
+    agent_duration_ms: int = 0
+    #: The number of the earlier attempt whose work it began with.
+    started_from: int | None = None
+    #: Those whose work it began with, in order. For a follow-up, that includes earlier delegations.
+    earlier_credits: tuple[Credit, ...] = ()
+    #: Whether a quota, an outage or a limit ended it with work that another attempt can finish.
+    unfinished: bool = False
+    #: The transport commit's message without its trailers, and those of the agents' own commits.
+    message: str = ""
+    agent_messages: tuple[str, ...] = ()
     #: The start of the agent's last answer.
     result: str | None = None
     transport_commit: str | None = None
@@ -133,6 +156,11 @@ class Attempt(JsonRecord):
     @property
     def commands(self) -> list[Check]:
         return [check for name in _COMMANDS for check in getattr(self, name)]
+
+    @property
+    def credits(self) -> tuple[Credit, ...]:
+        own = {name: getattr(self, name) for name in Credit.__annotations__}
+        return (*self.earlier_credits, Credit(**own))
 
     @property
     def word(self) -> str:
@@ -181,6 +209,11 @@ class Receipt(JsonRecord, Event):
     tests: TestLists | None = None
     #: For `agentrun verify`: the commit, or the delegation's id.
     verifies: str | None = None
+    #: For a follow-up: the delegation that it continues, and the one that began the chain.
+    continues: str | None = None
+    first_id: str | None = None
+    #: The agents whose work is in the transport commit, in order.
+    credits: tuple[Credit, ...] = ()
     attempts: tuple[Attempt, ...]
 
     @property
