@@ -69,6 +69,7 @@ class DelegateOptions(RunOptions, total=False):
     scope: Sequence[str] | None
     check: Sequence[str] | None
     setup: Sequence[str] | None
+    check_dir: Path | None
     setup_allow_host: Sequence[str] | None
     setup_env: Sequence[str] | Mapping[str, str | None] | None
     copy: Sequence[Path] | None
@@ -81,4 +82,5 @@ class DelegateOptions(RunOptions, total=False):
     no_proof: bool | None
     repair: int | None
     allow_no_change: bool | None
+    commit_convention: str | None
     message: str | None

@@ -25,6 +25,9 @@ Level = Literal["run", "delegation", "command"]
 Merge = Literal["replace", "extend", "extend_in_tasks"]
 #: Besides a flag, `global` is a variable or the config file; `profile` adds profiles.
 Setting = Literal["none", "global", "profile"]
+#: Whether a repository's `.agentrun.toml` may set an option: always, only if the user trusts that
+#: file, or never. A `safe` option gives an agent no access, and runs nothing outside the sandbox.
+InProject = Literal["safe", "trusted", "never"]
 
 
 class OptionGroup:
@@ -43,6 +46,9 @@ class OptionGroup:
                 option.title, option.level = title, level
                 option.commands = option.commands or commands
                 option.setting = option.setting or setting
+                of_a_task = "delegate" in option.commands and level != "command"
+                if option.secret or option.setting == "none" or not of_a_task:
+                    option.in_project = "never"
 
     @property
     def given(self) -> Mapping[str, Any]:
@@ -76,6 +82,7 @@ class Option(Generic[_T]):
         flag: str = "",
         commands: Commands = (),
         setting: Setting | None = None,
+        in_project: InProject = "trusted",
         merge: Merge = "replace",
         clears: Mapping[str, Callable[[Any, Any], object]] | None = None,
         instead: str = "",
@@ -89,6 +96,7 @@ class Option(Generic[_T]):
         self.type, self.help, self.metavar = type, help, metavar or type.metavar
         self.flag, self.commands, self.setting = flag, commands, setting
         self.merge, self.clears, self.instead = merge, clears or {}, instead
+        self.in_project = in_project
         self.secret, self.sensitive = secret, sensitive or secret
         self.shipped, self.resumed = shipped, resumed
         self.needs_gateway, self.needs_support = needs_gateway, needs_support

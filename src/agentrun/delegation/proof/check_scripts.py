@@ -41,7 +41,9 @@ _VARIABLE = re.compile(r"(?m)^(?:export +)?(\w+) *[:?+]*= *(.*)")
 
 
 class CheckScripts:
-    def __init__(self, checks: Sequence[str], *readers: Read) -> None:
+    def __init__(self, checks: Sequence[str], *readers: Read, folder: str = "") -> None:
+        #: Where the checks start.
+        self.folder = folder
         #: Files that a check runs, or that configure a program that it runs. Some may not exist.
         self.paths: set[str] = set()
         #: The names of the package.json scripts that a check runs.
@@ -50,7 +52,7 @@ class CheckScripts:
         self.python_modules: set[str] = set()
         self.runs_python = False
         self._readers = readers
-        self._waiting = [(check, "") for check in checks]
+        self._waiting = [(check, folder) for check in checks]
         seen: set[tuple[str, str]] = set()
         while self._waiting and len(seen) < MAX_COMMANDS:
             if (script := self._waiting.pop()) not in seen:

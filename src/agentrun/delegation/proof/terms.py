@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from agentrun.delegation.candidate import Candidate
 from agentrun.delegation.context import DelegationContext
+from agentrun.delegation.git.object_store import GITLINK
 from agentrun.delegation.git.repository import Repository
 from agentrun.delegation.proof import hidden
 from agentrun.delegation.task import DelegationRequest
@@ -31,6 +32,11 @@ def checked_terms(
     context.setup_variables(request)
     hidden.read_files(request.hidden_files)
     request = checked_paths(request, source.root)
+    if folder := request.check_dir:
+        entry = source.git.text("ls-tree", base, "--", f":(literal){folder}")
+        if not entry.startswith(("040000", GITLINK)):
+            cause = f"--check-dir {folder} is not a folder of the base commit"
+            raise Rejected(cause, fix="write it from the repository's root", option="check_dir")
     if not (request.agents and (request.hidden_check or context.hidden_places)):
         return request
     own = hidden.places_of(hidden_paths(request, context.settings), context.environ)
@@ -45,6 +51,7 @@ def checked_paths(request: DelegationRequest, root: str) -> DelegationRequest:
     return request.with_options(
         tests=checked_scope(request.tests, root, "tests") or None,
         junit=tuple(map(_checked_report, request.junit)) or None,
+        check_dir=_checked_folder(request.check_dir or "."),
     )
 
 
@@ -55,9 +62,21 @@ def hidden_paths(request: DelegationRequest, settings: Settings) -> list[str]:
     return list(filter(None, (request.hidden_files, settings.path if in_config else None)))
 
 
+def _checked_folder(path: str) -> str | None:
+    """None is the repository's root."""
+    if _leaves_checkout(name := os.path.normpath(path)):
+        fix = "write it from the repository's root, as in packages/web"
+        cause = f"--check-dir {path} is not a path in the checkout"
+        raise Rejected(cause, fix=fix, option="check_dir")
+    return None if name == "." else name
+
+
+def _leaves_checkout(name: str) -> bool:
+    return os.path.isabs(name) or bool({"..", ".git"} & set(name.split("/")))
+
+
 def _checked_report(path: str) -> str:
-    name = os.path.normpath(path)
-    if os.path.isabs(name) or name == "." or {"..", ".git"} & set(name.split("/")):
+    if (name := os.path.normpath(path)) == "." or _leaves_checkout(name):
         fix = "write it from the repository's root, as in build/junit.xml"
         raise Rejected(f"--junit {path} is not a path in the checkout", fix=fix, option="junit")
     return name

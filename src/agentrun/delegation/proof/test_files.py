@@ -63,12 +63,13 @@ def split_change(
     read_new: Read,
     checks: Sequence[str],
     named: Collection[str] | None = None,
+    check_dir: str = "",
 ) -> Split:
     """`named` are the changed paths that `--tests` matches. They replace the guess."""
     if named is not None:
         chosen = tuple(path for path in paths if path in named)
         return Split(chosen, tuple(path for path in paths if path not in named), {})
-    scripts = CheckScripts(checks, read_base, read_new)
+    scripts = CheckScripts(checks, read_base, read_new, folder=check_dir)
     tests, code, mixed = [], [], {}
     for path in paths:
         if is_test_path(path) or path in scripts.paths or _is_loaded(path, read_base, scripts):
@@ -98,8 +99,10 @@ def _is_loaded(path: str, read_base: Read, scripts: CheckScripts) -> bool:
         return before is None or bool(re.search(rb"(?m)^(import|from) (unittest|pytest)", before))
     if not scripts.runs_python:
         return False
-    top = path.removeprefix("src/").partition("/")[0].removesuffix(".py")
+    start = f"{scripts.folder}/" if path.startswith(f"{scripts.folder}/") else ""
+    start += "src/" * path.startswith(f"{start}src/")
+    top = path.removeprefix(start).partition("/")[0].removesuffix(".py")
     if top not in sys.stdlib_module_names and top not in _PYTHON_RUNNERS | scripts.python_modules:
         return False
-    root = "src/" * path.startswith("src/") + top
+    root = start + top
     return read_base(f"{root}.py") is None and read_base(f"{root}/__init__.py") is None

@@ -63,7 +63,9 @@ def _split(
     store: ObjectStore, task: Task, paths: Sequence[str], old: _Reader, new: _Reader
 ) -> Split:
     named = {*paths} - {*out_of_scope(store, task.tests, paths)} if task.tests else None
-    return split_change(paths, old, new, (*task.check, *task.hidden_check), named)
+    return split_change(
+        paths, old, new, (*task.check, *task.hidden_check), named, task.check_dir or ""
+    )
 
 
 def _reader(store: ObjectStore, entries: Mapping[str, TreeEntry]) -> _Reader:

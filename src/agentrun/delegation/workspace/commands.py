@@ -1,6 +1,7 @@
 """Runs setup commands and checks: in the sandbox, with the run's environment and no model."""
 
 import os
+import shlex
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -80,6 +81,8 @@ class Commands:
                 log_lines.append(redactor.text(f"{text}\n"))
 
         report(shown)
+        if start := folder.task.check_dir:  # the whole checkout stays writable
+            line = f"cd {shlex.quote(f'./{start}')} || exit; {line}"
         with ExitStack() as cleanup:
             log = cleanup.enter_context(logging_to([path], redactor, HEAD_BYTES))
             command = Command(

@@ -13,11 +13,32 @@ class DelegationOptions(OptionGroup, title="delegation", commands=DELEGATIONS, l
         metavar="AGENT",
         setting="global",
     )
-    repo = Option(types.FOLDER_OR_URL.with_default("."), "the repository")
-    base = Option(types.NAME.with_default("HEAD"), "the commit to start from", metavar="REF")
-    scope = Option(list_of(types.PATTERN), "what may change, as in .gitignore (default: anything)")
-    check = Option(list_of(types.SHELL_COMMAND), "must pass on a fresh checkout of the result")
-    setup = Option(list_of(types.SHELL_COMMAND), "prepares each checkout, as `npm ci` does")
+    repo = Option(types.FOLDER_OR_URL.with_default("."), "the repository", in_project="never")
+    base = Option(
+        types.NAME.with_default("HEAD"),
+        "the commit to start from",
+        metavar="REF",
+        in_project="never",
+    )
+    scope = Option(
+        list_of(types.PATTERN),
+        "what may change, as in .gitignore (default: anything)",
+        in_project="safe",
+    )
+    check = Option(
+        list_of(types.SHELL_COMMAND),
+        "must pass on a fresh checkout of the result",
+        in_project="safe",
+    )
+    setup = Option(
+        list_of(types.SHELL_COMMAND), "prepares each checkout, as `npm ci` does", in_project="safe"
+    )
+    check_dir = Option(
+        types.PATH_IN_REPO,
+        "run setup and checks in this folder of the repository",
+        metavar="DIR",
+        in_project="safe",
+    )
     setup_allow_host = Option(
         list_of(types.NAME), "as --allow-host, for setup alone", metavar="HOST"
     )
@@ -28,35 +49,56 @@ class DelegationOptions(OptionGroup, title="delegation", commands=DELEGATIONS, l
         sensitive=True,
     )
     copy = Option(list_of(types.PATH_IN_REPO), "an ignored file or folder to copy in")
-    check_timeout = Option(types.SECONDS.with_default(1800.0), "for each check and setup command")
+    check_timeout = Option(
+        types.SECONDS.with_default(1800.0), "for each check and setup command", in_project="safe"
+    )
     hidden_check = Option(
         list_of(types.SHELL_COMMAND),
         "a check whose command and output the agent never sees",
+        in_project="never",
         sensitive=True,
     )
     hidden_files = Option(
-        types.FOLDER, "files to lay over the checkout for the hidden checks alone", shipped=True
+        types.FOLDER,
+        "files to lay over the checkout for the hidden checks alone",
+        in_project="never",
+        shipped=True,
     )
     tests = Option(
-        list_of(types.PATTERN), "the test files, as in .gitignore (default: the usual ones)"
+        list_of(types.PATTERN),
+        "the test files, as in .gitignore (default: the usual ones)",
+        in_project="safe",
     )
     junit = Option(
-        list_of(types.PATH_IN_REPO), "a JUnit XML report that a check writes, or a folder of them"
+        list_of(types.PATH_IN_REPO),
+        "a JUnit XML report that a check writes, or a folder of them",
+        in_project="safe",
     )
     require_proof = Option(
         types.SWITCH,
         "pass only a change that is proven, and send others back as a repair",
+        in_project="safe",
         clears={"no_proof": lambda required, _: required},
     )
     no_proof = Option(
         types.SWITCH,
         "skip the extra runs of the checks that give the proof",
+        in_project="safe",
         clears=dict.fromkeys(("require_proof", "tests", "junit"), lambda skipped, _: skipped),
     )
     repair = Option(
-        integer(0, 100).with_default(0), "give a failed check back to the agent up to N times"
+        integer(0, 100).with_default(0),
+        "give a failed check back to the agent up to N times",
+        in_project="safe",
     )
-    allow_no_change = Option(types.SWITCH, "accept that an agent finds nothing to do")
+    allow_no_change = Option(
+        types.SWITCH, "accept that an agent finds nothing to do", in_project="safe"
+    )
+    commit_convention = Option(
+        types.SHORT_TEXT, "tells the agent how to write its commit message", in_project="safe"
+    )
     message = Option(
-        types.SHORT_TEXT.with_default(""), "the commit message (default: the prompt's first line)"
+        types.SHORT_TEXT.with_default(""),
+        "the commit message (default: the agent's, or else from the prompt)",
+        in_project="never",
     )

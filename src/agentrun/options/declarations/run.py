@@ -22,9 +22,14 @@ class TaskOptions(OptionGroup, title="task", commands=AGENTS):
         shipped=True,
         resumed=False,
     )
-    append_system_prompt = Option(types.TEXT, "add to the CLI's system prompt", needs_support=True)
+    append_system_prompt = Option(
+        types.TEXT, "add to the CLI's system prompt", in_project="safe", needs_support=True
+    )
     repo_instructions = Option(
-        types.SWITCH, "let the CLI read AGENTS.md and the like", needs_support=True
+        types.SWITCH,
+        "let the CLI read AGENTS.md and the like",
+        in_project="safe",
+        needs_support=True,
     )
     no_subagents = Option(types.SWITCH, "remove the CLI's subagent tools", needs_support=True)
     mcp_config = Option(

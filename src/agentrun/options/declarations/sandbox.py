@@ -41,8 +41,12 @@ class EnvironmentOptions(OptionGroup, title="environment", commands=SANDBOXED):
     env = Option(
         types.VARIABLES, "set a variable, or copy yours", merge="extend_in_tasks", sensitive=True
     )
+    # An env file can choose a model server, and trust in a project file would not cover its text.
     env_file = Option(
-        list_of(types.FILE), "set the variables in this file", merge="extend_in_tasks"
+        list_of(types.FILE),
+        "set the variables in this file",
+        in_project="never",
+        merge="extend_in_tasks",
     )
     inherit_env = Option(types.SWITCH, "pass all your variables except model keys")
     config = Option(types.FILE, "read the settings from this file", setting="none")
