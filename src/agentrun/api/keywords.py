@@ -66,6 +66,7 @@ class RunOptions(ExecOptions, total=False):
 class DelegateOptions(RunOptions, total=False):
     repo: Path | None
     base: str | None
+    include_uncommitted: bool | None
     scope: Sequence[str] | None
     check: Sequence[str] | None
     setup: Sequence[str] | None

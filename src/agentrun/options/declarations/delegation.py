@@ -20,6 +20,11 @@ class DelegationOptions(OptionGroup, title="delegation", commands=DELEGATIONS, l
         metavar="REF",
         in_project="never",
     )
+    include_uncommitted = Option(
+        types.SWITCH,
+        "start from your files as they are: staged, unstaged and untracked",
+        in_project="never",
+    )
     scope = Option(
         list_of(types.PATTERN),
         "what may change, as in .gitignore (default: anything)",
