@@ -42,6 +42,7 @@ class Check(JsonRecord):
     exit_code: int
     log: str
     timed_out: bool = False
+    started: str = ""
     duration_ms: int = 0
     #: How many repairs came before it.
     round: int = 0
