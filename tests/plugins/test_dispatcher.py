@@ -40,6 +40,19 @@ def test_the_origin_is_passed_only_if_the_hook_takes_it(dispatch, capfd):
     assert capfd.readouterr().err == ""
 
 
+def test_begin_and_flush_come_in_order_with_the_events(dispatch, capfd):
+    seen = []
+    events = dispatch(full=lambda event: seen.append(event.message), bare=lambda event: None)
+    module = sys.modules["observer_full"]
+    module.agentrun_begin = hookimpl(lambda origin: seen.append(origin.delegation))
+    module.agentrun_flush = hookimpl(lambda origin, time: seen.append(origin.invocation))
+    events.flush({"invocation": "nothing was published"})
+    events.begin({"delegation": "begin"})
+    events.publish(Notice(message="event"), {})
+    events.flush({"invocation": "flush"})
+    assert seen == ["begin", "event", "flush"] and capfd.readouterr().err == ""
+
+
 def test_nobody_sees_what_another_changes_in_an_event(dispatch):
     changed, seen = threading.Event(), []
 

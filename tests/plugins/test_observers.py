@@ -82,7 +82,8 @@ def test_a_run_is_observed_as_it_is_printed(cli, seen):
     events, origins = seen()
     assert events == done.events and done.stderr == ""
     assert done.end["result"] == "[redacted]" and KEY not in json.dumps(events)
-    assert origins == [NO_ORIGIN | {"run": origins[0]["run"]}] * len(events) and origins[0]["run"]
+    ids = {name: origins[0][name] for name in ("invocation", "run")}
+    assert origins == [NO_ORIGIN | ids] * len(events) and all(ids.values())
 
 
 def test_a_rejected_run_is_observed(cli, seen):
@@ -217,6 +218,15 @@ def test_without_observers_the_dispatcher_is_not_imported_and_metadata_is_read_o
         assert "agentrun.loading.dispatcher" not in sys.modules and sys.stdout is sys.__stdout__
     """
     python(cli, code)
+
+
+def test_an_observer_with_a_switch_is_active_only_while_that_is_set(cli, seen):
+    entries = cli.root / "plugins/recorder-1.0.dist-info/entry_points.txt"
+    switches = "[agentrun.observer_switches]\nRECORD = recorder\nRECORD_TOO = recorder\n"
+    entries.write_text(entries.read_text() + switches)
+    assert cli.run(*RUN, "--max-turns", "many").rejection() and seen()[0] == []
+    done = cli.run(*RUN, "--max-turns", "many", env={"RECORD_TOO": "1"})
+    assert seen()[0] == done.events != []
 
 
 def test_the_manual_shows_the_example():

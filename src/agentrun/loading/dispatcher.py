@@ -11,13 +11,15 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TextIO
 
 import pluggy
 
 from agentrun._base.sanitize import one_line, shortened
+from agentrun.errors import Rejected
+from agentrun.events import now
 from agentrun.install.discovery import EntryPoint
 from agentrun.loading import loader
 from agentrun.plugin.observer import Event, Origin
@@ -25,6 +27,7 @@ from agentrun.plugin.observer import Event, Origin
 #: How long `flush` waits for all observers together.
 FLUSH_TIMEOUT_S = 2.0
 MAX_QUEUE_BYTES = 32 << 20
+_HOOKS = ("agentrun_event", "agentrun_begin", "agentrun_flush")
 
 
 class Dispatcher:
@@ -33,17 +36,26 @@ class Dispatcher:
         self._observers = [_Observer(entry, manager) for entry in entries]
 
     def publish(self, event: Event, ids: Mapping[str, str]) -> None:
-        data = pickle.dumps((event, Origin(**ids)))
-        for observer in self._observers:
-            observer.put(data)
+        _enqueue(self._observers, "agentrun_event", event=event, origin=Origin(**ids))
 
-    def flush(self) -> None:
+    def begin(self, ids: Mapping[str, str]) -> None:
+        _enqueue(self._observers, "agentrun_begin", origin=Origin(**ids), time=now())
+
+    def flush(self, ids: Mapping[str, str] | None = None) -> None:
         """Wait for the queues to empty, then warn once about each observer that has failed."""
+        started = [observer for observer in self._observers if observer.ident]
+        _enqueue(started, "agentrun_flush", origin=Origin(**ids or {}), time=now())
         deadline = time.monotonic() + FLUSH_TIMEOUT_S
         for observer in self._observers:
             if warning := observer.flush(deadline):
                 with suppress(OSError):
                     os.write(2, f"agentrun: {shortened(one_line(warning), 500)}\n".encode())
+
+
+def _enqueue(observers: Sequence["_Observer"], hook: str, **arguments: object) -> None:
+    data = pickle.dumps((hook, arguments))
+    for observer in observers:
+        observer.put(data)
 
 
 _dispatchers: dict[tuple[EntryPoint, ...], Dispatcher] = {}
@@ -103,14 +115,19 @@ class _Observer(threading.Thread):
 
     def run(self) -> None:
         try:
-            hook = self._load()
+            hooks = self._load()
         except BaseException as error:
             return self._disable(error)
         while True:
             with self._changed:
                 data = self._changed.wait_for(lambda: self._queue)[0]
             try:
-                hook(*pickle.loads(data))
+                name, given = pickle.loads(data)
+                if hook := hooks.get(name):
+                    wanted = (*hook.argnames, *hook.kwargnames)
+                    hook.function(**{key: given[key] for key in given if key in wanted})
+            except Rejected as error:
+                self.report(f"reports: {error}")
             except BaseException as error:
                 self.report(f"raised {_describe(error)}")
             with self._changed:
@@ -119,22 +136,23 @@ class _Observer(threading.Thread):
                     self._late = False
                     self._changed.notify_all()
 
-    def _load(self) -> Callable[[Event, Origin], object]:
-        """Return this observer's implementation alone: pluggy's own call would run them all."""
+    def _load(self) -> dict[str, pluggy.HookImpl]:
+        """Return this observer's implementations alone: pluggy's own call would run them all."""
         plugin = loader.import_plugin(self._entry)
         self._manager.register(plugin, self._entry.target)
-        hooks = self._manager.hook.agentrun_event.get_hookimpls()
-        if not (hook := next((each for each in hooks if each.plugin is plugin), None)):
+        hooks = {
+            name: hook
+            for name in _HOOKS
+            for hook in getattr(self._manager.hook, name).get_hookimpls()
+            if hook.plugin is plugin
+        }
+        if "agentrun_event" not in hooks:
             raise TypeError("it has no agentrun_event function that is marked with @hookimpl")
-        if inspect.iscoroutinefunction(hook.function) or inspect.isgeneratorfunction(hook.function):
-            raise TypeError("agentrun_event must be a plain function, without async or yield")
-        wanted = (*hook.argnames, *hook.kwargnames)
-
-        def call(event: Event, origin: Origin) -> object:
-            given = {"event": event, "origin": origin}
-            return hook.function(**{name: given[name] for name in given if name in wanted})
-
-        return call
+        for name, hook in hooks.items():
+            function = hook.function
+            if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
+                raise TypeError(f"{name} must be a plain function, without async or yield")
+        return hooks
 
     def _disable(self, error: BaseException) -> None:
         self.report(f"cannot be loaded ({_describe(error)}); update or uninstall it")

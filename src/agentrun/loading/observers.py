@@ -1,4 +1,4 @@
-"""Publishes events to the installed observers. With none installed, nothing more is imported."""
+"""Publishes events to the active observers. With none active, nothing more is imported."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 
 Publish: TypeAlias = Callable[["Event"], None]
 
+#: An entry point of this group, `VARIABLE = target`, turns on the observer with that target.
+SWITCHES = "agentrun.observer_switches"
+
 #: The fields of the current `Origin`. None outside any `observing` block.
 _origin: ContextVar[dict[str, str] | None] = ContextVar("origin", default=None)
 
@@ -21,30 +24,53 @@ _origin: ContextVar[dict[str, str] | None] = ContextVar("origin", default=None)
 def observing(**ids: str) -> Iterator[Publish]:
     """Yield a function that publishes a redacted event. It never blocks, and is thread-safe.
 
-    `ids` are fields of `Origin`, added to those of the enclosing blocks. The outermost block waits
-    briefly for the observers when it ends, and prints a warning for each that has failed.
+    `ids` are fields of `Origin`, added to those of the enclosing blocks. Observers are told when a
+    batch or a delegation begins. The outermost block waits briefly for the observers when it ends,
+    and prints a warning for each that has failed.
     """
-    if not (entries := discovery.entries(discovery.OBSERVERS)):
-        yield lambda event: None
-        return
-    from agentrun.loading.dispatcher import shared_dispatcher
-
-    dispatcher, outer = shared_dispatcher(tuple(entries)), _origin.get()
-    ids = (outer or {}) | ids
-    token = _origin.set(ids)
-    try:
-        yield lambda event: dispatcher.publish(event, ids)
-    finally:
-        _origin.reset(token)
-        if outer is None:
-            dispatcher.flush()
+    with _observing(ids, begins=True) as send:
+        yield send
 
 
 def publish(event: "Event", **ids: str) -> None:
     """Publish one redacted event, as part of the enclosing `observing` blocks."""
-    with observing(**ids) as send:
+    with _observing(ids, begins=False) as send:
         send(event)
+
+
+def current_origin() -> dict[str, str]:
+    """The `batch`, `task`, `delegation` and `run` that the enclosing `observing` blocks name."""
+    return {name: id for name, id in (_origin.get() or {}).items() if name != "invocation"}
 
 
 def new_run_id() -> str:
     return os.urandom(8).hex()
+
+
+@contextmanager
+def _observing(ids: dict[str, str], *, begins: bool) -> Iterator[Publish]:
+    outer, dispatcher = _origin.get(), None
+    if entries := _active_observers():
+        from agentrun.loading.dispatcher import shared_dispatcher
+
+        dispatcher = shared_dispatcher(entries)
+    known = outer or {"invocation": new_run_id()}
+    ids = known | ids
+    token = _origin.set(ids)
+    try:
+        is_new = any(ids.get(name) != known.get(name) for name in ("batch", "delegation"))
+        if dispatcher and begins and is_new:
+            dispatcher.begin(ids)
+        yield lambda event: dispatcher.publish(event, ids) if dispatcher else None
+    finally:
+        _origin.reset(token)
+        if dispatcher and outer is None:
+            dispatcher.flush(ids)
+
+
+def _active_observers() -> tuple[discovery.EntryPoint, ...]:
+    """The installed observers, except those that have switches of which none is set."""
+    switches = discovery.entries(SWITCHES)
+    on = {each.target for each in switches if os.environ.get(each.name)}
+    off = {each.target for each in switches} - on
+    return tuple(each for each in discovery.entries(discovery.OBSERVERS) if each.target not in off)

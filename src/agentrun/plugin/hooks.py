@@ -33,3 +33,11 @@ class Hooks:
 
         Each observer is called on its own thread, in order, with its own copy of each event.
         """
+
+    @hookspec
+    def agentrun_begin(self, origin: "Origin", time: str) -> None:
+        """Tell an observer that `origin.delegation` begins, or without one, `origin.batch`."""
+
+    @hookspec
+    def agentrun_flush(self, origin: "Origin", time: str) -> None:
+        """Tell an observer that `origin.invocation` has ended, and that the process may exit."""
