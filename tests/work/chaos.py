@@ -19,7 +19,7 @@ from pathlib import Path
 
 from agentrun.work import Ledger, Ref, Report, detached, providers  # noqa: F401  # before any fork
 
-PIDFD_SEND_SIGNAL, PIDFD_OPEN = 424, 434
+PIDFD_SEND_SIGNAL, PIDFD_OPEN, PR_SET_CHILD_SUBREAPER = 424, 434, 36
 COMMAND = 'echo "$0" >>began; sleep 0.02; echo "$0" >>ended; exit $(($0 % 2))'
 
 
@@ -53,6 +53,7 @@ def fork(*args):
     if pid := os.fork():
         return pid
     try:
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # its runner stays its child
         client(*args)
         os._exit(0)
     except BaseException:
@@ -80,29 +81,30 @@ def system_call(number, *args):
 
 
 def runner_of(client_pid):
-    """A pidfd of the client's only child, or None if the client ends first."""
+    """A pidfd of the client's runner, or None if the client ends first."""
     while not os.waitid(os.P_PID, client_pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
         for pid in filter(str.isdigit, os.listdir("/proc")):
             with suppress(OSError, IndexError):
                 fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-                if int(fields[1]) == client_pid:
+                if int(fields[1]) == client_pid and fields[0] != b"Z":
                     return system_call(PIDFD_OPEN, int(pid), 0)
         time.sleep(0.01)
     return None
 
 
 def kill_runner(client_pid, delay):
-    if (runner := runner_of(client_pid)) is None:
-        return False
-    try:
-        if select.select([runner], [], [], delay)[0]:
-            return False
-        system_call(PIDFD_SEND_SIGNAL, runner, signal.SIGKILL, None, 0)
-        return True
-    except ProcessLookupError:
-        return False
-    finally:
-        os.close(runner)
+    deadline = None
+    while (runner := runner_of(client_pid)) is not None:  # it forks once, and the child goes on
+        deadline = deadline or time.monotonic() + delay
+        try:
+            if not select.select([runner], [], [], max(0, deadline - time.monotonic()))[0]:
+                system_call(PIDFD_SEND_SIGNAL, runner, signal.SIGKILL, None, 0)
+                return True
+        except ProcessLookupError:
+            continue
+        finally:
+            os.close(runner)
+    return False
 
 
 def main(seed, wanted):

@@ -20,6 +20,7 @@ COMMANDS = {
     "show": "list delegations, or print one's receipt or diff",
     "apply": "create a branch at a delegation's commit",
     "gc": "remove old workspaces, and save the work of killed delegations",
+    "mcp": "let a host agent delegate, as an MCP server",
     "batch": "delegate every task of a file, and write a report",
     "worker": "make attempts for the batches of a Temporal fleet",
     "probe": "prove a profile from end to end",
@@ -32,7 +33,7 @@ COMMANDS = {
     "completion": "print a completion script for bash, zsh or fish",
 }
 #: The commands that came after the first release. A profile or runtime of that name is preferred.
-_NEWER_COMMANDS = ("config", "verify")
+_NEWER_COMMANDS = ("config", "mcp", "verify")
 _HELP = """\
 usage: agentrun RUNTIME|PROFILE [options] [-- runtime args]
        agentrun COMMAND ...

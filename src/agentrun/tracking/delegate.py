@@ -53,8 +53,7 @@ class DelegateProvider(Provider):
         delegation, context = new_request(
             prompt, terms, settings, request.cwd, from_file=not flags.prompt
         )
-        arg = json.dumps([delegation.to_dict(), context.variables], sort_keys=True)
-        return replace(recording.plan_of(plan(delegation, context)), args=[arg])
+        return runner_plan(delegation, context)
 
     @observing()
     def start(self, job: Job) -> Report:
@@ -72,6 +71,12 @@ class DelegateProvider(Provider):
         if receipt and receipt.status != "interrupted":
             return recording.report(receipt)
         return super().observe(turn)
+
+
+def runner_plan(delegation: DelegationRequest, context: DelegationContext) -> Plan:
+    """Validate a request, and return the plan with which a runner can start it."""
+    arg = json.dumps([delegation.to_dict(), context.variables], sort_keys=True)
+    return replace(recording.plan_of(plan(delegation, context)), args=[arg])
 
 
 @hookimpl

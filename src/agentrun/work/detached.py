@@ -58,6 +58,7 @@ def launch(
 
 def serve(execution_id: str) -> int:
     """The runner's main function. If the caller died while sending the request, nothing starts."""
+    _leave_the_process_tree()
     channel = socket.socket(fileno=os.dup(0))
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
@@ -93,3 +94,12 @@ def serve(execution_id: str) -> int:
                 raise
             return 1  # already in the log
     return 0
+
+
+def _leave_the_process_tree() -> None:
+    """Continue as an orphan, so that killing the caller and all its descendants spares the runner.
+
+    A caller that is process 1 would adopt the orphan, and never wait for it.
+    """
+    if os.getppid() != 1 and os.fork():
+        os._exit(0)

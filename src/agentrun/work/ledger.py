@@ -134,17 +134,19 @@ class Ledger:
         key: str | None = None,
         rerun: bool = False,
         cwd: str | os.PathLike[str] | None = None,
+        plan: Plan | None = None,
     ) -> Execution:
         """Start an Execution in a detached runner.
 
         If `key` was used for the same request, return that Execution and start nothing. With
-        `rerun`, an unknown or cancelled one runs again, as a new dispatch.
+        `rerun`, an unknown or cancelled one runs again, as a new dispatch. A caller that has
+        validated the request itself gives `plan`, and the provider's `prepare` is not called.
         """
         # A key may name an Execution from before the Work was completed.
         work_id = self.require_open(work_id) if key is None else self._work_id(work_id)
         loaded, request = registry.load(provider), _request(args, cwd, None)
         try:
-            plan, request = _prepare(provider, loaded, request)
+            plan, request = _prepare(provider, loaded, request, plan)
         except Rejected:  # the first run's own effects may be the cause
             if not rerun and (earlier := self._admission(request, key).earlier(work_id, provider)):
                 return earlier
@@ -290,8 +292,10 @@ def _request(
     return Request(tuple(args), os.path.realpath(cwd or "."), resumes)
 
 
-def _prepare(name: str, provider: Provider, request: Request) -> tuple[Plan, Request]:
+def _prepare(
+    name: str, provider: Provider, request: Request, plan: Plan | None = None
+) -> tuple[Plan, Request]:
     """The provider's plan, and the request as its runner will get it."""
     with registry.calling(name):
-        plan = provider.prepare(request)
+        plan = plan or provider.prepare(request)
         return plan, request if plan.args is None else replace(request, args=tuple(plan.args))
