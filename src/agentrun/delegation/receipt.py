@@ -210,6 +210,9 @@ class Receipt(JsonRecord, Event):
     tests: TestLists | None = None
     #: For `agentrun verify`: the commit, or the delegation's id.
     verifies: str | None = None
+    #: If `base` is a snapshot of uncommitted files: the user's commit under it, and those paths.
+    committed_base: str | None = None
+    uncommitted: tuple[str, ...] = ()
     #: For a follow-up: the delegation that it continues, and the one that began the chain.
     continues: str | None = None
     first_id: str | None = None

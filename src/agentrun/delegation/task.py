@@ -88,4 +88,7 @@ class Task(DelegationRequest):
     id: str
     author_name: str
     author_email: str
+    #: If `base` is a snapshot of uncommitted files: the user's commit under it, and those paths.
+    committed_base: str | None = None
+    uncommitted: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -65,6 +65,9 @@ def summary(
     taken = sum(attempt.duration_ms for attempt in receipt.attempts)
     facts = f"base {receipt.base[:12]}  {spent(taken, receipt.usage)}"
     yield paint(f"{facts}  model {receipt.model_receipt_status}", _DIM)
+    if receipt.committed_base:
+        own = f"{receipt.committed_base[:12]} with your uncommitted changes"
+        yield one_line(f"the base is {own} to {named(receipt.uncommitted)}")
     yield ""
     width = max((len(one_line(attempt.profile)) for attempt in receipt.attempts), default=0)
     for number, attempt in enumerate(receipt.attempts, 1):
@@ -128,7 +131,8 @@ def _next_steps(
         yield "It was applied as the branch", applied
     elif receipt.passed:
         yield "Read it", f"agentrun show {receipt.id} --diff"
-        yield "Apply it", f"agentrun apply {receipt.id}"
+        flag = " --working-tree" if receipt.committed_base else ""
+        yield "Apply it", f"agentrun apply {receipt.id}{flag}"
     elif verified:
         yield (
             f"It passed when it was verified again, as {verified}. Apply it",
