@@ -7,6 +7,9 @@ from collections.abc import Mapping
 from agentrun._base.selfexec import FROZEN
 from agentrun.errors import reject_os_error
 
+#: The folder in the state dir that has the transcripts.
+TRANSCRIPTS = "transcripts"
+
 
 def user_home(environ: Mapping[str, str]) -> str:
     return _absolute(environ, "HOME") or account_home() or "/"

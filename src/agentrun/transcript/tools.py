@@ -1,0 +1,67 @@
+"""Recognises the common kinds of tool call, whatever a CLI names them."""
+
+import re
+import shlex
+
+from agentrun._base.sanitize import shortened
+from agentrun.plugin import text
+
+#: Tool names, in lower case.
+SHELLS = ("bash", "exec_command", "shell_command", "shell", "run_shell_command")
+WRITERS = ("write", "write_file", "writefile", "create")
+SUBAGENTS = ("agent", "task", "subagent", "invoke_agent")
+STARTS_SUBAGENT = (*SUBAGENTS, "subagent_fork", "spawn_agent")
+PATH_KEYS = ("file_path", "filePath", "path")
+SUMMARY_LENGTH = 120
+#: How a tool says that its command goes on, in a session that the model can poll.
+RUNNING = r"(?m)^Process running with session ID (\d{1,18})$"
+
+_COMMAND_TOOLS = (*SHELLS, "local_shell", "command_execution", "run_command", "execute")
+_COMMAND_KEYS = ("command", "cmd", "CommandLine")
+_SUBJECT_KEYS = ("pattern", "url", "query", *PATH_KEYS, "description", "prompt", "message")
+_PATCHED_FILE = r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\]+)"
+#: The forms in which CLIs tell the model how a command exited, before or after its output.
+_EXIT_BEFORE = (
+    r"(?:(?:Chunk ID|Wall time): .*\n)*(?:Process exited with code|Exit code:?) (-?\d{1,9})$"
+    r'|Script completed\n(?:Wall time.*\n)?Output:\s*\{"exit_code":(-?\d{1,9}),'
+)
+_EXIT_AFTER = (
+    r"(?:^Exit Code: |^\[exit code: |^Command (?:exited with|failed with exit) code:? "
+    r"|^<.* with exit code )(-?\d{1,9})\b"
+)
+
+
+def command_of(name: str, input: object) -> str | None:
+    """The whole shell command, if the call is one."""
+    if name.lower() not in _COMMAND_TOOLS or not isinstance(input, dict):
+        return None
+    match next((input[key] for key in _COMMAND_KEYS if key in input), None):
+        case str(command) | ["bash" | "sh", "-c" | "-lc", str(command)]:
+            return command
+        case list(words) if all(isinstance(word, str) for word in words):
+            return shlex.join(words)
+    return None
+
+
+def summary_of(name: str, input: object, cwd: str) -> str:
+    """One line about a call, such as `Bash: make test`. `input` must be redacted already."""
+    subject = command_of(name, input) or next(
+        filter(None, (text(input, key) for key in _SUBJECT_KEYS)), None
+    )
+    if subject is None:
+        source = text(input) or text(input, "input") or text(input, "patchText") or ""
+        subject = ", ".join(re.findall(_PATCHED_FILE, source)) or source
+        subject = re.sub(r"\A//.*\n", "", subject)  # a comment with options, before code
+    lines = subject.lstrip()[: len(cwd) + 2 * SUMMARY_LENGTH].splitlines()
+    line = lines[0].rstrip().removeprefix(f"{cwd}/") if lines else ""
+    return shortened(f"{name}: {line}" if line else name, SUMMARY_LENGTH)
+
+
+def command_failed(name: str, output: str) -> bool | None:
+    """Whether a command's exit code is not 0, if the CLI has put it into the tool's output."""
+    if name.lower() not in (*_COMMAND_TOOLS, "exec", "write_stdin"):
+        return None
+    if before := re.match(_EXIT_BEFORE, output[:300], re.MULTILINE):
+        return int(before[1] or before[2]) != 0
+    after = re.findall(_EXIT_AFTER, output[-200:], re.MULTILINE)
+    return int(after[-1]) != 0 if after else None

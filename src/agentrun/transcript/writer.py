@@ -1,0 +1,119 @@
+"""Appends entries to a transcript's file. It redacts them, and limits the file's size."""
+
+import math
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+from agentrun._base.locks import release
+from agentrun._base.sanitize import shortened
+from agentrun._base.text import MIB
+from agentrun._base.usage import Totals
+from agentrun.redact import Redactor
+from agentrun.transcript.entries import End, Entry, Header, Message, Note, ToolCall
+from agentrun.transcript.tools import SUMMARY_LENGTH, summary_of
+
+#: Beyond the first size, long texts are shortened. Beyond the second, only the end is added.
+WHOLE_BYTES, MAX_BYTES = 64 * MIB, 80 * MIB
+#: Limits for one text, in characters. A CLI may put the whole conversation into each context.
+MAX_TEXT, MAX_CONTEXT, SHORT_TEXT = 8_000_000, 100_000, 2000
+MAX_INPUT_DEPTH = 64
+#: agentrun sets these, and readers rely on them.
+_NOT_REDACTED = ("time", "role", "status", "failure", "run_id", "runtime", "step", "version")
+
+
+class Writer:
+    """Safe on any thread. After a write has failed, it warns once and writes no more."""
+
+    def __init__(
+        self,
+        file: BinaryIO,
+        redactor: Redactor,
+        warn: Callable[[str], None],
+        sizes: tuple[int, int] = (WHOLE_BYTES, MAX_BYTES),
+    ) -> None:
+        self.size = 0
+        self._file: BinaryIO | None = file
+        self._redactor = redactor
+        self._warn = warn
+        self._sizes = sizes
+        self._cwd = ""
+        #: How many of the two sizes have been reached.
+        self._reached = 0
+        self._mutex = threading.RLock()
+
+    def write(self, entry: Entry) -> None:
+        with self._mutex:
+            if isinstance(entry, Header):
+                self._cwd = entry.cwd
+            if isinstance(entry, Header | End):
+                self._append(self._line(entry, SHORT_TEXT * 4))
+                return
+            is_context = isinstance(entry, Message) and entry.role in ("system", "context")
+            limits = (MAX_CONTEXT if is_context else MAX_TEXT, SHORT_TEXT)
+            while self._file and self._reached < len(limits):
+                line = self._line(entry, limits[self._reached])
+                if self.size + len(line) <= self._sizes[self._reached]:
+                    self._append(line)
+                    return
+                effect = ("long texts are shortened", "all steps are left out")[self._reached]
+                cause = f"the transcript has reached {self._sizes[self._reached] / MIB:g} MiB"
+                self._reached += 1
+                self._append(self._line(Note(text=f"{cause}, so {effect} from here"), SHORT_TEXT))
+
+    def close(self) -> None:
+        with self._mutex:
+            file, self._file = self._file, None
+            if file:
+                with suppress(OSError), file:
+                    release(os.dup(file.fileno()))
+
+    def _append(self, line: bytes) -> None:
+        try:
+            self.size += len(line)
+            while line and self._file:
+                line = line[self._file.write(line) :]
+        except OSError as error:
+            self.close()
+            self._warn(f"the transcript is incomplete: {error.strerror}")
+
+    def _line(self, entry: Entry, limit: int) -> bytes:
+        changes = {
+            name: self._clean(value, limit, MAX_INPUT_DEPTH)
+            for name, value in vars(entry).items()
+            if name not in _NOT_REDACTED and type(value) is not int
+        }
+        # These are made from redacted text: a cut could leave the start of a secret.
+        if isinstance(entry, ToolCall) and not entry.summary:
+            changes["summary"] = summary_of(changes["name"], changes["input"], self._cwd)
+        elif isinstance(entry, Header):
+            first = changes["title"].strip().partition("\n")[0]
+            changes["title"] = shortened(first.rstrip(), SUMMARY_LENGTH)
+        return f"{replace(entry, **changes).to_json()}\n".encode()
+
+    def _clean(self, value: Any, limit: int, depth: int) -> Any:
+        """Redact a value, shorten its texts, and make it JSON that every reader takes."""
+        if isinstance(value, str):
+            return _without_middle(self._redactor.text(value), limit)
+        if isinstance(value, Totals):
+            return replace(value, by_model=self._clean(dict(value.by_model), limit, depth))
+        if isinstance(value, dict | list | tuple) and not depth:
+            return "[nested too deeply]"
+        if isinstance(value, dict):
+            pairs = ([self._clean(x, limit, depth - 1) for x in pair] for pair in value.items())
+            return dict(pairs)
+        if isinstance(value, list | tuple):
+            return [self._clean(item, limit, depth - 1) for item in value]
+        if isinstance(value, float) and not math.isfinite(value):
+            return str(value)
+        return self._redactor.value(value)
+
+
+def _without_middle(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters are left out]\n{text[-half:]}"
