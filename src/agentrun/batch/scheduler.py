@@ -18,7 +18,6 @@ from functools import partial
 
 from agentrun._base.cancel import Cancel
 from agentrun._base.sanitize import one_line
-from agentrun.batch.cost import cost_of
 from agentrun.batch.executor import Executor, Halt
 from agentrun.batch.repos.pins import Repos
 from agentrun.batch.result import GOOD, PENDING, SKIPPED, Result, bare_task, unattempted
@@ -26,6 +25,7 @@ from agentrun.batch.shortage import Shortage
 from agentrun.batch.state import BatchState
 from agentrun.batch.taskfile.tasks import Item, Tasks
 from agentrun.delegation.context import DelegationContext, Progress
+from agentrun.delegation.cost import cost_of
 from agentrun.delegation.receipt import Receipt
 from agentrun.delegation.storage import records
 from agentrun.delegation.task import DelegationRequest, Task

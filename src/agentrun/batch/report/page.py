@@ -11,12 +11,13 @@ from collections.abc import Callable, Iterator
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from agentrun.batch.report import excerpts, formatting
+from agentrun.batch.report import excerpts
 from agentrun.batch.report.summary import DOUBTS, WORDS, Span, Summary, TaskRow, reason_of, seconds
 from agentrun.batch.repos.mirror import short_name
 from agentrun.batch.result import Result
 from agentrun.delegation.phrases import counted, named
 from agentrun.delegation.receipt import Attempt, Check
+from agentrun.views import formatting
 from agentrun.views.receipts import lines_of_tests
 
 _TICK_STEPS_S = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 10800, 21600, 43200, 86400)

@@ -11,7 +11,6 @@ from functools import partial
 from agentrun._base.sanitize import one_line
 from agentrun.batch import report
 from agentrun.batch.executor import Executor
-from agentrun.batch.report.formatting import duration, money, percent
 from agentrun.batch.report.summary import WORDS, Summary, reason_of, word_of
 from agentrun.batch.repos.pins import Repos
 from agentrun.batch.result import GOOD, Result
@@ -23,6 +22,7 @@ from agentrun.errors import Rejected
 from agentrun.events import json_line
 from agentrun.views import streams
 from agentrun.views.events import Line
+from agentrun.views.formatting import duration, money, percent
 from agentrun.views.printer import AFTER_SIGNAL_S
 from agentrun.views.receipts import proof_sentence
 

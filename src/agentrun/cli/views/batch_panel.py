@@ -7,10 +7,10 @@ import time
 from rich.text import Text
 
 from agentrun._base.sanitize import one_line
-from agentrun.batch.report.formatting import duration, money
 from agentrun.batch.result import GOOD
 from agentrun.batch.scheduler import Scheduler
 from agentrun.views.events import Line
+from agentrun.views.formatting import duration, money
 from agentrun.views.live.panel import clock, fit
 from agentrun.views.live.view import Screen
 

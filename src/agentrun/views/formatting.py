@@ -1,4 +1,4 @@
-"""Formats numbers and times for the report. Times are in the local time zone."""
+"""Formats numbers and times for people. Times are in the local time zone."""
 
 import time
 
