@@ -96,7 +96,7 @@ def _example_task(given: Options) -> Task:
     return task
 
 
-def _count(text: str) -> int | None:
+def _count(text: str) -> object:
     try:
         return integer().parse(text)
     except ValueError as expected:

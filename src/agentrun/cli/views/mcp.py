@@ -79,9 +79,7 @@ def _status(job: McpJob, receipt: Receipt | None) -> str:
 
 
 def _outcome(receipt: Receipt) -> Answer:
-    attempts = [
-        _line(f"{each.profile}: {each.word}: {each.reason}") for each in receipt.attempts
-    ]
+    attempts = [_line(f"{each.profile}: {each.word}: {each.reason}") for each in receipt.attempts]
     shown = _last_work(receipt)
     return {
         "attempts": _first(attempts, _MAX_ITEMS),
