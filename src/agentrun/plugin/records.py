@@ -3,6 +3,7 @@
 `parent` is the id of the subagent that acted, or None for the main agent.
 """
 
+from dataclasses import field
 from typing import Literal
 
 from agentrun._base.usage import Counts
@@ -40,6 +41,8 @@ class ToolStarted:
     #: Default: the name.
     label: str | None = None
     parent: str | None = None
+    #: The call's whole input as a JSON value, for the transcript.
+    input: object = field(default=None, compare=False, repr=False)
 
 
 @valueclass()
@@ -48,6 +51,8 @@ class ToolEnded:
     #: None if the CLI does not report whether the call failed.
     error: bool | None = None
     denied: bool = False
+    #: The whole output, for the transcript: text, a list of content blocks or another JSON value.
+    output: object = field(default=None, compare=False, repr=False)
 
 
 @valueclass()
