@@ -25,7 +25,7 @@ from agentrun.delegation.phrases import named
 from agentrun.errors import Rejected
 
 # It overrides every .gitattributes, so that a file has exactly the bytes of its blob.
-_NO_CONVERSION = "* -text -eol -crlf -ident -filter -working-tree-encoding\n"
+NO_CONVERSION = "* -text -eol -crlf -ident -filter -working-tree-encoding\n"
 CONFIG = "[core]\n\tautocrlf = false\n[gc]\n\tauto = 0\n"
 # With few cores, a parallel checkout costs more than it gains.
 _WORKERS = f"checkout.workers={max(1, min(8, (os.cpu_count() or 1) // 2))}"
@@ -113,7 +113,7 @@ class Checkouts:
         with (git_dir / "config").open("a") as config:
             config.write(CONFIG)
         if not converted:
-            (git_dir / "info/attributes").write_text(_NO_CONVERSION)
+            (git_dir / "info/attributes").write_text(NO_CONVERSION)
         (git_dir / "info/exclude").write_bytes(source.ignore_rules)
         _write_refs(git_dir, source.refs, f"refs/heads/{self._branch}", commit)
         git.inside(path).using(_WORKERS).run("read-tree", "--reset", "-u", commit)

@@ -4,6 +4,7 @@ It must never run on a git dir or a work tree that an agent has written to.
 """
 
 import os
+import re
 import subprocess
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -49,6 +50,8 @@ class Git:
     env: Mapping[str, str]
     cwd: str
     options: tuple[str, ...] = ()
+    #: Whether it keeps the caller's terminal and stdin, to ask for a passphrase.
+    interactive: bool = False
 
     @classmethod
     def as_user(cls, folder: str, environ: Mapping[str, str]) -> Self:
@@ -78,7 +81,8 @@ class Git:
         remembered = _remembered.get()
         if remembered is None or to or not isinstance(input, str):
             return self._run(args, input, to, ok)
-        if (key := (self.cwd, self.options, args, input)) not in remembered:
+        key = (self.cwd, self.options, tuple(self.env.items()), args, input)
+        if key not in remembered:
             remembered[key] = self._run(args, input, to, ok)
         return remembered[key]
 
@@ -89,16 +93,18 @@ class Git:
         to: IO[bytes] | None,
         ok: Collection[int],
     ) -> bytes:
+        data = os.fsencode(input) if isinstance(input, str) and not self.interactive else None
         try:
             done = subprocess.run(
                 [self.program, *self.options, *args],
                 env=self.env,
                 cwd=self.cwd,
-                input=os.fsencode(input) if isinstance(input, str) else None,
+                input=data,
                 stdin=None if isinstance(input, str) else input,
                 stdout=to or subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                start_new_session=True,  # a Ctrl-C must not stop the git that saves the work
+                # A Ctrl-C must not stop the git that saves the work.
+                start_new_session=not self.interactive,
             )
         except OSError as error:
             raise GitError(args[0], f"{error.strerror}: {error.filename}") from None
@@ -134,6 +140,11 @@ def remembering_output() -> Iterator[None]:
 def joined(records: Collection[str]) -> str:
     """Join records as the input of a command that has `-z`."""
     return "".join(f"{record}\0" for record in records)
+
+
+def quoted(path: str) -> str:
+    """Quote a path for a list of alternate object folders."""
+    return '"{}"'.format(re.sub(r'(["\\])', r"\\\1", path).replace("\n", r"\n"))
 
 
 def _program(environ: Mapping[str, str]) -> str:

@@ -5,14 +5,14 @@ It reads the user's repository as a git alternate. `keep` makes a result indepen
 
 import contextlib
 import os
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from agentrun._base.locations import state_dir
 from agentrun._base.paths import within
 from agentrun.delegation.git import history
-from agentrun.delegation.git.client import Git, GitError
+from agentrun.delegation.git.client import Git, GitError, quoted
 from agentrun.delegation.git.repository import Repository, read
 
 #: The name of the transport commit, in the store and in its bundle.
@@ -27,6 +27,7 @@ class ObjectStore:
         self, folder: str, source: Repository, base: str, environ: Mapping[str, str]
     ) -> None:
         self.folder, self.source, self.base, self.environ = folder, source, base, environ
+        source.borrow_snapshot(base)
         self.path = store_in(folder)
         self.objects = os.path.join(self.path, "objects")
         #: For folders that are not a repository yet.
@@ -68,7 +69,7 @@ def create_git_dir(
     git.run("init", "-q", "--template=", f"--object-format={source.object_format}", *flags, path)
     git_dir = Path(path) if bare else Path(path, ".git")
     (git_dir / "info").mkdir(exist_ok=True)
-    lines = "".join(f"{_quoted(each)}\n" for each in object_dirs)
+    lines = "".join((quoted(each) if "\n" in each else each) + "\n" for each in object_dirs)
     (git_dir / "objects/info/alternates").write_bytes(os.fsencode(lines))
     if shallow := read(os.path.join(source.git_dir, "shallow")):
         (git_dir / "shallow").write_bytes(shallow)
@@ -80,7 +81,17 @@ def listing(git: Git, commit: str) -> dict[str, TreeEntry]:
     return {path: entry for entry, _, path in records}
 
 
-def _quoted(path: str) -> str:
-    if "\n" not in path:
-        return path
-    return '"{}"'.format(re.sub(r'(["\\])', r"\\\1", path).replace("\n", r"\n"))
+class Difference(NamedTuple):
+    """The modes of a path in two trees. None where it is absent."""
+
+    old: str | None
+    new: str | None
+
+
+def differences(git: Git, old: str, new: str) -> dict[str, Difference]:
+    """The paths that differ between two trees. A rename counts as both of its paths."""
+    fields = git.records("diff-tree", "-r", "-z", "--no-renames", old, new)
+    return {
+        path: Difference(*(mode if int(mode) else None for mode in meta[1:].split()[:2]))
+        for meta, path in zip(fields[::2], fields[1::2], strict=True)
+    }

@@ -3,14 +3,18 @@
 import contextlib
 import hashlib
 import os
+import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from agentrun.delegation.git.client import Git, GitError
+from agentrun._base.locations import state_dir
+from agentrun.delegation.git.client import Git, GitError, quoted
 from agentrun.errors import Rejected, nearest
 
+#: The folder in the state dir that `snapshots.py` writes to.
+SNAPSHOTS = "snapshots"
 _FALLBACK_IDENTITY = ("agentrun", "agentrun@localhost")
 _MAX_LINKS = 6  # git follows alternates no deeper
 
@@ -63,7 +67,24 @@ class Repository:
                 refs.setdefault("refs/remotes/origin/HEAD", Ref(refs[remote].id, remote))
         return refs
 
+    def snapshot_objects(self, commit: str) -> str | None:
+        """The commit's object folder, if it is a snapshot of uncommitted files."""
+        folder = os.path.join(state_dir(self.git.env), SNAPSHOTS, commit, "objects")
+        is_id = re.fullmatch("[0-9a-f]{40,64}", commit)
+        return os.path.realpath(folder) if is_id and os.path.isdir(folder) else None
+
+    def borrow_snapshot(self, commit: str) -> None:
+        """If the commit is a snapshot, read its objects as the repository's own from now on."""
+        if (folder := self.snapshot_objects(commit)) and folder not in self.object_dirs:
+            self.object_dirs.append(folder)
+            self.git = self.git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=quoted(folder))
+
+    def committed(self, commit: str) -> str:
+        """The user's own commit under a snapshot. Any other commit is returned as it is."""
+        return self.resolve(f"{self.resolve(commit)}^") if self.snapshot_objects(commit) else commit
+
     def resolve(self, base: str) -> str:
+        self.borrow_snapshot(base)
         if commit := self.git.commit(base):
             return commit
         if base == "HEAD":
