@@ -11,6 +11,7 @@ from agentrun.errors import Rejected, reject_os_error
 from agentrun.options.parser import Parser
 from agentrun.views import streams
 from agentrun.views.receipts import print_summary, style_of, subject
+from agentrun.views.review import review
 
 _SUBJECT_WIDTH = 72
 _DIFF_STYLES = (("diff ", "1"), ("+++", "1"), ("---", "1"), ("+", "32"), ("-", "31"), ("@@", "36"))
@@ -25,6 +26,7 @@ def parser() -> Parser:
     shape = parser.add_mutually_exclusive_group()
     shape.add_argument("--json", action="store_true", help="print the receipt as JSON")
     shape.add_argument("--diff", action="store_true", help="print the change, for `git apply`")
+    shape.add_argument("--markdown", action="store_true", help="print the receipt for a reviewer")
     parser.add_argument(
         "--attempt", metavar="N", type=int, help="for --diff (default: the last with a change)"
     )
@@ -36,8 +38,9 @@ def main(argv: Sequence[str]) -> int:
     if flags.attempt is not None and not flags.diff:
         raise Rejected("--attempt chooses a diff; add --diff")
     if flags.id is None:
-        if flags.diff:
-            raise Rejected("--diff needs a delegation's id; `agentrun show` lists them")
+        if flags.diff or flags.markdown:
+            flag = "--diff" if flags.diff else "--markdown"
+            raise Rejected(f"{flag} needs a delegation's id; `agentrun show` lists them")
         return _list(as_json=flags.json)
     record = records.find(flags.id, os.environ)
     receipt = record.require_receipt()
@@ -45,6 +48,8 @@ def main(argv: Sequence[str]) -> int:
         streams.print_line(receipt.to_json())
     elif flags.diff:
         _print_diff(receipt, flags.attempt)
+    elif flags.markdown:
+        streams.write(streams.STDOUT, review(receipt).encode())
     else:
         verified = record.verified
         print_summary(receipt, applied=record.applied, verified=verified.id if verified else None)
