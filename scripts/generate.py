@@ -34,7 +34,8 @@ An option has one name everywhere. `--max-turns` is `AGENTRUN_MAX_TURNS` as a va
 **Commands** lists the commands that take the option; `run` is `agentrun RUNTIME`. **Setting** says
 where else it can be set: `yes` is a variable, the top of the config file or a profile, and `top` is
 the same except a profile. A task file takes the options of `batch` from the groups that are not
-batch, fleet or `--format`.
+batch, fleet or `--format`. **Project** says whether a repository's
+[`.agentrun.toml`](../guides/project.md) may set it: `yes`, `no`, or only if the file is `trusted`.
 """
 
 
@@ -59,8 +60,8 @@ def keywords() -> str:
 def reference() -> str:
     lines = [_REFERENCE]
     for title, options in groupby(OPTIONS.values(), lambda option: option.title):
-        lines += [f"## {title.capitalize()}\n", "| Flag | Meaning | Commands | Setting |"]
-        lines += ["|---|---|---|---|", *map(_row, options), ""]
+        lines += [f"## {title.capitalize()}\n", "| Flag | Meaning | Commands | Setting | Project |"]
+        lines += ["|---|---|---|---|---|", *map(_row, options), ""]
     return "\n".join(lines)
 
 
@@ -72,7 +73,8 @@ def _row(option: Option[Any]) -> str:
     if option.merge == "extend":
         meaning += "; adds to the lists of lower layers"
     setting = {"none": "no", "global": "top", "profile": "yes"}[option.setting]
-    cells = (usage, meaning, ", ".join(option.commands), setting)
+    project = {"safe": "yes", "trusted": "trusted", "never": "no"}[option.in_project]
+    cells = (usage, meaning, ", ".join(option.commands), setting, project)
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 

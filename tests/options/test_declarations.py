@@ -30,6 +30,7 @@ def sample(option):
         "7",
         "7M",
         "a: 7",
+        "7" * 64,
     ):
         try:
             option.type.parse(text)

@@ -46,7 +46,12 @@ def delegate(
     check_ledger_options(given)
     settings, text = load_settings(given.config), prompt_text(prompt, prompt_file)
     request, idle = new_request(
-        text, resolve_terms(given, settings), settings, os.getcwd(), from_file=prompt is None
+        text,
+        resolve_terms(given, settings),
+        settings,
+        os.getcwd(),
+        from_file=prompt is None,
+        given=given,
     )
 
     @observing()

@@ -85,3 +85,8 @@ class DelegateOptions(RunOptions, total=False):
     allow_no_change: bool | None
     commit_convention: str | None
     message: str | None
+    handoff: bool | None
+    wait_for_quota: float | None
+    continues: str | None
+    no_project: bool | None
+    trust_project: Sequence[str] | None

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -52,6 +52,8 @@ class DelegationContext:
     environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
     #: Values of the variables that a task only names. Others are taken from `environ`.
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    #: The options that were given, which override the project file. None: all but the defaults.
+    explicit: Collection[str] | None = None
     #: Someone must read these outboxes. By default events go only to the attempt's folder.
     output: Output = field(default_factory=lambda: Output(_Unread(), _Unread()))
     cancel: Cancel = field(default_factory=Cancel)

@@ -2,16 +2,20 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from agentrun._base.locations import state_dir
 from agentrun._base.paths import within
 from agentrun._base.sanitize import one_line, printable, shortened
 from agentrun.delegation.attempt.verdict import UNAVAILABLE
 from agentrun.delegation.candidate import Candidate, load_candidate
 from agentrun.delegation.context import DelegationContext
+from agentrun.delegation.default_agent import default_agent
 from agentrun.delegation.git.repository import Repository
 from agentrun.delegation.phrases import named
+from agentrun.delegation.project import terms as project_terms
+from agentrun.delegation.project.trust import require_state_outside
 from agentrun.delegation.proof.terms import checked_terms
+from agentrun.delegation.request import require_consistent
 from agentrun.delegation.shell_lines import ignores_a_failure
 from agentrun.delegation.storage import records
 from agentrun.delegation.task import DelegationRequest, Task
@@ -19,6 +23,7 @@ from agentrun.delegation.workspace import copies
 from agentrun.delegation.workspace.patterns import checked_scope
 from agentrun.delegation.workspace.scope_warnings import pattern_warnings
 from agentrun.errors import Rejected
+from agentrun.options.values import Options
 from agentrun.redact import Redactor
 from agentrun.runner.context import RunContext
 
@@ -26,13 +31,51 @@ _SUBJECT_CHARACTERS = 200
 
 
 def plan(request: DelegationRequest, context: DelegationContext, *, here: bool = True) -> Task:
-    """With `here=False` the agents are not validated, since other machines will run them."""
+    """Complete the request with the project file of its base, and validate it.
+
+    With `here=False` the agents are not validated, since other machines will run them.
+    """
+    source, base = _located(request, context)
+    project, notes = project_terms.find_project(source, base, request.options)
+    given = project_terms.given_options(request, context)
+    if project:
+        request = replace(request, options=project_terms.merged_terms(given, project, context))
+    with project_terms.locating_errors(project, request.options):
+        if not request.agents:
+            agent = default_agent(request, context, caller_context(request, context))
+            notes.append(f"no agent is named, so {agent} is used; choose with --agent or `agents`")
+            terms = project_terms.merged_terms(given.replace(agents=(agent,)), project, context)
+            request = replace(request, options=terms)
+        require_consistent(request.options, Options() if context.explicit is None else given)
+        if project and not here:  # the workers supply the variables that the file names
+            names = (name for name in (*request.options.env, *request.setup_env) if "=" not in name)
+            context = replace(context, environ=dict.fromkeys(names, "") | dict(context.environ))
+        return _task(request, context, source, base, notes, here=here)
+
+
+def plan_checks(request: DelegationRequest, context: DelegationContext) -> Task:
+    """A task that no agent gets. Its terms are complete, so no project file is read."""
+    return _task(request, context, *_located(request, context), (), here=False)
+
+
+def _located(request: DelegationRequest, context: DelegationContext) -> tuple[Repository, str]:
     source = Repository(request.repo, context.environ)
     base = source.resolve(request.base)
     source.require_objects(base)
-    if within(state := os.path.realpath(state_dir(context.environ)), source.root):
-        fix = "set AGENTRUN_STATE_DIR to a folder outside it"
-        raise Rejected(f"the state dir {state} is inside the repository", fix=fix)
+    require_state_outside(source, context.environ)
+    return source, base
+
+
+def _task(
+    request: DelegationRequest,
+    context: DelegationContext,
+    source: Repository,
+    base: str,
+    notes: Sequence[str],
+    *,
+    here: bool,
+) -> Task:
+    request = request.with_options(no_project=None, trust_project=None)  # they have done their job
     scope = checked_scope(request.scope, source.root)
     copy = copies.checked_copies(request.copy, source, base)
     available = available_candidates(request, context) if here else []
@@ -44,6 +87,7 @@ def plan(request: DelegationRequest, context: DelegationContext, *, here: bool =
     message = _message(request, [*redactors, *(each.redactor for each in available)])
     warnings = (
         *run_context.ignored_variables,
+        *notes,
         *_uncommitted(source, copy),
         *pattern_warnings("--scope", scope, source, base),
         *pattern_warnings("--tests", request.tests, source, base),

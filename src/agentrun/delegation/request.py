@@ -24,6 +24,7 @@ def resolve_terms(given: Options, settings: Settings) -> Options:
     """The given options, with the delegation's own filled in from the settings.
 
     Run options stay as given: they are resolved for each agent, on the machine that runs it.
+    The terms may be incomplete, since `plan` adds those of the repository's project file.
     """
     given = given.only(lambda option: option.level != "command")
     defaults = Options(settings.defaults.values).only(lambda option: option.level == "delegation")
@@ -40,10 +41,10 @@ def resolve_terms(given: Options, settings: Settings) -> Options:
                 )
             owners.setdefault(name, agent)
     options = given.over(Options(values).over(defaults))
-    if not options.agents:
+    if options.given.get("agents") == ():
         fix = "name one, as in --agent codex"
         raise Rejected("there is no agent to delegate to", fix=fix, option="agents")
-    require_consistent(options, given)
+    parse_rules(options.setup_allow_host, "setup_allow_host")
     return options
 
 
@@ -83,15 +84,30 @@ def split_agent(agent: str, settings: Settings) -> tuple[str, str | None]:
 
 
 def new_request(
-    prompt: str, options: Options, settings: Settings, folder: str, *, from_file: bool = False
+    prompt: str,
+    options: Options,
+    settings: Settings,
+    folder: str,
+    *,
+    from_file: bool = False,
+    given: Options | None = None,
 ) -> tuple[DelegationRequest, DelegationContext]:
-    """`options` come from `resolve_terms`, and their relative paths start at `folder`.
+    """`options` are what `resolve_terms` made of `given`. Their relative paths start at `folder`.
 
     The request contains no secret. The values of secret variables go into the context.
     """
     options = options.replace(repo=options.repo).absolute(folder)
     if os.path.isabs(options.repo):  # and not a URL
         options = options.replace(repo=os.path.realpath(options.repo))
+    options, secrets = split_secrets(storable(options), settings)
+    prompt = checked_prompt(prompt)
+    request = DelegationRequest(prompt=prompt, options=options, prompt_from_file=from_file)
+    explicit = None if given is None else tuple(sorted(given.given))
+    return request, DelegationContext(variables=secrets, explicit=explicit, settings=settings)
+
+
+def storable(options: Options) -> Options:
+    """The options as they read back from JSON. Rejects inline MCP servers with a secret."""
     try:
         options = Options.from_json(json.loads(json.dumps(options.given, default=dict)))
     except (TypeError, ValueError, RecursionError):
@@ -103,10 +119,7 @@ def new_request(
             if server.headers or any(map(names_a_secret, server.env)):
                 cause = "a task must contain no secret, and this mcp_config may"
                 raise Rejected(cause, fix="pass it as a file", option="mcp_config")
-    options, secrets = split_secrets(options, settings)
-    prompt = checked_prompt(prompt)
-    request = DelegationRequest(prompt=prompt, options=options, prompt_from_file=from_file)
-    return request, DelegationContext(variables=secrets, settings=settings)
+    return options
 
 
 def split_secrets(

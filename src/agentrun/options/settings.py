@@ -1,6 +1,7 @@
 """The user's settings: `AGENTRUN_*` variables, over a profile, over the config file.
 
-Nothing is read from the working directory, because an agent can write there.
+Nothing is read from the working directory, because an agent can write there. A delegation adds the
+project file of its base commit as one more layer.
 """
 
 import os
@@ -12,9 +13,10 @@ from agentrun._base.text import MIB, read_bytes
 from agentrun.errors import Rejected, about_option, closest, nearest
 from agentrun.install import discovery
 from agentrun.options.spec import Command
-from agentrun.options.values import BY_VARIABLE, Options
+from agentrun.options.values import BY_VARIABLE, OPTIONS, Options
 
 PREFIX = "AGENTRUN_"
+PROJECT_FILE = ".agentrun.toml"
 _OTHER_VARIABLES = ("AGENTRUN_CONFIG", "AGENTRUN_PLUGIN_PATH", "AGENTRUN_STATE_DIR")
 
 
@@ -46,6 +48,25 @@ class Settings(NamedTuple):
             fix = "set `enabled = true` in its profile"
             raise Rejected(f"{name} is disabled", fix=fix, failure="incompatible")
         return profile.runtime, given.over(Options(profile.values).for_command("run"))
+
+    def with_project(self, project: Profile) -> "Settings":
+        """These settings, with a project's below variables and profiles, and above the rest."""
+        top = {n: s for n, s in self.defaults.sources.items() if not s.startswith(PREFIX)}
+
+        def layered(profile: Profile) -> Profile:
+            all = Options(profile.values)
+            lower = all.only(lambda each: profile.sources[each.name] == top.get(each.name))
+            higher = all.only(lambda each: each.name not in lower.given)
+            values = higher.over(Options(project.values).over(lower)).given
+            sources = {}
+            for name in values:
+                layers = (profile, project) if name in higher.given else (project, profile)
+                found = [each.sources[name] for each in layers if name in each.sources]
+                sources[name] = " and ".join(found) if OPTIONS[name].merge == "extend" else found[0]
+            return profile._replace(values=values, sources=sources)
+
+        profiles = {name: layered(profile) for name, profile in self.profiles.items()}
+        return Settings(self.path, layered(self.defaults), profiles)
 
     def profile(self, name: str) -> Profile:
         """A profile that is named after a runtime applies to every name of that runtime."""

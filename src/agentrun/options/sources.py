@@ -152,6 +152,23 @@ def read_settings(path: str, content: bytes) -> tuple[object, dict[str, object]]
     return ("", True, *_layered(variables, file)), profiles
 
 
+def read_project(document: Mapping[str, object], path: str) -> tuple[Any, Any]:
+    """The values of a project file, and their sources."""
+    allowed = [name for name, option in OPTIONS.items() if option.in_project != "never"]
+    for key in document:
+        if key == "profiles":
+            raise Rejected(f"{path} cannot have profiles", fix="move them to your config file")
+        if not (option := KEYS.get(key)):
+            hint = nearest(key.lower().replace("-", "_"), allowed)
+            is_table = isinstance(document[key], dict) and not hint
+            fix = "write every key at the top, with no [table]" if is_table else None
+            raise Rejected(f"{path}: unknown key `{key:.60}`{hint}", fix=fix)
+        if option.name not in allowed:
+            cause = f"{path}: `{key}` cannot be set by a repository"
+            raise Rejected(cause, fix=option.instead or f"pass {option.flag}")
+    return _layered(_Table(document, path))
+
+
 def _layered(*sources: PydanticBaseSettingsSource) -> tuple[dict[str, object], dict[str, str]]:
     """Each option's value, and its source."""
     found = {BY_VARIABLE[field].name: pair for field, pair in _Model(sources=sources) if pair}

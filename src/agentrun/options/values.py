@@ -4,12 +4,22 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from agentrun.errors import Rejected, nearest
-from agentrun.options.declarations import backend, batch, delegation, model, run, sandbox, secrets
+from agentrun.options.declarations import (
+    backend,
+    batch,
+    delegation,
+    model,
+    project,
+    run,
+    sandbox,
+    secrets,
+)
 from agentrun.options.spec import DELEGATIONS, Command, Option
 
 
 class Options(
     delegation.DelegationOptions,
+    project.ProjectOptions,
     batch.BatchOptions,
     batch.FleetOptions,
     run.TaskOptions,

@@ -8,7 +8,8 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -19,9 +20,16 @@ from agentrun.batch.result import item_name
 from agentrun.batch.taskfile.fields import Layer, TaskFields, read_layer
 from agentrun.batch.taskfile.reader import TaskFile
 from agentrun.delegation.context import DelegationContext
+from agentrun.delegation.git.repository import Repository
+from agentrun.delegation.project.file import ProjectFile, in_commit
 from agentrun.delegation.proof.hidden import places_of, read_files
 from agentrun.delegation.proof.terms import checked_paths, hidden_paths
-from agentrun.delegation.request import new_request, resolve_terms, split_secrets
+from agentrun.delegation.request import (
+    new_request,
+    require_consistent,
+    resolve_terms,
+    split_secrets,
+)
 from agentrun.delegation.task import DelegationRequest
 from agentrun.delegation.workspace.patterns import checked_scope
 from agentrun.errors import Rejected, about_option, reject_os_error
@@ -78,6 +86,8 @@ class Tasks:
         self._validate = validate
         self._validated: set[str] = set()
         self._secrets: dict[int, dict[str, str]] = {}
+        self._explicit: dict[int, Collection[str] | None] = {}
+        self._project_of = cache(_project_of)
         self._hidden: dict[str, None] = {}
         self._settings = cache(load_settings)
         self._shared = DelegationContext(settings=self._settings(flags.config))
@@ -111,6 +121,7 @@ class Tasks:
     def context(self, item: Item, request: DelegationRequest) -> DelegationContext:
         return DelegationContext(
             variables=self._secrets.get(item.offset, {}),
+            explicit=self._explicit[item.offset],
             settings=self._settings(request.options.config),
             candidates=self._shared.candidates,
             results=self._shared.results,
@@ -148,7 +159,7 @@ class Tasks:
         inherited = settings.resolve("batch", given)
         if not fields.own.keys() & {"prompt", "prompt_file"}:
             raise fields.missing("prompt", "give one, or a `prompt_file`")
-        if "agents" not in inherited.given:
+        if "agents" not in inherited.given and not self._project_names_agents(inherited):
             raise fields.missing("agents", 'give a list such as ["codex"], or pass --agent')
         with fields.locating_errors("prompt_file"):
             path = fields.own.get("prompt_file")
@@ -159,16 +170,18 @@ class Tasks:
         compared = dict.fromkeys(inherited.agents) if self.compare else ()
         for agent in compared or [None]:
             with fields.locating_errors("agents"):
-                terms = resolve_terms(given.replace(agents=(agent,)) if agent else given, settings)
+                asked = given.replace(agents=(agent,)) if agent else given
+                self._require_consistent(terms := resolve_terms(asked, settings), asked)
             if "repo" not in terms.given:
                 raise fields.missing("repo", "give a path or a git URL")
             with fields.locating_errors("agents"):
                 request, context = new_request(
-                    prompt, terms, settings, os.getcwd(), from_file=bool(path)
+                    prompt, terms, settings, os.getcwd(), from_file=bool(path), given=asked
                 )
                 self._check(request, replace(context, candidates=self._shared.candidates))
             stored = json.dumps([request.to_dict(), request.prompt_from_file]).encode()
             offset, size = self._spool.tell(), self._spool.write(stored)
+            self._explicit[offset] = context.explicit
             if context.variables:
                 self._secrets[offset] = dict(context.variables)
             self.bases[request.repo, request.base] = None
@@ -183,6 +196,19 @@ class Tasks:
                 cause = f"a batch has at most {MAX_TASKS:,} tasks, counting each repo and try"
                 raise Rejected(cause, fix="split the file")
 
+    def _project_names_agents(self, options: Options) -> bool:
+        project = not options.no_project and self._project_of(options.repo, options.base)
+        return bool(project and project.options.agents) and not self.compare
+
+    def _require_consistent(self, terms: Options, given: Options) -> None:
+        """What is missing may be in the repository's project file, which is read at its turn."""
+        try:
+            require_consistent(terms, given)
+        except Rejected:
+            repo = terms.repo
+            if terms.no_project or not (is_url(repo) or self._project_of(repo, terms.base)):
+                raise
+
     def _check(self, request: DelegationRequest, context: DelegationContext) -> None:
         with about_option("scope"):
             checked_scope(request.scope, request.repo)
@@ -196,6 +222,14 @@ class Tasks:
         if shape not in self._validated:
             self._validated.add(shape)
             self._validate(request, context)
+
+
+def _project_of(repo: str, base: str) -> ProjectFile | None:
+    """The project file of a repository that is on this machine."""
+    with suppress(Rejected):
+        source = Repository(repo, os.environ)
+        return in_commit(source, source.resolve(base))
+    return None
 
 
 def _open_work(prefix: str) -> str:

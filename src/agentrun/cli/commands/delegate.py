@@ -13,9 +13,10 @@ from agentrun.cli.commands.run import StreamCommand
 from agentrun.delegation.candidate import load_candidate
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.plan import caller_context, plan
+from agentrun.delegation.project.terms import describe_project
 from agentrun.delegation.receipt import Receipt
 from agentrun.delegation.request import new_request, resolve_terms
-from agentrun.delegation.task import Task
+from agentrun.delegation.task import DelegationRequest, Task
 from agentrun.errors import Rejected
 from agentrun.options.flags import add_flags, read_flags
 from agentrun.options.parser import Parser
@@ -28,6 +29,8 @@ from agentrun.views.printer import Printer
 from agentrun.views.receipts import DelegationLines, print_summary, proof_sentence
 
 _EXAMPLES = """\
+The setup, checks and scope also come from .agentrun.toml in the base commit; see `agentrun init`.
+
 examples:
   agentrun delegate --agent claude --agent codex --scope src/ --check "make test" \\
       --repair 2 --prompt "Fix the failing test"
@@ -42,7 +45,7 @@ exit codes:
 def parser() -> Parser:
     parser = Parser(
         prog="agentrun delegate",
-        usage="%(prog)s --agent AGENT [options] [-- runtime args]",
+        usage="%(prog)s [--agent AGENT] [options] [-- runtime args]",
         description="Give a task to agents in turn. Get a commit that passed your checks, or a\n"
         "receipt that says why not. Your checkout is not touched.",
         epilog=_EXAMPLES,
@@ -104,20 +107,22 @@ class _Delegation(ReceiptCommand):
         self._format = options.format or self._format
         prompt = read_prompt(flags, options.timeout)
         request, context = new_request(
-            prompt, terms, settings, os.getcwd(), from_file=not flags.prompt
+            prompt, terms, settings, os.getcwd(), from_file=not flags.prompt, given=given
         )
         context = replace(context, cancel=self._signals.cancel)
         task = plan(request, context)
         if flags.dry_run:
-            streams.write(streams.STDOUT, _described(task, context).encode())
+            streams.write(streams.STDOUT, _described(request, task, context).encode())
             return 0
         context = self._start(task, context)
         return self._finish(run_and_record(request, task, context, given), context)
 
 
-def _described(task: Task, context: DelegationContext) -> str:
+def _described(request: DelegationRequest, task: Task, context: DelegationContext) -> str:
     redactor, setup = caller_context(task, context).redactor, context.setup_redactor(task)
     lines = [f"repo: {task.repo}", f"base: {task.base}", f"scope: {shlex.join(task.scope) or '*'}"]
+    lines.append(f"project file: {describe_project(request, context.environ)}")
+    lines += [f"check dir: {task.check_dir}"] if task.check_dir else []
     lines += (f"setup: {command}" for command in task.setup)
     lines += (f"check: {command}" for command in task.check)
     lines += (f"hidden check: {command}" for command in task.hidden_check)

@@ -13,7 +13,8 @@ from agentrun.options.flags import add_flags, read_flags
 from agentrun.options.parser import Parser
 
 _EXAMPLES = """\
-A delegation is checked with the options that it had, unless you give others.
+A commit is checked as .agentrun.toml of --base says, and a delegation with the options that it had,
+unless you give others.
 
 examples:
   agentrun verify my-branch --base main --check "make test" --require-proof

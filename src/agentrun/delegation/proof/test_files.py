@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from agentrun.delegation.proof.check_scripts import CheckScripts, Read
 from agentrun.delegation.proof.mixed_files import Mixed, split_file
+from agentrun.options.settings import PROJECT_FILE
 
 #: Everything below a folder with one of these names.
 _FOLDERS = """
@@ -22,7 +23,10 @@ _FOLDERS = """
     cypress step_definitions node_modules *.dist-info *.egg-info .mvn
 """
 _NAMES = {
-    "any": "*.golden *.snap *.feature *.bats expected expected[._-]* *.expected *.expected.*",
+    "any": f"""
+        {PROJECT_FILE} *.golden *.snap *.feature *.bats expected expected[._-]* *.expected
+        *.expected.*
+    """,
     "Python": """
         test_*.py *_test.py *_tests.py test.py tests.py conftest.py sitecustomize.py
         usercustomize.py *.pth *.pyc pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini
@@ -65,8 +69,12 @@ def split_change(
     named: Collection[str] | None = None,
     check_dir: str = "",
 ) -> Split:
-    """`named` are the changed paths that `--tests` matches. They replace the guess."""
+    """`named` are the changed paths that `--tests` matches. They replace the guess.
+
+    The project file is a test file in any case, since it decides the checks of later changes.
+    """
     if named is not None:
+        named = {*named, PROJECT_FILE}
         chosen = tuple(path for path in paths if path in named)
         return Split(chosen, tuple(path for path in paths if path not in named), {})
     scripts = CheckScripts(checks, read_base, read_new, folder=check_dir)

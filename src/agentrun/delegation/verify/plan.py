@@ -5,7 +5,13 @@ from dataclasses import dataclass, replace
 
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.git.repository import Repository
-from agentrun.delegation.plan import plan
+from agentrun.delegation.plan import plan_checks
+from agentrun.delegation.project.terms import (
+    find_project,
+    layered,
+    locating_errors,
+    with_run_options,
+)
 from agentrun.delegation.receipt import Attempt, Receipt
 from agentrun.delegation.request import new_request, require_consistent, split_agent
 from agentrun.delegation.storage import records
@@ -49,8 +55,7 @@ def plan_verification(
 
 def _of_commit(name: str, given: Options) -> tuple[Verification, DelegationContext]:
     settings = load_settings(given.config)
-    defaults = Options(settings.defaults.values).only(lambda option: option.level == "delegation")
-    terms = given.over(defaults.only(is_term))
+    terms = _over_settings(given, settings)
     source = Repository(os.path.abspath(terms.repo), os.environ)
     if "\0" in name or not (commit := source.git.commit(name)):
         fix = "fetch it; for a delegation's id, leave out --base"
@@ -62,10 +67,23 @@ def _of_commit(name: str, given: Options) -> tuple[Verification, DelegationConte
         raise Rejected(f"{name} and {terms.base} share no history", fix=fix, option="base")
     log = ("log", "-1", "--no-show-signature", "--encoding=UTF-8", "--format=%B", commit, "--")
     message = source.git.run(*log).decode(errors="replace")[:20_000].strip() or commit
-    found, context = _planned(terms.replace(base=base), given, settings, message, commit[:12])
+    # Not the file of `base`: the commit's author chooses where the two part.
+    project, notes = find_project(source, named, terms)
+    if project:
+        with_file = layered(settings, project, given, os.environ)
+        terms = _over_settings(given, with_file)
+        terms = with_run_options(terms, given, project, with_file).only(is_term)
+    with locating_errors(project, terms):
+        found, context = _planned(terms.replace(base=base), given, settings, message, commit[:12])
     note = f"{terms.base} is not an ancestor of {name}, so the base is where they part: {base[:12]}"
-    task = replace(found.task, warnings=(*found.task.warnings, *([note] if base != named else [])))
+    notes += [note] if base != named else []
+    task = replace(found.task, warnings=(*found.task.warnings, *notes))
     return replace(found, task=task, subject=commit), context
+
+
+def _over_settings(given: Options, settings: Settings) -> Options:
+    defaults = Options(settings.defaults.values).only(lambda option: option.level == "delegation")
+    return given.over(defaults.only(is_term))
 
 
 def _of_attempt(
@@ -107,7 +125,7 @@ def _planned(
 ) -> tuple[Verification, DelegationContext]:
     require_consistent(terms, given)
     request, context = new_request(message, terms.replace(message=message), settings, os.getcwd())
-    task = plan(request, context, here=False).with_options(agents=(profile,))
+    task = plan_checks(request, context).with_options(agents=(profile,))
     own = settings.profiles.get(split_agent(profile, settings)[0], settings.defaults)
     options = context.run_options(task).over(Options(own.values).for_command("run"))
     confined = probe_sandbox(options, context.environ, "/bin/sh")

@@ -9,7 +9,7 @@ from pathlib import Path
 from agentrun.delegation.receipt import Check, Tree
 from agentrun.delegation.workspace.caches import Cache
 from agentrun.delegation.workspace.folder import AttemptFolder
-from agentrun.events import Event
+from agentrun.events import Event, now
 from agentrun.options.values import Options
 from agentrun.runner.command import Command
 from agentrun.runner.output.command_log import log_line, logging_to
@@ -66,7 +66,7 @@ class Commands:
 
     def _run(self, stage: str, number: int, line: str, options: Options) -> Check:
         folder, hidden, started = self._folder, stage == "hidden", time.monotonic()
-        context, redactor = folder.context, folder.redactor
+        context, redactor, start_time = folder.context, folder.redactor, now()
         shown = f"hidden check {number}" if hidden else redactor.text(line)
         path = log_path(folder.path, self._round, self._tree, f"{stage}-{number}.log")
         Path(path).write_bytes(os.fsencode(redactor.text(f"$ {line}\n")) if hidden else b"")
@@ -102,6 +102,7 @@ class Commands:
             exit_code=executed.exit_code,
             log=path,
             timed_out=executed.status == "timeout",
+            started=start_time,
             duration_ms=round((time.monotonic() - started) * 1000),
             round=self._round or 0,
             tree=self._tree,

@@ -2,7 +2,7 @@
 
 from agentrun.options import types
 from agentrun.options.spec import DELEGATIONS, Option, OptionGroup
-from agentrun.options.types import integer, list_of
+from agentrun.options.types import integer, list_of, number
 
 
 class DelegationOptions(OptionGroup, title="delegation", commands=DELEGATIONS, level="delegation"):
@@ -106,4 +106,20 @@ class DelegationOptions(OptionGroup, title="delegation", commands=DELEGATIONS, l
         types.SHORT_TEXT.with_default(""),
         "the commit message (default: the agent's, or else from the prompt)",
         in_project="never",
+    )
+    handoff = Option(
+        types.SWITCH,
+        "after a quota, an outage or a limit, the next agent continues the work",
+        in_project="safe",
+    )
+    wait_for_quota = Option(
+        number(0, 7 * 86400).with_default(0.0),
+        "with no agent left, wait this long in all for a quota to reset",
+    )
+    continues = Option(
+        types.NAME,
+        "follow up on that delegation, with its files, session and terms",
+        flag="--continue",
+        metavar="ID",
+        setting="none",
     )
