@@ -19,6 +19,7 @@ from agentrun.batch.retry import earlier_passes
 from agentrun.batch.scheduler import Scheduler
 from agentrun.batch.state import BatchState, last_report
 from agentrun.batch.taskfile.tasks import Tasks
+from agentrun.delegation.storage.batch_index import save_index
 from agentrun.errors import Rejected, reject_os_error
 from agentrun.events import now
 from agentrun.work import Ledger
@@ -78,6 +79,7 @@ class BatchRun:
         fix = "free some space or name another --out, and run this again: no task is repeated"
         with reject_os_error(f"cannot write the report to {self.out}", fix=fix):
             summary = self._write(self.out, "ended" if scheduler.complete else "stopped")
+            save_index(self._state.id, self.out / report.RESULTS, os.environ)
         for name in report.NAMES if self.live != self.out else ():
             (self.live / name).unlink(missing_ok=True)
         return summary

@@ -8,24 +8,19 @@ that a batch pinned stays.
 import hashlib
 import os
 import re
-import signal
-import subprocess
-import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from agentrun._base.cancel import Flag
 from agentrun._base.locations import make_state_dir
 from agentrun._base.locks import lockable, try_lock
 from agentrun._base.paths import remove_tree
-from agentrun._base.sanitize import one_line
 from agentrun.delegation.git.client import Git
+from agentrun.delegation.git.transfer import transfer
 from agentrun.errors import Rejected
 
 FOLDER = "repos"
-#: A fetch that reports no progress for this long is stopped.
-STALL_S = 120.0
 _SCHEMES = ("https", "http", "ssh", "git", "file")
 _URL = re.compile(r"([A-Za-z][\w+.-]*)://([^/]*)")
 _LIKE_SCP = re.compile(r"[^/:]+:")
@@ -130,45 +125,12 @@ class Mirror:
         self._transfer("fetch", "--no-recurse-submodules", *args, folder=self.path)
 
     def _transfer(self, command: str, *args: str, folder: str | None = None) -> None:
-        git = self._git
-        # A file and not a pipe, which an ssh that git started could keep open after git exits.
-        with tempfile.TemporaryFile(dir=self._parent) as log:
-            process = subprocess.Popen(
-                [git.program, *git.options, command, "--progress", *args],
-                env=git.env,
-                cwd=folder or self._parent,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,  # with no terminal, ssh cannot wait for a password
-            )
-            try:
-                self._wait(process, log.fileno())
-            finally:
-                if process.poll() is None:
-                    with suppress(ProcessLookupError):
-                        os.killpg(process.pid, signal.SIGTERM)
-                    process.wait()
-            log.seek(max(0, log.seek(0, os.SEEK_END) - 4096))
-            output = log.read().decode(errors="replace").replace("\r", "\n")
-        if process.returncode:
-            faults = re.findall(r"^(?:fatal|error|ssh): (.*)|^(.*denied.*)", output, re.MULTILINE)
-            cause = one_line("".join(faults[0]) if faults else output[-200:])[:300]
-            raise Rejected(
-                f"cannot fetch {self._url}: {cause}; check the URL, base and your access"
-            )
-
-    def _wait(self, process: subprocess.Popen[bytes], log: int) -> None:
-        """Wait for git to exit, for as long as its log keeps growing."""
-        size, deadline = -1, 0.0
-        while process.poll() is None:
-            self._raise_if_cancelled()
-            if size != (size := os.fstat(log).st_size):
-                deadline = time.monotonic() + STALL_S
-            if time.monotonic() > deadline:
-                raise Rejected(f"{self._url} sent nothing for {STALL_S:g} s; check the network")
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(0.1)
+        git, url = self._git.inside(folder or self._parent), self._url
+        done = transfer(
+            git, command, "--progress", *args, url=url, cancel=self._cancel, tmp=self._parent
+        )
+        if done.code:
+            raise Rejected(f"cannot fetch {url}: {done.cause}; check the URL, base and your access")
 
     def _raise_if_cancelled(self) -> None:
         if self._cancel.is_set():
