@@ -16,6 +16,7 @@ from agentrun._base.paths import remove_tree
 from agentrun.delegation.cleanup import recovery
 from agentrun.delegation.git import history
 from agentrun.delegation.git.object_store import store_in
+from agentrun.delegation.git.repository import SNAPSHOTS
 from agentrun.delegation.storage import quota, records
 from agentrun.delegation.workspace import caches
 from agentrun.delegation.workspace.workspace import disposable
@@ -47,6 +48,7 @@ def collect_garbage(
             if at_rest and record.id not in in_use:
                 yield from collector.delegation(record)
     yield from collector.caches()
+    yield from collector.snapshots()
     yield from collector.histories()
     if not dry_run:
         for note in Path(state_dir(environ), quota.FOLDER).glob("*.json"):
@@ -105,6 +107,15 @@ class _Collector(NamedTuple):
             with suppress(OSError), lockable(folder.parent) as lock:
                 if try_lock(lock) and os.fstat(lock).st_mtime <= self.cutoff:
                     yield self._remove(str(folder), "a package cache that is old")
+
+    def snapshots(self) -> Iterator[Action]:
+        if folders := sorted(Path(state_dir(self.environ), SNAPSHOTS).glob("*")):
+            kept = (r for r in records.records(self.environ) if r.folder not in self.removed)
+            bases = {task.base for record in kept if (task := record.task())}
+            for folder in folders:
+                with suppress(OSError):
+                    if folder.name not in bases and folder.stat().st_mtime <= self.cutoff:
+                        yield self._remove(str(folder), "uncommitted files that no task needs")
 
     def histories(self) -> Iterator[Action]:
         state = Path(state_dir(self.environ)).resolve()
