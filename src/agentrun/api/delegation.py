@@ -3,12 +3,13 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Unpack
+from typing import Literal, Unpack, overload
 
 from agentrun._base.cancel import Cancel, Flag
 from agentrun.api.jobs import observing_rejections, prompt_text
 from agentrun.api.keywords import DelegateOptions, Path
 from agentrun.delegation import apply as applying
+from agentrun.delegation.apply_files import apply_to_files, require_no_branch_options
 from agentrun.delegation.plan import plan
 from agentrun.delegation.receipt import Receipt
 from agentrun.delegation.request import new_request, resolve_terms
@@ -94,7 +95,32 @@ def show(id: str) -> Receipt:
     return records.find(id, os.environ).require_receipt()
 
 
-def apply(id: str, *, branch: str | None = None, repo: Path | None = None) -> str:
-    """Create a branch at the delegation's transport commit, and return the branch's name."""
-    clone = None if repo is None else os.fspath(repo)
-    return applying.apply(records.find(id, os.environ), os.environ, branch, clone)
+@overload
+def apply(
+    id: str,
+    *,
+    branch: str | None = None,
+    repo: Path | None = None,
+    sign: bool = False,
+    working_tree: Literal[False] = False,
+) -> str: ...
+@overload
+def apply(id: str, *, repo: Path | None = None, working_tree: Literal[True]) -> tuple[str, ...]: ...
+def apply(
+    id: str,
+    *,
+    branch: str | None = None,
+    repo: Path | None = None,
+    sign: bool = False,
+    working_tree: bool = False,
+) -> str | tuple[str, ...]:
+    """Create a branch at the delegation's transport commit, and return the branch's name.
+
+    With `working_tree`, put the change into the files instead, and return the paths that changed.
+    A conflict raises `Rejected`, and changes nothing.
+    """
+    record, clone = records.find(id, os.environ), None if repo is None else os.fspath(repo)
+    if working_tree:
+        require_no_branch_options(branch, sign)
+        return apply_to_files(record, os.environ, clone)
+    return applying.apply(record, os.environ, branch, clone, sign=sign)

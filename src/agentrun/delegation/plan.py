@@ -4,19 +4,18 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from agentrun._base.paths import within
 from agentrun._base.sanitize import one_line, printable, shortened
 from agentrun.delegation.attempt.verdict import UNAVAILABLE
 from agentrun.delegation.candidate import Candidate, load_candidate
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.default_agent import default_agent
 from agentrun.delegation.git.repository import Repository
-from agentrun.delegation.phrases import named
 from agentrun.delegation.project import terms as project_terms
 from agentrun.delegation.project.trust import require_state_outside
 from agentrun.delegation.proof.terms import checked_terms
 from agentrun.delegation.request import require_consistent
 from agentrun.delegation.shell_lines import ignores_a_failure
+from agentrun.delegation.starting_point import starting_point
 from agentrun.delegation.storage import records
 from agentrun.delegation.task import DelegationRequest, Task
 from agentrun.delegation.workspace import copies
@@ -85,10 +84,13 @@ def _task(
     run_context = caller_context(request, context)
     redactors = [run_context.redactor, context.setup_redactor(request)]
     message = _message(request, [*redactors, *(each.redactor for each in available)])
+    request = request.with_options(base=base, copy=copy)
+    start = starting_point(request, context, run_context, available, source)
+    request, base = request.with_options(include_uncommitted=None), start.base
     warnings = (
         *run_context.ignored_variables,
         *notes,
-        *_uncommitted(source, copy),
+        *start.warnings,
         *pattern_warnings("--scope", scope, source, base),
         *pattern_warnings("--tests", request.tests, source, base),
         *_ignored_failures("--setup", request.setup),
@@ -104,6 +106,8 @@ def _task(
         id=records.new_id(),
         author_name=name,
         author_email=email,
+        committed_base=start.committed_base,
+        uncommitted=start.uncommitted,
         warnings=warnings,
     )
 
@@ -157,11 +161,3 @@ def _ignored_failures(flag: str, commands: Sequence[str]) -> Iterator[str]:
                 f"{flag} number {number} has several lines, and only the last line counts; "
                 "start it with `set -e`, or join the lines with &&"
             )
-
-
-def _uncommitted(source: Repository, copy: tuple[str, ...]) -> list[str]:
-    paths = [record[3:] for record in source.uncommitted()]
-    paths = [path for path in paths if not any(within(path, copied) for copied in copy)]
-    if not paths:
-        return []
-    return [one_line(f"uncommitted changes are not included: {named(paths)}")]

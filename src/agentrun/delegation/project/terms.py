@@ -23,7 +23,7 @@ def find_project(
     """The file that applies with these options, and warnings about one that does not."""
     if options.no_project:
         return None, []
-    project = in_commit(source, commit)
+    project = in_commit(source, commit := source.committed(commit))
     return project, list(unused_copy(source, commit, project))
 
 
