@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from agentrun import plugin
@@ -12,7 +13,7 @@ from agentrun.plugin import Json, Record, count, number, objects, text
 MAX_MESSAGE = 16 << 20
 _SUBJECTS = ("command", "cmd", "pattern", "url", "query")
 _PATHS = ("path", "file_path", "filePath")
-_FIELDS = ("name", "title", "kind", "status", "rawInput", "locations")
+_FIELDS = ("name", "title", "kind", "status", "rawInput", "locations", "content", "rawOutput")
 _ENDED = ("completed", "failed")
 _NAME = re.compile(r"[\w-]{1,128}")
 
@@ -88,7 +89,7 @@ class Transcript:
         if subject or call.get("kind") in ("execute", "search", "fetch"):
             paths = []  # those say only where it looks or runs
         subject = subject or ("" if title == name else title)
-        yield plugin.ToolStarted(id, name, subject, tuple(filter(None, paths)))
+        yield plugin.ToolStarted(id, name, subject, tuple(filter(None, paths)), input=input)
 
     def ended(self, id: str, call: Json, *, denied: bool) -> Iterator[Record]:
         # A command that exits non-zero is `completed` to some agents.
@@ -127,7 +128,11 @@ class Transcript:
         if ended:
             self._started.remove(id)
             self._ended.add(id)
-            yield from self.ended(id, self._calls.pop(id), denied=denied)
+            output = call.get("content") or call.get("rawOutput")
+            for record in self.ended(id, self._calls.pop(id), denied=denied):
+                if isinstance(record, plugin.ToolEnded) and record.output is None:
+                    record = replace(record, output=output)
+                yield record
 
 
 def _subject(call: Json) -> str:

@@ -117,12 +117,15 @@ def _tool(id: str, step: Json, *, ended: bool) -> Iterator[Record]:
     subjects += (text(each, "role") for each in objects(step, "subagent_info", "subagents"))
     subject = next(filter(None, subjects), "")
     paths = () if subject else tuple(filter(None, (text(info, "parameters", k) for k in _PATHS)))
-    yield plugin.ToolStarted(id, name, subject, paths)  # the host drops a second start
+    input = info.get("parameters") if isinstance(info, dict) else None
+    yield plugin.ToolStarted(id, name, subject, paths, input=input)  # a second start is dropped
     if ended:
         failed = step["state"] == "ERROR" or bool(isinstance(info, dict) and info.get("error"))
         denied = (text(info, "error", "message") or "").startswith("permission check failed")
         # A command is DONE whatever its exit code.
-        yield plugin.ToolEnded(id, None if name == "run_command" and not failed else failed, denied)
+        error = None if name == "run_command" and not failed else failed
+        output = text(info, "error", "message") or text(info, "output")
+        yield plugin.ToolEnded(id, error, denied, output)
 
 
 def _counts(usage: object) -> plugin.Counts:

@@ -108,7 +108,7 @@ class ClaudeCode:
             return
         subject = next(filter(None, (text(input, key) for key in _SUBJECTS)), "")
         paths = tuple(filter(None, (text(input, key) for key in _PATHS)))
-        yield plugin.ToolStarted(id, name, subject, paths, parent=parent)
+        yield plugin.ToolStarted(id, name, subject, paths, parent=parent, input=input)
         if name in _SUBAGENT_TOOLS:
             self._subagents.add(id)
             kind = text(input, "subagent_type") or "general-purpose"
@@ -123,7 +123,8 @@ class ClaudeCode:
                     self._counted.pop(id, None)
                     yield plugin.SubagentEnded(id, failed=error)
                 says_denied = error and bool(_DENIAL.fullmatch(text(block, "content") or ""))
-                yield plugin.ToolEnded(id, error, denied=says_denied or id in self._denied)
+                denied = says_denied or id in self._denied
+                yield plugin.ToolEnded(id, error, denied, block.get("content"))
                 self._denied.discard(id)
 
     def _finish(self, result: Json) -> Iterator[Record]:

@@ -1,10 +1,13 @@
 """Reads `codex exec --json`. Success needs `turn.completed`; an `error` line is only a notice."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from agentrun import plugin
 from agentrun.plugin import Failure, Json, Record, count, objects, text
 from agentrun_codex import launch
+
+_INPUTS = ("command", "changes", "server", "tool", "arguments", "query")
 
 
 class Codex:
@@ -43,11 +46,13 @@ def _item(item: Json, *, ended: bool) -> Iterator[Record]:
     if item.get("type") == "web_search" and not ended:
         return  # its query is known only at the end
     if tool := _tool(item):
-        yield tool  # the host drops a second start, and some items come only once they have ended
+        # The host drops a second start, and some items come only once they have ended.
+        yield replace(tool, input={key: item[key] for key in _INPUTS if key in item})
         if ended:
             status = item.get("status")
             error = status in ("failed", "declined") or bool(count(item, "exit_code"))
-            yield plugin.ToolEnded(tool.id, error, denied=status == "declined")
+            output = item.get("aggregated_output", item.get("error") or item.get("result"))
+            yield plugin.ToolEnded(tool.id, error, status == "declined", output)
     elif item.get("type") == "collab_tool_call":
         yield plugin.Busy(not ended)  # it waits for a subagent, whose tools do not show
     elif ended and item.get("type") == "agent_message" and (said := text(item, "text")):

@@ -73,13 +73,15 @@ def _tool_started(id: str, call: Json, parent: str | None) -> plugin.ToolStarted
     paths = [] if subject else [text(input, "path")]
     if name == "apply_patch":
         paths = _PATCHED_FILE.findall(text(input) or text(input, "input") or "")
-    return plugin.ToolStarted(id, name, subject, tuple(filter(None, paths)), parent=parent)
+    named = tuple(filter(None, paths))
+    return plugin.ToolStarted(id, name, subject, named, parent=parent, input=input)
 
 
 def _tool_ended(id: str, call: Json) -> plugin.ToolEnded:
     # A command that ran is a success here, whatever its exit code.
     failed = call.get("success") is False or bool(count(call, "shellExecution", "exitCode"))
-    return plugin.ToolEnded(id, failed, denied=text(call, "error", "code") == "denied")
+    output = text(call, "error", "message") or text(call, "result", "content")
+    return plugin.ToolEnded(id, failed, text(call, "error", "code") == "denied", output)
 
 
 def _warnings(kind: str | None, data: object) -> Iterator[plugin.Warned]:

@@ -78,7 +78,8 @@ def _tool(id: str, message: Json) -> Iterator[Record]:
     subject = next(filter(None, (text(args, key) for key in _SUBJECTS)), "")
     paths = () if subject else tuple(filter(None, [text(args, "path")]))
     description = text(args, "description") or ""
-    yield plugin.ToolStarted(id, name, subject or description, paths)  # a second start is dropped
+    # A second start is dropped.
+    yield plugin.ToolStarted(id, name, subject or description, paths, input=args)
     if name == "task":
         kind = args.get("subagentType") if isinstance(args, dict) else None
         kind = next(iter(kind), None) if isinstance(kind, dict) else text(kind)
@@ -89,7 +90,7 @@ def _tool(id: str, message: Json) -> Iterator[Record]:
         if name == "task":
             yield plugin.SubagentEnded(id, failed=error)
         known = error or "success" in outcomes
-        yield plugin.ToolEnded(id, error if known else None, denied=bool(outcomes & _DENIALS))
+        yield plugin.ToolEnded(id, error if known else None, bool(outcomes & _DENIALS), result)
 
 
 def _call(calls: Any) -> tuple[str, Json]:

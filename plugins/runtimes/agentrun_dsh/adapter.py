@@ -6,6 +6,7 @@ at 8 KiB, and marks the line as `truncated`.
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from agentrun import plugin
 from agentrun.plugin import Failure, Json, Record, count, text
@@ -48,7 +49,7 @@ class Dsh:
             case {"type": "tool_call", "callId": str(id), "tool": str(name)}:
                 yield self._tool_call(id, name, message.get("input"))
             case {"type": "tool_result", "callId": str(id)}:
-                yield self._tool_result(id, message)
+                yield replace(self._tool_result(id, message), output=message.get("result"))
             case {"type": "status", "phase": "turn_start"}:
                 self._reason = None
             case {"type": "status", "phase": "step_end"}:
@@ -98,7 +99,7 @@ class Dsh:
             self._commands.add(id)
         elif name in ("subagent", "subagent_fork"):
             self._asked[id] = subject
-        return plugin.ToolStarted(id, name, subject, paths)
+        return plugin.ToolStarted(id, name, subject, paths, input=input)
 
     def _tool_result(self, id: str, line: Json) -> plugin.ToolEnded:
         self._asked.pop(id, None)

@@ -50,7 +50,9 @@ class Gemini:
                     yield plugin.SubagentEnded(id, failed=error)
                 denied = text(message, "error", "type") == "policy_violation"
                 # A command is a success here whatever its exit code.
-                yield plugin.ToolEnded(id, error or (None if name == _SHELL else False), denied)
+                failed = error or (None if name == _SHELL else False)
+                output = text(message, "output") or text(message, "error", "message")
+                yield plugin.ToolEnded(id, failed, denied, output)
             case {"type": "error", "message": str(notice)}:
                 self._notice = notice
                 yield plugin.Warned(notice)
@@ -82,7 +84,7 @@ class Gemini:
 def _tool_use(id: str, name: str, input: object) -> Iterator[Record]:
     subject = next(filter(None, (text(input, key) for key in _SUBJECTS)), "")
     paths = () if subject else tuple(filter(None, (text(input, key) for key in _PATHS)))
-    yield plugin.ToolStarted(id, name, subject, paths)
+    yield plugin.ToolStarted(id, name, subject, paths, input=input)
     if name == "invoke_agent":
         kind = text(input, "agent_name") or "generalist"
         yield plugin.SubagentStarted(id, kind, subject.strip().partition("\n")[0][:120])

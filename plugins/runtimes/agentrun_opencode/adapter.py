@@ -73,13 +73,15 @@ def _tool(id: str, name: str, state: object) -> Iterator[Record]:
     error = text(state, "status") == "error" or name == "invalid"
     if name == "bash":  # a command that was killed has no exit code
         error = error or count(state, "metadata", "exit") != 0
-    yield plugin.ToolStarted(id, name, subject, paths)
+    input = state.get("input") if isinstance(state, dict) else None
+    yield plugin.ToolStarted(id, name, subject, paths, input=input)
     if name == "task":
         start, end = count(state, "time", "start"), count(state, "time", "end")
         kind = text(state, "input", "subagent_type") or "general"
         yield plugin.SubagentStarted(id, kind, subject, text(state, "metadata", "model", "modelID"))
         yield plugin.SubagentEnded(id, error, max(0, end - start) if start and end else None)
-    yield plugin.ToolEnded(id, error, denied=(text(state, "error") or "").startswith(_DENIALS))
+    cause = text(state, "error") or ""
+    yield plugin.ToolEnded(id, error, cause.startswith(_DENIALS), cause or text(state, "output"))
 
 
 def _usage(step: Json) -> Iterator[plugin.Used]:

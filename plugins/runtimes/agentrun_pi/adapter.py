@@ -25,10 +25,11 @@ class Pi:
                 args = message.get("args")
                 subject = text(args, "command") or text(args, "pattern") or text(args, "url")
                 paths = () if subject else tuple(filter(None, [text(args, "path")]))
-                yield plugin.ToolStarted(id, name, subject or "", paths)
+                yield plugin.ToolStarted(id, name, subject or "", paths, input=args)
             case {"type": "tool_execution_end", "toolCallId": str(id)}:
                 code = count(message, "result", "structuredContent", "exit_code")
-                yield plugin.ToolEnded(id, message.get("isError") is True or bool(code))
+                error = message.get("isError") is True or bool(code)
+                yield plugin.ToolEnded(id, error, output=objects(message, "result", "content"))
             case {"type": "session", "id": str(session)}:
                 yield plugin.Session(session)
             case {"entry": {"customType": launch.LIMIT_ENTRY, "data": {"limit": limit}}}:

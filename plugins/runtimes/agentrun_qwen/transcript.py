@@ -57,7 +57,7 @@ class QwenTranscript(Transcript):
             return
         input = call.get("rawInput")
         description = text(input, "description") or ""
-        yield plugin.ToolStarted(id, _SUBAGENT_TOOL, description)
+        yield plugin.ToolStarted(id, _SUBAGENT_TOOL, description, input=input)
         kind = text(input, "subagent_type") or "general-purpose"
         yield plugin.SubagentStarted(id, kind, description)
 

@@ -60,6 +60,7 @@ class RunOptions(ExecOptions, total=False):
     stall_timeout: float | None
     expose_mcp_headers: bool | None
     raw: Path | None
+    no_history: bool | None
     work: str | None
 
 

@@ -8,6 +8,7 @@ from agentrun.options.declarations import (
     backend,
     batch,
     delegation,
+    history,
     model,
     project,
     run,
@@ -32,6 +33,7 @@ class Options(
     secrets.SecretOptions,
     run.FormatOptions,
     run.DebugOptions,
+    history.HistoryOptions,
     run.LedgerOptions,
 ):
     """Immutable. Input is validated once, by `parse`; the constructor trusts its values."""
