@@ -194,6 +194,16 @@ def test_an_id_reaches_only_this_repositorys_jobs(cli, delegation, serve):
     assert mcp("result", id=own)["status"] == "removed"
 
 
+def test_the_project_file_is_between_the_servers_flags_and_the_config_file(cli, delegation, serve):
+    cli.write(cli.home / ".config/agentrun/config.toml", 'check = ["exit 4"]\n')
+    mcp = serve(*delegation.agent("echo > new"), *DEMO, "--scope", "new")
+    cli.write(cli.cwd / ".agentrun.toml", 'check = ["exit 5"]\nscope = ["src/"]\n')
+    cli.git("add", "-A")
+    cli.git("commit", "-m", "Add the settings")
+    ended = mcp.ended(mcp("delegate", prompt="Go.")["id"])
+    assert ended["attempts"] == ["claude:agent1: failed: `exit 5` exited 5"]
+
+
 def test_the_model_can_give_only_a_prompt(delegation, serve):
     mcp = serve(*delegation.agent("echo > new"), *DEMO)
     assert "takes no 'sandbox'" in mcp("delegate", prompt="Go.", sandbox="off")

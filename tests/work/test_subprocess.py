@@ -7,7 +7,7 @@ import pytest
 
 from agentrun.errors import Rejected
 from agentrun.plugin.provider import Report, write_note
-from agentrun.work import Projection
+from agentrun.work import Plan, Projection
 from agentrun_subprocess.identity import Identity
 from work.driving import ACTIVE, UNKNOWN, files_holding, kill_runner, log, settled, until
 
@@ -119,3 +119,15 @@ def test_a_reused_pid_is_never_signalled(ledger, work, differs):
         with pytest.raises(Rejected, match="nothing of it can be reached"):
             ledger.cancel(execution.id)
     assert bystander.returncode == 0
+
+
+def test_a_key_compares_only_the_key_args_of_a_given_plan(ledger, work):
+    def start(word, key_args):
+        plan = Plan(args=["echo", word], key_args=key_args)
+        return ledger.start(work, "subprocess", plan=plan, key="k")
+
+    first = ledger.wait(start("heron", ["echo"]).id)
+    assert "heron" in log(ledger, first)
+    assert start("crane", ["echo"]).id == first.id
+    with pytest.raises(Rejected, match="conflict"):
+        start("heron", ["other"])

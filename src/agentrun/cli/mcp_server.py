@@ -101,15 +101,16 @@ class _Calls:
 
 
 def _tools(calls: _Calls, example: Task) -> dict[str, _Tool]:
+    uncommitted = "including" if example.include_uncommitted else "without"
     return {
         "delegate": _Tool(
             calls.delegate,
             _Delegate,
             types.ToolAnnotations(destructive_hint=False),
             f"Give a coding task to another agent ({', then '.join(example.agents)}), and get the "
-            "job's id at once. It sees neither this conversation nor your uncommitted changes. It "
-            "works in a copy of the repository, and the project's checks then test its change. "
-            "Your files stay as they are.",
+            "job's id at once. It does not see this conversation. It works in a copy of the "
+            f"repository, {uncommitted} your uncommitted changes, and the project's checks then "
+            "test its change. Your files stay as they are.",
         ),
         "wait": _Tool(
             calls.wait,

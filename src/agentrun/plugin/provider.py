@@ -126,6 +126,8 @@ class Plan:
     #: Replaces the request's args in the Job, for example to add a prompt that was read from stdin.
     #: An idempotency key compares these, so the same request must give the same args.
     args: Sequence[str] | None = None
+    #: What a key compares instead, if some of `args` must not count.
+    key_args: Sequence[str] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,8 @@
 """The `delegate` provider: a verified delegation. Its receipt is its native identity.
 
 The caller's process reads the prompt and makes every check, so a bad request is not recorded. The
-runner gets one arg: the request, and the values of its secret variables, as JSON.
+runner gets two args, as JSON: the request with the values of its secret variables, and the names of
+the options that override the project file.
 """
 
 import json
@@ -41,7 +42,7 @@ class DelegateProvider(Provider):
         words, args = split_args(request.args)
         parser = Parser(
             prog="agentrun work start WORK delegate --",
-            usage="%(prog)s --agent AGENT [options] [-- runtime args]",
+            usage="%(prog)s [--agent AGENT] [options] [-- runtime args]",
         )
         add_prompt_options(parser)
         add_flags(parser, "delegate", lambda option: option.level != "command")
@@ -51,7 +52,7 @@ class DelegateProvider(Provider):
         terms = resolve_terms(given, settings)
         prompt = read_prompt(flags, given.timeout, request.cwd)
         delegation, context = new_request(
-            prompt, terms, settings, request.cwd, from_file=not flags.prompt
+            prompt, terms, settings, request.cwd, from_file=not flags.prompt, given=given
         )
         return runner_plan(delegation, context)
 
@@ -60,7 +61,9 @@ class DelegateProvider(Provider):
         stored, variables = json.loads(job.args[0])
         delegation = DelegationRequest.from_dict(stored)
         context = DelegationContext(
-            variables=variables, settings=load_settings(delegation.options.config)
+            variables=variables,
+            explicit=json.loads(job.args[1]),
+            settings=load_settings(delegation.options.config),
         )
         context.emit(receipt := recording.record(job, plan(delegation, context), context))
         return recording.report(receipt)
@@ -76,7 +79,8 @@ class DelegateProvider(Provider):
 def runner_plan(delegation: DelegationRequest, context: DelegationContext) -> Plan:
     """Validate a request, and return the plan with which a runner can start it."""
     arg = json.dumps([delegation.to_dict(), context.variables], sort_keys=True)
-    return replace(recording.plan_of(plan(delegation, context)), args=[arg])
+    args = [arg, json.dumps(context.explicit)]  # the keys of earlier releases compare the first
+    return replace(recording.plan_of(plan(delegation, context)), args=args, key_args=[arg])
 
 
 @hookimpl

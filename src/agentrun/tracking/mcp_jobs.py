@@ -55,7 +55,7 @@ class McpJob:
 def request_for(prompt: str, given: Options) -> tuple[DelegationRequest, DelegationContext]:
     """A job's request. The settings are read again each time, as its runner reads them."""
     settings = load_settings(given.config)
-    return new_request(prompt, resolve_terms(given, settings), settings, os.getcwd())
+    return new_request(prompt, resolve_terms(given, settings), settings, os.getcwd(), given=given)
 
 
 def require_not_delegated() -> None:

@@ -267,7 +267,8 @@ class Ledger:
         return self.show(work_id)
 
     def _admission(self, request: Request, key: str | None, plan: Plan = _NO_PLAN) -> Admission:
-        return Admission(self._store, plan, [request.args, request.cwd], key)
+        args = request.args if plan.key_args is None else tuple(plan.key_args)
+        return Admission(self._store, plan, [args, request.cwd], key)
 
     def _run_here(self, ticket: Ticket, body: Body) -> Execution:
         if ticket.lock is None:

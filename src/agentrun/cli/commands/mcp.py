@@ -23,8 +23,8 @@ from agentrun.work import Ledger
 
 DEFAULT_MAX_JOBS = 25
 _EXAMPLES = """\
-The host starts it, in your repository. These options and the project's apply to every job: the
-host's model gives only the prompt.
+The host starts it, in your repository. These options and .agentrun.toml apply to every job:
+the host's model gives only the prompt.
 
 examples:
   claude mcp add agentrun -- agentrun mcp --agent codex --check "make test"
@@ -35,7 +35,7 @@ examples:
 def parser() -> Parser:
     parser = Parser(
         prog="agentrun mcp",
-        usage="%(prog)s --agent AGENT [options] [-- runtime args]",
+        usage="%(prog)s [--agent AGENT] [options] [-- runtime args]",
         description="Serve the MCP tools delegate, wait, result and cancel on stdin and stdout.",
         epilog=_EXAMPLES,
     )

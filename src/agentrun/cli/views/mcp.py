@@ -116,14 +116,18 @@ def _next_step(job: McpJob, receipt: Receipt) -> str:
         doubt = receipt.proof in ("weakened", "tests-changed")
         return (
             f"{'It changed the tests, so review it with care. ' if doubt else ''}"
-            f"The change is not in your files. Read it with {diff}. "
-            f"{_command('apply', job.id)} creates a branch with it."
+            f"Read the change with {diff}. "
+            f"{_command('apply', job.id)} creates a branch with it, and "
+            f"{_command('apply', job.id, '--working-tree')} puts it in your files."
         )
     if receipt.status == "unchanged":
         return "The agent found nothing to change, so there is nothing to apply."
-    steps = ["This is not a pass. Do the work yourself, or delegate again with a better prompt."]
-    if all(each.failure == "auth" for each in receipt.attempts) and receipt.attempts:
-        steps = ["No agent could sign in, so do the work yourself or tell the user."]
+    if receipt.word == "host-fallback-authorized":
+        steps = ["No agent was available. Tell the user why, and do the work yourself."]
+    elif job.execution.projection.outcome == "cancelled":
+        steps = ["It was stopped, so there is nothing to apply."]
+    else:
+        steps = ["This is not a pass. Do the work yourself, or delegate it with a better prompt."]
     if any(each.failure == "auth" for each in receipt.attempts):
         steps.append(_FEW_VARIABLES)
     if any(each.patch for each in receipt.attempts):
