@@ -145,6 +145,7 @@ class Spans:
     def _end_delegation(self, receipt: "Receipt", origin: Origin) -> None:
         key = (origin.invocation, origin.delegation)
         if opened := self._open.get(key):
+            self._add_checks(receipt, opened.span)
             now = _ns(receipt.time)
         else:  # it was skipped, or it had ended before
             opened, now = self.begin(origin, time := events.now()), _ns(time)
@@ -160,6 +161,22 @@ class Spans:
         failure = receipt.attempts[-1].failure if receipt.attempts else None
         error = None if receipt.status in _GOOD else failure or receipt.status
         _end(opened.span, now, error, attributes)
+
+    def _add_checks(self, receipt: "Receipt", parent: Span) -> None:
+        for number, attempt in enumerate(receipt.attempts, 1):
+            # One without a duration is the result of another attempt's run.
+            for check in (each for each in attempt.commands if each.started and each.duration_ms):
+                name = check.log.split(".")[-2].rpartition("/")[2].replace("-", " ")  # `check 1`
+                attributes = {
+                    "agentrun.attempt": number,
+                    "agentrun.check.round": check.round,
+                    "agentrun.check.tree": check.tree,
+                    "process.exit.code": check.exit_code,
+                }
+                span = self._start(None, name, parent, start := _ns(check.started), attributes)
+                failed = check.tree == "result" and not check.passed  # a proof expects failures
+                cause = check.resource_limit or ("timeout" if check.timed_out else "exit_code")
+                _end(span, start + check.duration_ms * _MS, cause if failed else None, {})
 
     def _parent(self, origin: Origin) -> Span | None:
         found = (
