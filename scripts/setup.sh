@@ -147,10 +147,11 @@ demo:2) demo "$2" ;;
 fast:1) python_environment --all-extras ;;
 tests:1)
     need chromium:chromium curl:curl file:file fish:fish go:golang jq:jq make:make \
-        perl:perl shellcheck:shellcheck zsh:zsh
+        gpg:gnupg perl:perl shellcheck:shellcheck ssh-keygen:openssh-client zsh:zsh
     python_environment --all-extras
     from_conda_forge temporal:temporalio-cli
     from_conda_forge actionlint:actionlint
+    from_conda_forge 'zizmor:zizmor ==1.23.1'
     pypi_clis
     npm_clis .tools/clis
     ;;
