@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from agentrun.api.delegation import delegate as delegate
     from agentrun.api.delegation import show as show
     from agentrun.api.delegation import verify as verify
+    from agentrun.api.history import log as log
+    from agentrun.api.history import runs as runs
+    from agentrun.api.history import transcripts as transcripts
     from agentrun.api.keywords import DelegateOptions as DelegateOptions
     from agentrun.api.keywords import ExecOptions as ExecOptions
     from agentrun.api.keywords import RunOptions as RunOptions
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
     from agentrun.errors import Rejected as Rejected
     from agentrun.events import End as End
     from agentrun.events import Event as Event
+    from agentrun.history.items import HistoryItem as HistoryItem
     from agentrun.runner.command import Executed as Executed
     from agentrun.version import __version__ as __version__
 else:
@@ -39,6 +43,10 @@ else:
         "delegate": "api.delegation",
         "show": "api.delegation",
         "verify": "api.delegation",
+        "log": "api.history",
+        "runs": "api.history",
+        "transcripts": "api.history",
+        "HistoryItem": "history.items",
         "ExecOptions": "api.keywords",
         "RunOptions": "api.keywords",
         "Receipt": "delegation.receipt",

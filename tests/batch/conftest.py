@@ -1,5 +1,6 @@
 import pytest
 
+from batch.browser import browser, visit  # noqa: F401
 from batch.harness import BatchHarness
 
 

@@ -1,8 +1,12 @@
 """The report of a night that never was: made-up results, the same each time."""
 
 import heapq
+import itertools
+import os
 import random
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from unittest import mock
 
 from agentrun._base.usage import Totals
 from agentrun.batch import report
@@ -12,6 +16,7 @@ from agentrun.delegation.fallback import conclude, next_step
 from agentrun.delegation.receipt import Attempt, Check
 from agentrun.delegation.task import Task
 from agentrun.options.values import Options
+from history.sample import fix, write_transcript
 
 EVENING = datetime(2026, 3, 2, 21, 40, tzinfo=UTC)
 AGENTS = {"quick": "small-model", "careful": "large-model"}
@@ -47,8 +52,8 @@ FAILED tests/test_tokens.py::test_a_fresh_token_is_valid
 """
 
 
-def write_sample(folder, count, *, compare=False, bulk=1):
-    """`bulk` makes each patch and log that many times as long."""
+def write_sample(folder, count, *, compare=False, bulk=1, tries=0, rounds=0):
+    """`bulk` makes each patch and log that many times as long. `rounds` adds transcripts."""
     files = {"patch": _PATCH, "failed": _FAILURE, "pass": "212 passed in 37.91s\n"}
     for name, text in files.items():
         (folder / name).write_text(text * bulk)
@@ -56,7 +61,8 @@ def write_sample(folder, count, *, compare=False, bulk=1):
     for number in range(count):
         repo, chore = _REPOS[number // 5 % 8], list(_CHORES)[number % 5]
         name = f"{repo}-{chore}" + (f"-{number // 40 + 1}" if number >= 40 else "")
-        for agents in [(agent,) for agent in AGENTS] if compare else [tuple(AGENTS)]:
+        chains = [(agent,) for agent in AGENTS] if compare else [tuple(AGENTS)]
+        for agents, try_number in itertools.product(chains, range(1, tries + 1) or [None]):
             options = {
                 "message": _CHORES[chore],
                 "agents": agents,
@@ -74,12 +80,18 @@ def write_sample(folder, count, *, compare=False, bulk=1):
             at, attempts = heapq.heappop(free), []
             while agent := next_step(attempts, agents).candidate:
                 attempts.append(_attempt(folder, agent, at, chance))
+                if rounds and attempts[-1].events:
+                    id = f"{task.id}{len(attempts):04}"
+                    if not (folder / f"transcripts/{id}.jsonl").exists():
+                        write_transcript(folder, id, fix(rounds))
+                    attempts[-1] = replace(attempts[-1], run_ids=(id,))
                 at += attempts[-1].duration_ms / 1000
             heapq.heappush(free, at)
             receipt = conclude(task, attempts)
             result = Result(
                 task=name,
                 agent=agents[0] if compare else None,
+                try_number=try_number,
                 origin=task.repo,
                 status=receipt.status,
                 ended=True,
@@ -92,7 +104,8 @@ def write_sample(folder, count, *, compare=False, bulk=1):
     heading = Heading(
         "upkeep.toml", "5c1e0b7d92af", _time(0), _time(max(free)), "ended", spent, 150
     )
-    return report.write(folder, heading, results)
+    with mock.patch.dict(os.environ, AGENTRUN_STATE_DIR=str(folder)):
+        return report.write(folder, heading, results)
 
 
 def _attempt(folder, agent, at, chance):

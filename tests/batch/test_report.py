@@ -4,39 +4,13 @@ from xml.etree import ElementTree
 
 import pytest
 
-from batch.browser import chromium
+from agentrun.batch.report.runs import MAX_STEPS
+from batch.browser import laid_out
 from batch.sample import write_sample
 
 SCRIPT = "</pre></script><script>window.hacked = 1</script>"
 IMAGE = '"><img src=http://127.0.0.1:9/x onerror=window.hacked=1>'
 in_chromium = pytest.mark.tool("chromium")
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("chromium")) as browser:
-        yield browser
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a report. Afterwards, nothing else was asked for and the page had no complaint."""
-    asked, opened, complaints, pages = [], [], [], []
-
-    def visit(folder, **options):
-        pages.append(page := browser.new_page(**options))
-        page.set_default_timeout(120_000)
-        page.on("request", lambda request: asked.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", complaints.append)
-        opened.append(url := (folder / "report.html").as_uri())
-        page.goto(url)
-        return page
-
-    yield visit
-    for page in pages:
-        page.close()
-    assert (asked, complaints) == (opened, [])
 
 
 def shown(page):
@@ -75,15 +49,11 @@ def test_what_an_agent_writes_is_shown_as_text(cli, batch, visit):
 
 @in_chromium
 def test_a_thousand_tasks_with_long_logs_make_a_small_page_that_can_be_searched(tmp_path, visit):
-    summary = write_sample(tmp_path, 1000, bulk=500)
-    assert (tmp_path / "report.html").stat().st_size < 16 << 20
+    summary = write_sample(tmp_path, 1000, bulk=500, rounds=1)
+    assert (tmp_path / "report.html").stat().st_size < 20 << 20
     assert (tmp_path / "junit.xml").stat().st_size < 2 << 20
     page = visit(tmp_path)
-    # What takes a browser's time is how much it lays out, and that is counted here, not timed.
-    session = page.context.new_cdp_session(page)
-    session.send("Performance.enable")
-    metrics = {m["name"]: m["value"] for m in session.send("Performance.getMetrics")["metrics"]}
-    assert metrics["LayoutObjects"] < 10_000
+    assert laid_out(page) < 10_000
 
     failed = summary.words["failed"]
     assert page.locator("h1").inner_text() == f"{1000 - failed} of 1,000 tasks passed"
@@ -97,12 +67,16 @@ def test_a_thousand_tasks_with_long_logs_make_a_small_page_that_can_be_searched(
     task = page.locator(".task[open]")
     assert task.get_attribute("data-status") == "failed" and len(shown(page)) == 1000
     assert "--diff --attempt 1" in task.text_content()
+    task.locator(".run > summary").first.click()
+    assert task.locator(".run[open] .step").count() == 6
+    assert "agentrun log " in page.locator(".task").last.text_content()
+    assert MAX_STEPS <= page.locator(".step").count() < MAX_STEPS + 6
     assert task.locator(".check pre").last.inner_text().endswith("1 failed, 211 passed in 38.20s")
 
 
 @in_chromium
 def test_it_fits_a_phone_follows_the_dark_and_needs_no_script(tmp_path, visit):
-    write_sample(tmp_path, 10, compare=True)
+    write_sample(tmp_path, 10, compare=True, rounds=1)
     phone = visit(tmp_path, viewport={"width": 360, "height": 700}, color_scheme="dark")
     phone.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     phone.locator(".diff").first.scroll_into_view_if_needed()
@@ -113,6 +87,32 @@ def test_it_fits_a_phone_follows_the_dark_and_needs_no_script(tmp_path, visit):
     plain = visit(tmp_path, java_script_enabled=False)
     plain.click(".task[data-status=pass] > summary")
     assert "datetime.now(UTC)" in plain.locator(".task[open] .diff").inner_text()
+
+
+@in_chromium
+def test_a_long_run_shows_its_first_and_last_steps(tmp_path, visit):
+    write_sample(tmp_path, 1, rounds=100)
+    run = visit(tmp_path).locator(".run").first
+    assert run.locator("summary").first.text_content() == "401 steps (100 tool calls failed)"
+    assert run.locator(".step").count() == 200
+    assert run.locator(".gap").text_content() == "202 steps left out"
+    assert run.locator(".said").last.text_content() == "expires() now returns an aware datetime."
+    assert run.locator(".command").text_content().startswith("agentrun log ")
+
+
+@in_chromium
+def test_tries_fit_a_phone_with_pass_at_k_and_cost_per_pass(tmp_path, visit):
+    write_sample(tmp_path, 6, compare=True, tries=5)
+    page = visit(tmp_path, viewport={"width": 380, "height": 700})
+    rows = page.locator("#agents tr").all_inner_texts()
+    assert [row.split("\t") for row in rows[:2]] == [
+        ["Agent", "pass@1", "pass@5", "Cost per pass"],
+        ["quick", "70%", "100%", "$0.43"],
+    ]
+    assert page.locator(".tries").first.text_content() == "3 of 5✓✓✓✗✗"
+    assert page.evaluate("[...document.querySelectorAll('.scroll')].map(s => s.scrollWidth)") == [
+        *(354, 354)
+    ]
 
 
 def test_junit_stays_valid_whatever_a_log_contains(cli, batch):

@@ -19,6 +19,8 @@ COMMANDS = {
     "delegate": "get a commit that passed your checks, or a receipt that says why not",
     "verify": "give the verdict and proof of any commit, or check an attempt again",
     "show": "list delegations, or print one's receipt or diff",
+    "runs": "list runs, delegations and batches, with status and cost",
+    "log": "print what an agent did, or export it",
     "apply": "create a branch at a delegation's commit",
     "gc": "remove old workspaces, and save the work of killed delegations",
     "mcp": "let a host agent delegate, as an MCP server",
@@ -34,7 +36,7 @@ COMMANDS = {
     "completion": "print a completion script for bash, zsh or fish",
 }
 #: The commands that came after the first release. A profile or runtime of that name is preferred.
-_NEWER_COMMANDS = ("config", "mcp", "trust", "verify")
+_NEWER_COMMANDS = ("config", "log", "mcp", "runs", "trust", "verify")
 _HELP = """\
 usage: agentrun RUNTIME|PROFILE [options] [-- runtime args]
        agentrun COMMAND ...

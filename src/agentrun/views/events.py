@@ -79,9 +79,9 @@ def _end(end: events.End) -> Line:
     return Line("end", end.status, "  ".join(parts))
 
 
-def spent(duration_ms: int, usage: Counts) -> str:
+def spent(duration_ms: int | None, usage: Counts) -> str:
     """Format as `5.2s  in 65.3k  out 0.9k  cached 64%  $0.0437`. Unknown values are left out."""
-    parts = [f"{duration_ms / 1000:.1f}s"]
+    parts = [] if duration_ms is None else [f"{duration_ms / 1000:.1f}s"]
     if inputs := usage.tokens - (usage.output_tokens or 0):
         parts.append(f"in {tokens(inputs)}")
     if usage.output_tokens is not None:

@@ -2,6 +2,8 @@
 
 import time
 
+from agentrun._base.times import seconds
+
 
 def money(usd: float | None) -> str:
     if usd is None:
@@ -27,6 +29,11 @@ def amount(count: int) -> str:
 
 def clock(seconds: float, format: str = "%H:%M") -> str:
     return time.strftime(format, time.localtime(seconds))
+
+
+def elapsed(start: str, stamp: str) -> str:
+    """The time between two stamps in minutes and seconds, as in `12:05`."""
+    return "{}:{:02}".format(*divmod(max(0, int(seconds(stamp) - seconds(start))), 60))
 
 
 def percent(share: float | None) -> str:

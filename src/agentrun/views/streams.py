@@ -37,6 +37,11 @@ def painter(wanted: bool = True) -> Paint:
     return lambda text, style: f"\x1b[{style}m{text}\x1b[0m" if colour and style else text
 
 
+def terminal_width() -> int | None:
+    """None if stdout is no terminal, or one without a size."""
+    return os.get_terminal_size(STDOUT).columns or None if os.isatty(STDOUT) else None
+
+
 def warn(message: str) -> None:
     with contextlib.suppress(OSError):
         write(STDERR, f"agentrun: {one_line(message)}\n".encode())

@@ -1,4 +1,4 @@
-"""Size-limited excerpts of logs and patches, as text that is valid in HTML and XML."""
+"""Size-limited excerpts of patches, and each task's share of a report."""
 
 import itertools
 import os
@@ -6,14 +6,11 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from agentrun._base.sanitize import printable
-from agentrun.delegation.receipt import Check
-from agentrun.delegation.workspace.commands import tail
+from agentrun.views.pages.text import valid_in_xml
 
 #: All the excerpts of a file together are about this large, however many tasks it has.
 _TOTAL_BYTES = 12 << 20
 _LEAST_BYTES, _MOST_BYTES = 1 << 10, 128 << 10
-_STYLING = re.compile(r"\x1b\[[0-9;:?]*[A-Za-z]")
 _HEADER = re.compile(r"(index|similarity|rename to|---|\+\+\+) ")
 
 
@@ -28,29 +25,13 @@ def share(tasks: int) -> int:
     return max(_LEAST_BYTES, min(_MOST_BYTES, _TOTAL_BYTES // 2 // max(1, tasks)))
 
 
-def clean(text: str) -> str:
-    """Remove colour codes, and escape other control characters."""
-    return _valid_in_xml(_STYLING.sub("", text))
-
-
-def _valid_in_xml(text: str) -> str:
-    return re.sub("[\ufffe\uffff]", "\ufffd", printable(text))
-
-
-def log(check: Check, size: int) -> str:
-    text = tail(check, size)
-    if text.startswith("…") and "\n" in text:
-        text = "…\n" + text.partition("\n")[2]
-    return clean(text)
-
-
 def diff(patch: str | None, size: int) -> Diff | None:
     with suppress(OSError), open(patch or os.devnull, "rb") as file:
         data = file.read(size + 1)
         cut = len(data) > size
         data = (data.rpartition(b"\n")[0] or data) if cut else data.removesuffix(b"\n")
         # Not `clean`: an escape sequence in a file is part of the change.
-        text = _valid_in_xml(data.decode(errors="backslashreplace"))
+        text = valid_in_xml(data.decode(errors="backslashreplace"))
         groups = itertools.groupby(_kinds(text.split("\n")), lambda pair: pair[0])
         runs = [(kind, "\n".join(line for _, line in group)) for kind, group in groups]
         return Diff(runs, cut) if data else None

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from agentrun.batch.report import excerpts
-from agentrun.batch.report.excerpts import clean
 from agentrun.batch.report.summary import Summary, cause_of, reason_of, word_of
 from agentrun.batch.repos.mirror import short_name
 from agentrun.batch.result import Result
 from agentrun.delegation.receipt import NO_CHANGE
+from agentrun.views.pages.text import clean, log_excerpt
 from agentrun.views.receipts import lines_of_tests, proof_sentence
 
 _TAGS = {
@@ -65,7 +65,7 @@ def _case(result: Result, size: int) -> Element:
             failed = [check for check in ran if not check.passed]
             for check in failed:
                 lines += ["", clean(f"$ {check.command} ({check.ending})")]
-                lines.append(excerpts.log(check, size // len(failed)))
+                lines.append(log_excerpt(check, size // len(failed)))
             fault.text = "\n".join(lines)
     else:
         lines += [f"agentrun apply {receipt.id}"] if receipt.passed else []

@@ -1,23 +1,21 @@
-"""report.html: a self-contained page that is complete without JavaScript.
+"""report.html: a self-contained page that is complete without JavaScript."""
 
-Every value is escaped, and a Content-Security-Policy allows only the page's own script.
-"""
-
-import base64
-import hashlib
 import math
+import os
 import time
 from collections.abc import Callable, Iterator
-from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from agentrun.batch.report import excerpts
-from agentrun.batch.report.summary import DOUBTS, WORDS, Span, Summary, TaskRow, reason_of, seconds
+from agentrun.batch.report.runs import RunViews
+from agentrun.batch.report.summary import DOUBTS, WORDS, Span, Summary, TaskRow, reason_of
 from agentrun.batch.repos.mirror import short_name
 from agentrun.batch.result import Result
-from agentrun.delegation.phrases import counted, named
 from agentrun.delegation.receipt import Attempt, Check
+from agentrun.transcript.store import Store
 from agentrun.views import formatting
+from agentrun.views.pages import render_template
+from agentrun.views.pages.text import log_excerpt
 from agentrun.views.receipts import lines_of_tests
 
 _TICK_STEPS_S = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
@@ -59,30 +57,14 @@ class AttemptView(NamedTuple):
 
 
 def render(summary: Summary, load: Callable[[int], Result]) -> Iterator[str]:
-    import jinja2
-    from markupsafe import Markup
-
-    def finalize(value: object) -> object:
-        return excerpts.clean(value) if type(value) is str else value
-
-    source, style, script = (
-        files(__package__).joinpath(f"page.{kind}").read_text("utf-8")
-        for kind in ("html", "css", "js")
-    )
-    pages = jinja2.Environment(
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=finalize,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters |= {each.__name__: each for each in _FILTERS}
     order = list(WORDS.values())
     causes = sorted(summary.causes.items(), key=lambda pair: -len(pair[1]))
     ranks = {row.number: rank for rank, (_, rows) in enumerate(causes) for row in rows}
     rows = sorted(summary.rows, key=lambda row: (order.index(row.word), ranks.get(row.number, 0)))
     size = excerpts.share(len(rows))
-    return pages.from_string(source).generate(
+    return render_template(
+        __package__,
+        (reason_of, short_name, lines_of_tests),
         summary=summary,
         heading=summary.heading,
         counts={word: summary.words[word] for word in order if summary.words[word]},
@@ -92,9 +74,7 @@ def render(summary: Summary, load: Callable[[int], Result]) -> Iterator[str]:
         timeline=Timeline(lanes) if (lanes := summary.lanes()) else None,
         tasks=((row, load(row.number)) for row in rows),
         attempt_views=lambda result: _attempt_views(result, size),
-        style=Markup(style),
-        script=Markup(script),
-        script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
+        run_view=RunViews(Store(os.environ), size).load,
     )
 
 
@@ -113,17 +93,6 @@ def _attempt_views(result: Result, size: int) -> Iterator[AttemptView]:
         checks = [check for check in attempt.setup if not check.passed] or attempt.checks
         each = size // max(1, len(checks))
         logs = [
-            (c, excerpts.log(c, each // _PASSING_LOG_DIVISOR if c.passed else each)) for c in checks
+            (c, log_excerpt(c, each // _PASSING_LOG_DIVISOR if c.passed else each)) for c in checks
         ]
         yield AttemptView(attempt, cost, logs, excerpts.diff(attempt.patch, size))
-
-
-def css_class(word: str) -> str:
-    return word.replace(" ", "-")
-
-
-_FILTERS: tuple[Callable[..., Any], ...] = (
-    *(formatting.money, formatting.duration, formatting.amount, formatting.clock),
-    formatting.percent,
-    *(counted, named, reason_of, seconds, short_name, lines_of_tests, css_class),
-)

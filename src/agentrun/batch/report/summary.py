@@ -5,11 +5,12 @@ import math
 import statistics
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import NamedTuple
 
+from agentrun._base.times import seconds
 from agentrun.batch.result import GOOD, PENDING, SKIPPED, Result, item_name
 from agentrun.delegation.receipt import NO_CHANGE
+from agentrun.history.batches import BatchNote
 
 #: Each status as people read it, the most urgent first.
 WORDS = {
@@ -141,6 +142,8 @@ class Summary:
         self.by_fallback = self.by_repair = 0
         #: How many results `--retry-failed` took over.
         self.kept = 0
+        #: The names of the other tasks, by their delegations' ids.
+        self.delegations: dict[str, str] = {}
         self.tries = 1
 
     @property
@@ -169,6 +172,8 @@ class Summary:
         names = (result.task, result.agent, result.try_number)
         row = TaskRow(number, *names, word, result.cost_usd, result.duration_ms)
         self.kept += result.kept
+        if not result.kept:
+            self.delegations[result.receipt.id] = row.name
         self.tries = max(self.tries, result.try_number or 1)
         self.rows.append(row)
         self.words[word] += 1
@@ -204,6 +209,23 @@ class Summary:
                 outcome = "fallback" if replaced else attempt.word
                 self.spans.append(Span(start, end, number, agent.name, outcome))
 
+    def note(self, report: str) -> BatchNote:
+        """What `agentrun runs` lists."""
+        heading = self.heading
+        return BatchNote(
+            name=heading.name,
+            started=heading.started,
+            written=heading.written,
+            state=heading.state,
+            spent=heading.spent if heading.spent or not self.unpriced else None,
+            tasks=len(self.rows),
+            passed=self.good,
+            kept=self.kept,
+            agents=tuple(self.agents),
+            report=report,
+            delegations=self.delegations,
+        )
+
     def lanes(self) -> list[list[Span]]:
         """Arrange the spans in as few rows as possible, without overlap."""
         lanes: list[list[Span]] = []
@@ -237,7 +259,3 @@ def reason_of(result: Result) -> str:
     if result.status != "host-fallback-authorized":
         return result.receipt.reason
     return "; ".join(f"{each.profile}: {each.reason}" for each in result.receipt.attempts)
-
-
-def seconds(time: str) -> float:
-    return datetime.fromisoformat(time).timestamp()

@@ -1,0 +1,1 @@
+"""What `agentrun log` prints."""
