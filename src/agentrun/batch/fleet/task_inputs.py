@@ -95,6 +95,7 @@ class Uploader:
     def _send_history(self, name: str, task: Task) -> None:
         """Upload a pack, since a shallow clone cannot be bundled. Checks may name its refs."""
         source, scratch = Repository(task.repo, self._environ), make_state_dir(self._environ)
+        source.borrow_snapshot(task.base)
         format = "--format=%(objectname) %(refname)"
         tags = source.git.text("for-each-ref", format, f"--merged={task.base}", "refs/tags")
         branches = (
