@@ -22,6 +22,7 @@ from agentrun.batch.taskfile.tasks import Tasks
 from agentrun.delegation.storage.batch_index import save_index
 from agentrun.errors import Rejected, reject_os_error
 from agentrun.events import now
+from agentrun.history.batches import BatchRecord
 from agentrun.work import Ledger
 
 #: While a batch runs its report is written this often, or less to use at most 2% of the time.
@@ -101,7 +102,9 @@ class BatchRun:
         folder.mkdir(parents=True, exist_ok=True)
         name, spent = os.path.basename(scheduler.tasks.name), scheduler.spent
         heading = Heading(name, own.id, own.started, now(), state, spent, scheduler.budget)
-        return report.write(folder, heading, scheduler.results())
+        summary = report.write(folder, heading, scheduler.results())
+        BatchRecord(own.id, os.environ).save(summary.note(str(folder / report.PAGE)))
+        return summary
 
 
 def raise_open_file_limit(jobs: int) -> None:

@@ -25,6 +25,7 @@ from agentrun.batch.result import Result
 from agentrun.batch.taskfile.tasks import Item
 from agentrun.errors import Rejected
 from agentrun.events import now
+from agentrun.history.batches import BatchRecord
 
 FOLDER = "batches"
 _IN_USE = "delegations"
@@ -87,6 +88,7 @@ class BatchState:
     def begin(self, pins: Pins, work: str | None) -> None:
         self.pins, self.work = pins, work
         make_state_dir(os.environ, FOLDER, self.id)
+        self._cleanup.enter_context(BatchRecord(self.id, os.environ).held())
         note = {"id": self.id, "started": self.started, "pins": pins, "work": work}
         write_note(self._note, note | {"retry": self.retry})
         if self.replaced and self.replaced.isalnum():
