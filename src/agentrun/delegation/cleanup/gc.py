@@ -1,6 +1,7 @@
 """`agentrun gc`: frees the disk space that delegations use, except running ones.
 
-Receipts, logs, patches and results are kept unless `everything` is set.
+Receipts, logs, patches and results are kept unless `everything` is set. So are transcripts, within
+their limits of age and size.
 """
 
 import os
@@ -22,6 +23,7 @@ from agentrun.delegation.workspace import caches
 from agentrun.delegation.workspace.workspace import disposable
 from agentrun.errors import Rejected
 from agentrun.runner.setup.scratch import Scratch
+from agentrun.transcript.store import Store
 
 OLDER_THAN_S = 7 * 86400.0
 
@@ -50,6 +52,7 @@ def collect_garbage(
     yield from collector.caches()
     yield from collector.snapshots()
     yield from collector.histories()
+    yield from collector.transcripts()
     if not dry_run:
         for note in Path(state_dir(environ), quota.FOLDER).glob("*.json"):
             if not quota.seconds_left(note):
@@ -123,6 +126,10 @@ class _Collector(NamedTuple):
             with suppress(OSError), lockable(folder.parent) as lock:
                 if try_lock(lock) and folder.resolve() not in self._used_histories(state):
                     yield self._remove(str(folder), "history that no result needs")
+
+    def transcripts(self) -> Iterator[Action]:
+        for path, reason in Store(self.environ).expired(self.cutoff if self.everything else 0):
+            yield self._remove(str(path), reason)
 
     def _used_histories(self, state: Path) -> Iterator[Path | None]:
         for folder in (state / records.FOLDER).glob("*/*"):
