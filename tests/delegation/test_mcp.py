@@ -8,10 +8,9 @@ import subprocess
 
 import pytest
 
-from agentrun.cli.commands.mcp import parser
-from agentrun.delegation.plan import plan
+from agentrun.cli.commands.mcp import example_task, parser
 from agentrun.options.flags import read_flags
-from agentrun.tracking.mcp_jobs import McpJobs, request_for
+from agentrun.tracking.mcp_jobs import McpJobs
 from agentrun.work import Ledger
 from support.fakes import emit, result
 from support.harness import wait_for
@@ -51,7 +50,7 @@ class InProcess:
         from agentrun.cli.mcp_server import build_server
 
         given = read_flags(parser().parse(words), "delegate")
-        task = plan(*request_for("An example.", given))
+        task = example_task(given)
         self.jobs = McpJobs(ledger, task.repo, given, at_once=at_once, in_all=in_all)
         self.server = build_server(self.jobs, task, wait_s)
 
@@ -204,6 +203,25 @@ def test_the_project_file_is_between_the_servers_flags_and_the_config_file(cli, 
     assert ended["attempts"] == ["claude:agent1: failed: `exit 5` exited 5"]
 
 
+def test_a_job_includes_the_hosts_edits_up_to_the_answer(cli, delegation, serve):
+    from mcp import Client
+
+    async def description(server):
+        async with Client(server) as client:
+            return (await client.list_tools()).tools[0].description
+
+    words = (*delegation.agent("cp draft seen"), *DEMO)
+    assert "without your uncommitted" in asyncio.run(description(serve(*words).server))
+    mcp = serve(*words, "--include-uncommitted")
+    assert "including your uncommitted" in asyncio.run(description(mcp.server))
+    draft = cli.write(cli.cwd / "draft", "before")
+    id = mcp("delegate", prompt="Go.")["id"]
+    draft.write_text("after")
+    assert f"`agentrun apply {id} --working-tree`" in mcp.ended(id)["next"]
+    cli.run("apply", id, "--working-tree").expect(0)
+    assert (cli.cwd / "seen").read_text() == "before"
+
+
 def test_the_model_can_give_only_a_prompt(delegation, serve):
     mcp = serve(*delegation.agent("echo > new"), *DEMO)
     assert "takes no 'sandbox'" in mcp("delegate", prompt="Go.", sandbox="off")
@@ -234,7 +252,7 @@ def test_a_delegated_agent_cannot_start_the_server(cli, delegation):
         ("--agent claud", "did you mean 'claude'"),
         ("--agent claude --base nowhere", "--base nowhere is not a commit"),
         ("--agent claude --jobs 0", "--jobs: takes a whole number above 0"),
-        ("--agent claude --prompt Go.", "unknown option --prompt"),
+        ("--agent claude --continue 3f2a", "unknown option --continue"),
     ],
 )
 def test_a_bad_option_fails_at_the_start(cli, delegation, words, message):

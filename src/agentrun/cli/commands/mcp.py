@@ -55,7 +55,9 @@ def parser() -> Parser:
         metavar="N",
         help=f"jobs in all, until the server is restarted (default: {DEFAULT_MAX_JOBS})",
     )
-    add_flags(parser, "delegate", lambda option: option.level != "command")
+    add_flags(
+        parser, "delegate", lambda option: option.level != "command" and option.name != "continues"
+    )
     return parser
 
 
@@ -66,7 +68,7 @@ def main(argv: Sequence[str]) -> int:
     require_not_delegated()
     given = read_flags(flags, "delegate", args)
     with redirect_stdout(sys.stderr):  # keep plugins' prints off stdout
-        example = _example_task(given)
+        example = example_task(given)
     if os.isatty(0):
         streams.warn("this is a server for an MCP host to start; see `agentrun mcp --help`")
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # there is nothing to clean up
@@ -80,7 +82,7 @@ def main(argv: Sequence[str]) -> int:
     return 0
 
 
-def _example_task(given: Options) -> Task:
+def example_task(given: Options) -> Task:
     """Plan a job without starting it, so that a bad option fails now and not at each call.
 
     An agent without a key is only a warning: a job's answer gives the cause, and a host may show
@@ -93,7 +95,7 @@ def _example_task(given: Options) -> Task:
             load_candidate(name, task, context)
         except Rejected as error:
             streams.warn(f"{name} is unavailable: {error}")
-    return task
+    return task.with_options(include_uncommitted=request.include_uncommitted)  # `plan` drops it
 
 
 def _count(text: str) -> object:
