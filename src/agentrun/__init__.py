@@ -24,11 +24,14 @@ if TYPE_CHECKING:
     from agentrun.api.keywords import DelegateOptions as DelegateOptions
     from agentrun.api.keywords import ExecOptions as ExecOptions
     from agentrun.api.keywords import RunOptions as RunOptions
+    from agentrun.api.publishing import publish as publish
+    from agentrun.api.publishing import publish_batch as publish_batch
     from agentrun.delegation.receipt import Receipt as Receipt
     from agentrun.errors import Rejected as Rejected
     from agentrun.events import End as End
     from agentrun.events import Event as Event
     from agentrun.history.items import HistoryItem as HistoryItem
+    from agentrun.publishing.request import Publication as Publication
     from agentrun.runner.command import Executed as Executed
     from agentrun.version import __version__ as __version__
 else:
@@ -49,6 +52,9 @@ else:
         "HistoryItem": "history.items",
         "ExecOptions": "api.keywords",
         "RunOptions": "api.keywords",
+        "publish": "api.publishing",
+        "publish_batch": "api.publishing",
+        "Publication": "publishing.request",
         "Receipt": "delegation.receipt",
         "Rejected": "errors",
         "End": "events",

@@ -4,48 +4,20 @@ import base64
 import json
 import re
 import shlex
-import shutil
-import socket
 import subprocess
 import sys
-from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
-import trustme
 
+from interop.gitea import real_gitea
 from network.private_site import files_with
 from network.published import GREETING, pages
 from support.clis import ask, sent
-from support.harness import wait_for
 from support.programs import PATH
 from support.servers import CorporateProxy
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.tool("gitea", "curl", "git", "node", "npm")]
 
-NAMES = ("localhost", "git.test")
-SETTINGS = """\
-RUN_MODE = prod
-I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
-[server]
-PROTOCOL = https
-HTTP_ADDR = 127.0.0.1
-HTTP_PORT = {port}
-ROOT_URL = https://{host}/
-CERT_FILE = {folder}/server.pem
-KEY_FILE = {folder}/server.pem
-ENABLE_GZIP = true
-DISABLE_SSH = true
-OFFLINE_MODE = true
-[database]
-DB_TYPE = sqlite3
-[security]
-INSTALL_LOCK = true
-[service]
-REQUIRE_SIGNIN_VIEW = true
-[cron.update_checker]
-ENABLED = false
-"""
 #: Each prints the greeting, which it can get from the server at $HOST only with $GITEA_TOKEN.
 CLIENTS = {
     "curl": 'curl -sSf --compressed -H "Authorization: token $GITEA_TOKEN"'
@@ -64,58 +36,13 @@ CLIENTS = {
 }
 
 
-@dataclass
-class Gitea:
-    #: The name in its own links.
-    host: str
-    port: int
-    token: str
-    ca: Path
-
-
 @pytest.fixture(scope="module", params=["localhost:{}", "git.test"])
 def gitea(request, tmp_path_factory):
     """A user `me` with a private repository and packages, all named `demo`."""
-    interfaces = [name for _, name in socket.if_nameindex()]
-    assert interfaces == ["lo"], "a real server may have only loopback; run scripts/interop.sh"
     folder = tmp_path_factory.mktemp("gitea")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    host = request.param.format(port)
-    authority = trustme.CA()
-    authority.cert_pem.write_to_path(ca := folder / "ca.pem")
-    authority.issue_cert(*NAMES).private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
-    (folder / "app.ini").write_text(SETTINGS.format(host=host, port=port, folder=folder))
-    env = {"HOME": str(folder), "USER": "git", "PATH": PATH, "GITEA_WORK_DIR": str(folder)}
-    program = [shutil.which("gitea", path=PATH), "--config", str(folder / "app.ini")]
-
-    def run(*argv, **more):
-        done = subprocess.run(argv, cwd=folder, env=env | more, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    run(*program, "migrate")
-    user = ["--username", "me", "--email", "me@example.com", "--random-password"]
-    run(*program, "admin", "user", "create", *user, "--must-change-password=false")
-    new_token = ["generate-access-token", "--username", "me", "--scopes", "all", "--raw"]
-    server = Gitea(host, port, run(*program, "admin", "user", *new_token).split()[-1], ca)
-    with open(log := folder / "server.log", "wb") as output:
-        process = subprocess.Popen(
-            [*program, "web"], cwd=folder, env=env, stdout=output, stderr=output
-        )
-
-    def is_ready():
-        assert process.poll() is None, log.read_text()[-3000:]
-        with socket.socket() as sock:
-            return sock.connect_ex(("127.0.0.1", port)) == 0
-
-    with process:
-        try:
-            wait_for(is_ready, "Gitea")
-            publish(server, folder, run)
-            yield server
-        finally:
-            process.kill()
+    with real_gitea(folder, request.param) as server:
+        publish(server, folder, server.run)
+        yield server
 
 
 def publish(gitea, folder, run):

@@ -22,6 +22,7 @@ COMMANDS = {
     "runs": "list runs, delegations and batches, with status and cost",
     "log": "print what an agent did, or export it",
     "apply": "create a branch at a delegation's commit",
+    "publish": "push a delegation's or a batch's results, and open draft pull requests",
     "gc": "remove old workspaces, and save the work of killed delegations",
     "mcp": "let a host agent delegate, as an MCP server",
     "batch": "delegate every task of a file, and write a report",
@@ -36,7 +37,7 @@ COMMANDS = {
     "completion": "print a completion script for bash, zsh or fish",
 }
 #: The commands that came after the first release. A profile or runtime of that name is preferred.
-_NEWER_COMMANDS = ("config", "log", "mcp", "runs", "trust", "verify")
+_NEWER_COMMANDS = ("config", "log", "mcp", "publish", "runs", "trust", "verify")
 _HELP = """\
 usage: agentrun RUNTIME|PROFILE [options] [-- runtime args]
        agentrun COMMAND ...

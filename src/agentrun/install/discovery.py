@@ -15,6 +15,7 @@ RUNTIMES = "agentrun.runtimes"
 PROVIDERS = "agentrun.providers"
 SERVICES = "agentrun.services"
 OBSERVERS = "agentrun.observers"
+FORGES = "agentrun.forges"
 
 
 class EntryPoint(NamedTuple):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from agentrun.plugin.markers import hookspec
 
 if TYPE_CHECKING:
+    from agentrun.plugin.forge import Forge
     from agentrun.plugin.observer import Event, Origin
     from agentrun.plugin.provider import Provider
     from agentrun.plugin.runtime import Runtime
@@ -26,6 +27,10 @@ class Hooks:
 
         Return one `Service` for each protocol. `name` is the entry point's, and is optional.
         """
+
+    @hookspec(firstresult=True)
+    def agentrun_forge(self) -> "Forge | None":
+        """Describe the forge that an `agentrun.forges` entry point names. No I/O."""
 
     @hookspec
     def agentrun_event(self, event: "Event", origin: "Origin") -> None:
