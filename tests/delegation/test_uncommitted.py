@@ -7,8 +7,15 @@ import shutil
 import pytest
 
 import agentrun
+from agentrun._base.cancel import Cancel
+from agentrun.batch.fleet import task_inputs
+from agentrun.batch.fleet.artifacts import Artifacts
 from agentrun.delegation.apply import fetch_result, require_committed
 from agentrun.delegation.git.repository import Repository
+from agentrun.delegation.plan import plan
+from agentrun.delegation.request import new_request
+from agentrun.options.settings import load_settings
+from agentrun.options.values import Options
 from delegation.harness import regular
 from support.harness import KEY, wait_for
 
@@ -188,3 +195,24 @@ def test_the_project_file_is_read_from_the_commit(cli, delegation):
     cli.write(cli.cwd / ".agentrun.toml", 'check = ["true"]\n')
     attempt = delegation.fail("touch other", FLAG)
     assert [check["command"] for check in attempt["checks"]] == ["test -f committed"]
+
+
+def test_a_snapshot_that_was_merged_is_an_ordinary_commit(cli, delegation, as_user):
+    cli.write(cli.cwd / "first", "")
+    snapshot = (receipt := delegation.delegate("touch new", FLAG))["base"]
+    cli.git("reset", "--hard", f"{agentrun.apply(receipt['id'])}~")
+    cli.write(cli.cwd / "second", "")
+    receipt = delegation.delegate("touch new", FLAG)
+    assert (receipt["committed_base"], receipt["uncommitted"]) == (snapshot, ["second"])
+
+
+def test_a_fleets_worker_gets_the_snapshot(cli, delegation, as_user):
+    cli.write(cli.cwd / "draft", "mine\n")
+    options = Options.parse({"agents": ["codex"], "include_uncommitted": True}, "delegate")
+    task = plan(*new_request("Go.", options, load_settings(), str(cli.cwd)), here=False)
+    artifacts = Artifacts(str(cli.folder("artifacts")), "batch")
+    task_inputs.Uploader(artifacts, os.environ).send(task, str(cli.cwd))
+    worker = cli.env | {"AGENTRUN_STATE_DIR": str(cli.folder("worker"))}
+    got = task_inputs.receive(artifacts, task.id, str(cli.folder("inputs")), worker, Cancel())
+    assert cli.git("show", f"{got.base}:draft", cwd=got.repo) == "mine\n"
+    assert got.uncommitted == ("draft",)

@@ -40,7 +40,8 @@ _remembered = ContextVar[dict[object, bytes] | None]("remembered", default=None)
 
 
 class GitError(Rejected):
-    def __init__(self, command: str, stderr: str) -> None:
+    def __init__(self, command: str, stderr: str, exit_code: int | None = None) -> None:
+        self.exit_code = exit_code
         super().__init__(f"git {command} failed: {one_line(stderr).removeprefix('fatal: ')[:500]}")
 
 
@@ -109,7 +110,8 @@ class Git:
         except OSError as error:
             raise GitError(args[0], f"{error.strerror}: {error.filename}") from None
         if done.returncode not in ok:
-            raise GitError(args[0], os.fsdecode(done.stderr) or f"exit {done.returncode}")
+            code = done.returncode
+            raise GitError(args[0], os.fsdecode(done.stderr) or f"exit {code}", code)
         return done.stdout or b""
 
     def text(self, *args: str, input: str = "", ok: Collection[int] = (0,)) -> str:

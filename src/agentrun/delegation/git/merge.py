@@ -4,6 +4,7 @@ import tempfile
 from typing import NamedTuple
 
 from agentrun.delegation.git.checkout import NO_CONVERSION
+from agentrun.delegation.git.client import GitError
 from agentrun.delegation.git.working_tree import WorkingTree, unmerged
 
 
@@ -19,8 +20,10 @@ def merge(files: WorkingTree, base: str, ours: str, theirs: str) -> Merge:
     folder = tempfile.mkdtemp(dir=files.folder)  # git writes only the changed files there
     git = files.private.inside(folder).using(GIT_WORK_TREE=folder, GIT_INDEX_FILE=f"{folder}.index")
     git.run("read-tree", ours)
-    # `git merge-tree` can do this only since git 2.40.
-    output = git.run("merge-recursive", base, "--", ours, theirs, ok=(0, 1))
-    if (conflicts := unmerged(git)) or b"\nCONFLICT (" in b"\n" + output:
-        return Merge(None, conflicts)
+    try:  # `git merge-tree` can do this only since git 2.40
+        git.run("merge-recursive", base, "--", ours, theirs)
+    except GitError as error:
+        if error.exit_code != 1:
+            raise
+        return Merge(None, unmerged(git))
     return Merge(git.text("write-tree", "--missing-ok"), [])

@@ -70,8 +70,11 @@ class Repository:
     def snapshot_objects(self, commit: str) -> str | None:
         """The commit's object folder, if it is a snapshot of uncommitted files."""
         folder = os.path.join(state_dir(self.git.env), SNAPSHOTS, commit, "objects")
-        is_id = re.fullmatch("[0-9a-f]{40,64}", commit)
-        return os.path.realpath(folder) if is_id and os.path.isdir(folder) else None
+        if not (re.fullmatch("[0-9a-f]{40,64}", commit) and os.path.isdir(folder)):
+            return None
+        # A snapshot that the user has merged is a commit of their own.
+        merged = self.git.text("merge-base", commit, "HEAD", ok=(0, 1, 128)) == commit
+        return None if merged else os.path.realpath(folder)
 
     def borrow_snapshot(self, commit: str) -> None:
         """If the commit is a snapshot, read its objects as the repository's own from now on."""
