@@ -140,6 +140,9 @@ class _Collector(NamedTuple):
     def _remove(self, path: str, reason: str) -> Action:
         if not self.dry_run:
             remove_tree(path)
+            if os.path.isfile(path):
+                with suppress(OSError):
+                    os.unlink(path)
             if os.path.lexists(path):
                 return Action("fail", path, "it cannot be removed; check its owner")
         self.removed.add(Path(path))
