@@ -15,6 +15,7 @@ from agentrun.version import __version__
 #: Each is the module `agentrun.cli.commands.NAME`, with `parser()` and `main(argv)`.
 COMMANDS = {
     "exec": "run a plain command in the same sandbox",
+    "init": "write and try a repository's .agentrun.toml: its setup and checks",
     "trust": "let a repository's .agentrun.toml widen the sandbox or choose agents",
     "delegate": "get a commit that passed your checks, or a receipt that says why not",
     "verify": "give the verdict and proof of any commit, or check an attempt again",
@@ -37,7 +38,7 @@ COMMANDS = {
     "completion": "print a completion script for bash, zsh or fish",
 }
 #: The commands that came after the first release. A profile or runtime of that name is preferred.
-_NEWER_COMMANDS = ("config", "log", "mcp", "publish", "runs", "trust", "verify")
+_NEWER_COMMANDS = ("config", "init", "log", "mcp", "publish", "runs", "trust", "verify")
 _HELP = """\
 usage: agentrun RUNTIME|PROFILE [options] [-- runtime args]
        agentrun COMMAND ...

@@ -51,7 +51,7 @@ def checked_paths(request: DelegationRequest, root: str) -> DelegationRequest:
     return request.with_options(
         tests=checked_scope(request.tests, root, "tests") or None,
         junit=tuple(map(_checked_report, request.junit)) or None,
-        check_dir=_checked_folder(request.check_dir or "."),
+        check_dir=checked_folder(request.check_dir or "."),
     )
 
 
@@ -62,7 +62,7 @@ def hidden_paths(request: DelegationRequest, settings: Settings) -> list[str]:
     return list(filter(None, (request.hidden_files, settings.path if in_config else None)))
 
 
-def _checked_folder(path: str) -> str | None:
+def checked_folder(path: str) -> str | None:
     """None is the repository's root."""
     if _leaves_checkout(name := os.path.normpath(path)):
         fix = "write it from the repository's root, as in packages/web"

@@ -1,0 +1,1 @@
+"""`agentrun init`: finds how a repository is set up and tested, and tries that."""
