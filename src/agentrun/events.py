@@ -98,6 +98,7 @@ class Start(Event):
     env: tuple[str, ...]
     auth: AuthSummary
     resource_limits: tuple[LimitSummary, ...] = ()
+    run_id: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -178,6 +179,8 @@ class ModelCall(Counts, Event):
     model: str | None
     status: int
     duration_ms: int
+    parent: str | None = None
+    failure: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -204,3 +207,5 @@ class End(Event):
     model_receipt_detail: str = ""
     #: The resource whose limit ended the run.
     resource_limit: Resource | None = None
+    #: None for a run that never started.
+    run_id: str | None = None

@@ -18,7 +18,7 @@ _SECRET_NAME = re.compile("key|token|secret|passw(or)?d", re.IGNORECASE)
 #: Event fields that are never redacted: agentrun sets their values, and programs rely on them.
 _FIXED = frozenset(
     {"time", "status", "failure", "reason", "sandbox", "runtime", "usage_source", "env"}
-    | {"model_receipt_status"}
+    | {"model_receipt_status", "run_id"}
 )
 _E = TypeVar("_E", bound="Event")
 

@@ -35,7 +35,7 @@ def test_a_replay_gives_the_fixture_s_events(name):
     assert played.events == fixture.events
     for event in played.events:
         timed = {"duration_ms": 0} if event["type"] in ("end", "subagent_end") else {}
-        timed |= {"resource_limit": None} if event["type"] == "end" else {}
+        timed |= {"resource_limit": None, "run_id": None} if event["type"] == "end" else {}
         check_event(event | timed | {"time": "2000-01-01T00:00:00.000Z"})
     if fixture.origin == "recorded":
         assert played.finished == (fixture.status == "finished" or name in MISREPORTED)

@@ -37,6 +37,13 @@ def state_dir(environ: Mapping[str, str]) -> str:
     return os.path.join(base, "agentrun")
 
 
+def transcript_dirs(environ: Mapping[str, str]) -> list[str]:
+    """Where this user's runs keep transcripts, with and without the variables that move them."""
+    names = ("HOME", "XDG_STATE_HOME", "AGENTRUN_STATE_DIR")
+    choices = ({n: environ[n] for n in names[:count] if n in environ} for count in (1, 2, 3))
+    return list(dict.fromkeys(os.path.join(state_dir(each), TRANSCRIPTS) for each in choices))
+
+
 def unpacked_dirs(environ: Mapping[str, str]) -> list[str]:
     """The folders that the binary unpacks its code into: the default, and the one in use."""
     base = _absolute(environ, "XDG_CACHE_HOME") or os.path.join(user_home(environ), ".cache")

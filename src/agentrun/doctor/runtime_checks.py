@@ -77,7 +77,8 @@ def check_turn(name: str, runtime: Runtime, project: ScratchProject) -> Finding:
     script.write_text(json.dumps([{"run": f"echo {word} > proof"}, {"say": "Done."}]))
     # The user's own command may need the network to start, as `npx` does. No bundled CLI does.
     offline = dict.fromkeys(("network", "allow_host") if runtime.executable else ())
-    options = project.options("service", "model", "effort", "args", script=script, **offline)
+    kept = ("service", "model", "effort", "args")
+    options = project.options(*kept, script=script, no_history=True, **offline)
 
     def job(output: Output, cancel: Cancel) -> events.End:
         with ExitStack() as cleanup:

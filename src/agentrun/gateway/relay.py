@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 
 from agentrun.errors import Rejected
 from agentrun.gateway import faults
+from agentrun.gateway.conversation.tracker import Recording
 from agentrun.gateway.held_response import HeldResponse
 from agentrun.gateway.http.address import parse_base_url
 from agentrun.gateway.http.scrub import Scrubber
@@ -46,6 +47,8 @@ class Relay:
     dialect: Dialect
     call: FilteredRequest
     client: Connection
+    #: Starts the recording of one try.
+    record: Callable[[], Recording]
     _permit: CallPermit | None = None
     _tries: Tries = field(default_factory=Tries)
 
@@ -81,7 +84,7 @@ class Relay:
         while True:
             self.usage.check_running()
             credential, answer = await self._credential(), HeldResponse(self.client)
-            async with self.usage.permit(self.call) as self._permit:
+            async with self.usage.permit(self.call, self.record) as self._permit:
                 await self._forward(self._permit, credential, answer)
                 pause = self._retry_delay(self._permit, answer)
             if pause is None:
@@ -193,7 +196,9 @@ class Relay:
         silence: asyncio.Timeout,
     ) -> None:
         reading, broken, clock = permit.reading, None, asyncio.get_running_loop().time
-        meter, is_metered = Meter(self.dialect, reading), self.call.route == "answer"
+        record = permit.recording.read if permit.recording else None
+        meter = Meter(self.dialect, reading, on_event=record)
+        is_metered = self.call.route == "answer"
         answer.begin(response.status, response.headers, self.spec.hold_s if is_metered else 0)
         try:
             silence.reschedule(clock() + self.spec.stall_s)

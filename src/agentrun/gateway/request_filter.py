@@ -5,7 +5,7 @@ import json
 import posixpath
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -37,6 +37,8 @@ class FilteredRequest(UpstreamRequest):
     offers_tools: bool = False
     #: A header marks it as a subagent's.
     subagent: bool = False
+    #: The parsed body, which takes much memory and is dropped before the call is sent.
+    parsed: Json = field(default_factory=dict, repr=False, compare=False)
 
 
 def keys_in(headers: Mapping[str, str], query: str) -> list[str]:
@@ -108,7 +110,8 @@ class RequestFilter:
             raise Refusal(400, f"the body is not a JSON object ({error!s:.100})") from None
         model = dialect.model(call.path, body)
         model = model and model[:MAX_MODEL_NAME]
-        return replace(call, body=data, model=model, offers_tools=bool(dialect.tools(body)))
+        offers_tools = bool(dialect.tools(body))
+        return replace(call, body=data, parsed=body, model=model, offers_tools=offers_tools)
 
     def _remove_web_tools(self, dialect: Dialect, body: Json) -> bool:
         if self._spec.web_tools or not (removed := dialect.remove_web_tools(body)):

@@ -4,12 +4,14 @@ import json
 import socket
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import h11
 
 from agentrun._base.sanitize import one_line
 from agentrun.events import Event, Notice
+from agentrun.gateway.conversation.tracker import Conversations, Recording
 from agentrun.gateway.http.server import Refusal, header_map, listen, read_body
 from agentrun.gateway.metering.usage import GatewayReport, UsageTracker
 from agentrun.gateway.protocols import DIALECTS
@@ -22,6 +24,7 @@ from agentrun.gateway.upstreams.base import Upstream
 from agentrun.gateway.upstreams.service import ServiceUpstream
 from agentrun.network.http import MAX_HEAD_BYTES, Connection
 from agentrun.plugin import Failure
+from agentrun.transcript.recorder import Recorder
 
 _MAX_WARNINGS = 20
 _MAX_REFUSING = 16  # this many connections over the limit get an error; the rest are just closed
@@ -31,7 +34,11 @@ class Gateway:
     """`emit` gets `model_call` and `warning` events. `stop` is called once, to end the run now."""
 
     def __init__(
-        self, spec: GatewaySpec, emit: Callable[[Event], None], stop: Callable[[], None]
+        self,
+        spec: GatewaySpec,
+        emit: Callable[[Event], None],
+        stop: Callable[[], None],
+        recorder: Recorder | None = None,
     ) -> None:
         #: The number of calls that are waiting for the model or streaming from it.
         self.in_flight = 0
@@ -40,6 +47,9 @@ class Gateway:
         self._dialect = dialect = DIALECTS[spec.service.protocol]
         self._usage = UsageTracker(spec, emit, stop)
         self._filter = RequestFilter(spec, dialect, self._warn)
+        self._conversations = Conversations(
+            recorder or Recorder(), knows_subagents=bool(spec.subagent_headers)
+        )
         self._upstream = _upstream(spec, dialect)
         retries = RetryPolicy(spec.retry_for_s, spec.retry_pause_s, self._notify)
         self._relay = partial(Relay, spec, self._upstream, self._usage, retries, self._warn)
@@ -93,9 +103,12 @@ class Gateway:
         try:
             limit = self._capacity.request_bytes
             call = self._filter.add_body(call, await read_body(client, head, limit, reserve))
+            agent = self._conversations.read_request(call) if call.route == "answer" else None
+            call = replace(call, parsed={})
+            record = partial(Recording, self._conversations, call, agent)
             self.in_flight += 1
             try:
-                await self._relay(DIALECTS[call.protocol], call, client).run()
+                await self._relay(DIALECTS[call.protocol], call, client, record).run()
             finally:
                 self.in_flight -= 1
         finally:

@@ -1,6 +1,7 @@
 """Starts a prepared run. The event code is imported after the spawn, while the agent starts."""
 
 import time
+from contextlib import closing
 from typing import TYPE_CHECKING, NamedTuple
 
 from agentrun._base.cancel import Flag
@@ -38,15 +39,19 @@ def run_agent(run: PreparedRun, output: Output, cancel: Flag) -> RunResult:
     for theirs in pipes.theirs:
         theirs.close()
 
+    from agentrun.runner.output.history import History
     from agentrun.runner.output.reporter import Reporter
     from agentrun.runner.supervise import supervise
 
     reporter = Reporter(output, run.context.redactor, raw, debug=options.debug)
+    history = History(run, new_run_id(), reporter.event)
     with (
-        observing(run=new_run_id()) as publish,
+        closing(history),
+        observing(run=history.run_id) as publish,
+        output.events.tapped(history.note),
         output.events.tapped(lambda item: None if isinstance(item, bytes) else publish(item)),
     ):
-        return RunResult(*supervise(run, process, pipes, reporter, login, cancel, started))
+        return RunResult(*supervise(run, process, pipes, reporter, history, login, cancel, started))
 
 
 def _token_manager(run: PreparedRun, cancel: Flag) -> "TokenManager | None":

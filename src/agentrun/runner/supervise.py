@@ -11,6 +11,7 @@ from agentrun.events import End, LimitSummary, NetworkSummary, Notice, Prompt, S
 from agentrun.plugin import Exit, Failure
 from agentrun.runner.mcp_exits import McpExits
 from agentrun.runner.outcome import Outcome, decide_outcome, exit_code
+from agentrun.runner.output.history import History
 from agentrun.runner.output.reporter import Reporter
 from agentrun.runner.output.translator import Translator
 from agentrun.runner.prepare import PreparedRun
@@ -32,18 +33,20 @@ def supervise(
     process: Process,
     pipes: Pipes,
     reporter: Reporter,
+    history: History,
     login: "TokenManager | None",
     cancel: Flag,
     started: float,
 ) -> tuple[End, int, int]:
     """Return the `end` event, agentrun's exit code and the number of turns."""
     options, sandbox_setup, redactor = run.options, run.sandbox_setup, run.context.redactor
-    _report_start(run, reporter)
+    _report_start(run, reporter, history)
     if login:
         login.start(lambda message: reporter.event(Notice(message=message)))
 
     baseline = run.sessions.running_total if run.sessions else None
-    translator = Translator(run.adapter, run.context.cwd, redactor, baseline)
+    recorder = history.recorder
+    translator = Translator(run.adapter, run.context.cwd, redactor, baseline, recorder.add_event)
     translator.input += run.launch.input.encode(errors="replace")
     translator.input_closed = not run.launch.keep_input_open
     credential = login.credential if login else None
@@ -55,6 +58,7 @@ def supervise(
         reporter.event,
         spec,
         interception=run.interception,
+        recorder=recorder,
     )
     stopper = Stopper(process, cancel, options.timeout, sandbox_setup.limiter)
     mcp_exits = McpExits(run.mcp_servers, sandbox_setup.scratch.home)
@@ -120,23 +124,28 @@ def supervise(
         model_receipt_detail=receipt_detail,
         output=answer,
         resource_limit=exceeded.resource if exceeded and outcome.status == "limit" else None,
+        run_id=history.run_id,
     )
+    history.end(end)
     reporter.event(end)
     turns = report.turns if report else 0
     return (redactor.event(end), exit_code(end.status, stopper.interrupted), turns)
 
 
-def _report_start(run: PreparedRun, reporter: Reporter) -> None:
+def _report_start(run: PreparedRun, reporter: Reporter, history: History) -> None:
+    start = _start_event(run, history.run_id)
     prompt = Prompt(text=run.prompt, images=tuple(map(os.path.abspath, run.options.image)))
-    warnings = [Notice(message=message) for message in run.warnings]
-    reporter.events([_start_event(run), prompt, *warnings], 0)
+    warnings = [
+        Notice(message=message) for message in (*run.warnings, *history.open(start, prompt))
+    ]
+    reporter.events([start, prompt, *warnings], 0)
     reporter.debug(f"command: {' '.join(run.argv)}")
     reporter.debug(f"temp dirs, kept: {run.sandbox_setup.scratch.path}")
     if route := run.access.route:
         reporter.debug(f"model calls go to {'the script' if route.script else route.base_url}")
 
 
-def _start_event(run: PreparedRun) -> Start:
+def _start_event(run: PreparedRun, run_id: str) -> Start:
     sandbox_setup, access, named = run.sandbox_setup, run.access, run.options.model
     limits = sandbox_setup.limiter.limits if sandbox_setup.limiter else []
     return Start(
@@ -152,6 +161,7 @@ def _start_event(run: PreparedRun) -> Start:
         env=tuple(sorted(run.env)),
         resource_limits=tuple(LimitSummary(x.resource, x.most, x.enforced_by) for x in limits),
         auth=access.summary(run.shielded),
+        run_id=run_id,
     )
 
 

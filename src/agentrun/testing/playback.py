@@ -25,8 +25,8 @@ from agentrun.runner.output.translator import Translator
 from agentrun.testing.fixture import CWD, HOME, Fixture
 
 PLACEHOLDER = "agentrun-placeholder"
-#: Times vary. No adapter sets a resource limit, and plugins' older fixtures lack that field.
-_NOT_RECORDED = ("time", "duration_ms", "resource_limit")
+#: Times vary. No adapter sets the other fields, and plugins' older fixtures lack them.
+_NOT_RECORDED = ("time", "duration_ms", "resource_limit", "run_id")
 
 
 @dataclass(frozen=True, kw_only=True)

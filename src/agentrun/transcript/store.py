@@ -3,7 +3,6 @@
 import fcntl
 import os
 import re
-import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -106,7 +105,7 @@ class Store:
             make_state_dir(self._environ, TRANSCRIPTS)
             path = self.path(run_id)
             with suppress(FileExistsError), atomic_write(path, mode=0o600, once=True) as copy:
-                shutil.copyfileobj(file, copy)
+                copy.writelines(file)
             self.prune(file.tell())
         return run_id
 

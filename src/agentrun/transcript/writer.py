@@ -11,9 +11,9 @@ from typing import Any, BinaryIO
 from agentrun._base.locks import release
 from agentrun._base.sanitize import shortened
 from agentrun._base.text import MIB
-from agentrun._base.usage import Totals
+from agentrun._base.usage import Counts, Totals
 from agentrun.redact import Redactor
-from agentrun.transcript.entries import End, Entry, Header, Message, Note, ToolCall
+from agentrun.transcript.entries import End, Entry, Header, Message, Note, SubagentStart, ToolCall
 from agentrun.transcript.tools import SUMMARY_LENGTH, summary_of
 
 #: Beyond the first size, long texts are shortened. Beyond the second, only the end is added.
@@ -90,8 +90,9 @@ class Writer:
         if isinstance(entry, ToolCall) and not entry.summary:
             changes["summary"] = summary_of(changes["name"], changes["input"], self._cwd)
         elif isinstance(entry, Header):
-            first = changes["title"].strip().partition("\n")[0]
-            changes["title"] = shortened(first.rstrip(), SUMMARY_LENGTH)
+            changes["title"] = _first_line(changes["title"])
+        elif isinstance(entry, SubagentStart):
+            changes["description"] = _first_line(changes["description"])
         return f"{replace(entry, **changes).to_json()}\n".encode()
 
     def _clean(self, value: Any, limit: int, depth: int) -> Any:
@@ -103,13 +104,18 @@ class Writer:
         if isinstance(value, dict | list | tuple) and not depth:
             return "[nested too deeply]"
         if isinstance(value, dict):
-            pairs = ([self._clean(x, limit, depth - 1) for x in pair] for pair in value.items())
-            return dict(pairs)
+            keys = (self._clean(str(key), limit, 0) for key in value)
+            return dict(zip(keys, self._clean(list(value.values()), limit, depth), strict=True))
         if isinstance(value, list | tuple):
             return [self._clean(item, limit, depth - 1) for item in value]
         if isinstance(value, float) and not math.isfinite(value):
             return str(value)
-        return self._redactor.value(value)
+        is_json = value is None or isinstance(value, int | float | Counts)
+        return self._redactor.value(value if is_json else str(value))  # from a careless plugin
+
+
+def _first_line(text: str) -> str:
+    return shortened(text.strip().partition("\n")[0].rstrip(), SUMMARY_LENGTH)
 
 
 def _without_middle(text: str, limit: int) -> str:

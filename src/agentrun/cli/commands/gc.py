@@ -19,13 +19,15 @@ def parser() -> Parser:
     parser = Parser(
         prog="agentrun gc",
         description="Remove old workspaces, package caches and unused history, and recover killed\n"
-        "delegations. Receipts, logs, patches and results stay, unless you add --all.",
+        "delegations. Receipts, logs, patches, results and transcripts stay, unless you add --all.",
     )
     parser.add_argument(
         "--older-than", metavar="AGE", default="7d", help="as in 0, 90m, 12h or 2w (default: 7d)"
     )
     parser.add_argument(
-        "--all", action="store_true", help="remove old delegations, with unapplied results"
+        "--all",
+        action="store_true",
+        help="remove old transcripts and delegations, even if not applied",
     )
     parser.add_argument("--dry-run", action="store_true", help="only print what would be done")
     return parser

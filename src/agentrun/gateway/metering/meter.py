@@ -5,9 +5,10 @@ event is buffered, and an event over the size limit is skipped.
 """
 
 import json
+from collections.abc import Callable
 
 from agentrun._base.text import MIB
-from agentrun.gateway.protocols.base import Dialect, Reading
+from agentrun.gateway.protocols.base import Dialect, Json, Reading
 from agentrun.plugin import objects
 
 MAX_EVENT_BYTES = 64 * MIB
@@ -16,7 +17,15 @@ MAX_EVENT_BYTES = 64 * MIB
 class Meter:
     """Parses server-sent events or JSON. The first byte decides, as Content-Type is unreliable."""
 
-    def __init__(self, dialect: Dialect, reading: Reading, limit: int = MAX_EVENT_BYTES) -> None:
+    def __init__(
+        self,
+        dialect: Dialect,
+        reading: Reading,
+        limit: int = MAX_EVENT_BYTES,
+        on_event: Callable[[Json], None] | None = None,
+    ) -> None:
+        """`on_event` gets each parsed event, so that nothing else has to parse it again."""
+        self._on_event = on_event
         self.reading = reading
         self._dialect = dialect
         self._limit = limit
@@ -69,3 +78,5 @@ class Meter:
             return
         for event in [value] if isinstance(value, dict) else objects(value):
             self._dialect.read(event, self.reading)
+            if self._on_event:
+                self._on_event(event)

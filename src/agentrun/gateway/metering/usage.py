@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from agentrun._base.usage import Counts, Totals
 from agentrun.events import Event, ModelCall, Notice, ReceiptStatus
+from agentrun.gateway.conversation.tracker import Recording
 from agentrun.gateway.faults import Fault
 from agentrun.gateway.http.server import Refusal
 from agentrun.gateway.metering.model_check import Answerer, ModelCheck
@@ -58,6 +59,7 @@ class CallPermit:
 
     call: FilteredRequest
     number: int
+    recording: Recording | None = None
     started: float = field(default_factory=time.monotonic)
     reading: Reading = field(default_factory=Reading)
     status: int = ABANDONED
@@ -135,14 +137,16 @@ class UsageTracker:
             raise Refusal(400, cause)
 
     @asynccontextmanager
-    async def permit(self, call: FilteredRequest) -> AsyncIterator[CallPermit]:
+    async def permit(
+        self, call: FilteredRequest, record: Callable[[], Recording]
+    ) -> AsyncIterator[CallPermit]:
         """Get a permit to send the call once. Raises `Refusal` if a limit is reached."""
         if call.route != "answer":
             yield CallPermit(call, 0)
             return
         await self._admit(call)
         self._sent += 1
-        permit = CallPermit(call, self._sent)
+        permit = CallPermit(call, self._sent, record())
         self._open.add(permit)
         try:
             yield permit
@@ -240,15 +244,15 @@ class UsageTracker:
             self._model_check.record(call.model, answerer)
             if permit.status != ABANDONED and permit.number > self._last_main[0]:
                 self._last_main = (permit.number, fault)
-        self._emit(
-            ModelCall(
-                requested_model=call.model,
-                model=answerer.model,
-                status=permit.status,
-                duration_ms=round((time.monotonic() - permit.started) * 1000),
-                **vars(sum((counts for _, counts in shares), Counts())),
-            )
+        event = ModelCall(
+            requested_model=call.model,
+            model=answerer.model,
+            status=permit.status,
+            duration_ms=round((time.monotonic() - permit.started) * 1000),
+            failure=fault.failure.kind if fault else None,
+            **vars(sum((counts for _, counts in shares), Counts())),
         )
+        self._emit(permit.recording.end(event, self._used) if permit.recording else event)
         if fault and fault.fatal_for in (("any", "tools") if call.offers_tools else ("any",)):
             self.fail(fault.failure)
         elif (fault or permit.reading.complete) and not permit.is_retried:

@@ -40,6 +40,7 @@ _TYPES = {
     **dict.fromkeys(("wait", "retry_after"), _SECONDS),
     **dict.fromkeys(ENDINGS, _type(bool, "true or false")),
     **{f"{kind}_tokens": _TOKENS for kind in ("input", "output", "cache_read", "cache_write")},
+    "cwd": _type(str, "an absolute path", lambda path: path.startswith("/")),
     "steps": _type(list, "a list of steps"),
     "input": _type(dict | str, "an object or text", _is_json),
     "usage": _type(dict, 'an object such as {"input_tokens": 10}'),

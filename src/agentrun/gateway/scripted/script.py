@@ -1,5 +1,6 @@
 """Reads and validates a script. Errors name the step and the key."""
 
+import re
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -33,12 +34,26 @@ _T = TypeVar("_T")
 
 
 @about_option("script")
-def load_script(path: str) -> Script:
+def load_script(path: str, cwd: str | None = None) -> Script:
     """Read a JSON or TOML script. `demo` is built in, and does not load pydantic."""
     if path == "demo":
         return Script(_DEMO)
     read = read_toml if path.lower().endswith(".toml") else read_json
-    return parse_script(read(path, "--script", MAX_SCRIPT_BYTES), f"--script {path}")
+    value, what = read(path, "--script", MAX_SCRIPT_BYTES), f"--script {path}"
+    script = parse_script(value, what)
+    if cwd and (recorded := (script.cwd or "").rstrip("/")) not in ("", cwd):
+        return parse_script(_moved(value, recorded, cwd), what)
+    return script
+
+
+def _moved(value: Any, old: str, new: str) -> Any:
+    """Replace a folder's path in every text, except where it is part of another path."""
+    if isinstance(value, dict):
+        return {key: _moved(item, old, new) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_moved(item, old, new) for item in value]
+    whole = rf"(?:(?<![\w.-])|(?<=\\[nt])){re.escape(old)}(?![\w-]|\.\w)"
+    return re.sub(whole, lambda _: new, value) if isinstance(value, str) else value
 
 
 def parse_script(value: object, what: str = "script") -> Script:

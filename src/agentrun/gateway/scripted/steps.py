@@ -84,3 +84,5 @@ class Script:
     steps: tuple[Step, ...]
     #: The model to answer as. The default is the requested one.
     model: str | None = None
+    #: The folder that it was recorded in. Loading replaces that path with the run's own.
+    cwd: str | None = None

@@ -13,16 +13,12 @@ from typing import Any
 from agentrun.gateway.protocols.base import TOOL_SEARCH, HistoryItem, ToolCall, ToolSpec
 from agentrun.gateway.scripted.steps import Action, RunCommand, Subagent, UseTool, Write
 from agentrun.plugin import text
+from agentrun.transcript.tools import PATH_KEYS, RUNNING, SHELLS, SUBAGENTS, WRITERS
 
 Calls = Generator[ToolCall, HistoryItem, None]
 
-_SHELLS = ("bash", "exec_command", "shell_command", "shell", "run_shell_command")
-_WRITERS = ("write", "write_file", "writefile", "create")
-_SUBAGENTS = ("agent", "task", "subagent", "invoke_agent")
-_PATH_KEYS = ("file_path", "filePath", "path")
 _HOUR_MS = 3_600_000
 _POLL_MS = 30_000
-_RUNNING = re.compile(r"^Process running with session ID (\d{1,18})$", re.MULTILINE)
 # The CLI's name for a general-purpose subagent, from the list in the tool's description.
 _GENERAL_KIND = re.compile(r"^- (general-purpose|general|coder)\b", re.MULTILINE)
 _WORKING_DIRECTORY = re.compile(r"^I'm currently working in the directory: (/.*)$", re.MULTILINE)
@@ -82,7 +78,7 @@ def background_task(result: HistoryItem) -> str | None:
 
 
 def _run(command: str, tools: Sequence[ToolSpec]) -> Calls:
-    if (shell := _find(tools, *_SHELLS)) is None:
+    if (shell := _find(tools, *SHELLS)) is None:
         arguments = json.dumps({"cmd": command, "yield_time_ms": _POLL_MS})
         yield _code(_RUN_IN_CODE % arguments, tools, "shell")
         return
@@ -91,20 +87,20 @@ def _run(command: str, tools: Sequence[ToolSpec]) -> Calls:
     key = _key(shell, "command", "cmd")
     result = yield _call(shell, {key: value}, "Run a scripted command", yield_time_ms=_POLL_MS)
     poll = _find(tools, "write_stdin")
-    while poll and (running := _RUNNING.search(result.text.partition("\nOutput:")[0])):
+    while poll and (running := re.search(RUNNING, result.text.partition("\nOutput:")[0])):
         result = yield ToolCall(poll, {"session_id": int(running[1]), "yield_time_ms": _POLL_MS})
 
 
 def _write(step: Write, tools: Sequence[ToolSpec]) -> Calls:
-    if writer := _find(tools, *_WRITERS):
+    if writer := _find(tools, *WRITERS):
         content_key = _key(writer, "content", "file_text")
-        values = {_key(writer, *_PATH_KEYS): step.write, content_key: step.content}
+        values = {_key(writer, *PATH_KEYS): step.write, content_key: step.content}
         write = _call(writer, values, "Write a scripted file")
         result = yield write
         # Some CLIs replace a file only once it has been read.
         unread = result.error and re.search(r"\bread\b(?!-only)", result.text, re.IGNORECASE)
         if unread and (reader := _find(tools, "read", "read_file")):
-            yield ToolCall(reader, {_key(reader, *_PATH_KEYS): step.write})
+            yield ToolCall(reader, {_key(reader, *PATH_KEYS): step.write})
             yield write
         return
     lines = step.content.removesuffix("\n").split("\n") if step.content else []
@@ -119,7 +115,7 @@ def _write(step: Write, tools: Sequence[ToolSpec]) -> Calls:
 
 def _delegate(prompt: str, mark: str, serial: int, tools: Sequence[ToolSpec]) -> Calls:
     task, title = f"{prompt}\n\n{mark}", prompt.strip().splitlines()[0][:60]
-    if tool := _find(tools, *_SUBAGENTS):
+    if tool := _find(tools, *SUBAGENTS):
         general = _GENERAL_KIND.search(tool.description)
         kinds = {"subagent_type": general[1] if general else "general", "agent_name": "generalist"}
         kinds |= {"agent_type": "general-purpose", "name": f"task-{serial}"}

@@ -56,7 +56,8 @@ def _scripted(destination: Destination) -> ModelAccess:
         raise Rejected("--script and --base-url cannot be used together", fix="drop one of them")
     if service.needs_key and not (service.keys or service.connect):
         raise Rejected(f"--script does not support {service.name}; name another model service")
-    script = load_script(destination.options.script or "")
+    options = destination.options
+    script = load_script(options.script or "", os.path.realpath(options.cwd))
     key = service.keys[0] if service.keys else Key("")
     route = GatewayRoute(service, key, service.base_url, secret="", script=script)
     return ModelAccess(source="script", model=destination.model, route=route)

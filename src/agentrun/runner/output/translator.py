@@ -9,6 +9,7 @@ import os
 import signal
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -19,8 +20,8 @@ from agentrun._base.usage import Counts, Totals
 from agentrun.loading.typecheck import check
 from agentrun.plugin import Adapter, Exit, Failure
 from agentrun.redact import Redactor
+from agentrun.transcript.tools import SUMMARY_LENGTH
 
-SUMMARY_LENGTH = 120
 # strict=False: a raw control character inside a string is no reason to lose the line.
 _decode = json.JSONDecoder(strict=False).decode
 
@@ -36,9 +37,18 @@ class _Subagent:
 
 class Translator:
     def __init__(
-        self, adapter: Adapter, cwd: str, redactor: Redactor, baseline: Counts | None = None
+        self,
+        adapter: Adapter,
+        cwd: str,
+        redactor: Redactor,
+        baseline: Counts | None = None,
+        record: Callable[[events.Event, object], None] = lambda event, content: None,
     ) -> None:
-        """`baseline` is the running total that the runtime last reported for this session."""
+        """`baseline` is the running total that the runtime last reported for this session.
+
+        `record` gets the agent's events, each with a tool's whole input or output, or None.
+        """
+        self._record = record
         self._adapter = adapter
         self._cwd = cwd
         self._redactor = redactor
@@ -118,7 +128,7 @@ class Translator:
             case plugin.SubagentStarted() if record.id not in self._subagents:
                 self._subagents[record.id] = _Subagent()
                 number = next(self._subagent_numbers)
-                self.events.append(events.SubagentStart(number=number, **vars(record)))
+                self._emit(events.SubagentStart(number=number, **vars(record)))
             case plugin.SubagentEnded():
                 status: _Status = "failed" if record.failed else "finished"
                 self._end_subagent(record.id, status, record.duration_ms)
@@ -142,19 +152,22 @@ class Translator:
         self.worked_after_done = self.done
         if record.parent is None:
             self._last_text = record.text
-        self.events.append(events.Text(parent=record.parent, text=record.text))
+        self._emit(events.Text(parent=record.parent, text=record.text))
 
     def _start_tool(self, record: plugin.ToolStarted) -> None:
         self.worked_after_done = self.done
         self._tools[record.id] = start = events.ToolStart(
             id=record.id, parent=record.parent, name=record.name, summary=self._summary(record)
         )
-        self.events.append(start)
+        known = {"subject": record.subject, "paths": list(record.paths)}
+        known = {name: value for name, value in known.items() if value}
+        self._emit(start, (known or None) if record.input is None else record.input)
 
     def _end_tool(self, record: plugin.ToolEnded) -> None:
         if start := self._tools.pop(record.id, None):
             shared = vars(start) | {"time": events.now()}
-            self.events.append(events.Tool(**shared, denied=record.denied, error=record.error))
+            end = events.Tool(**shared, denied=record.denied, error=record.error)
+            self._emit(end, record.output)
 
     def _add_usage(self, record: plugin.Used) -> None:
         counts, model = record.counts, record.model
@@ -166,7 +179,7 @@ class Translator:
         usage = events.Usage(
             parent=record.parent, model=model, context_tokens=record.context_tokens, **vars(counts)
         )
-        self.events.append(usage)
+        self._emit(usage)
 
     def _end_subagent(self, id: str, status: _Status, duration_ms: int | None = None) -> None:
         if subagent := self._subagents.pop(id, None):
@@ -174,9 +187,11 @@ class Translator:
                 self._end_tool(plugin.ToolEnded(tool.id))
             ms = duration_ms or round((time.monotonic() - subagent.started) * 1000)
             usage = Totals.of(subagent.shares.items())
-            self.events.append(
-                events.SubagentEnd(id=id, status=status, duration_ms=ms, usage=usage)
-            )
+            self._emit(events.SubagentEnd(id=id, status=status, duration_ms=ms, usage=usage))
+
+    def _emit(self, event: events.Event, content: object = None) -> None:
+        self.events.append(event)
+        self._record(event, content)
 
     def _summary(self, tool: plugin.ToolStarted) -> str:
         subject = ", ".join(map(self._relative, tool.paths)) if tool.paths else tool.subject

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from agentrun.gateway.spec import GatewaySpec
     from agentrun.network.proxy.server import Proxy
     from agentrun.network.secrets import Interception
+    from agentrun.transcript.recorder import Recorder
 
 
 class Servers:
@@ -32,6 +33,7 @@ class Servers:
         spec: "GatewaySpec | None" = None,
         *,
         interception: "Interception | None" = None,
+        recorder: "Recorder | None" = None,
     ) -> None:
         self._listeners = listeners
         self._network = network
@@ -39,6 +41,7 @@ class Servers:
         self._emit = emit
         self._spec = spec
         self._interception = interception
+        self._recorder = recorder
         self._thread: threading.Thread | None = None
         self._quit_writer = -1
         self.gateway: Gateway | None = None
@@ -93,7 +96,7 @@ class Servers:
             if self._spec:
                 from agentrun.gateway.server import Gateway
 
-                self.gateway = Gateway(self._spec, self._emit, self._request_stop)
+                self.gateway = Gateway(self._spec, self._emit, self._request_stop, self._recorder)
                 tasks.append(group.create_task(self.gateway.serve(self._listeners.gateway)))
             await _readable(quit_reader)
             for task in tasks:

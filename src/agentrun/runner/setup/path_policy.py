@@ -45,7 +45,8 @@ def build_policy(context: RunContext, scratch: Scratch, needs: ExtraPaths, git: 
     allow_write = _existing(options.allow_write, "allow_write")
     allow_read = _existing(options.allow_read, "allow_read")
     writable = [cwd, *allow_write]
-    _check_allowed(writable, allow_read)
+    transcripts = _real(locations.transcript_dirs(environ))
+    _check_allowed(writable, allow_read, transcripts)
     homes = home_folders(environ)
     runtime_dir = filter(os.path.isabs, [environ.get("XDG_RUNTIME_DIR", "")])
     hidden = _real([*_HIDDEN, scratch.host_tmp, *runtime_dir])
@@ -55,6 +56,7 @@ def build_policy(context: RunContext, scratch: Scratch, needs: ExtraPaths, git: 
     defaults = [] if options.no_default_deny_read else _default_denials(context, homes, top or cwd)
     defaults = [path for path in defaults if path not in allow_read + allow_write]
     own = [*_own_folders(environ, writable), scratch.parent]
+    own += _present(path for path in transcripts if not within_any(path, own))
     named = _real([*options.env_file, *needs.denied])
     named = [path for path in named if not _is_kernel_path(path)]
     config = _real(filter(None, [options.config or environ.get("AGENTRUN_CONFIG")]))
@@ -121,11 +123,14 @@ def _is_kernel_path(path: str) -> bool:
     return within_any(path, _KERNEL) and not within(path, "/dev/shm")
 
 
-def _check_allowed(writable: list[str], readable: list[str]) -> None:
-    """Reject paths that the sandbox has its own version of. `writable` starts with the cwd."""
+def _check_allowed(writable: list[str], readable: list[str], transcripts: list[str]) -> None:
+    """Reject paths that no sandbox may show. `writable` starts with the cwd."""
     options = dict.fromkeys(readable, "allow_read") | dict.fromkeys(writable, "allow_write")
     options[writable[0]] = "cwd"
     for path, option in options.items():
+        if within_any(path, transcripts):
+            cause = f"{path} would open the transcripts of other runs"
+            raise Rejected(cause, fix="give the agent a copy, from `agentrun log`", option=option)
         if _is_kernel_path(path):
             cause = f"{path} would lead out of the sandbox, which has its own; drop it"
             raise Rejected(cause, option=option)

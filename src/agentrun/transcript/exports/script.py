@@ -40,6 +40,7 @@ def script_text(script: Json) -> str:
 
 def _steps(steps: Sequence[Step], cwd: str) -> list[Json]:
     answers = [step for step in steps if step.kind == "answer"]
+    sides = [step for step in steps if step.kind == "side"]  # all, for an agent with no tools
     # The tools of an answer that broke off have not run, unless they have a result.
     calls = [
         (tool, step.subagents)
@@ -50,7 +51,7 @@ def _steps(steps: Sequence[Step], cwd: str) -> list[Json]:
     waited = _sessions_waited_for([tool for tool, _ in calls])
     converted = [each for tool, subagents in calls for each in _of(tool, subagents, cwd, waited)]
     # Only the last answer is kept, since `say` ends the turn.
-    said = next(filter(None, map(_final_answer, reversed(answers))), None)
+    said = next(filter(None, map(_final_answer, reversed(answers or sides))), None)
     return [*converted, {"say": said or "Done."}]
 
 

@@ -1,0 +1,1 @@
+"""Follows the conversations that pass the gateway, for the transcript."""
