@@ -108,6 +108,8 @@ def test_a_real_delegation_gives_a_span_tree_with_none_of_its_text(cli, collecto
     chats, (run,) = collector.spans("chat"), collector.spans("invoke_agent claude-code")
     assert {(span.name, span.kind) for span in chats} == {(f"chat {model}", Span.SPAN_KIND_CLIENT)}
     assert len(chats) == len(server.requests)
+    (inner,) = collector.spans("invoke_agent general")
+    assert [span.parent_span_id for span in chats].count(inner.span_id) == 2
     inputs = server.served.tokens - server.served.output_tokens
     assert sum(attributes(span)["gen_ai.usage.input_tokens"] for span in chats) == inputs
     assert attributes(run)["gen_ai.usage.input_tokens"] == inputs
@@ -119,6 +121,17 @@ def test_a_real_delegation_gives_a_span_tree_with_none_of_its_text(cli, collecto
     sent = b"".join(request.body for request in collector.requests)
     assert "PRIVATE" in done.stdout and "agentrun:" not in done.stderr
     assert [text for text in ("PRIVATE", token, KEY, str(cli.root)) if text.encode() in sent] == []
+
+
+@pytest.mark.cli("codex")
+def test_a_subagent_that_only_the_gateway_sees_and_a_refused_call_get_spans(cli, collector):
+    steps = [{"subagent": "Look.", "steps": [{"say": "Seen."}]}, {"fail": 401}]
+    args = ("codex", "--model", "gpt-5.5", "--script", cli.script(*steps), "--prompt", "Go.")
+    patiently(cli, *args, env=collector.env).expect(1)
+    ((name, *children),) = collector.tree()
+    assert name == "invoke_agent codex"
+    assert ("invoke_agent subagent", ("chat gpt-5.5",)) in children
+    assert set(errors(collector)) == {("invoke_agent codex", "auth"), ("chat gpt-5.5", "auth")}
 
 
 @pytest.mark.sandbox

@@ -46,9 +46,11 @@ class _Open:
     span: Span
     origin: Origin
     provider: str | None = None
-    #: A run's open tools and subagents. A subagent may have the id of the tool that started it.
+    #: A run's open tools, and all its subagents. A subagent may have its tool's id.
     tools: dict[str, Span] = field(default_factory=dict)
     subagents: dict[str | None, Span] = field(default_factory=dict)
+    #: For each subagent that has not ended, when it last acted.
+    last_seen: dict[str, int] = field(default_factory=dict)
     #: The statuses of a batch's tasks.
     statuses: Counter[str] = field(default_factory=Counter)
 
@@ -104,6 +106,8 @@ class Spans:
         now = _ns(event.time)
         if run := self._open.pop((origin.invocation, origin.run), None):
             span = run.span
+            for id, time in run.last_seen.items():
+                run.subagents[id].end(time)
         else:  # it was rejected
             span = self._start("invoke_agent", None, self._parent(origin), now, _ids(origin))
         attributes = {"agentrun.status": event.status, "gen_ai.conversation.id": event.session_id}
@@ -114,33 +118,53 @@ class Spans:
         now = _ns(event.time)
         match event:
             case events.ToolStart():
-                parent = run.subagents.get(event.parent, run.span)
+                parent = self._agent(run, event.parent, now, now)
                 named = {"gen_ai.tool.name": event.name, "gen_ai.tool.call.id": event.id}
                 run.tools[event.id] = self._start("execute_tool", event.name, parent, now, named)
             case events.Tool() if event.id in run.tools:
                 error = "denied" if event.denied else "tool_error" if event.error else None
                 _end(run.tools.pop(event.id), now, error, {})
             case events.SubagentStart():
-                parent = run.tools.get(event.id) or run.subagents.get(event.parent, run.span)
-                about = {
-                    "gen_ai.agent.name": event.kind,
-                    "gen_ai.provider.name": run.provider,
-                    "gen_ai.request.model": event.model,
-                }
-                span = self._start("invoke_agent", event.kind, parent, now, about)
-                run.subagents[event.id] = span
-            case events.SubagentEnd() if event.id in run.subagents:
+                span = self._agent(run, event.id, now, now, run.subagents.get(event.parent))
+                span.update_name(f"invoke_agent {event.kind}"[:_MAX_TEXT])
+                about = {"gen_ai.agent.name": event.kind, "gen_ai.request.model": event.model}
+                span.set_attributes(_cleaned(about))
+            case events.SubagentEnd() if event.id in run.last_seen:
+                del run.last_seen[event.id]
                 error = None if event.status in _GOOD else event.status
-                _end(run.subagents.pop(event.id), now, error, _usage(event.usage))
+                _end(run.subagents[event.id], now, error, _usage(event.usage))
             case events.ModelCall():
-                models = {
-                    "gen_ai.provider.name": run.provider,
-                    "gen_ai.request.model": event.requested_model,
-                    "gen_ai.response.model": event.model,
-                }
-                start, name = now - event.duration_ms * _MS, event.requested_model or event.model
-                span = self._start("chat", name, run.span, start, models)
-                _end(span, now, str(event.status) if event.status >= 400 else None, _usage(event))
+                self._add_model_call(event, run)
+
+    def _add_model_call(self, call: events.ModelCall, run: _Open) -> None:
+        start = (end := _ns(call.time)) - call.duration_ms * _MS
+        models = {
+            "gen_ai.provider.name": run.provider,
+            "gen_ai.request.model": call.requested_model,
+            "gen_ai.response.model": call.model,
+            "http.response.status_code": call.status,
+        }
+        parent = self._agent(run, call.parent, start, end)
+        span = self._start("chat", call.requested_model or call.model, parent, start, models)
+        error = call.failure or (str(call.status) if call.status >= 400 else None)
+        _end(span, end, error, _usage(call))
+
+    def _agent(
+        self, run: _Open, id: str | None, start: int, end: int, parent: Span | None = None
+    ) -> Span:
+        """The span of the agent that acts from `start` to `end`.
+
+        A subagent's begins when it is first named: some CLIs announce it late, or never.
+        """
+        if id is None:
+            return run.span
+        if id not in run.subagents:
+            parent, about = run.tools.get(id, parent), {"gen_ai.provider.name": run.provider}
+            span = self._start("invoke_agent", "subagent", parent or run.span, start, about)
+            run.subagents[id], run.last_seen[id] = span, end
+        elif id in run.last_seen:
+            run.last_seen[id] = end
+        return run.subagents[id]
 
     def _end_delegation(self, receipt: "Receipt", origin: Origin) -> None:
         key = (origin.invocation, origin.delegation)

@@ -3,7 +3,7 @@
 import os
 from typing import Literal
 
-from agentrun.history.index import History
+from agentrun.history.index import HistoryIndex
 from agentrun.history.items import HistoryItem
 from agentrun.transcript.steps import Transcript
 from agentrun.views.log.blocks import Layout
@@ -12,7 +12,7 @@ from agentrun.views.log.formats import find_log, recorded_runs, render
 
 def runs(id: str | None = None) -> list[HistoryItem]:
     """List runs, delegations and batches, oldest first. With an id, list the parts of that one."""
-    return History(os.environ).items(id)
+    return HistoryIndex(os.environ).items(id)
 
 
 def log(
@@ -27,5 +27,5 @@ def log(
 
 def transcripts(id: str | None = None) -> list[Transcript]:
     """Return the steps of a run, or of each run of a delegation, by default the latest."""
-    history = History(os.environ)
+    history = HistoryIndex(os.environ)
     return [history.store.load(run) for run in recorded_runs(history, *find_log(history, id))]

@@ -20,8 +20,8 @@ from agentrun.history.items import (
 from agentrun.transcript.store import Store
 
 
-class History:
-    """The ids are read once, so a later look needs a new `History`."""
+class HistoryIndex:
+    """The ids are read once, so a later look needs a new `HistoryIndex`."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.store = Store(environ)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from agentrun.errors import Rejected
 from agentrun.events import json_line
-from agentrun.history.index import History
+from agentrun.history.index import HistoryIndex
 from agentrun.options.parser import Parser
 from agentrun.views import streams
 from agentrun.views.history import table
@@ -29,7 +29,7 @@ def main(argv: Sequence[str]) -> int:
     flags = parser().parse(argv)
     if flags.last is not None and flags.last < 1:
         raise Rejected("--last takes a number from 1 up")
-    items = History(os.environ).items(flags.id)[-(flags.last or 0) :]
+    items = HistoryIndex(os.environ).items(flags.id)[-(flags.last or 0) :]
     if flags.json:
         streams.print_line(json_line(items))
     elif items:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from agentrun.errors import Rejected
-from agentrun.history.index import History
+from agentrun.history.index import HistoryIndex
 from agentrun.history.items import Kind
 from agentrun.history.parts import AgentRun, parts_of
 from agentrun.transcript.exports import export
@@ -21,7 +21,7 @@ def render(
         raise Rejected(f"unknown format {format!r:.40}", fix=f"use one of {', '.join(FORMATS)}")
     if follow and format not in ("text", "jsonl"):
         raise Rejected(f"--follow cannot write {format}", fix="drop it, or use text or jsonl")
-    history = History(environ)
+    history = HistoryIndex(environ)
     kind, id = find_log(history, name)
     if format == "text":
         lines = TextLog(history, layout, follow=follow).of(kind, id)
@@ -41,7 +41,7 @@ def render(
             yield from export(history.store, run, format)
 
 
-def find_log(history: History, name: str | None) -> tuple[Kind, str]:
+def find_log(history: HistoryIndex, name: str | None) -> tuple[Kind, str]:
     kind, id = history.latest() if name is None else history.find(name)
     if kind == "batch":
         cause = f"{id} is a batch, whose report is {history.item(kind, id).report}"
@@ -49,7 +49,9 @@ def find_log(history: History, name: str | None) -> tuple[Kind, str]:
     return kind, id
 
 
-def recorded_runs(history: History, kind: Kind, id: str, *, follow: bool = False) -> Iterator[str]:
+def recorded_runs(
+    history: HistoryIndex, kind: Kind, id: str, *, follow: bool = False
+) -> Iterator[str]:
     """Raises `Rejected` if there is no transcript."""
     if kind == "run":
         yield id

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from agentrun.errors import Rejected
-from agentrun.history.index import History
+from agentrun.history.index import HistoryIndex
 from agentrun.history.items import Kind
 from agentrun.history.parts import AgentRun, Part, parts_of
 from agentrun.views.pages import render_template
@@ -15,7 +15,7 @@ MAX_CHARACTERS = 16_000_000
 _LOG_BYTES = 64 << 10
 
 
-def render_page(history: History, kind: Kind, id: str) -> Iterator[str]:
+def render_page(history: HistoryIndex, kind: Kind, id: str) -> Iterator[str]:
     parts: list[Part] = (
         [AgentRun(id, 0)] if kind == "run" else list(parts_of(history.delegations[id]))
     )

@@ -7,7 +7,7 @@ from agentrun._base.times import seconds
 from agentrun.delegation.receipt import Attempt
 from agentrun.delegation.workspace.commands import tail
 from agentrun.errors import Rejected
-from agentrun.history.index import History
+from agentrun.history.index import HistoryIndex
 from agentrun.history.items import HistoryItem, Kind
 from agentrun.history.parts import AgentRun, AttemptEnd, AttemptStart, CheckEnd, parts_of
 from agentrun.views.events import spent
@@ -21,7 +21,7 @@ _CHECK_LINES, _CHECK_BYTES, _FULL_CHECK_BYTES = 20, 4000, 16 << 20
 
 
 class TextLog:
-    def __init__(self, history: History, layout: Layout, *, follow: bool) -> None:
+    def __init__(self, history: HistoryIndex, layout: Layout, *, follow: bool) -> None:
         self._history, self._layout, self._follow = history, layout, follow
 
     def of(self, kind: Kind, id: str) -> Iterator[str]:
