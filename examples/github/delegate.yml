@@ -1,5 +1,5 @@
-# Gives a task to an agent on a stock GitHub runner. If the result passes your checks, it is pushed
-# as a branch. Copy this to .github/workflows/, fill in RELEASE, and add the secret ANTHROPIC_API_KEY.
+# Gives a task to an agent. If the result passes the checks in .agentrun.toml, it becomes a draft
+# pull request. Copy this to .github/workflows/, and fill in agentrun's owner and commit twice.
 name: Delegate
 
 on:
@@ -11,50 +11,44 @@ on:
 
 permissions: {}
 
-env:
-  # The URL of an agentrun release's files.
-  RELEASE: https://github.com/OWNER/agentrun/releases/download/v0.1.0
-
 jobs:
   delegate:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
+    environment: agentrun # it has the secret ANTHROPIC_API_KEY
     permissions:
-      contents: write # only the step that pushes gets the token
+      contents: read
+    outputs:
+      id: ${{ steps.agentrun.outputs.id }}
+      status: ${{ steps.agentrun.outputs.status }}
     steps:
-      - uses: actions/checkout@v7
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
-          persist-credentials: false # otherwise the token would be in a file that the agent can read
-
-      - name: Install agentrun and Claude Code
-        shell: bash
-        run: |
-          curl -fsSL "$RELEASE/install.sh" | sudo sh -s -- --to /usr/local/bin
-          npm install --global @anthropic-ai/claude-code
-          agentrun exec -- claude --version # checks that the CLI runs in the sandbox
-
-      - name: Delegate
-        shell: bash
+          persist-credentials: false
+      - uses: OWNER/agentrun@0000000000000000000000000000000000000000
+        id: agentrun
+        with:
+          install: claude-code
+          agent: claude-code
+          prompt: ${{ inputs.task }}
+          args: --timeout 1800 --max-turns 100
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }} # the agent gets a placeholder
-          TASK: ${{ inputs.task }} # as a variable, so that the shell never reads it as code
-        run: |
-          printf '%s' "$TASK" | agentrun delegate --agent claude-code \
-            --scope src/ --scope tests/ --check "make test" --repair 2 \
-            --timeout 1800 --max-turns 100 --format jsonl | tee "$RUNNER_TEMP/events.jsonl"
 
-      - name: Push the branch
-        shell: bash
-        env:
-          GH_TOKEN: ${{ github.token }}
-        run: |
-          branch=$(agentrun apply "$(tail -n 1 "$RUNNER_TEMP/events.jsonl" | jq -r .id)")
-          git -c credential.helper='!gh auth git-credential' push origin "$branch"
-          echo "The result is on the branch \`$branch\`." >>"$GITHUB_STEP_SUMMARY"
-
-      - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v7
+  # Only this job may write, and it runs nothing that the agent wrote.
+  publish:
+    needs: delegate
+    if: needs.delegate.outputs.status == 'pass'
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    permissions:
+      contents: write
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
-          name: events
-          path: ${{ runner.temp }}/events.jsonl
-          retention-days: 14
+          persist-credentials: false
+      - uses: OWNER/agentrun@0000000000000000000000000000000000000000
+        with:
+          command: publish
+          id: ${{ needs.delegate.outputs.id }}

@@ -10,13 +10,15 @@ import tomllib
 import pytest
 import yaml
 
-from support.programs import AGENTRUN, PATH, ROOT
+from support.programs import PATH, ROOT
 
-EXAMPLE = ROOT / "examples/github/delegate.yml"
-FILES = [*sorted(ROOT.glob(".github/workflows/*.yml")), EXAMPLE]
+EXAMPLES = sorted(ROOT.glob("examples/github/*.yml"))
+FILES = [*sorted(ROOT.glob(".github/workflows/*.yml")), *EXAMPLES]
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 WORKFLOWS = {path.stem: yaml.safe_load(path.read_text()) for path in FILES}
 JOBS = {f"{name}.{id}": job for name, each in WORKFLOWS.items() for id, job in each["jobs"].items()}
 STEPS = [step for job in JOBS.values() for step in job.get("steps", ())]
+STEPS += ACTION["runs"]["steps"]
 
 
 def using(action):
@@ -25,11 +27,42 @@ def using(action):
     return steps
 
 
+def findings(program, *args, cwd=ROOT):
+    argv = [shutil.which(program, path=PATH), *args]
+    done = subprocess.run(argv, cwd=cwd, env={"PATH": PATH}, capture_output=True, text=True)
+    return done.stdout + done.stderr + str(done.returncode) if done.returncode else ""
+
+
 @pytest.mark.tool("actionlint", "shellcheck")
 def test_actionlint_passes():
-    lint = [shutil.which("actionlint", path=PATH), *FILES]
-    done = subprocess.run(lint, cwd=ROOT, capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (0, "")
+    assert findings("actionlint", *FILES) == ""
+
+
+@pytest.mark.tool("actionlint", "shellcheck")
+def test_actionlint_passes_on_the_action_and_on_its_uses(tmp_path):
+    """It checks the inputs and outputs only of a local action, and steps only in a workflow."""
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    (folder := tmp_path / ".github/workflows").mkdir(parents=True)
+    shutil.copy(ROOT / "action.yml", tmp_path)
+    for example in EXAMPLES:
+        (folder / example.name).write_text(re.sub(r"OWNER/agentrun@\w+", "./", example.read_text()))
+    job = {
+        "runs-on": "ubuntu-24.04",
+        "outputs": {name: output["value"] for name, output in ACTION["outputs"].items()},
+        "steps": ACTION["runs"]["steps"],
+    }
+    call = {"inputs": {name: {"type": "string"} for name in ACTION["inputs"]}}
+    workflow = {"on": {"workflow_call": call}, "jobs": {"action": job}}
+    (folder / "steps.yml").write_text(yaml.safe_dump(workflow))
+    assert findings("actionlint", cwd=tmp_path) == ""
+    (folder / "wrong.yml").write_text((folder / "verify.yml").read_text().replace("command", "c"))
+    assert 'input "c" is not defined' in findings("actionlint", cwd=tmp_path)
+
+
+@pytest.mark.tool("zizmor")
+def test_zizmor_passes():
+    flags = ("--offline", "--no-config", "--strict-collection")
+    assert findings("zizmor", *flags, "action.yml", ".github", *EXAMPLES) == ""
 
 
 def test_only_the_jobs_that_publish_may_write():
@@ -44,7 +77,8 @@ def test_only_the_jobs_that_publish_may_write():
         ("release.pypi", "id-token"),
         ("release.image", "packages"),
         ("release.manifest", "packages"),
-        ("delegate.delegate", "contents"),
+        ("delegate.publish", "contents"),
+        ("delegate.publish", "pull-requests"),
     }
 
 
@@ -81,31 +115,6 @@ def test_a_draft_waits_for_every_check_and_pypi_for_its_variable():
 def test_ci_tries_the_oldest_python_that_the_wheel_allows():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert f">={JOBS['ci.test']['strategy']['matrix']['python'][0]}" == project["requires-python"]
-
-
-@pytest.mark.cli("claude")
-@pytest.mark.tool("jq", "make")
-def test_the_example_delegates_in_a_shallow_clone_and_pushes_a_branch(cli):
-    files = {"src/answer": "41\n", "Makefile": "test:\n\tgrep -q 42 src/answer\n"}
-    origin = cli.repo(files, cli.folder("origin"))
-    cli.git("clone", "--depth=1", origin.as_uri(), ".")
-    cli.git("checkout", "--detach")
-    (cli.bin / "agentrun").symlink_to(AGENTRUN)
-    env = {
-        "AGENTRUN_SCRIPT": cli.script({"run": "echo 42 > src/answer"}, {"say": "Done."}),
-        "RUNNER_TEMP": cli.folder("runner"),
-        "GITHUB_STEP_SUMMARY": cli.root / "summary",
-        "TASK": "Correct the answer. `touch injected` $(touch injected)",
-    }
-    steps = {step.get("name"): step for step in JOBS["delegate.delegate"]["steps"]}
-    for name in ("Delegate", "Push the branch"):
-        cli.run("-eo", "pipefail", "-c", steps[name]["run"], executable="bash", env=env).expect(0)
-
-    receipt = json.loads((cli.root / "runner/events.jsonl").read_text().splitlines()[-1])
-    branch = f"agentrun/{receipt['id']}"
-    assert cli.git("show", f"{branch}:src/answer", cwd=origin) == "42\n"
-    assert branch in (cli.root / "summary").read_text()
-    assert cli.git("status", "--short") == ""
 
 
 def test_the_demo_can_install_each_pinned_npm_cli():
