@@ -346,9 +346,9 @@ def test_an_archive_names_no_file_outside_its_folder(tmp_path, patch):
         archive.writestr("attempt.json", json.dumps(record))
         archive.writestr("../outside", "text")
     with pytest.raises(Damaged):
-        AttemptArchives(Artifacts(str(tmp_path / "shared"), "batch"), "id", tmp_path).unpack(
-            "0-0.zip", str(folder)
-        )
+        AttemptArchives(
+            Artifacts(str(tmp_path / "shared"), "batch"), "id", {"HOME": str(tmp_path / "home")}
+        ).unpack("0-0.zip", str(folder))
     assert list(folder.parent.rglob("*")) == [folder]
 
 

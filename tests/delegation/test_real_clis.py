@@ -66,7 +66,7 @@ def test_falls_back_past_a_quota_and_a_scope_to_an_agent_that_repairs(cli, deleg
         "src/app.py": regular(b"print(2)\n")
     }
     assert cli.git("log", "-1", "--format=%an <%ae>%n%B", f"agentrun/{receipt['id']}") == (
-        "Test <test@example.com>\nPrint 2\n\nAgentrun-Agent: claude\n"
+        "Test <test@example.com>\nTry\n\nAgentrun-Agent: claude\n"
         f"Agentrun-Model: {repaired['model']}\nAgentrun-Receipt: {receipt['id']}\n\n"
     )
     assert cli.git("status", "--porcelain", "--branch") == "## main\n"

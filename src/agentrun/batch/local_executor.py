@@ -37,11 +37,15 @@ class LocalExecutor(Executor):
         return plan(request, context)
 
     def run(self, task: Task, context: DelegationContext, origin: str) -> Receipt:
-        """Keep the earlier attempts that reached a verdict, and repeat one that was interrupted."""
+        """Keep the earlier attempts that reached a verdict, and repeat one that was interrupted.
+
+        A task that must wait for a quota ends as interrupted, and the scheduler runs it again.
+        """
         record = records.Record(task.id, context.environ)
         with record.held():
             earlier = [_finalized(folder) for folder in record.attempt_folders()]
-            return run_delegation(task, context, [a for a in earlier if a.verdict != "interrupted"])
+            judged = [each for each in earlier if each.verdict != "interrupted"]
+            return run_delegation(task, context, judged, waits=False)
 
 
 def _finalized(folder: Path) -> Attempt:

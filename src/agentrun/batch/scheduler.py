@@ -15,9 +15,11 @@ from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from agentrun._base.cancel import Cancel
 from agentrun._base.sanitize import one_line
+from agentrun.batch.backlog import Backlog
 from agentrun.batch.executor import Executor, Halt
 from agentrun.batch.repos.pins import Repos
 from agentrun.batch.result import GOOD, PENDING, SKIPPED, Result, bare_task, unattempted
@@ -26,6 +28,7 @@ from agentrun.batch.state import BatchState
 from agentrun.batch.taskfile.tasks import Item, Tasks
 from agentrun.delegation.context import DelegationContext, Progress
 from agentrun.delegation.cost import cost_of
+from agentrun.delegation.fallback import NextStep, step_of, waiting_for
 from agentrun.delegation.receipt import Receipt
 from agentrun.delegation.storage import records
 from agentrun.delegation.task import DelegationRequest, Task
@@ -85,6 +88,7 @@ class Scheduler:
             if result.ended:
                 statuses[id] = result.status
         self.waiting = [item for item in tasks.items if state.delegation_id(item) not in statuses]
+        self.backlog = Backlog(self.waiting)
         self.counts.update(filter(None, map(statuses.get, map(state.delegation_id, tasks.items))))
 
     @property
@@ -113,12 +117,11 @@ class Scheduler:
             self.halt = self._shortage.found or self.halt
 
     def _run(self, jobs: int, tick: Callable[[], object], queued: bool) -> None:
-        items = iter(self.waiting)  # a list's iterator may be shared
         threads: list[threading.Thread] = []
         done = threading.Event()
         prefetcher = self._thread(self._prefetch, self.waiting[jobs:] if queued else [], done)
         try:
-            threads += (self._thread(self._work, items) for _ in self.waiting[:jobs])
+            threads += (self._thread(self._work) for _ in self.waiting[:jobs])
             for thread in threads:
                 while thread.is_alive():
                     thread.join(TICK_S)
@@ -169,22 +172,32 @@ class Scheduler:
             for running in list(self.running.values()):
                 running.cancel.repeated = self.cancel.repeated
 
-    def _work(self, items: Iterator[Item]) -> None:
-        while not self.stopping and (item := next(items, None)):
+    def _work(self) -> None:
+        while item := self.backlog.take(lambda: self.stopping):
             earlier = self.state.result(item)
-            skip_reason = self._skip_reason()
+            skip_reason, wait = self._skip_reason(), None
             if skip_reason and not self._has_begun(item):
                 result = self._without_attempts(item, SKIPPED, skip_reason)
                 result = replace(result, cost_usd=earlier.cost_usd if earlier else None)
             else:
                 with observing(task=item.name):
-                    result = self._delegate(item)
+                    result, wait = self._delegate(item)
             self.state.save(item, result)
-            publish(result.receipt, task=item.name, delegation=result.receipt.id)
+            if not wait:
+                publish(result.receipt, task=item.name, delegation=result.receipt.id)
             with self._mutex:
                 self._account(result, earlier)
                 self.counts.update([result.status] if result.ended else [])
-            self.finished.put(item)
+            if wait:
+                self._postpone(item, wait)
+            else:
+                self.finished.put(item)
+
+    def _postpone(self, item: Item, wait: NextStep) -> None:
+        with self._mutex:
+            if not self.backlog.waits_for(wait.candidate):
+                self._executor.warn(f"{waiting_for(wait)}; other tasks run meanwhile")
+            self.backlog.postpone(item, wait)
 
     def _has_begun(self, item: Item) -> bool:
         """Whether work on the task was already paid for. If so, the budget does not skip it."""
@@ -192,6 +205,8 @@ class Scheduler:
         with suppress(Rejected):
             receipt = records.Record(id, os.environ).receipt()
             if receipt and receipt.status != "interrupted":
+                return True
+            if receipt and any(attempt.unfinished for attempt in receipt.attempts):
                 return True
         return self._executor.has_begun(id)
 
@@ -217,7 +232,9 @@ class Scheduler:
             self._executor.warn(f"{request.repo}: {warning}")
         return replace(task, id=self.state.delegation_id(item))
 
-    def _delegate(self, item: Item) -> Result:
+    def _delegate(self, item: Item) -> tuple[Result, NextStep | None]:
+        """Also return the next step, if the task has only stopped to wait for a quota."""
+        wait = None
         request, id = self.tasks.request(item), self.state.delegation_id(item)
         self.running[item] = running = Running(item.name, Cancel(self.cancel))
         context = self.tasks.context(item, request)
@@ -231,6 +248,8 @@ class Scheduler:
             except Rejected as error:
                 task, runner = bare_task(request, id), partial(_record_rejection, reason=str(error))
             receipt = run_and_record(request, task, context, ledger, runner)
+            if (step := step_of(task, receipt.attempts)).not_before and not context.stopping:
+                wait, receipt = step, replace(receipt, reason=f"it is {waiting_for(step)}")
         except Halt:
             raise
         except Exception as error:  # it would recur, so the batch would never end
@@ -242,33 +261,26 @@ class Scheduler:
             del self.running[item]
         costs = tuple(map(cost_of, receipt.attempts))
         known = [cost for cost in (*costs, *_unlisted_costs(receipt)) if cost is not None]
-        return Result(
-            task=item.task,
-            agent=item.agent,
-            try_number=item.try_number,
-            goal=item.goal,
-            origin=request.repo,
-            status=receipt.status,
+        return _result(
+            item,
+            request,
+            status=PENDING if wait else receipt.status,
             # A task that was cancelled individually, as by `execution cancel`, is not run again.
-            ended=receipt.status != "interrupted" or not self.stopping,
+            ended=not wait and (receipt.status != "interrupted" or not self.stopping),
             attempt_costs_usd=costs,
             cost_usd=round(sum(known), 10) if any(known) or None not in costs else None,
             receipt=receipt,
-        )
+        ), wait
 
     def _without_attempts(self, item: Item, status: str, reason: str) -> Result:
         request = self.tasks.request(item)
         receipt = unattempted(bare_task(request, self.state.delegation_id(item)), reason)
-        return Result(
-            task=item.task,
-            agent=item.agent,
-            try_number=item.try_number,
-            goal=item.goal,
-            origin=request.repo,
-            status=status,
-            ended=status != PENDING,
-            receipt=receipt,
-        )
+        return _result(item, request, status=status, ended=status != PENDING, receipt=receipt)
+
+
+def _result(item: Item, request: DelegationRequest, **fields: Any) -> Result:
+    own = {name: getattr(item, name) for name in ("task", "agent", "try_number", "goal")}
+    return Result(**own, origin=request.repo, **fields)
 
 
 def _internal_error(error: Exception) -> str:

@@ -30,7 +30,7 @@ class Progress(Event):
     """A step of an attempt, for the live view. It is not part of the event stream."""
 
     type = "progress"
-    #: `attempt`, `setup`, `check`, `proof` or `repair`.
+    #: `attempt`, `setup`, `check`, `proof`, `repair` or `wait`.
     stage: str
     #: Empty when the stage starts; then a verdict, or `failed`.
     outcome: str = ""

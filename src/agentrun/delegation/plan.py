@@ -4,11 +4,13 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from agentrun._base.sanitize import one_line, printable, shortened
+from agentrun._base.sanitize import printable
+from agentrun.delegation.attempt.commit_message import from_prompt
 from agentrun.delegation.attempt.verdict import UNAVAILABLE
 from agentrun.delegation.candidate import Candidate, load_candidate
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.default_agent import default_agent
+from agentrun.delegation.follow_up import first_id
 from agentrun.delegation.git.repository import Repository
 from agentrun.delegation.project import terms as project_terms
 from agentrun.delegation.project.trust import require_state_outside
@@ -25,8 +27,6 @@ from agentrun.errors import Rejected
 from agentrun.options.values import Options
 from agentrun.redact import Redactor
 from agentrun.runner.context import RunContext
-
-_SUBJECT_CHARACTERS = 200
 
 
 def plan(request: DelegationRequest, context: DelegationContext, *, here: bool = True) -> Task:
@@ -98,6 +98,7 @@ def _task(
         *_ignored_failures("--hidden-check", request.hidden_check),
     )
     name, email = source.identity()
+    message_from_prompt = not request.message
     request = request.with_options(
         repo=source.root, base=base, scope=scope, copy=copy, message=message
     )
@@ -109,6 +110,8 @@ def _task(
         committed_base=start.committed_base,
         uncommitted=start.uncommitted,
         warnings=warnings,
+        message_from_prompt=message_from_prompt,
+        first_id=first_id(request, context.environ),
     )
 
 
@@ -147,10 +150,7 @@ def _message(request: DelegationRequest, redactors: list[Redactor]) -> str:
     text = request.message or request.prompt
     for redactor in redactors:
         text = redactor.text(text)
-    if request.message:
-        return printable(text).strip()
-    subject = one_line(text.lstrip("\ufeff").strip().partition("\n")[0][: 4 * _SUBJECT_CHARACTERS])
-    return shortened(subject, _SUBJECT_CHARACTERS)
+    return printable(text).strip() if request.message else from_prompt(text)
 
 
 def _ignored_failures(flag: str, commands: Sequence[str]) -> Iterator[str]:

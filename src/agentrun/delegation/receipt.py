@@ -30,6 +30,8 @@ EXIT_CODES: Mapping[Status, int] = {
 }
 #: An agent that changes nothing is stored as `unavailable`, which would mislead a reader.
 NO_CHANGE = "no change"
+#: After these failures, the patch is not the agent's whole work, or no check could excuse it.
+_FINAL = ("secret", "transport", "canonical", "model_mismatch")
 _FILES = ("folder", "events", "patch", "bundle", "workspace")
 _COMMANDS = ("setup", "checks", "earlier_checks", "proof_checks")
 
@@ -157,6 +159,19 @@ class Attempt(JsonRecord):
     @property
     def commands(self) -> list[Check]:
         return [check for name in _COMMANDS for check in getattr(self, name)]
+
+    @property
+    def obstacle_to_reuse(self) -> str | None:
+        """Why its saved change cannot become part of a pass."""
+        if self.failure in _FINAL:
+            return self.reason
+        if self.model_receipt_status == "mismatch":
+            return "another model answered than was asked for"
+        if self.workspace and self.verdict != "pass":
+            return (
+                f"its patch lacks some of its work; commit the files of {self.workspace} yourself"
+            )
+        return None
 
     @property
     def credits(self) -> tuple[Credit, ...]:

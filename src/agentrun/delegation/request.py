@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from agentrun.delegation.context import SETUP, DelegationContext
+from agentrun.delegation.follow_up import follow_up_terms
 from agentrun.delegation.task import DelegationRequest
 from agentrun.errors import Rejected
 from agentrun.loading import runtime_secrets
@@ -27,6 +28,8 @@ def resolve_terms(given: Options, settings: Settings) -> Options:
     The terms may be incomplete, since `plan` adds those of the repository's project file.
     """
     given = given.only(lambda option: option.level != "command")
+    if given.continues:
+        return follow_up_terms(given)
     defaults = Options(settings.defaults.values).only(lambda option: option.level == "delegation")
     values: dict[str, Any] = {}
     owners: dict[str, str] = {}

@@ -92,3 +92,7 @@ class Task(DelegationRequest):
     committed_base: str | None = None
     uncommitted: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    #: Whether `message` is only the default, which the agent's own message replaces.
+    message_from_prompt: bool = False
+    #: For a follow-up: the delegation that began the chain.
+    first_id: str | None = None

@@ -68,11 +68,14 @@ def summary(
     if receipt.committed_base:
         own = f"{receipt.committed_base[:12]} with your uncommitted changes"
         yield one_line(f"the base is {own} to {named(receipt.uncommitted)}")
+    if receipt.continues:
+        yield f"it follows up on {receipt.continues}"
     yield ""
     width = max((len(one_line(attempt.profile)) for attempt in receipt.attempts), default=0)
     for number, attempt in enumerate(receipt.attempts, 1):
         verdict = paint(f"{attempt.word:11}", style_of(attempt.verdict))
         repairs = f", after {counted(attempt.repairs, 'repair')}" if attempt.repairs else ""
+        repairs += f", continuing attempt {attempt.started_from}" if attempt.started_from else ""
         name, reason = one_line(attempt.profile).ljust(width), one_line(attempt.reason)
         yield f"{number}. {name}  {verdict}  {reason}{repairs}"
     worked = (a for a in reversed(receipt.attempts) if a.diffstat or a.checks or a.setup)
@@ -122,11 +125,15 @@ def _next_steps(
     receipt: Receipt, applied: str | None, verified: str | None
 ) -> Iterator[tuple[str, str]]:
     for number, attempt in enumerate(receipt.attempts, 1):
+        if any(later.started_from == number for later in receipt.attempts) and receipt.passed:
+            continue
         if attempt.verdict != "pass" and attempt.workspace:
             yield f"The work of attempt {number} is still in", shlex.quote(attempt.workspace)
         elif attempt.verdict != "pass" and attempt.patch:
             command = f"agentrun show {receipt.id} --diff --attempt {number}"
             yield f"The work of attempt {number}", command
+    if not receipt.passed and any(attempt.unfinished for attempt in receipt.attempts):
+        yield "Finish it", f'agentrun delegate --continue {receipt.id} --prompt "Continue."'
     if applied:
         yield "It was applied as the branch", applied
     elif receipt.passed:

@@ -15,7 +15,6 @@ from functools import lru_cache
 from typing import Any
 
 from agentrun._base.cancel import Cancel
-from agentrun._base.locations import make_state_dir
 from agentrun._base.paths import remove_tree
 from agentrun.batch.fleet import task_inputs
 from agentrun.batch.fleet.artifacts import ArtifactError, Artifacts, checked_url
@@ -56,18 +55,18 @@ class AttemptActivity:
     )
 
     def run(self, step: Step, cancel: Cancel) -> StepResult:
-        assignment, agent = step.assignment, step.assignment.agents[step.number]
+        assignment, agent = step.assignment, step.agent or step.assignment.agents[step.number]
         if not re.fullmatch("[0-9a-f]+", assignment.batch):
             raise Rejected("the workflow names no batch; start it with `agentrun batch`")
         record = Record(assignment.id, self.environ)
         artifacts = Artifacts(self.artifacts or checked_url(assignment.artifacts), assignment.batch)
         with record.held(), observing(batch=assignment.batch, delegation=assignment.id):
-            archives = AttemptArchives(artifacts, assignment.id, make_state_dir(self.environ))
+            archives = AttemptArchives(artifacts, assignment.id, self.environ)
             if found := archives.finished(step.number):
                 name, done = found
             else:
                 self.log(f"{assignment.id} {agent}: started")
-                done = self._attempt(artifacts, record, agent, cancel)
+                done = self._attempt(artifacts, archives, record, step.number, agent, cancel)
                 name = _send(archives, step.number, done, cancel)
                 self.log(f"{assignment.id} {agent}: {done.verdict}: {done.reason}")
                 if not done.workspace:
@@ -75,9 +74,17 @@ class AttemptActivity:
         with record.at_rest() as at_rest, suppress(OSError):  # the submitter may share the folder
             if at_rest and not (record.attempt_folders() or record.receipt_file.exists()):
                 remove_tree(str(record.folder))
-        return StepResult(done.verdict, done.stops_chain, name)
+        return StepResult.of(done, name)
 
-    def _attempt(self, artifacts: Artifacts, record: Record, agent: str, cancel: Cancel) -> Attempt:
+    def _attempt(
+        self,
+        artifacts: Artifacts,
+        archives: AttemptArchives,
+        record: Record,
+        number: int,
+        agent: str,
+        cancel: Cancel,
+    ) -> Attempt:
         with tempfile.TemporaryDirectory(prefix="inputs-", dir=record.folder) as folder:
             task = task_inputs.receive(artifacts, record.id, folder, self.environ, cancel)
             hidden = (*self.hidden, *([artifacts.url] if artifacts.is_folder else []))
@@ -91,7 +98,9 @@ class AttemptActivity:
                 cancel=cancel,
                 results=self.results(artifacts.batch),
             )
-            done = run_attempt(task, agent, context)
+            earlier = archives.before(number, folder) if task.handoff or task.wait_for_quota else ()
+            original = archives.original(folder) if task.continues else None
+            done = run_attempt(task, agent, context, earlier, original)
         ignored = (
             f"the worker's profile {agent} sets `{name}`, which is ignored: set it for the batch"
             for name, value in profile_terms(agent, settings)

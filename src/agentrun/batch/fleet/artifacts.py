@@ -4,6 +4,7 @@
     BATCH/inputs/DIGEST           a file that a task's options name
     BATCH/tasks/ID/task.json      a task
     BATCH/tasks/ID/STEP-*.zip     an attempt at it
+    BATCH/tasks/ID/original.zip   the attempt that it follows up on
 
 Every failure is an `ArtifactError`, whose message contains no credential.
 """

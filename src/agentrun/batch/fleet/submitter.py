@@ -27,7 +27,6 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from agentrun._base.cancel import Cancel
-from agentrun._base.locations import make_state_dir
 from agentrun._base.paths import remove_tree
 from agentrun._base.secret_values import secrets_of
 from agentrun._base.text import read_bytes
@@ -36,9 +35,10 @@ from agentrun.batch.fleet import task_inputs
 from agentrun.batch.fleet.artifacts import ArtifactError, Artifacts
 from agentrun.batch.fleet.attempt_archive import AttemptArchives, Damaged
 from agentrun.batch.fleet.connection import Server, connect
-from agentrun.batch.fleet.workflow import WORKFLOW, Assignment, StepResult
+from agentrun.batch.fleet.workflow import WAITING, WORKFLOW, Assignment, StepResult
 from agentrun.delegation.context import SETUP, DelegationContext
-from agentrun.delegation.fallback import conclude
+from agentrun.delegation.fallback import NextStep, conclude, waiting_for
+from agentrun.delegation.follow_up import original_attempt
 from agentrun.delegation.plan import plan
 from agentrun.delegation.receipt import Attempt, Receipt
 from agentrun.delegation.storage import records
@@ -54,6 +54,9 @@ OUTAGE_S = 1800.0
 #: How long cancelled workflows are waited for. With no worker alive, they never end.
 CANCEL_WAIT_S = 30.0
 _TICK_S, _RETRY_S = 0.2, 3.0
+#: How often a task that may wait for a quota is asked whether it does.
+_ASK_EVERY_S = 5.0
+_SAME_RESET_S = 30.0
 _CANCELS_AT_ONCE = 50
 _PERMANENT = (RPCStatusCode.INVALID_ARGUMENT, RPCStatusCode.NOT_FOUND)
 _T = TypeVar("_T")
@@ -81,6 +84,7 @@ class FleetExecutor(Executor):
         self._collected: set[str] = set()
         #: The workflows that an earlier run of the command had begun to cancel.
         self._cancelling: set[str] = set()
+        self._announced: dict[str | None, float] = {}
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, name="temporal", daemon=True).start()
 
@@ -161,7 +165,7 @@ class FleetExecutor(Executor):
             while True:
                 if not context.stopping:
                     self._retrying(partial(self._start, task, origin))
-                outcomes = self._retrying(partial(self._wait, task.id, context))
+                outcomes = self._retrying(partial(self._wait, task, context))
                 if outcomes or context.stopping or task.id not in self._cancelling:
                     break
                 self._cancelling.remove(task.id)
@@ -197,11 +201,17 @@ class FleetExecutor(Executor):
     def _start(self, task: Task, origin: str) -> None:
         if task.id in self._started:
             return
+        if original := original_attempt(task, os.environ):
+            AttemptArchives(self._artifacts, task.id, os.environ).send_original(original)
         self._uploader.send(task, origin)
-        batch, agents = self._artifacts.batch, list(task.agents)
+        batch, agents, timeout_s = (
+            self._artifacts.batch,
+            list(task.agents),
+            self._heartbeat_timeout_s,
+        )
         starting = self._client.start_workflow(
             WORKFLOW,
-            Assignment(batch, task.id, agents, self._url, self._heartbeat_timeout_s),
+            Assignment(batch, task.id, agents, self._url, timeout_s, task.wait_for_quota),
             id=self._handle(task.id).id,
             task_queue=self._server.task_queue,
             # A cancelled workflow may start again. Steps that have a verdict are not repeated.
@@ -215,25 +225,47 @@ class FleetExecutor(Executor):
                 self._cancelling.add(task.id)
         self._started.add(task.id)
 
-    def _wait(self, id: str, context: DelegationContext) -> list[StepResult] | None:
+    def _wait(self, task: Task, context: DelegationContext) -> list[StepResult] | None:
         """Wait for a workflow's result. None if it was cancelled, terminated or deleted."""
-        handle = self._handle(id)
+        handle = self._handle(task.id)
+        result = self._result_showing_waits(handle, context) if task.wait_for_quota else None
         try:
             with suppress(_StoppedWaiting):
-                return self._call(_if_found(handle.result(), list), context)
+                return self._call(_if_found(result or handle.result(), list), context)
             if self._detaching:
                 raise _StoppedWaiting
-            self._call(self._cancel_all([id]))
+            self._call(self._cancel_all([task.id]))
             return self._call(_if_found(handle.result(), list))
         except WorkflowFailureError:
             return None
+
+    async def _result_showing_waits(
+        self, handle: WorkflowHandle[Any, list[StepResult]], context: DelegationContext
+    ) -> list[StepResult]:
+        result = asyncio.ensure_future(handle.result())
+        try:
+            while not (await asyncio.wait([result], timeout=_ASK_EVERY_S))[0]:
+                step = None
+                if waiting := await (await handle.describe()).memo_value(WAITING, []):
+                    step = NextStep(candidate=waiting[0], not_before=waiting[1])
+                    self._warn_of_wait(step)
+                context.report_progress(*(("wait", waiting_for(step)) if step else ("", "")))
+            return result.result()
+        finally:
+            result.cancel()
+
+    def _warn_of_wait(self, step: NextStep) -> None:
+        """Tasks that wait for the same quota have slightly different resets."""
+        if (step.not_before or 0) > self._announced.get(step.candidate, 0) + _SAME_RESET_S:
+            self._announced[step.candidate] = step.not_before or 0
+            self.warn(waiting_for(step))
 
     def _collect(
         self, task: Task, context: DelegationContext, outcomes: list[StepResult] | None
     ) -> Receipt:
         """Download the attempts and save the receipt. Interrupted ones are kept for their cost."""
         record = records.Record(task.id, context.environ)
-        archives = AttemptArchives(self._artifacts, task.id, make_state_dir(context.environ))
+        archives = AttemptArchives(self._artifacts, task.id, context.environ)
         counted = [outcome.parcel for outcome in outcomes or ()]
         with record.held():
             for folder in record.attempt_folders():  # left by an earlier download
@@ -248,8 +280,10 @@ class FleetExecutor(Executor):
             lost = StepResult("failed", True, trouble="its artifact is damaged")
             attempts = [
                 found.get(outcome.parcel)
-                or (outcome if outcome.trouble else lost).as_attempt(agent)
-                for outcome, agent in zip(outcomes or (), task.agents, strict=False)
+                or (outcome if outcome.trouble else lost).as_attempt(
+                    outcome.agent or task.agents[n]
+                )
+                for n, outcome in enumerate(outcomes or ())
             ]
             record.save(receipt := conclude(task, attempts))
         self._collected.add(task.id)

@@ -13,6 +13,8 @@ from agentrun.delegation.fallback import next_step
 from agentrun.delegation.receipt import Attempt, Verdict
 
 WORKFLOW, ACTIVITY = "agentrun.task", "agentrun.attempt"
+#: The memo with the candidate whose quota a workflow waits for, and the Unix time of its reset.
+WAITING = "waiting"
 #: How many times an attempt is started before its task fails. A verdict is never retried.
 TRIES = 3
 _LONGEST_ATTEMPT = timedelta(days=7)
@@ -26,12 +28,15 @@ class Assignment:
     #: The artifacts' location as the submitter sees it. A worker may override it.
     artifacts: str
     heartbeat_timeout_s: float
+    wait_for_quota_s: float = 0
 
 
 @dataclass(frozen=True)
 class Step:
     assignment: Assignment
     number: int
+    #: Older workflows leave it to `number`.
+    agent: str = ""
 
 
 @dataclass(frozen=True)
@@ -44,14 +49,35 @@ class StepResult:
     parcel: str = ""
     #: Why there is no archive.
     trouble: str = ""
+    agent: str = ""
+    #: These give the reset of a quota that ended the attempt.
+    started: str = ""
+    duration_ms: int = 0
+    quota_resets_in_s: float | None = None
+
+    @classmethod
+    def of(cls, attempt: Attempt, archive: str) -> "StepResult":
+        return cls(
+            attempt.verdict,
+            attempt.stops_chain,
+            archive,
+            agent=attempt.profile,
+            started=attempt.started,
+            duration_ms=attempt.duration_ms,
+            quota_resets_in_s=attempt.retry_after_s if attempt.failure == "quota" else None,
+        )
 
     def as_attempt(self, agent: str) -> Attempt:
+        quota = None if self.quota_resets_in_s is None else "quota"
         return Attempt(
             profile=agent,
             verdict=cast(Verdict, self.verdict),
             reason=self.trouble,
-            failure="worker" if self.trouble else None,
+            failure="worker" if self.trouble else quota,
             stops_chain=self.stops_chain,
+            started=self.started,
+            duration_ms=self.duration_ms,
+            retry_after_s=self.quota_resets_in_s,
         )
 
 
@@ -61,8 +87,13 @@ class Delegation:
     async def run(self, assignment: Assignment) -> list[StepResult]:
         outcomes: list[StepResult] = []
         attempts: list[Attempt] = []
-        while agent := next_step(attempts, assignment.agents).candidate:
-            outcomes.append(await _run_step(Step(assignment, len(outcomes))))
+        agents, wait_s = assignment.agents, assignment.wait_for_quota_s
+        while agent := (step := next_step(attempts, agents, wait_s)).candidate:
+            if step.not_before and (left := step.not_before - workflow.time()) > 0:
+                workflow.upsert_memo({WAITING: [agent, step.not_before]})
+                await workflow.sleep(left)
+                workflow.upsert_memo({WAITING: []})
+            outcomes.append(await _run_step(Step(assignment, len(outcomes), agent)))
             attempts.append(outcomes[-1].as_attempt(agent))
         return outcomes
 
@@ -88,4 +119,5 @@ async def _run_step(step: Step) -> StepResult:
         cause = "its worker stopped responding"
         if isinstance(error.cause, ApplicationError):
             cause = error.cause.message
-        return StepResult("failed", True, trouble=f"given up after {TRIES} tries: {cause}")
+        trouble = f"given up after {TRIES} tries: {cause}"
+        return StepResult("failed", True, trouble=trouble, agent=step.agent)

@@ -159,7 +159,7 @@ class Tasks:
         inherited = settings.resolve("batch", given)
         if not fields.own.keys() & {"prompt", "prompt_file"}:
             raise fields.missing("prompt", "give one, or a `prompt_file`")
-        if "agents" not in inherited.given and not self._project_names_agents(inherited):
+        if "agents" not in inherited.given and not self._names_agents(inherited):
             raise fields.missing("agents", 'give a list such as ["codex"], or pass --agent')
         with fields.locating_errors("prompt_file"):
             path = fields.own.get("prompt_file")
@@ -196,7 +196,10 @@ class Tasks:
                 cause = f"a batch has at most {MAX_TASKS:,} tasks, counting each repo and try"
                 raise Rejected(cause, fix="split the file")
 
-    def _project_names_agents(self, options: Options) -> bool:
+    def _names_agents(self, options: Options) -> bool:
+        """Whether the task gets agents from the delegation that it continues, or its project."""
+        if options.continues:
+            return True
         project = not options.no_project and self._project_of(options.repo, options.base)
         return bool(project and project.options.agents) and not self.compare
 

@@ -9,6 +9,7 @@ from rich.text import Text
 from agentrun._base.sanitize import one_line
 from agentrun.batch.result import GOOD
 from agentrun.batch.scheduler import Scheduler
+from agentrun.delegation.phrases import counted
 from agentrun.views.events import Line
 from agentrun.views.formatting import duration, money
 from agentrun.views.live.panel import clock, fit
@@ -17,6 +18,7 @@ from agentrun.views.live.view import Screen
 _MAX_ROWS, _MAX_BAR, _MIN_WIDTH, _MIN_HEIGHT = 12, 30, 28, 6
 #: The time left is estimated once this many tasks have ended.
 _SAMPLE = 5
+_MAX_WAITS = 2
 
 
 class Panel:
@@ -37,6 +39,10 @@ class Panel:
         shown = running[: min(_MAX_ROWS, size.lines // 2 - 2)]
         names = min(width // 3, max((Text(each.name).cell_len for each in shown), default=0))
         rows = [self._bar(width, now)]
+        for step, count in self._loop.backlog.waits()[:_MAX_WAITS]:
+            text = one_line(f"{counted(count, 'task')} waiting for the quota of {step.candidate}")
+            left = clock(max(0, (step.not_before or 0) - time.time()))
+            rows.append(self._styled(fit(f"{left:>8}  {text}", width), "yellow"))
         for each in shown:
             doing = one_line(f"{each.agent} {each.step[:width]}")
             start = f"{clock(now - each.since):>8}  {fit(each.name, names, pad=True)}  {doing}"

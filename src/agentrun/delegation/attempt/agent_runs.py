@@ -1,12 +1,14 @@
 """Runs the agent of an attempt, first and for each repair. The runs share their limits."""
 
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 from agentrun._base.usage import Totals
+from agentrun.delegation.attempt.saved_session import SESSIONS
 from agentrun.delegation.candidate import Candidate
 from agentrun.delegation.context import DelegationContext
-from agentrun.delegation.receipt import summed
+from agentrun.delegation.receipt import Attempt, Credit, summed
 from agentrun.delegation.storage.secret_digests import save_digests
 from agentrun.delegation.workspace.caches import Cache
 from agentrun.errors import Rejected
@@ -18,19 +20,25 @@ from agentrun.runner.prepare import set_up_run
 from agentrun.runner.run import RunResult, run_agent
 from agentrun.runner.validate import validate_run
 
-SESSIONS = "sessions"
 _RAW_HEAD_BYTES = 32 << 20
 
 
 class AgentRuns:
     def __init__(
-        self, candidate: Candidate, folder: str, context: DelegationContext, *, repairs: bool
+        self,
+        candidate: Candidate,
+        folder: str,
+        context: DelegationContext,
+        earlier: Sequence[Attempt],
     ) -> None:
+        """The `earlier` attempts count towards the limits too."""
         self._candidate = candidate
         self._folder = folder
         self._context = context
-        self._saves_session = repairs and "resume" in candidate.runtime.options
+        self._earlier = earlier
         self._runs: list[RunResult] = []
+        #: The session that the next run resumes.
+        self.session: str | None = None
         #: Secrets of the delegation itself, which each run must redact too.
         self.secrets: list[str] = []
         self.events = os.path.join(folder, "events.jsonl")
@@ -56,8 +64,21 @@ class AgentRuns:
         return next((each for each in ("mismatch", "verified") if each in seen), "not-observable")
 
     @property
-    def session(self) -> str | None:
-        return self.ends[-1].session_id if self._runs else None
+    def credit(self) -> Credit:
+        return Credit(
+            profile=self._candidate.name,
+            model=self.model,
+            model_receipt_status=self.model_receipt,
+            run_ids=tuple(end.run_id for end in self.ends if end.run_id),
+        )
+
+    @property
+    def turns(self) -> int:
+        return sum(run.turns for run in self._runs)
+
+    @property
+    def duration_ms(self) -> int:
+        return sum(end.duration_ms for end in self.ends)
 
     @property
     def spent_limit(self) -> str | None:
@@ -69,7 +90,7 @@ class AgentRuns:
         context, candidate = self._context, self._candidate
         raw = f"{self._folder}/{len(self._runs)}.raw.jsonl"
         options = options.replace(**self._remaining_limits())
-        if self._saves_session and not options.session_dir:
+        if "resume" in candidate.runtime.options and not options.session_dir:
             options = options.replace(session_dir=os.path.join(self._folder, SESSIONS))
         if self.session:
             options = options.replace(resume=self.session, image=None)
@@ -92,7 +113,7 @@ class AgentRuns:
                 result = RunResult(rejection(error), 2)
                 context.emit(result.end)
         self._runs.append(result)
-        end = result.end
+        end, self.session = result.end, result.end.session_id
         if end.failure == "quota" and end.retry_after_s:
             self._candidate.quota.mark_exhausted(end.retry_after_s)
         elif end.status == "finished" and not context.check_quota:
@@ -100,11 +121,13 @@ class AgentRuns:
         return end
 
     def _remaining_limits(self) -> dict[str, float]:
+        earlier = self._earlier
+        usages = [self.usage, *(each.usage for each in earlier)]
         used = {
-            "timeout": sum(end.duration_ms for end in self.ends) / 1000,
-            "max_turns": sum(run.turns for run in self._runs),
-            "max_tokens": self.usage.tokens,
-            "max_cost": self.usage.cost_usd or 0,
+            "timeout": (self.duration_ms + sum(each.agent_duration_ms for each in earlier)) / 1000,
+            "max_turns": self.turns + sum(each.turns for each in earlier),
+            "max_tokens": sum(usage.tokens for usage in usages),
+            "max_cost": sum(usage.cost_usd or 0 for usage in usages),
         }
         limits = self._candidate.options.given
         return {name: round(limits[name] - used[name], 9) for name in used if name in limits}

@@ -3,18 +3,24 @@
 A workspace is removed only after its change has been saved as a patch.
 """
 
+import math
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from agentrun.delegation.attempt import prompts
+from agentrun.delegation.attempt import commit_message, prompts
 from agentrun.delegation.attempt.agent_runs import AgentRuns, rejection
+from agentrun.delegation.attempt.earlier_work import EarlierWork, earlier_work
 from agentrun.delegation.attempt.evaluation import Evaluation
 from agentrun.delegation.attempt.report import redacted
+from agentrun.delegation.attempt.saved_session import SavedSession, keep_session
+from agentrun.delegation.attempt.start import Start
 from agentrun.delegation.attempt.verdict import (
     CHECKOUT_CHANGED,
+    CUT_SHORT,
     INTERRUPTED,
     UNAVAILABLE,
     Judgement,
@@ -34,19 +40,29 @@ from agentrun.delegation.task import Task
 from agentrun.delegation.workspace import copies, patterns
 from agentrun.delegation.workspace.changes import Change
 from agentrun.delegation.workspace.folder import AttemptFolder
-from agentrun.delegation.workspace.workspace import WORKSPACE, Workspace, clear, has_own_objects
+from agentrun.delegation.workspace.location import WORKSPACE, working_at
+from agentrun.delegation.workspace.workspace import Workspace, clear, has_own_objects
 from agentrun.errors import Rejected
-from agentrun.events import Notice, now
+from agentrun.events import End, Notice, now
 
 _RESULT_CHARACTERS = 2000
 #: These failures would affect the next candidate too, or make it unsafe to continue.
 _STOPPING = ("setup", "canonical")
 _REPAIRABLE = ("check", "proof")
+#: With no model call, these mean that the CLI could not load a saved session.
+_NOT_RESUMED = ("agent", "protocol")
 
 
-def run_attempt(task: Task, candidate: str, context: DelegationContext) -> Attempt:
+def run_attempt(
+    task: Task,
+    candidate: str,
+    context: DelegationContext,
+    attempts: Sequence[Attempt] = (),
+    original: Attempt | None = None,
+) -> Attempt:
     """Make one attempt. Failures are in the verdict; only an unusable state dir raises.
 
+    It may build on the delegation's earlier `attempts`, and a follow-up on the `original` one.
     Each call works in a folder of its own, so it is safe to repeat. A task that was planned on
     another machine needs a local `repo` that has its base. The calling thread must stay alive.
     """
@@ -56,7 +72,8 @@ def run_attempt(task: Task, candidate: str, context: DelegationContext) -> Attem
         record.begin(task)
         folder = record.new_attempt()
         context.report_progress("attempt", candidate)
-        done = _run_if_available(task, candidate, folder, context)
+        earlier = earlier_work(task, candidate, attempts, original)
+        done = _run_if_available(task, candidate, folder, context, earlier)
         elapsed_ms = round((time.monotonic() - clock) * 1000)
         done = replace(done, started=started, duration_ms=elapsed_ms, folder=folder)
         if done.workspace:
@@ -69,7 +86,9 @@ def run_attempt(task: Task, candidate: str, context: DelegationContext) -> Attem
     return done
 
 
-def _run_if_available(task: Task, name: str, folder: str, context: DelegationContext) -> Attempt:
+def _run_if_available(
+    task: Task, name: str, folder: str, context: DelegationContext, earlier: EarlierWork
+) -> Attempt:
     candidate = None
     try:
         candidate = load_candidate(name, task, context)
@@ -82,31 +101,42 @@ def _run_if_available(task: Task, name: str, folder: str, context: DelegationCon
         if context.stopping:
             return Attempt(profile=name, verdict="interrupted", reason=INTERRUPTED.reason)
         context.emit(rejection(error))
+        exhausted = error.failure == "quota"
         return Attempt(
             profile=name,
             verdict="unavailable" if error.failure in UNAVAILABLE else "failed",
             reason=str(error),
             failure=error.failure or "rejected",
             runtime=candidate.runtime.name if candidate else None,
-            retry_after_s=(round(candidate.quota.seconds_left()) or None) if candidate else None,
+            retry_after_s=math.ceil(candidate.quota.seconds_left())
+            if candidate and exhausted
+            else None,
         )
-    return _AttemptRunner(task, candidate, folder, context).run()
+    return _AttemptRunner(task, candidate, folder, context, earlier).run()
 
 
 class _AttemptRunner:
     def __init__(
-        self, task: Task, candidate: Candidate, folder: str, context: DelegationContext
+        self,
+        task: Task,
+        candidate: Candidate,
+        folder: str,
+        context: DelegationContext,
+        earlier: EarlierWork,
     ) -> None:
         self._task, self._candidate, self._folder, self._context = task, candidate, folder, context
-        self._runs = AgentRuns(candidate, folder, context, repairs=task.repair > 0)
+        self._earlier = earlier
+        self._runs = AgentRuns(candidate, folder, context, earlier.own)
         #: The fields of the attempt, as they become known.
-        self._fields: dict[str, Any] = {}
+        self._fields: dict[str, Any] = earlier.fields()
         self._evaluation: Evaluation | None = None
         self._warnings: list[str] = []
         #: Only those about the last round's change are reported.
         self._change_warnings: list[str] = []
         #: Whether the workspace has work that is in no patch.
         self._unsaved = False
+        #: Whether the agent changed the files that it started from.
+        self._edited = False
         self._checkout_is_suspect = False
 
     def run(self) -> Attempt:
@@ -133,8 +163,16 @@ class _AttemptRunner:
             folder = AttemptFolder(
                 self._folder, self._task, source, options, redactor, self._context
             )
-            workspace, self._evaluation = Workspace(folder), Evaluation(folder, self._warn)
-            judgement, commit = self._run_rounds(workspace, self._evaluation)
+            self._evaluation = Evaluation(folder, self._warn)
+            start = Start(folder, self._candidate, self._earlier, self._warn)
+            with working_at(start.path, self._folder) as path:
+                workspace = Workspace(folder, path)
+                judgement = self._prepare(workspace, start)
+                commit = self._task.base
+                if not judgement:
+                    judgement, commit = self._run_rounds(workspace, start, self._evaluation)
+            if self._runs.session and not options.no_history:
+                keep_session(self._folder, SavedSession(self._runs.session, path), redactor)
         finally:
             self._fields["canonical_unchanged"] = unchanged = source.fingerprint() == before
             self._checkout_is_suspect = not unchanged and not self._candidate.confined
@@ -146,39 +184,63 @@ class _AttemptRunner:
             self._fields |= {"bundle": workspace.store.keep(commit), "transport_commit": commit}
         return judgement
 
-    def _run_rounds(self, workspace: Workspace, evaluation: Evaluation) -> tuple[Judgement, str]:
-        """Run the agent and its repairs. Return the judgement and the commit that was judged."""
-        task, context, runs = self._task, self._context, self._runs
+    def _prepare(self, workspace: Workspace, start: Start) -> Judgement | None:
+        """Return a judgement if the agent cannot start."""
+        if flag := self._runs.spent_limit:
+            return Judgement("failed", f"{flag} leaves no room to continue", "limit")
         self._fields["setup"] = setup = tuple(workspace.prepare())
         for warning in workspace.checkouts.warnings:
             self._warn(warning)
-        if context.stopping:
-            return INTERRUPTED, task.base
+        if self._context.stopping:
+            return INTERRUPTED
         if setup and not setup[-1].passed:
             reason = f"the setup `{setup[-1].command}` {setup[-1].ending} on the base"
-            return Judgement("failed", reason, "setup", setup[-1].resource_limit), task.base
+            return Judgement("failed", reason, "setup", setup[-1].resource_limit)
+        start.fill(workspace)
         records.save_start(
             self._folder, profile=self._candidate.name, copied=sorted(workspace.copied)
         )
-        prompt, round, repairing = prompts.initial(task), 0, ""
+        return None
+
+    def _run_rounds(
+        self, workspace: Workspace, start: Start, evaluation: Evaluation
+    ) -> tuple[Judgement, str]:
+        """Run the agent and its repairs. Return the judgement and the commit that was judged."""
+        task, context, runs = self._task, self._context, self._runs
+        repairs = task.repair - sum(each.repairs for each in self._earlier.own)
+        end, round, repairing = self._run_first(workspace, start), 0, ""
         while True:
-            change, found = self._run_agent(workspace, prompt, repairing)
+            change, found = self._observe(workspace, start, end, repairing)
             evaluation.proof = {}
             if found:
                 return found, task.base
             commit = task.base
             if change.tree:
-                agent = self._candidate.name
-                commit = transport.commit(workspace.store, task, change.tree, agent, runs.model)
+                message = self._fields["message"]
+                credits = (*self._fields["earlier_credits"], runs.credit)
+                commit = transport.commit(workspace.store, task, change.tree, message, credits)
             judgement = evaluation.judge(commit, change.tree, change.paths, round)
-            if judgement.failure not in _REPAIRABLE or evaluation.hopeless or round == task.repair:
+            if judgement.failure not in _REPAIRABLE or evaluation.hopeless or round >= repairs:
                 return judgement, commit
             if flag := runs.spent_limit:
                 reason = f"{judgement.reason}, and {flag} leaves no room for a repair"
                 return judgement._replace(reason=reason), commit
             self._fields["repairs"] = round = round + 1
-            context.report_progress("repair", f"{round} of {task.repair}")
-            prompt, repairing = self._repair_prompt(evaluation), judgement.reason
+            context.report_progress("repair", f"{round} of {repairs}")
+            end, repairing = self._run(workspace, self._repair_prompt(evaluation)), judgement.reason
+
+    def _run_first(self, workspace: Workspace, start: Start) -> End:
+        self._runs.session = start.session
+        end = self._run(workspace, start.prompt(workspace))
+        if start.session and not end.usage.tokens and end.failure in _NOT_RESUMED:
+            start.drop_session(end.detail)
+            self._runs.session = None
+            end = self._run(workspace, start.prompt(workspace))
+        return end
+
+    def _run(self, workspace: Workspace, prompt: str) -> End:
+        self._unsaved = True
+        return self._runs.run(prompt, workspace.agent_options, workspace.cache)
 
     def _repair_prompt(self, evaluation: Evaluation) -> str:
         resumed, found = bool(self._runs.session), evaluation.proof
@@ -189,17 +251,17 @@ class _AttemptRunner:
             prompts.proof_repair(self._task, *facts, resumed=resumed)
         )
 
-    def _run_agent(
-        self, workspace: Workspace, prompt: str, repairing: str
+    def _observe(
+        self, workspace: Workspace, start: Start, end: End, repairing: str
     ) -> tuple[Change, Judgement | None]:
         """Return the change and, unless the checks decide, the judgement."""
-        task, runs = self._task, self._runs
-        self._unsaved = True
-        end = runs.run(prompt, workspace.agent_options, workspace.cache)
+        task = self._task
         if end.model_receipt_detail and end.model_receipt_status == "not-observable":
             self._warn(end.model_receipt_detail)
         change = workspace.collect_change()
         self._save(workspace, change)
+        self._edited = change.tree != start.tree
+        self._describe(workspace)
         seen = Observed(
             end=end,
             changed_paths=change.paths,
@@ -207,6 +269,7 @@ class _AttemptRunner:
             leaks=change.leaks,
             obstacle=change.obstacle,
             repairing=repairing,
+            same_as_original=change.tree == start.original_tree,
         )
         self._fields["out_of_scope"] = tuple(seen.out_of_scope)
         return change, judge_run(seen, allow_no_change=task.allow_no_change)
@@ -223,6 +286,14 @@ class _AttemptRunner:
             return
         self._unsaved = not change.whole
 
+    def _describe(self, workspace: Workspace) -> None:
+        earlier, redact = self._earlier, self._candidate.redactor.text
+        own = (commit_message.from_agent(redact(each)) for each in workspace.commit_messages())
+        messages = (*earlier.fields()["agent_messages"], *filter(None, own))
+        original = earlier.original.message if earlier.original else ""
+        self._fields["agent_messages"] = messages
+        self._fields["message"] = commit_message.compose(self._task, original, messages)
+
     def _warn(self, message: str) -> None:
         if message not in self._warnings:
             self._warnings.append(message)
@@ -232,12 +303,12 @@ class _AttemptRunner:
         runs, evaluation = self._runs, self._evaluation
         end = runs.ends[-1] if runs.ends else None
         attempt = Attempt(
-            profile=self._candidate.name,
+            **vars(runs.credit),
             **judgement._asdict(),
             runtime=self._candidate.runtime.name,
-            model=runs.model,
-            model_receipt_status=runs.model_receipt,
             usage=runs.usage,
+            turns=runs.turns,
+            agent_duration_ms=runs.duration_ms,
             retry_after_s=end.retry_after_s if end else None,
             result=end.result[:_RESULT_CHARACTERS] if end and end.result else None,
             stops_chain=judgement.failure in _STOPPING or bool(evaluation and evaluation.hopeless),
@@ -246,4 +317,6 @@ class _AttemptRunner:
             workspace=os.path.join(self._folder, WORKSPACE) if kept else None,
             **self._fields | (evaluation.fields() if evaluation else {}),
         )
+        if attempt.failure in CUT_SHORT and (self._edited or runs.usage.tokens):
+            attempt = replace(attempt, unfinished=not attempt.obstacle_to_reuse)
         return redacted(attempt, self._candidate.redactor)

@@ -15,6 +15,8 @@ from agentrun.events import End
 
 #: Failure kinds that are not caused by the agent's work.
 UNAVAILABLE = ("auth", "quota", "network", "incompatible")
+#: Those that cut an agent short, without showing that its work is wrong.
+CUT_SHORT = ("auth", "quota", "network", "limit", "timeout")
 
 
 class Judgement(NamedTuple):
@@ -41,6 +43,8 @@ class Observed:
     obstacle: str | None = None
     #: The failure that this run was asked to repair.
     repairing: str = ""
+    #: Whether a follow-up has the same files as the delegation that it continues.
+    same_as_original: bool = False
 
 
 def judge_run(seen: Observed, *, allow_no_change: bool) -> Judgement | None:
@@ -59,7 +63,7 @@ def judge_run(seen: Observed, *, allow_no_change: bool) -> Judgement | None:
         verdict: Verdict = "unavailable" if end.failure in UNAVAILABLE else "failed"
         failure = end.failure or end.status
         judgement = Judgement(verdict, end.detail or end.status, failure, end.resource_limit)
-    elif not seen.changed_paths and not allow_no_change:
+    elif (seen.same_as_original or not seen.changed_paths) and not allow_no_change:
         judgement = Judgement("unavailable", "the agent changed nothing", "no_change")
     elif end.model_receipt_status == "mismatch":
         reason = end.model_receipt_detail or "another model answered than was asked for"

@@ -20,6 +20,7 @@ from agentrun.delegation.git.object_store import store_in
 from agentrun.delegation.git.repository import SNAPSHOTS
 from agentrun.delegation.storage import quota, records
 from agentrun.delegation.workspace import caches
+from agentrun.delegation.workspace.location import restore_locations
 from agentrun.delegation.workspace.workspace import disposable
 from agentrun.errors import Rejected
 from agentrun.runner.setup.scratch import Scratch
@@ -45,6 +46,8 @@ def collect_garbage(
 ) -> Iterator[Action]:
     """Yield each action as it is taken. Nothing happens unless the iterator is consumed."""
     collector = _Collector(environ, time.time() - older_than_s, everything, dry_run, set())
+    if not dry_run:
+        restore_locations(Path(os.path.realpath(state_dir(environ)), records.FOLDER))
     for record in records.records(environ):
         with record.at_rest() as at_rest:
             if at_rest and record.id not in in_use:

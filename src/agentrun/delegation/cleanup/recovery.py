@@ -18,8 +18,9 @@ from agentrun.delegation.storage import records
 from agentrun.delegation.storage.secret_digests import RecoveringRedactor
 from agentrun.delegation.task import Task
 from agentrun.delegation.workspace.changes import ChangeCollector, Snapshot
+from agentrun.delegation.workspace.location import WORKSPACE
 from agentrun.delegation.workspace.scan import Stamp
-from agentrun.delegation.workspace.workspace import WORKSPACE, clear, has_own_objects
+from agentrun.delegation.workspace.workspace import clear, has_own_objects
 from agentrun.errors import Rejected
 
 _MATCHES_NO_FILE: Stamp = (-1, -1, -1, -1, -1)

@@ -81,7 +81,7 @@ class ProofRuns:
         try:
             context.report_progress("proof", _STEPS[tree])
             if tree != "base":
-                id = transport.commit(folder.store, folder.task, id, "proof", None)
+                id = transport.commit(folder.store, folder.task, id, "proof", ())
             run = self._checker.run(id, self._round, tree, extent)
             if context.stopping:
                 return CheckRun(error="it was interrupted")

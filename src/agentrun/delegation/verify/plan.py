@@ -22,9 +22,6 @@ from agentrun.options.settings import Settings, load_settings
 from agentrun.options.values import OPTIONS, Options
 from agentrun.runner.command import probe_sandbox
 
-#: After these failures, the patch is not the agent's whole work, or no check could excuse it.
-_FINAL = ("secret", "transport", "canonical", "model_mismatch")
-
 
 @dataclass(frozen=True, kw_only=True)
 class Verification:
@@ -98,7 +95,8 @@ def _of_attempt(
     own = Options({"repo": receipt.repo, "base": receipt.base, "scope": receipt.scope or None})
     terms = saved_terms(record.folder, given).over(own)
     settings = load_settings(terms.config)
-    found, context = _planned(terms, given, settings, receipt.message or record.id, attempt.profile)
+    message = attempt.message or receipt.message or record.id
+    found, context = _planned(terms, given, settings, message, attempt.profile)
     return replace(found, subject=record.id, attempt=attempt, repeats=not given.given), context
 
 
@@ -110,11 +108,8 @@ def _chosen(receipt: Receipt, number: int | None) -> Attempt:
         attempts = (attempts[number - 1],)
     if not (attempt := next((each for each in reversed(attempts) if each.patch), None)):
         raise Rejected(f"delegation {receipt.id} has no saved change to verify", fix=listed)
-    if attempt.failure in _FINAL or attempt.model_receipt_status == "mismatch":
-        raise Rejected(f"that attempt cannot pass, whatever the checks: {attempt.reason}")
-    if attempt.workspace and attempt.verdict != "pass":
-        fix = f"commit the files of {attempt.workspace} yourself, and verify that commit"
-        raise Rejected("the patch of that attempt lacks some of its work", fix=fix)
+    if obstacle := attempt.obstacle_to_reuse:
+        raise Rejected(f"that attempt cannot pass, whatever the checks: {obstacle}")
     if not os.path.isfile(attempt.patch or ""):
         raise Rejected(f"the patch {attempt.patch} is gone", fix="delegate the task again")
     return attempt

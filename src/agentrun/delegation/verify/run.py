@@ -76,7 +76,7 @@ class _Verifier:
         if judgement.verdict != "pass":
             self._fields |= {"bundle": None, "transport_commit": None}
         if earlier:
-            same = ("runtime", "model", "model_receipt_status")
+            same = ("runtime", "model", "model_receipt_status", "earlier_credits")
             self._fields |= {name: getattr(earlier, name) for name in same}
         attempt = Attempt(
             profile=self._task.agents[0],
@@ -124,10 +124,8 @@ class _Verifier:
         return judgement
 
     def _commit_of(self, attempt: Attempt, store: ObjectStore) -> str:
-        git = store.indexed()
-        git.run("apply", "--cached", "--whitespace=nowarn", attempt.patch or "")
-        tree = git.text("write-tree")
-        return transport.commit(store, self._task, tree, attempt.profile, attempt.model)
+        tree = transport.tree_of_patch(store, attempt.patch or "")
+        return transport.commit(store, self._task, tree, self._task.message, attempt.credits)
 
     def _observe(self, store: ObjectStore, commit: str) -> Observed:
         old, new, redactor = store.entries, listing(store.git, commit), self._redactor

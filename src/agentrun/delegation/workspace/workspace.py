@@ -1,30 +1,31 @@
 """The agent's workspace: a checkout of the base, prepared with `--copy` and then `--setup`."""
 
 import os
+from pathlib import Path
 
 from agentrun._base.paths import remove_tree
-from agentrun.delegation.git.object_store import store_in
+from agentrun.delegation.git.object_store import listing, store_in
 from agentrun.delegation.receipt import Check
-from agentrun.delegation.workspace import copies
+from agentrun.delegation.workspace import agent_commits, copies
 from agentrun.delegation.workspace.caches import Cache
 from agentrun.delegation.workspace.changes import Change, ChangeCollector, Snapshot
 from agentrun.delegation.workspace.commands import Commands
 from agentrun.delegation.workspace.folder import AttemptFolder
+from agentrun.delegation.workspace.location import WORKSPACE
 from agentrun.delegation.workspace.scan import scan, wait_for_clock_tick
+from agentrun.delegation.workspace.tracked import vacated
 from agentrun.options.values import Options
-
-WORKSPACE = "workspace"
 
 
 class Workspace:
-    def __init__(self, folder: AttemptFolder) -> None:
-        self._folder = folder
-        self.path = os.path.join(folder.path, WORKSPACE)
+    def __init__(self, folder: AttemptFolder, path: str) -> None:
+        self._folder, self.path = folder, path
         self.store, self.checkouts = folder.store, folder.checkouts
         self._collector = ChangeCollector(
             self.store, self.checkouts, self.path, folder.redactor, folder.task.scope
         )
         self._snapshot = Snapshot({})
+        self._head: str | None = None
         self.cache: Cache | None = None
         self.copied: set[str] = set()
 
@@ -49,7 +50,26 @@ class Workspace:
             if cache.sizes() != sizes:
                 cache.publish()
         self._snapshot = self._collector.snapshot(before, self.copied, filled)
+        self._head = agent_commits.head_of(workspace)
         return setup
+
+    def fill_from(self, tree: str) -> None:
+        """Write an earlier agent's files. They then count as part of this agent's change."""
+        old, new = self.store.entries, listing(self.store.git, tree)
+        for path in old.keys() - new.keys():
+            vacated(self.path, path)
+        for path, entry in new.items():
+            if entry != old.get(path):
+                target, data = vacated(self.path, path), self.store.blob(entry)
+                if entry.startswith("120000"):
+                    os.symlink(data, os.fsencode(target))
+                else:
+                    Path(target).touch(0o777 if entry.startswith("100755") else 0o666)
+                    Path(target).write_bytes(data)
+
+    def commit_messages(self) -> list[str]:
+        """Those of the commits that the agent made here."""
+        return agent_commits.messages_since(self.path, self._head)
 
     def collect_change(self) -> Change:
         return self._collector.collect(self._snapshot)
