@@ -100,12 +100,15 @@ def test_a_token_that_names_no_server_goes_to_none_of_several(site, forge, cli, 
         assert [each.status for each in found] == ["opened", "failed"] and other.requests == []
 
 
-def test_bad_names_and_reports_are_rejected(cli):
-    def rejection(name):
-        return cli.run("publish", name).expect(2).stderr
-
-    assert "there is no delegation '0123'" in rejection("0123")
-    assert "line 1, is not a task's result" in rejection(cli.write("bad.jsonl", "[]"))
-    assert "nothing to publish" in rejection(cli.write("empty.jsonl", ""))
-    cli.folder("home/.local/state/agentrun/batches/0123456789ab/results")
-    assert "has not ended" in rejection("0123456789ab")
+def test_bad_names_and_reports_are_rejected(cli, as_user):
+    for id in ("0123456789ab", "0123ffffffff"):
+        cli.write(f"home/.local/state/agentrun/batch-history/{id}/batch.json", "{}")
+    for name, message in (
+        ("9876", "there is no batch '9876'"),
+        ("0123", "several ids start with 0123"),
+        ("01234", "batch 0123456789ab has not ended"),
+        (cli.write("bad.jsonl", "[]"), "line 1, is not a task's result"),
+    ):
+        with pytest.raises(agentrun.Rejected, match=message):
+            agentrun.publish_batch(name)
+    assert "nothing to publish" in cli.run("publish", cli.write("empty", "")).expect(2).stderr

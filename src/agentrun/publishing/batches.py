@@ -9,9 +9,10 @@ from pathlib import Path
 
 from agentrun._base.locations import state_dir
 from agentrun.delegation.storage import records
-from agentrun.delegation.storage.batch_index import BatchEntry, find_indexes, read_entries
+from agentrun.delegation.storage.batch_index import BatchEntry, index_file, read_entries
 from agentrun.delegation.storage.records import Record
 from agentrun.errors import Rejected, explain
+from agentrun.history.batches import batch_records
 from agentrun.publishing.chain import Published
 from agentrun.publishing.destination import Destination, Destinations, Server
 from agentrun.publishing.request import Publication, PublishContext, PublishRequest
@@ -24,18 +25,16 @@ _PROOFS = ("proven", "unproven", None, "tests-changed", "weakened")  # the best 
 def find_batch(name: str, environ: Mapping[str, str]) -> Path | None:
     """The results of the batch with this id or report. None if `name` may be a delegation's."""
     prefix = name.strip().lower()
-    found = find_indexes(prefix, environ)
-    if prefix.isalnum() and not found and Path(state_dir(environ), "batches", prefix).is_dir():
-        if os.path.isdir(Path(state_dir(environ), "batches", prefix, "results")):
-            raise Rejected(f"batch {prefix} has not ended", fix="wait for it, or continue it")
-        found = list(Path(state_dir(environ), "batches", prefix).glob(_RESULTS))
-    known = (record.id for record in records.records(environ))
-    is_delegation = bool(prefix) and any(id.startswith(prefix) for id in known)
-    if len(found) + is_delegation > 1:
+    batches = [each for each in batch_records(environ) if prefix and each.id.startswith(prefix)]
+    delegations = [r for r in records.records(environ) if prefix and r.id.startswith(prefix)]
+    if batches and len(batches) + len(delegations) > 1:
         raise Rejected(f"several ids start with {prefix}", fix="give more of the id")
-    if found or is_delegation:
-        return next(iter(found), None)
-    return next((p for p in (Path(name, _RESULTS), Path(name)) if name and os.path.isfile(p)), None)
+    for batch in batches:
+        if batch.running or not (index := index_file(batch.id, environ)).exists():
+            raise Rejected(f"batch {batch.id} has not ended", fix="wait for it, or continue it")
+        return index
+    paths = (Path(name, _RESULTS), Path(name)) if name and not delegations else ()
+    return next(filter(os.path.isfile, paths), None)
 
 
 def publish_batch(

@@ -1,6 +1,6 @@
 """Formats a receipt as Markdown for a reviewer: a pull request's description, or a job summary.
 
-It leaves out the prompt, the warnings and the paths of logs, which are of the user's machine.
+It leaves out the warnings and the paths of logs, which are about the user's machine.
 """
 
 from collections.abc import Iterator, Sequence

@@ -1,10 +1,9 @@
 """Lists the delegations of each batch, since its report may be moved or replaced.
 
-batches/reports/ID.jsonl   a line for each result, with some of the fields of results.jsonl
+batch-history/ID/entries.jsonl   a line for each result, with some fields of results.jsonl
 """
 
 import json
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,8 @@ from agentrun.delegation.task import JsonRecord
 from agentrun.errors import Rejected, reject_os_error
 
 FORMAT = 1
-_FOLDER = ("batches", "reports")
+#: The history removes a batch's folder when it has expired.
+_FOLDER = "batch-history"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,16 +30,15 @@ class BatchEntry(JsonRecord):
     proof: str | None = None
 
 
+def index_file(batch: str, environ: Mapping[str, str]) -> Path:
+    return Path(state_dir(environ), _FOLDER, batch, "entries.jsonl")
+
+
 def save_index(batch: str, results: Path, environ: Mapping[str, str]) -> None:
     """`results` is the batch's results.jsonl."""
-    with atomic_write(Path(make_state_dir(environ, *_FOLDER), f"{batch}.jsonl")) as file:
+    make_state_dir(environ, _FOLDER, batch)
+    with atomic_write(index_file(batch, environ)) as file:
         file.writelines(f"{json.dumps(e.to_dict())}\n".encode() for e in read_entries(results))
-
-
-def find_indexes(prefix: str, environ: Mapping[str, str]) -> list[Path]:
-    """The files of the batches whose id starts with the prefix."""
-    folder = Path(state_dir(environ), *_FOLDER)
-    return sorted(folder.glob(f"{prefix}*.jsonl")) if re.fullmatch("[0-9a-f]+", prefix) else []
 
 
 def read_entries(path: Path) -> Iterable[BatchEntry]:
