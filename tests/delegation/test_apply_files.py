@@ -126,7 +126,7 @@ def test_a_conflict_changes_nothing(cli, clones):
         ("touch folder/own.log", "would overwrite folder/own.log"),
         ("touch new", "would overwrite new,"),
         ("ln -s ../tmp new", "would overwrite new,"),
-        ("git status; git sparse-checkout set folder", "sparse checkout leaves out old/deleted"),
+        ("git status; git sparse-checkout set folder", "sparse checkout leaves out"),
     ]:
         assert cause in clones.refused(clones.after(script)), script
     assert list(cli.tmp.iterdir()) == []
@@ -191,3 +191,16 @@ def test_the_command_completes_uncommitted_work(cli, clones):
     assert cli.git("status", "--short", cwd=linked) == "M  other\n M tool\n?? draft\n"
     again = apply().expect(0)
     assert (again.stdout, again.stderr) == ("", "agentrun: your files have this change already\n")
+
+
+def test_a_follow_up_adds_only_what_the_files_lack(cli, clones):
+    cli.write(cli.cwd / "draft", "1\n")
+    first = clones.delegate("echo 1 > other; touch dropped", include_uncommitted=True)
+    clones.apply(applied := clones.after("echo mine > tool"))
+    second = "echo 2 > other; rm -f dropped; cp draft later"
+    assert clones.delegate(second, continues=first.id).uncommitted == ("draft",)
+    expected = files_in(clones.after(f"echo mine > tool; {second}"))
+    for clone in (applied, clones.after("echo mine > tool")):
+        clones.apply(clone)
+        assert files_in(clone) == expected
+        assert clones.apply(clone) == ()

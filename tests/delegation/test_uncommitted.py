@@ -18,6 +18,7 @@ from agentrun.options.settings import load_settings
 from agentrun.options.values import Options
 from delegation.harness import regular
 from support.harness import KEY, wait_for
+from support.programs import ROOT
 
 FLAG = "--include-uncommitted"
 
@@ -216,3 +217,12 @@ def test_a_fleets_worker_gets_the_snapshot(cli, delegation, as_user):
     got = task_inputs.receive(artifacts, task.id, str(cli.folder("inputs")), worker, Cancel())
     assert cli.git("show", f"{got.base}:draft", cwd=got.repo) == "mine\n"
     assert got.uncommitted == ("draft",)
+
+
+def test_a_snapshot_of_the_first_format_still_applies(cli):
+    state = shutil.copytree(ROOT / "fixtures/snapshots/format-1", cli.root / "state")
+    cli.git("clone", state / "base.bundle", ".")
+    cli.write(cli.cwd / "draft", "mine\n")
+    flags = ("--working-tree", "--repo", ".")
+    cli.run("apply", "164ec09959bd", *flags, env={"AGENTRUN_STATE_DIR": state}).expect(0)
+    assert (cli.cwd / "draft").read_text() == "mine\nagent\n"
