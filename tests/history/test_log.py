@@ -161,7 +161,10 @@ def test_markup_and_control_characters_stay_text_on_the_page(here, visit):
     text = f"{MARKUP}{CONTROLS}!"
     write_transcript(here, ID, everywhere(text), cwd=text, model=text, title=MARKUP)
     page = page_of(here, visit, viewport={"width": 360, "height": 700})
+    assert page.locator(".context").is_hidden()
+    page.click("#context")
     page.click("#open")
+    assert page.locator(".context").is_visible() and page.locator(".output").first.is_visible()
     assert page.evaluate("[window.hacked, document.scripts.length, document.images.length]") == [
         *(None, 1, 0)
     ]

@@ -15,6 +15,8 @@ _POLL_S = 0.2
 class AttemptStart:
     number: int | None
     profile: str
+    #: The number of the attempt whose work it began with. It is known only at the end.
+    started_from: int | None
 
     @property
     def name(self) -> str:
@@ -61,7 +63,7 @@ def parts_of(record: Record, *, follow: bool = False) -> Iterator[Part]:
 def _named_parts(state: AttemptState) -> Iterator[tuple[object, Part]]:
     """Each part has a name that stays the same while the attempt goes on."""
     attempt = state.attempt
-    yield "start", AttemptStart(state.number, attempt.profile)
+    yield "start", AttemptStart(state.number, attempt.profile, attempt.started_from)
     yield from ((check.log, CheckEnd("setup", check)) for check in attempt.setup)
     checks = (*attempt.earlier_checks, *attempt.checks)
     for round in range(max(len(attempt.run_ids), attempt.repairs + 1)):

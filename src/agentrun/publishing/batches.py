@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from agentrun._base.locations import state_dir
 from agentrun.delegation.storage import records
 from agentrun.delegation.storage.batch_index import BatchEntry, index_file, read_entries
 from agentrun.delegation.storage.records import Record

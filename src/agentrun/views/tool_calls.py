@@ -29,6 +29,10 @@ def output_text(output: str) -> str:
     return _COLOUR.sub("", output).strip("\r\n")
 
 
+def subagent_name(kind: str) -> str:
+    return "subagent" if kind in ("", "subagent") else f"subagent {kind}"
+
+
 def outcome_of(error: bool | None, denied: bool) -> str:
     return "denied" if denied else "failed" if error else ""
 

@@ -45,7 +45,7 @@ def parser() -> Parser:
 def main(argv: Sequence[str]) -> int:
     flags = parser().parse(argv)
     if flags.full and flags.format != "text":
-        raise Rejected(f"--full is for text, and {flags.format} has all already", fix="drop it")
+        raise Rejected(f"--full is for text, not for {flags.format}", fix="drop it")
     if flags.format == "html" and os.isatty(streams.STDOUT):
         raise Rejected("a page is of no use on a terminal", fix="add `> run.html`")
     layout = Layout(streams.painter(), streams.terminal_width(), flags.full)

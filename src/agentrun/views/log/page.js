@@ -1,6 +1,6 @@
 "use strict";
 const steps = [...document.querySelectorAll(".step")];
-const [failed, openAll, search] = document.querySelectorAll("#filters > *");
+const [failed, openAll, context, search] = document.querySelectorAll("#filters > *");
 const texts = new Map();
 
 function contains(step, words) {
@@ -8,29 +8,30 @@ function contains(step, words) {
   return texts.get(step).includes(words);
 }
 
-function toggle(button) {
-  const pressed = button.getAttribute("aria-pressed") !== "true";
-  button.setAttribute("aria-pressed", pressed);
-  return pressed;
+function pressed(button) {
+  return button.getAttribute("aria-pressed") === "true";
 }
 
 function filter() {
   const words = search.value.trim().toLowerCase();
-  const failuresOnly = failed.getAttribute("aria-pressed") === "true";
   for (const step of steps) {
-    const fits = !failuresOnly || step.querySelector("[data-failed]");
-    step.hidden = !fits || Boolean(words && !contains(step, words));
+    step.hidden =
+      (!pressed(context) && step.classList.contains("context")) ||
+      (pressed(failed) && !step.querySelector("[data-failed]")) ||
+      (words !== "" && !contains(step, words));
   }
-  document.getElementById("nothing").hidden = steps.some((step) => !step.hidden);
+  document.getElementById("nothing").hidden = !steps.length || steps.some((step) => !step.hidden);
 }
 
-failed.addEventListener("click", () => {
-  toggle(failed);
-  filter();
-});
+for (const button of [failed, openAll, context]) {
+  button.addEventListener("click", () => {
+    button.setAttribute("aria-pressed", !pressed(button));
+    filter();
+  });
+}
 openAll.addEventListener("click", () => {
-  const wanted = toggle(openAll);
-  for (const each of document.querySelectorAll(".tool, .check")) each.open = wanted;
+  for (const each of document.querySelectorAll(".tool, .check")) each.open = pressed(openAll);
 });
 search.addEventListener("input", filter);
 document.getElementById("filters").hidden = false;
+filter();

@@ -7,7 +7,7 @@ from agentrun.transcript.steps import MAX_DEPTH, Step, Subagent, ToolUse
 from agentrun.views.events import spent
 from agentrun.views.formatting import elapsed
 from agentrun.views.log.blocks import BOLD, DIM, Layout
-from agentrun.views.tool_calls import input_text, outcome_of, output_text
+from agentrun.views.tool_calls import input_text, outcome_of, output_text, subagent_name
 
 _RED, _YELLOW, _CYAN, _MAGENTA = "1;31", "1;33", "1;36", "1;35"
 #: Without `--full`, how many lines of each are shown.
@@ -117,4 +117,4 @@ class StepLines:
     def _subagent_heading(
         self, subagent: Subagent | entries.SubagentStart, time: str, depth: int
     ) -> str:
-        return self._heading(time, depth, f"subagent {subagent.kind}", BOLD, subagent.description)
+        return self._heading(time, depth, subagent_name(subagent.kind), BOLD, subagent.description)

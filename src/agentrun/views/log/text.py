@@ -39,7 +39,9 @@ class TextLog:
             match part:
                 case AttemptStart():
                     yield ""
-                    yield from line(f"{part.name} · {part.profile}", "1;4")
+                    start = f"from the work of attempt {part.started_from}"
+                    facts = (part.name, part.profile, start if part.started_from else None)
+                    yield from line(_joined(*facts), "1;4")
                 case AgentRun():
                     yield from self._run_of_attempt(part)
                 case CheckEnd():

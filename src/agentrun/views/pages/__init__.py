@@ -13,6 +13,7 @@ from agentrun._base.times import seconds
 from agentrun.delegation.phrases import counted, named
 from agentrun.views.formatting import amount, clock, duration, money, percent
 from agentrun.views.pages.text import clean
+from agentrun.views.tool_calls import subagent_name
 
 
 def render_template(
@@ -53,5 +54,5 @@ def css_class(word: str) -> str:
 
 _FILTERS: tuple[Callable[..., Any], ...] = (
     *(money, duration, amount, clock, percent, seconds),
-    *(counted, named, css_class),
+    *(counted, named, subagent_name, css_class),
 )
