@@ -6,7 +6,7 @@
 #   fast          what the fast tests need
 #   tests         what the whole test suite needs
 #   binary        what the tests of a built agentrun need
-#   interop       what scripts/interop.sh needs: also LiteLLM, llama.cpp, a model, toolchains, Gitea and a VM
+#   interop       what scripts/interop.sh needs: also LiteLLM, llama.cpp, a model, toolchains, Harbor, Gitea and a VM
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -71,6 +71,17 @@ model_servers() {
     [ -e "$folder/${model#*/}.gguf" ] && return
     echo "Downloading and converting $model" >&2
     $folder/bin/python scripts/interop/make_gguf.py $model "$folder/${model#*/}.gguf"
+}
+
+# Harbor needs Python 3.12. Of its many dependencies, its ATIF validator imports only pydantic.
+harbor() {
+    local folder=$PWD/.tools/harbor uv=.tools/uv/bin/uv
+    [ -x "$folder/bin/harbor" ] && return
+    echo "Installing Harbor into .tools/harbor" >&2
+    $uv run --quiet --no-project --with py-rattler==0.28.0 \
+        python scripts/conda_forge.py 'python 3.12.*' "$folder" >&2
+    $uv pip install --quiet --python "$folder/bin/python" 'pydantic>=2.12,<3'
+    $uv pip install --quiet --python "$folder/bin/python" --no-deps harbor==0.25.0
 }
 
 # What tests/interop/test_toolchains.py builds with. Debian's Maven plugins are its repository.
@@ -164,6 +175,7 @@ interop:1)
     scripts/setup.sh tests
     model_servers
     toolchains
+    harbor
     need gcc:gcc gdb:gdb strace:strace podman:podman runc:runc
     from_conda_forge 'gitea:gitea ==1.25.5'
     guest_kernel

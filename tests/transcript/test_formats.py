@@ -169,6 +169,18 @@ def test_an_answer_that_is_not_streamed_or_breaks_off_is_recorded(protocol):
     assert uses(run.steps) == [("a", None)]
 
 
+def test_a_very_long_text_is_recorded_in_whole_lines():
+    run, lines = Run("chat"), [f"{n:99}" for n in range(6000)]
+    whole = "\n".join(lines)
+    run.call(
+        run.talk().body,
+        chunks(*({"content": whole[at : at + 333]} for at in range(0, len(whole), 333))),
+    )
+
+    parts = [entry.text for entry in run.entries if entry.type == "message"]
+    assert len(parts) == 3 and "\n".join(parts) == whole
+
+
 def test_the_system_prompt_is_recorded_once_for_each_agent():
     run = Run()
     body = {"system": [{"type": "text", "text": "Be brief."}], "messages": [{"content": PROMPT}]}

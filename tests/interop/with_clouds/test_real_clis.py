@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from agentrun.transcript.store import Store
 from clouds import accounts, aws, entra, gcp
 from support.harness import KEY
 
@@ -28,7 +29,13 @@ def run(cli, cloud, *args, env):
     assert "HARMLESS=inherited" in seen
     secrets = [*cloud.tokens.issued, *cloud.aws.secrets.values(), "PRIVATE KEY"]
     secrets += [aws.API_KEY, gcp.API_KEY, entra.API_KEY, entra.PRINCIPAL["AZURE_CLIENT_SECRET"]]
-    assert [each for each in secrets if each in seen + done.stdout + done.stderr] == []
+    store = Store(cli.env)
+    stored = store.path(done.end["run_id"]).read_text()
+    assert [each for each in secrets if each in seen + done.stdout + done.stderr + stored] == []
+    steps = store.load(done.end["run_id"]).steps
+    (tool,) = (tool for step in steps for tool in step.tools)
+    assert LOOK["run"] in str(tool.input) and "seen" in tool.output
+    assert any(step.text == "Done." and step.call.status == 200 for step in steps)
     sent = json.dumps([each.headers for each in cloud.requests])
     assert KEY not in sent and "agentrun-" not in sent
     assert {each.host for each in cloud.calls} == {done.events[0]["auth"]["host"]}

@@ -77,7 +77,10 @@ class Draft:
         elif self._room > 0:
             self._room -= part.pieces.write(piece or "")
         if part.role and part.pieces.tell() > MAX_TEXT:
-            self.finish(key)
+            # A secret that was split could not be redacted, so the last line waits for its end.
+            lines, _, rest = self.unfinished.pop(key).pieces.getvalue().rpartition("\n")
+            self.emit(Text(part.role, lines or rest))
+            self.add(key, part.role, lines and rest)
         elif len(self.unfinished) > _MAX_UNFINISHED:
             self.finish_all()
         return part
