@@ -188,19 +188,21 @@ def test_an_id_reaches_only_this_repositorys_jobs(cli, delegation, serve):
     receipt = delegation.state / "delegations" / own / "receipt.json"
     receipt.write_text("{")
     assert "is damaged" in mcp("result", id=own)
-    assert [job["id"] for job in mcp("result")["jobs"]] == [own]
+    assert mcp("result")["jobs"] == [{"id": own, "status": "pass", "task": "Go."}]
     receipt.parent.rename(cli.root / "removed")
     assert mcp("result", id=own)["status"] == "removed"
 
 
 def test_the_project_file_is_between_the_servers_flags_and_the_config_file(cli, delegation, serve):
     cli.write(cli.home / ".config/agentrun/config.toml", 'check = ["exit 4"]\n')
-    mcp = serve(*delegation.agent("echo > new"), *DEMO, "--scope", "new")
+    mcp = serve(*delegation.agent("echo >> new"), *DEMO, "--scope", "new")
     cli.write(cli.cwd / ".agentrun.toml", 'check = ["exit 5"]\nscope = ["src/"]\n')
     cli.git("add", "-A")
     cli.git("commit", "-m", "Add the settings")
     ended = mcp.ended(mcp("delegate", prompt="Go.")["id"])
     assert ended["attempts"] == ["claude:agent1: failed: `exit 5` exited 5"]
+    follow_up = mcp.ended(mcp("delegate", prompt="Again.", continues=ended["id"])["id"])
+    assert follow_up["attempts"] == ended["attempts"]
 
 
 def test_a_job_includes_the_hosts_edits_up_to_the_answer(cli, delegation, serve):
@@ -222,6 +224,22 @@ def test_a_job_includes_the_hosts_edits_up_to_the_answer(cli, delegation, serve)
     assert (cli.cwd / "seen").read_text() == "before"
 
 
+def test_a_follow_up_builds_on_a_job_with_the_same_options(cli, delegation, serve):
+    words = (*delegation.agent("echo line >> notes"), *DEMO, "--deny-read", "/nothing")
+    mcp = serve(*words, "--allow-host", "example.com", "--include-uncommitted")
+    cli.write(cli.cwd / "draft", "A draft.")
+    first = mcp.ended(mcp("delegate", prompt="Begin.", continues=None)["id"])["id"]
+    second = mcp.ended(mcp("delegate", prompt="Go on.", continues=first)["id"])
+    assert second["status"] == "pass"
+    assert "+line\n+line\n" in cli.run("show", second["id"], "--diff").stdout
+
+    stricter = serve(*words)
+    refusal = stricter("delegate", prompt="Go on.", continues=first)
+    assert "other options than this server's (--allow-host)" in refusal
+    assert "has no job" in mcp("delegate", prompt="Go on.", continues=first[:6])
+    assert len(mcp("result")["jobs"]) == 2
+
+
 def test_the_model_can_give_only_a_prompt(delegation, serve):
     mcp = serve(*delegation.agent("echo > new"), *DEMO)
     assert "takes no 'sandbox'" in mcp("delegate", prompt="Go.", sandbox="off")
@@ -238,6 +256,8 @@ def test_a_missing_key_is_explained(serve):
     ended = mcp.ended(mcp("delegate", prompt="Go.")["id"])
     assert ended["status"] == "host-fallback-authorized"
     assert "ANTHROPIC_API_KEY" in ended["attempts"][0] and "--env-file" in ended["next"]
+    refusal = mcp("delegate", prompt="Go on.", continues=ended["id"])
+    assert refusal.endswith("has no work to continue; call `delegate` without `continues`")
 
 
 def test_a_delegated_agent_cannot_start_the_server(cli, delegation):

@@ -124,6 +124,13 @@ def host(request, cli, may_work):
             may_work.set()
 
 
+def start_until_an_answer(cli, host, url, answers):
+    session = host.start(url)
+    wait_for(lambda: answers or session.poll() is not None, "the first tool's answer")
+    assert answers, cli.finish(session)
+    return session
+
+
 def expect_a_pass(cli, answers):
     ended = answers[-1]
     assert (ended["status"], ended["task"]) == ("pass", PROMPT), answers
@@ -135,26 +142,23 @@ def expect_a_pass(cli, answers):
 
 
 def test_a_host_delegates_and_gets_the_result(cli, host, may_work):
-    may_work.set()
     with host_model("delegate", *WAITS) as (url, answers):
-        done = cli.finish(host.start(url)).expect(0)
-    assert answers, done.stdout + done.stderr
+        session = start_until_an_answer(cli, host, url, answers)
+        may_work.set()
+        cli.finish(session).expect(0)
     assert answers[0]["status"] == "running"
     expect_a_pass(cli, answers)
 
 
 def test_a_host_that_was_killed_finds_its_job_and_gets_the_result(cli, host, may_work):
     with host_model("delegate", *WAITS) as (url, answers):
-        first = host.start(url)
-        wait_for(lambda: answers or first.poll() is not None, "the job to start")
-        assert answers, cli.finish(first)
+        first = start_until_an_answer(cli, host, url, answers)
         kill_tree(first.pid)
         cli.finish(first).expect(-9)
     id = answers[0]["id"]
 
     with host_model("result", *WAITS) as (url, answers):
-        second = host.start(url)
-        wait_for(lambda: answers or second.poll() is not None, "the list of jobs")
+        second = start_until_an_answer(cli, host, url, answers)
         may_work.set()
         cli.finish(second).expect(0)
     assert answers[0]["jobs"] == [{"id": id, "status": "running", "task": PROMPT}]

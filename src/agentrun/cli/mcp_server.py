@@ -44,6 +44,9 @@ class _Delegate(_Arguments):
     prompt: str = Field(
         pattern=r"\S", description="The whole task, with a first line that sums it up."
     )
+    continues: str = Field(
+        "", description="For a follow-up: the id of the ended job whose change it builds on."
+    )
 
 
 class _Job(_Arguments):
@@ -67,8 +70,8 @@ class _Calls:
     def __init__(self, jobs: McpJobs, wait_s: float) -> None:
         self._jobs, self._wait_s = jobs, wait_s
 
-    async def delegate(self, prompt: str) -> Answer:
-        job = await asyncio.to_thread(self._jobs.start, prompt)
+    async def delegate(self, prompt: str, continues: str) -> Answer:
+        job = await asyncio.to_thread(self._jobs.start, prompt, continues)
         # Until the runner has chosen the base, the host's next edit or commit could get into it.
         return await self._describe_when(job, lambda job: job.record)
 
@@ -200,6 +203,8 @@ def _validated(name: str, tool: _Tool, arguments: dict[str, Any]) -> dict[str, A
             fix=f"give only: {', '.join(known)}",
         )
     try:
-        return tool.arguments.model_validate(arguments).model_dump()
+        # Some models send null for an argument that they leave out.
+        present = {key: value for key, value in arguments.items() if value is not None}
+        return tool.arguments.model_validate(present).model_dump()
     except ValidationError as error:
         raise Rejected(f"`{name}` needs `{error.errors()[0]['loc'][0]}` as text") from None

@@ -13,17 +13,14 @@ from dataclasses import dataclass
 from agentrun._base.locations import make_state_dir
 from agentrun._base.locks import lockable
 from agentrun._base.sanitize import one_line, shortened
-from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.phrases import counted, named
-from agentrun.delegation.request import new_request, resolve_terms
 from agentrun.delegation.storage import records
-from agentrun.delegation.task import DelegationRequest
 from agentrun.delegation.workspace.commands import log_tail
 from agentrun.errors import Rejected
-from agentrun.options.settings import load_settings
 from agentrun.options.values import Options
 from agentrun.tracking.delegate import runner_plan
 from agentrun.tracking.delegate_recording import PROVIDER
+from agentrun.tracking.mcp_requests import follow_up_for, request_for
 from agentrun.work import Execution, Ledger
 
 _IN_AN_ATTEMPT = re.compile(rf"/{records.FOLDER}/[0-9a-f]{{12}}/\d+/")
@@ -52,12 +49,6 @@ class McpJob:
         return self.execution.projection.phase == "active"
 
 
-def request_for(prompt: str, given: Options) -> tuple[DelegationRequest, DelegationContext]:
-    """A job's request. The settings are read again each time, as its runner reads them."""
-    settings = load_settings(given.config)
-    return new_request(prompt, resolve_terms(given, settings), settings, os.getcwd(), given=given)
-
-
 def require_not_delegated() -> None:
     """Refuse to serve a delegated agent. Its folder shows that: a host may drop any variable."""
     if _IN_AN_ATTEMPT.search(os.getcwd()):
@@ -78,8 +69,11 @@ class McpJobs:
         self._at_once, self._in_all = at_once, in_all
         self._started = 0
 
-    def start(self, prompt: str) -> McpJob:
-        plan = runner_plan(*request_for(prompt, self._given))
+    def start(self, prompt: str, continues: str = "") -> McpJob:
+        if continues:
+            plan = runner_plan(*follow_up_for(prompt, self._given, self.find(continues).id))
+        else:
+            plan = runner_plan(*request_for(prompt, self._given))
         with lockable(make_state_dir(os.environ, "executions")) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # so that two callers cannot take the last place
             self._require_room()

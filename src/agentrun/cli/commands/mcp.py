@@ -17,7 +17,8 @@ from agentrun.options.flags import add_flags, read_flags
 from agentrun.options.parser import Parser, split_args
 from agentrun.options.types import integer
 from agentrun.options.values import Options
-from agentrun.tracking.mcp_jobs import McpJobs, request_for, require_not_delegated
+from agentrun.tracking.mcp_jobs import McpJobs, require_not_delegated
+from agentrun.tracking.mcp_requests import request_for
 from agentrun.views import streams
 from agentrun.work import Ledger
 

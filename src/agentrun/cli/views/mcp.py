@@ -75,7 +75,9 @@ def _status(job: McpJob, receipt: Receipt | None) -> str:
         return receipt.status
     if job.record and not job.record.folder.exists():
         return "removed"
-    return "failed" if outcome == "failed" else "interrupted"
+    if outcome == "succeeded":  # its receipt is damaged, but the ledger has the status too
+        return job.execution.latest.detail
+    return outcome or "interrupted"
 
 
 def _outcome(receipt: Receipt) -> Answer:
@@ -131,7 +133,7 @@ def _next_step(job: McpJob, receipt: Receipt) -> str:
     if any(each.failure == "auth" for each in receipt.attempts):
         steps.append(_FEW_VARIABLES)
     if any(each.patch for each in receipt.attempts):
-        steps.append(f"The work so far: {diff}.")
+        steps.append(f"{diff} shows the work so far, and `continues` builds on it.")
     return " ".join(steps)
 
 
