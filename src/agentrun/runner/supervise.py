@@ -199,6 +199,7 @@ def _save_session(
         home = run.sandbox_setup.scratch.home
         run.sessions.save(id, home, translator.running_total, login.mask if login else None)
     except OSError as error:
-        reporter.event(Notice(message=f"the session was not saved: {error}"))
+        if run.sessions.asked_for:
+            reporter.event(Notice(message=f"the session was not saved: {error}"))
         return None
     return id

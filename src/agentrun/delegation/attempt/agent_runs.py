@@ -30,12 +30,14 @@ class AgentRuns:
         folder: str,
         context: DelegationContext,
         earlier: Sequence[Attempt],
+        *,
+        repairs: bool,
     ) -> None:
         """The `earlier` attempts count towards the limits too."""
         self._candidate = candidate
         self._folder = folder
         self._context = context
-        self._earlier = earlier
+        self._earlier, self._repairs = earlier, repairs
         self._runs: list[RunResult] = []
         #: The session that the next run resumes.
         self.session: str | None = None
@@ -106,6 +108,8 @@ class AgentRuns:
                 candidate.redactor.add(valid.access.secrets)
                 save_digests(self._folder, candidate.redactor)
                 run = set_up_run(valid, cleanup)
+                if run.sessions:
+                    run.sessions.asked_for = self._repairs or bool(candidate.options.session_dir)
                 if cache:
                     cache.link_into(run.sandbox_setup.scratch.home)
                 result = run_agent(run, context.output, context.cancel)

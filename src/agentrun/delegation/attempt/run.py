@@ -126,7 +126,7 @@ class _AttemptRunner:
     ) -> None:
         self._task, self._candidate, self._folder, self._context = task, candidate, folder, context
         self._earlier = earlier
-        self._runs = AgentRuns(candidate, folder, context, earlier.own)
+        self._runs = AgentRuns(candidate, folder, context, earlier.own, repairs=task.repair > 0)
         #: The fields of the attempt, as they become known.
         self._fields: dict[str, Any] = earlier.fields()
         self._evaluation: Evaluation | None = None

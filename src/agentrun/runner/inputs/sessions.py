@@ -41,6 +41,8 @@ class Sessions:
         self.root = os.path.join(os.path.realpath(directory), runtime.name)
         #: The runtime's usage total when the opened session was saved.
         self.running_total: Counts | None = None
+        #: Whether a failure to save is worth a warning.
+        self.asked_for = True
 
     def create(self) -> None:
         what = f"cannot use --session-dir {self._directory}"
