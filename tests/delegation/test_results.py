@@ -74,7 +74,7 @@ def test_gc_takes_old_workspaces_and_a_result_only_when_told_to(cli, delegation)
     listed = json.loads(cli.run("show", "--json").stdout)
     assert [receipt["workspace"] for receipt in listed] == [None] * 3
     assert "b" in delegation.apply(waiting)
-    assert gc("--all", "--older-than", "0") == ["removed"] * 4  # three results, and their history
+    assert gc("--all", "--older-than", "0") == ["removed"] * 7  # 3 results, 3 transcripts, history
     assert list(delegation.state.glob("delegations/*")) == []
     assert list(delegation.state.glob("history/*/kept")) == []
     assert "is not an age" in cli.run("gc", "--older-than", "soon").expect(2).stderr

@@ -48,12 +48,12 @@ def test_an_answer_cut_off_by_length_is_no_success(cli, name):
 @each
 def test_a_subagent_has_events_and_its_silent_tool_is_not_idle(cli, name):
     # The timeout holds from the start, so it must outlast a slow boot.
-    inner = [{"run": "sleep 23; touch slept"}, {"say": "Seen."}]
+    inner = [{"run": "sleep 48; touch slept"}, {"say": "Seen."}]
     steps = [{"subagent": "Look around", "steps": inner}, {"say": "Ok."}]
-    done, server = ask(cli, name, steps, "--idle-timeout", "20")
+    done, server = ask(cli, name, steps, "--idle-timeout", "45")
     (start,), (end,) = done.expect(0).of("subagent_start"), done.of("subagent_end")
     assert (start["description"], end["status"]) == ("Look around", "finished")
-    assert end["duration_ms"] > 22_000 and (cli.cwd / "slept").exists()
+    assert end["duration_ms"] > 47_000 and (cli.cwd / "slept").exists()
     assert f'"name": "{SUBAGENT_TOOLS[name]}"' in sent(server)
     assert done.end["usage"]["output_tokens"] == server.served.output_tokens
 
