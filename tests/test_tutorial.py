@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from agentrun.testing.model_server import ModelServer
+from publishing.forges import GitHub
 from support.harness import KEY
 from support.programs import AGENTRUN, ROOT
 
@@ -25,32 +26,48 @@ def masked(output):
 
 
 @pytest.mark.cli("claude")
-def test_the_tutorial_from_doctor_to_a_profile(cli):
+@pytest.mark.parametrize("left_out", ["AGENTRUN_SCRIPT", "YOUR_KEY"], ids=["key", "script"])
+def test_the_tutorial_from_doctor_to_a_pull_request(cli, left_out):
     install, *blocks = BLOCKS
     assert "pipx install .\n" in install[0]  # tests/test_install.py covers installing
     (cli.bin / "agentrun").symlink_to(AGENTRUN)
     cli.write(cli.home / "shell-state", f"cd {ROOT}\n")
-    delegation_id = ""
+    cli.git("init", "--bare", empty := cli.root / "empty")
+    with_key, delegation_id = left_out != "YOUR_KEY", ""
 
-    with ModelServer(STEPS, key=KEY) as server:
+    with ModelServer(STEPS, key=KEY) as server, GitHub(cli.folder("forge")) as forge:
+        forge.add_repo("YOU/prices", empty)
+        login = f"!f() {{ echo username={forge.git_user}; echo password={forge.token}; }}; f"
+        for setting in (("user.name", "Me"), ("user.email", "me@example.com")):
+            cli.git("config", "--global", *setting)
+        cli.git("config", "--global", "credential.helper", login)
+
+        def filled(text):
+            text = text.replace("YOUR_KEY", KEY).replace("YOUR_TOKEN", forge.token)
+            return re.sub(r"\bID\b", delegation_id, text.replace("https://github.com", forge.url))
+
         for commands, shown in blocks:
-            commands = re.sub(r"\bID\b", delegation_id, commands.replace("YOUR_KEY", KEY))
-            # With a server of the user's own, doctor would not miss the key.
-            env = {} if "[fail]" in shown else {"ANTHROPIC_BASE_URL": server.url}
-            done = cli.run("-ec", SAME_SHELL + commands, executable="bash", env=env)
-            done.expect(1 if "[fail]" in shown else 0)
-            assert masked(shown.removeprefix("...\n")) in masked(done.stdout)
-            if "git diff" in commands or "--diff" in commands:
-                assert "+    return price * (100 - percent) / 100" in done.stdout
-            if "agentrun apply" in shown:
-                delegation_id = re.search(f"agentrun apply ({DELEGATION_ID})", done.stdout)[1]
+            if left_out in commands or ("doctor" in commands and not with_key):
+                continue
+            env = {"GITHUB_SERVER_URL": forge.url}
+            if with_key and "doctor" not in commands:  # with a server, it would not miss the key
+                env["ANTHROPIC_BASE_URL"] = server.url
+            done = cli.run("-ec", SAME_SHELL + filled(commands), executable="bash", env=env)
+            done.expect(1 if commands.startswith(("agentrun doctor", "agentrun init")) else 0)
+            for part in filled(shown).split("...\n"):
+                assert masked(part) in masked(done.stdout)
+            if commands.startswith("agentrun delegate"):
+                delegation_id = re.search(f"(?m)^pass  ({DELEGATION_ID})", done.stdout)[1]
+            if commands.startswith("agentrun log"):
+                assert "sed -i" in done.stdout and "I fixed discounted()." in done.stdout
 
-    assert [request.headers["x-api-key"] for request in server.requests] == [KEY] * len(STEPS)
-    log = cli.git("log", "--format=%s", cwd=cli.home / "tutorial/prices")
-    assert log.splitlines() == ["Fix the failing test", "Add prices"]
-    (attempt,) = json.loads(done.stdout.splitlines()[-1])["attempts"]
-    assert attempt["verdict"] == "pass" and "haiku" in attempt["model"]
-    assert [check["command"] for check in attempt["checks"]] == ["python3 -B -m unittest"]
+    keys = [request.headers["x-api-key"] for request in server.requests]
+    assert keys == [KEY] * len(STEPS) * with_key
+    (pull,) = forge.pulls
+    assert (pull.title, pull.draft, pull.target) == ("Fix the failing test", True, "main")
+    assert "**Proof:** proven" in pull.body and f"`{delegation_id}`" in pull.body
+    changed = forge.git("YOU/prices", "log", "--format=", "--name-only", f"main..{pull.branch}")
+    assert changed.split() == ["README.md", "prices.py"]
 
 
 @pytest.mark.cli("claude")
