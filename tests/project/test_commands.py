@@ -50,6 +50,7 @@ def test_verify_takes_the_file_of_the_named_base(cli, project):
 
 
 def test_python_and_detached_work_get_the_terms(cli, project, as_user):
+    project.config('check = ["false"]')
     project.commit(check=[CHECK])
     agent = project.agent(FIX)
     first = agentrun.delegate(agent[1], "Go.", script="demo", key="k")

@@ -51,6 +51,8 @@ def plan(run: Invocation) -> Launch:
 
         env |= _signed_in(run.login, run.home)
         settings = SETTINGS
+    if run.repo_instructions:  # a skill or a plugin can bring hooks
+        settings = {**settings, "disableAllHooks": True}
     if settings:
         files["settings.json"] = json.dumps(settings)
         args += ["--settings", f"{run.home}/settings.json"]
@@ -73,7 +75,10 @@ def plan(run: Invocation) -> Launch:
         args.append(f"--mcp-config={run.home}/mcp.json")
     if run.repo_instructions:
         env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
-        args.append(f"--add-dir={run.cwd}")
+        # It finds AGENTS.md and skills only with the repo's settings, whose `env` would apply too.
+        files["instructions/CLAUDE.md"] = f"@{run.cwd}/AGENTS.md\n".replace(" ", "\\ ")
+        args += (f"--add-dir={folder}" for folder in (run.cwd, f"{run.home}/instructions"))
+        args.append(f"--plugin-dir={run.cwd}/.claude")
     off = [
         *_ATTENDED_TOOLS,
         *([] if run.subagents else ["Agent", "Workflow"]),

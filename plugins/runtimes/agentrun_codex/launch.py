@@ -50,7 +50,9 @@ def _config(run: Invocation) -> dict[str, Any]:
     }
     if not run.subagents:
         config["agents"] = {"enabled": False}
-    if not run.repo_instructions:
+    if run.repo_instructions:
+        config["project_doc_fallback_filenames"] = ["CLAUDE.md"]
+    else:
         config |= {"project_doc_max_bytes": 0, "skills": {"include_instructions": False}}
     if run.endpoint:
         gateway = {

@@ -25,6 +25,7 @@ def agentrun_runtime() -> Runtime:
         },
         options=STANDARD_OPTIONS,
         always_reads_instructions=True,
+        instruction_files={"GEMINI.md": "always", "AGENTS.md": "on_request"},
         services=(GOOGLE,),
         protocols=("gemini",),
         settings_files=FILES,

@@ -28,6 +28,7 @@ def agentrun_runtime() -> Runtime:
         needs={"rg": "apt-get install ripgrep"},
         options=STANDARD_OPTIONS | {"context_window"},
         always_reads_instructions=True,
+        instruction_files={"AGENTS.md": "always"},
         services=(MOONSHOT,),
         protocols=("chat",),
         read_settings=read_settings,

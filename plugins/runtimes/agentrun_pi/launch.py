@@ -12,6 +12,7 @@ SESSIONS = ".pi/sessions"
 LIMIT_ENTRY = "agentrun-limit"
 MCP = "builtin:mcp"
 _AGENT = ".pi/agent"
+_SKILLS = (".pi/skills", ".agents/skills")
 _ARGS = (
     *("--print", "--mode", "json", "--offline", "--no-approve", "--no-extensions", "--no-skills"),
     "--no-prompt-templates",
@@ -50,7 +51,9 @@ def plan(run: Invocation) -> Launch:
         model = model and f"{name}/{model}"
     chosen = {"--model": model, "--thinking": run.effort, "--session": run.resume}
     args += (word for flag, value in chosen.items() if value for word in (flag, value))
-    if not run.repo_instructions:
+    if run.repo_instructions:  # by path, since --approve would load the repo's extensions too
+        args += (word for folder in _SKILLS for word in ("--skill", f"{run.cwd}/{folder}"))
+    else:
         args.append("--no-context-files")
     if run.append_system_prompt:
         files["system-prompt.md"] = run.append_system_prompt

@@ -21,6 +21,7 @@ def agentrun_runtime() -> Runtime:
             ("--help",): ("--acp", "--auth-type", "--extensions", "--allowed-mcp-server-names")
         },
         options=STANDARD_OPTIONS | {"context_window"},
+        instruction_files={"QWEN.md": "on_request", "AGENTS.md": "on_request"},
         services=(DASHSCOPE, COMPATIBLE),
         protocols=("chat", "messages"),
         settings_files=(SETTINGS,),

@@ -62,6 +62,7 @@ def _settings(run: Invocation) -> dict[str, Any]:
         # MCP server at all.
         "security": {"folderTrust": {"enabled": not run.mcp_servers}},
         "disableAllHooks": True,
+        "skills": {"disabledLevels": [] if run.repo_instructions else ["project"]},
         "mcp": {"serverCommand": ""},
         "tools": {"disabled": off, "discoveryCommand": "", "approvalMode": "default"},
         "permissions": {"allow": _ALLOWED_TOOLS},

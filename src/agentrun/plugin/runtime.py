@@ -101,6 +101,9 @@ class Runtime:
     options: frozenset[Option] = frozenset()
     #: True if the CLI always reads the repo's AGENTS.md and similar files.
     always_reads_instructions: bool = False
+    #: The instruction files that the CLI reads: always, or with `repo_instructions`. None means
+    #: both AGENTS.md and CLAUDE.md. A run warns of one that it leaves unread.
+    instruction_files: Mapping[str, Literal["always", "on_request"]] | None = None
     #: The model services that the CLI can use through the gateway. The first with a key is chosen.
     services: tuple[Service, ...] = ()
     #: The protocols, preferred first, in which the adapter can use any plugin's service.

@@ -11,6 +11,7 @@ from agentrun._base.valueclass import valueclass
 from agentrun.errors import as_rejection
 from agentrun.plugin import Adapter, Launch
 from agentrun.redact import MIN_LENGTH
+from agentrun.runner.inputs.instructions import unread_instructions
 from agentrun.runner.setup.environment import without
 from agentrun.runner.setup.path_policy import ExtraPaths
 from agentrun.runner.setup.sandbox_setup import SandboxSetup
@@ -77,6 +78,7 @@ def set_up_run(run: ValidRun, cleanup: ExitStack) -> PreparedRun:
     adapter, launch = plan_launch(run, sandbox.home, sandbox.tmp, sandbox.gateway_port)
     env = _without_credentials(run, setup.env) | dict(run.access.env)
     warnings = [*run.access.warnings, *setup.warnings, *setup.agent_warnings()]
+    warnings += unread_instructions(run.runtime, run.options, run.context.cwd)
     named = {*run.context.passed, *(secret.name for secret in run.context.secrets)}
     warnings += (
         f"{name} is not passed on: {run.runtime.name} needs its own value"

@@ -27,7 +27,7 @@ class TaskOptions(OptionGroup, title="task", commands=AGENTS):
     )
     repo_instructions = Option(
         types.SWITCH,
-        "let the CLI read AGENTS.md and the like",
+        "let the CLI read AGENTS.md and the like, and the repository's skills",
         in_project="safe",
         needs_support=True,
     )
