@@ -13,6 +13,7 @@ from publishing.forges import GitHub, GitLab
 
 
 @pytest.mark.parametrize("forge", [GitLab], indirect=True)
+@pytest.mark.interop
 def test_each_task_gets_one_pull_request_through_a_kill(cli, forge):
     batch, bases = BatchHarness(cli), cli.root / "bases"
     cli.env |= forge.env
@@ -73,6 +74,7 @@ def test_of_several_tries_the_best_proof_wins_unless_another_was_published(site,
     assert [(each.id, each.status) for each in agentrun.publish_batch(report)] == [(c, "unchanged")]
 
 
+@pytest.mark.interop
 def test_changes_are_paced_and_a_limit_is_waited_out(site, forge, cli):
     report = write_report(cli, *((site.delegate().id, task, "r", None) for task in "ab"))
     limits = [(403, {"message": "You have exceeded a secondary rate limit"}, {"Retry-After": "2"})]

@@ -52,6 +52,7 @@ def test_a_person_s_commits_stay_under_each_follow_up_and_a_conflict_changes_not
 
 
 @pytest.mark.parametrize("files", [{"own": "x"}, {}], ids=["files", "message"])
+@pytest.mark.interop
 def test_a_commit_that_a_person_amended_is_theirs(site, files):
     first = site.delegate()
     branch = agentrun.publish(first.id).branch

@@ -65,6 +65,7 @@ def test_a_closed_or_merged_pull_request_is_left_alone(site, forge):
     assert (agentrun.publish(id).status, len(forge.pulls)) == ("unchanged", 3)
 
 
+@pytest.mark.interop
 def test_only_a_pass_is_published(site, forge, cli):
     flag = cli.root / "flag"
     failed = site.delegate(check=[f"echo the reason; test -e {flag}"])
@@ -164,6 +165,7 @@ def test_the_token_is_in_no_argv_file_or_message_and_no_hook_or_helper_gets_it(s
         assert secret not in said and files_with(cli.root, secret) == []
 
 
+@pytest.mark.interop
 def test_a_shallow_clone_elsewhere_publishes_from_a_copy_of_the_record(site, forge, cli):
     cli.git("commit", "--allow-empty", "-m", "Second")
     cli.git("push", forge.bare("me/shop"), "main")
@@ -192,6 +194,7 @@ def test_an_ssh_remote_is_pushed_to_over_ssh_and_may_be_an_alias(site, forge, cl
 
 
 @pytest.mark.tool("ssh-keygen")
+@pytest.mark.interop
 def test_sign_replaces_the_unsigned_commit_once(site, cli):
     key = cli.root / "key"
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
@@ -205,6 +208,7 @@ def test_sign_replaces_the_unsigned_commit_once(site, cli):
     assert agentrun.publish(id, sign=True).status == agentrun.publish(id).status == "unchanged"
 
 
+@pytest.mark.interop
 def test_a_refusal_is_explained_and_a_lost_answer_opens_no_second(site, forge, cli):
     id = site.delegate().id
     hook = cli.write(forge.bare("me/shop") / "hooks/pre-receive", "#!/bin/sh\necho Sign it; false")
