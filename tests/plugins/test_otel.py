@@ -237,3 +237,21 @@ def test_spans_that_could_not_be_sent_go_with_the_next_request(collector, monkey
     collector.pages, collector.requests = pages, []
     exporter.flush()
     assert sorted(int(span.name) for span in collector.spans()) == list(range(600))
+
+
+def test_the_sdk_starts_no_thread_in_a_forked_child(cli):
+    code = """
+import os, threading
+from agentrun_otel import exporter
+providers, original = [], exporter.TracerProvider.add_span_processor
+def keep(provider, processor):  # as if the fork came during set-up
+    providers.append(provider)
+    original(provider, processor)
+exporter.TracerProvider.add_span_processor = keep
+tracer = exporter.Exporter().new_tracer()
+threading.Thread.start = lambda _: os._exit(1)
+child = os.fork() or os._exit(0)
+print(len(providers), os.waitpid(child, 0)[1])
+"""
+    done = cli.run("-c", code, executable=sys.executable, env={ENDPOINT: "http://127.0.0.1:9"})
+    assert done.expect(0).stdout == "1 0\n"

@@ -1,7 +1,7 @@
 """Keeps ended spans, and sends them from the observer's own thread.
 
 The SDK's `BatchSpanProcessor` and `TracerProvider` start threads in every forked child. The child
-that enters a sandbox's namespaces must have only one, so neither object may exist at a fork.
+that enters a sandbox's namespaces must have only one, so neither is used as it is.
 """
 
 import logging
@@ -51,7 +51,7 @@ class Exporter(SpanProcessor):
         if str(resource.attributes["service.name"]).startswith("unknown_service"):
             own = {"service.name": "agentrun", "service.version": agentrun.__version__}
             resource = resource.merge(Resource(own))
-        provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+        provider = _Provider(resource=resource, shutdown_on_exit=False)
         provider.add_span_processor(self)
         tracer = provider.get_tracer("agentrun", agentrun.__version__)
         self._log.end_set_up()
@@ -84,6 +84,11 @@ class Exporter(SpanProcessor):
             for _ in () if self._failing else batch:
                 self._spans.popleft()
         self._due = time.monotonic() + _INTERVAL_S
+
+
+class _Provider(TracerProvider):
+    def _handle_fork(self) -> None:
+        """Do nothing: a child sets up its own provider, if it needs one."""
 
 
 class _Log(logging.Handler):
