@@ -56,6 +56,13 @@ def test_a_file_is_replaced_only_with_force(cli, project):
     assert written(project)["commit_convention"].startswith("Conventional Commits")
 
 
+def test_a_given_check_starts_at_the_root(cli):
+    cli.repo({"api/go.mod": "require a v1\n"})
+    done = cli.run("init", "--dry-run", "--json", "--check", "./all.sh").expect(0)
+    options = json.loads(done.stdout)["options"]
+    assert (options["setup"], options.get("check_dir")) == (["cd api && go mod download"], None)
+
+
 @pytest.mark.parametrize(
     ("flags", "told"),
     [

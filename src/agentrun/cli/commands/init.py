@@ -22,7 +22,6 @@ from agentrun.delegation.project.file import ProjectFile, in_working_tree, path_
 from agentrun.delegation.project.init.detect import Proposal, propose
 from agentrun.delegation.project.init.render import render
 from agentrun.delegation.project.init.trial import Failure, plan_trial, run_trial
-from agentrun.delegation.proof.terms import checked_folder
 from agentrun.delegation.task import Task
 from agentrun.delegation.workspace.commands import log_tail
 from agentrun.errors import Rejected, reject_os_error
@@ -83,7 +82,7 @@ def _run(flags: argparse.Namespace, signals: Signals, say: Say) -> int:
     if not source.has_checkout:
         raise Rejected(f"{source.root} has no working tree", fix="run this in a clone")
     base = source.resolve("HEAD")
-    proposal = propose(source, base, checked_folder(given.check_dir or "."))
+    proposal = propose(source, base, given)
     if flags.only_try:
         project = _existing(source, flags)
     else:

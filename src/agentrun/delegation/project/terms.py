@@ -30,11 +30,10 @@ def find_project(
 def describe_project(request: DelegationRequest, environ: Mapping[str, str]) -> str:
     """For a dry run: the file that a request gets, and what it sets."""
     if request.options.no_project:
-        return "none (--no-project)"
+        return "not read"
     source = Repository(request.repo, environ)
-    if not (project := in_commit(source, source.resolve(request.base))):
-        return "none"
-    return f"{project} sets {', '.join(project.layer.values) or 'nothing'}"
+    project, _ = find_project(source, source.resolve(request.base), request.options)
+    return f"{project} sets {', '.join(project.layer.values) or 'nothing'}" if project else "none"
 
 
 def given_options(request: DelegationRequest, context: DelegationContext) -> Options:
@@ -120,5 +119,5 @@ def _without_setup_values(terms: Options, context: DelegationContext) -> Options
     public, values = split_secrets(terms.only(lambda option: option.name == "setup_env"))
     if not values.items() <= context.variables.items():
         cause = "the `setup_env` of a profile applies only if its agent is named"
-        raise Rejected(cause, fix=f"pass --agent {terms.agents[0]}")
+        raise Rejected(cause, fix="pass --agent")
     return terms.replace(**public.given)

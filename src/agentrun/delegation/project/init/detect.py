@@ -9,6 +9,7 @@ from agentrun.delegation.git.object_store import listing
 from agentrun.delegation.git.repository import Repository
 from agentrun.delegation.project.init import python, toolchains
 from agentrun.delegation.project.init.recipe import Folder, Recipe
+from agentrun.delegation.proof.terms import checked_folder
 from agentrun.options.values import Options
 from agentrun.runner.inputs.instructions import INSTRUCTION_FILES
 
@@ -37,11 +38,14 @@ class Proposal(NamedTuple):
     instructions: list[str]
 
 
-def propose(source: Repository, commit: str, check_dir: str | None) -> Proposal:
+def propose(source: Repository, commit: str, given: Options) -> Proposal:
+    check_dir = checked_folder(given.check_dir or ".")
     entries = listing(source.git, commit)
     blobs = {path: entry.split()[2] for path, entry in entries.items() if " blob " in entry}
     root = Folder(blobs, lambda path: source.git.run("cat-file", "blob", blobs[path]))
     recipes, folder = find_recipes(root.below(check_dir) if check_dir else root)
+    if folder and (given.check or given.check_dir):  # the user has said where checks start
+        recipes, folder = [_inside(folder, each) for each in recipes], None
     values: dict[str, object] = {
         name: tuple(dict.fromkeys(item for each in recipes for item in getattr(each, name))) or None
         for name in Recipe._fields[1:]
