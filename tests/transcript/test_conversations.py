@@ -218,6 +218,17 @@ def test_a_result_that_the_model_never_got_is_taken_from_the_stream():
     assert uses(run.steps) == [("make", "<built>")]
 
 
+def test_a_result_that_a_summary_replaced_is_recorded_before_its_id_is_used_again():
+    run = Run()
+    run.talk().use("bash", {"command": "first"})
+    run.recorder.add_event(ended("toolu_1", error=False), "<one>")
+    talk = run.talk("So far: a summary.")
+    talk.bash("second", "<two>")
+    talk.say("Done.")
+
+    assert uses(run.steps) == [("first", "<one>"), ("second", "<two>")]
+
+
 class Unread(dict):
     def get(self, *_):
         raise AssertionError("an old message was read")

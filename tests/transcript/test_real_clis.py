@@ -78,6 +78,28 @@ def test_a_resumed_session_records_only_its_own_turn(cli, runtime):
     assert "echo first" not in store.path(done.end["run_id"]).read_text()
 
 
+@pytest.mark.interop
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.cli(name)) for name in ("codex", "opencode")]
+)
+def test_a_compaction_loses_and_repeats_no_call(cli, name):
+    """After each summary the script starts again, with the same ids."""
+    full = {
+        "run": "echo full >> log; echo the context is full",
+        "usage": {"input_tokens": 1_200_000},
+    }
+    steps = [{"run": "echo first >> log; echo a start"}, full, {"say": "A summary."}]
+
+    done = cli.run(name, "--script", cli.script(*steps), "--max-turns", "6", input="Go.")
+
+    transcript = Store(cli.env).load(done.end["run_id"])
+    tools = [tool for step in transcript.steps for tool in step.tools if tool.output]
+    ran = ["first" if "a start" in tool.output else "full" for tool in tools]
+    assert ran == (cli.cwd / "log").read_text().split()
+    assert ran[:4] == ["first", "full"] * 2
+    assert not any(step.subagents for step in transcript.steps)
+
+
 @pytest.mark.cli("pi")
 def test_the_last_result_of_a_run_that_meets_its_limit_is_recorded(cli):
     steps = [{"run": FAILING}, {"say": "Never said."}]

@@ -12,9 +12,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from agentrun import events
-from agentrun._base.usage import Counts, Totals
 from agentrun.transcript import entries
-from agentrun.transcript.entries import Entry, Message, ToolCall, ToolResult
+from agentrun.transcript.entries import Entry, ToolCall, ToolResult
+from agentrun.transcript.stream import StreamSteps
 from agentrun.transcript.tools import command_failed, command_key, output_text
 
 #: How many of the latest tool calls can still get a result.
@@ -26,6 +26,7 @@ class _Call:
     agent: str | None
     id: str
     name: str
+    step: int = 0
     command: str = ""
     #: The result from the stream, which is written when the gateway has seen the output.
     reported: ToolResult | None = None
@@ -48,15 +49,19 @@ class Recorder:
         self._subagents: dict[str, str | None] = {}
         #: The `command_key` of each tool that the stream has started and not ended.
         self._commands: dict[str, str] = {}
-        self._stream = _StreamSteps(self)
+        self._stream = StreamSteps(write, self.next_step)
 
     # From the gateway
 
     def add_call(self, call: ToolCall) -> None:
         command = command_key(call.name, call.input)
         with self._mutex:
+            # A CLI may replace the conversation with a summary before the model has seen a result.
+            for earlier in reversed(self._calls):
+                if earlier.reported and earlier.agent == call.agent and earlier.step < call.step:
+                    self._write_reported(earlier)
             self.write(call)
-            self._calls.appendleft(_Call(call.agent, call.id, call.name, command))
+            self._calls.appendleft(_Call(call.agent, call.id, call.name, call.step, command))
             if len(self._calls) > _REMEMBERED:
                 self._write_reported(self._calls.pop())
 
@@ -138,60 +143,7 @@ class Recorder:
     def _write_reported(self, call: _Call) -> None:
         if call.reported:
             self.write(call.reported)
-
-
-@dataclass
-class _Step:
-    number: int
-    has_usage: bool = False
-    has_result: bool = False
-
-
-class _StreamSteps:
-    """Groups a stream's events into steps. What follows a tool's result is the next step."""
-
-    def __init__(self, recorder: Recorder) -> None:
-        self._write = recorder.write
-        self._next_step = recorder.next_step
-        self._steps: dict[str | None, _Step] = {}
-        self._total = Totals()
-
-    def add(self, event: events.Event, content: object) -> None:
-        match event:
-            case events.Text(parent=agent, text=text):
-                step = self._step(agent).number
-                self._write(Message(agent=agent, step=step, role="assistant", text=text))
-            case events.ToolStart(parent=agent, id=id, name=name, summary=summary):
-                call = ToolCall(agent=agent, step=self._step(agent).number, id=id, name=name)
-                self._write(replace(call, input=content, summary=summary))
-            case events.Tool(parent=agent, id=id, error=error, denied=denied):
-                if agent in self._steps:
-                    self._steps[agent].has_result = True
-                result = ToolResult(agent=agent, id=id, error=error, denied=denied)
-                self._write(replace(result, output=output_text(content)))
-            case events.Usage():
-                self._add_usage(event)
-            case events.SubagentStart(parent=agent, id=id, kind=kind, description=description):
-                start = entries.SubagentStart(agent=agent, id=id, tool=id, kind=kind)
-                self._write(replace(start, description=description))
-            case events.SubagentEnd(id=id, status=status):
-                self._steps.pop(id, None)
-                self._write(entries.SubagentEnd(id=id, status=status))
-
-    def _step(self, agent: str | None) -> _Step:
-        if not (step := self._steps.get(agent)) or step.has_result:
-            step = self._steps[agent] = _Step(self._next_step())
-        return step
-
-    def _add_usage(self, event: events.Usage) -> None:
-        """Some CLIs report it before a step's tools have run, and others afterwards."""
-        agent, model, usage = event.parent, event.model, Counts() + event
-        if not (step := self._steps.get(agent)) or step.has_usage:
-            step = self._steps[agent] = _Step(self._next_step())
-        step.has_usage = True
-        self._total = Totals.of([*self._total.by_model.items(), (model, usage)])
-        call = entries.ModelCall(agent=agent, step=step.number, model=model, usage=usage)
-        self._write(replace(call, total=self._total))
+            call.error, call.reported = call.reported.error, None
 
 
 def _is_same_id(reported: str, id: str) -> bool:
