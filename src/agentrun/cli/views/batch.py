@@ -18,6 +18,7 @@ from agentrun.batch.run import BatchRun
 from agentrun.batch.scheduler import TICK_S, Scheduler
 from agentrun.batch.taskfile.tasks import Tasks
 from agentrun.delegation.phrases import counted
+from agentrun.delegation.project.terms import describe_project
 from agentrun.errors import Rejected
 from agentrun.events import json_line
 from agentrun.views import streams
@@ -52,9 +53,11 @@ class View:
         for item in tasks.items:
             request = tasks.request(item)
             try:
-                task = executor.plan(repos.pinned(request), tasks.context(item, request))
+                pinned, context = repos.pinned(request), tasks.context(item, request)
+                task = executor.plan(pinned, context)
                 what, text = "ok", f"{request.repo} at {task.base[:12]}: {', '.join(task.agents)}"
-                text = "; ".join([text, *task.warnings])
+                project = f"project file: {describe_project(pinned, context.environ)}"
+                text = "; ".join([text, project, *task.warnings])
             except Rejected as error:
                 what, text, code = "failed", str(error), 1
             streams.print_lines([Line(item.name, what, one_line(text))])
