@@ -229,6 +229,16 @@ def test_a_result_that_a_summary_replaced_is_recorded_before_its_id_is_used_agai
     assert uses(run.steps) == [("first", "<one>"), ("second", "<two>")]
 
 
+def test_reminders_after_an_output_are_context():
+    run, reminder = Run(), "<system-reminder>\nTokens are left.\n</system-reminder>"
+    talk = run.talk()
+    talk.bash("cat a", f"a\n\n{reminder}\nb\n\n{reminder}\n\n{reminder}")
+    talk.say("Done.")
+
+    assert uses(run.steps) == [("cat a", f"a\n\n{reminder}\nb")]
+    assert (run.steps[1].kind, run.steps[1].text) == ("context", f"{reminder}\n\n{reminder}")
+
+
 class Unread(dict):
     def get(self, *_):
         raise AssertionError("an old message was read")

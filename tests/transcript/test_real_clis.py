@@ -40,6 +40,7 @@ def test_a_run_is_recorded_whole_and_its_script_makes_the_same_files(cli, runtim
     assert len(next(step.text for step in steps if step.kind == "system")) > 200
     long, step = use_of(LONG, steps)
     assert all(f"line {n}: " in long.output for n in range(120)) and "the last line" in long.output
+    assert not long.output.rstrip().endswith("</system-reminder>")
     assert not long.error and step.call.usage.output_tokens == 777
     failing, _ = use_of(FAILING, steps)
     assert failing.error is True and "about to fail" in failing.output

@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 
 from agentrun import events
 from agentrun.transcript import entries
-from agentrun.transcript.entries import Entry, ToolCall, ToolResult
+from agentrun.transcript.entries import Entry, Message, ToolCall, ToolResult
 from agentrun.transcript.stream import StreamSteps
-from agentrun.transcript.tools import command_failed, command_key, output_text
+from agentrun.transcript.tools import command_failed, command_key, output_text, split_reminders
 
 #: How many of the latest tool calls can still get a result.
 _REMEMBERED = 200
@@ -69,12 +69,15 @@ class Recorder:
         """Record the result that the model is given. Returns whether the tool failed."""
         with self._mutex:
             call = next((x for x in self._calls if (x.agent, x.id) == (agent, id)), None)
-            call, output = call or _Call(agent, id, ""), output_text(content) or ""
+            call = call or _Call(agent, id, "")
+            output, reminders = split_reminders(output_text(content) or "")
             result = call.reported or ToolResult(agent=agent, id=id)
             known = (result.error, error or None, command_failed(call.name, output), error)
             call.error = next((each for each in known if each is not None), call.error)
             call.has_output, call.reported = True, None
             self.write(replace(result, output=output, error=call.error))
+            if reminders:
+                self.write(Message(agent=agent, role="context", text=reminders))
             return bool(call.error)
 
     def start_subagent(

@@ -84,6 +84,16 @@ def command_failed(name: str, output: str) -> bool | None:
     return int(after[-1]) != 0 if after else None
 
 
+def split_reminders(output: str) -> tuple[str, str]:
+    """Separate a tool's output from the notes for the model that a CLI has appended to it."""
+    end = len(output)
+    while output.endswith(("</system-reminder>", "</system-reminder>\n"), 0, end):
+        if (start := output.rfind("\n\n<system-reminder>", 0, end)) < 0:
+            break
+        end = start
+    return output[:end], output[end:].strip()
+
+
 def output_text(content: object, depth: int = 4) -> str | None:
     """A tool's output as text. Content blocks are joined, and any other value becomes JSON."""
     match content:
