@@ -49,8 +49,8 @@ class _Open:
     #: A run's open tools, and all its subagents. A subagent may have its tool's id.
     tools: dict[str, Span] = field(default_factory=dict)
     subagents: dict[str | None, Span] = field(default_factory=dict)
-    #: For each subagent that has not ended, when it last acted.
-    last_seen: dict[str, int] = field(default_factory=dict)
+    #: The calls of subagents that the CLI has not announced. Some do so late, and some never.
+    early_calls: dict[str, list[events.ModelCall]] = field(default_factory=dict)
     #: The statuses of a batch's tasks.
     statuses: Counter[str] = field(default_factory=Counter)
 
@@ -106,8 +106,8 @@ class Spans:
         now = _ns(event.time)
         if run := self._open.pop((origin.invocation, origin.run), None):
             span = run.span
-            for id, time in run.last_seen.items():
-                run.subagents[id].end(time)
+            for id, calls in list(run.early_calls.items()):
+                self._start_subagent(run, id, "subagent", span, now).end(_ns(calls[-1].time))
         else:  # it was rejected
             span = self._start("invoke_agent", None, self._parent(origin), now, _ids(origin))
         attributes = {"agentrun.status": event.status, "gen_ai.conversation.id": event.session_id}
@@ -118,23 +118,32 @@ class Spans:
         now = _ns(event.time)
         match event:
             case events.ToolStart():
-                parent = self._agent(run, event.parent, now, now)
+                parent = run.subagents.get(event.parent, run.span)
                 named = {"gen_ai.tool.name": event.name, "gen_ai.tool.call.id": event.id}
                 run.tools[event.id] = self._start("execute_tool", event.name, parent, now, named)
             case events.Tool() if event.id in run.tools:
                 error = "denied" if event.denied else "tool_error" if event.error else None
                 _end(run.tools.pop(event.id), now, error, {})
             case events.SubagentStart():
-                span = self._agent(run, event.id, now, now, run.subagents.get(event.parent))
-                span.update_name(f"invoke_agent {event.kind}"[:_MAX_TEXT])
-                about = {"gen_ai.agent.name": event.kind, "gen_ai.request.model": event.model}
-                span.set_attributes(_cleaned(about))
-            case events.SubagentEnd() if event.id in run.last_seen:
-                del run.last_seen[event.id]
+                parent = run.tools.get(event.id) or run.subagents.get(event.parent, run.span)
+                span = self._start_subagent(run, event.id, event.kind, parent, now)
+                span.set_attributes(_cleaned({"gen_ai.request.model": event.model}))
+            case events.SubagentEnd() if event.id in run.subagents:
                 error = None if event.status in _GOOD else event.status
                 _end(run.subagents[event.id], now, error, _usage(event.usage))
+            case events.ModelCall(parent=str(id)) if id not in run.subagents:
+                run.early_calls.setdefault(id, []).append(event)
             case events.ModelCall():
                 self._add_model_call(event, run)
+
+    def _start_subagent(self, run: _Open, id: str, kind: str, parent: Span, now: int) -> Span:
+        calls = run.early_calls.pop(id, [])
+        start = min([now, *(_ns(call.time) - call.duration_ms * _MS for call in calls)])
+        about = {"gen_ai.agent.name": kind, "gen_ai.provider.name": run.provider}
+        run.subagents[id] = span = self._start("invoke_agent", kind, parent, start, about)
+        for call in calls:
+            self._add_model_call(call, run)
+        return span
 
     def _add_model_call(self, call: events.ModelCall, run: _Open) -> None:
         start = (end := _ns(call.time)) - call.duration_ms * _MS
@@ -144,27 +153,10 @@ class Spans:
             "gen_ai.response.model": call.model,
             "http.response.status_code": call.status,
         }
-        parent = self._agent(run, call.parent, start, end)
+        parent = run.subagents.get(call.parent, run.span)
         span = self._start("chat", call.requested_model or call.model, parent, start, models)
         error = call.failure or (str(call.status) if call.status >= 400 else None)
         _end(span, end, error, _usage(call))
-
-    def _agent(
-        self, run: _Open, id: str | None, start: int, end: int, parent: Span | None = None
-    ) -> Span:
-        """The span of the agent that acts from `start` to `end`.
-
-        A subagent's begins when it is first named: some CLIs announce it late, or never.
-        """
-        if id is None:
-            return run.span
-        if id not in run.subagents:
-            parent, about = run.tools.get(id, parent), {"gen_ai.provider.name": run.provider}
-            span = self._start("invoke_agent", "subagent", parent or run.span, start, about)
-            run.subagents[id], run.last_seen[id] = span, end
-        elif id in run.last_seen:
-            run.last_seen[id] = end
-        return run.subagents[id]
 
     def _end_delegation(self, receipt: "Receipt", origin: Origin) -> None:
         key = (origin.invocation, origin.delegation)
