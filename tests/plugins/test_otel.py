@@ -11,7 +11,8 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from agentrun.testing.model_server import ModelServer
 from batch.harness import BatchHarness
-from delegation.harness import receipt_of
+from delegation.harness import CALL_MODEL, receipt_of
+from support.clis import in_interop
 from support.fakes import RUN, fake_claude
 from support.harness import KEY
 from support.servers import TcpServer, WebServer
@@ -132,6 +133,33 @@ def test_a_subagent_that_only_the_gateway_sees_and_a_refused_call_get_spans(cli,
     assert name == "invoke_agent codex"
     assert ("invoke_agent subagent", ("chat gpt-5.5",)) in children
     assert set(errors(collector)) == {("invoke_agent codex", "auth"), ("chat gpt-5.5", "auth")}
+
+
+@pytest.mark.parametrize(
+    "name", [in_interop(n, id=n) for n in ("gemini", "kimi", "dsh", "opencode")]
+)
+@pytest.mark.cli("gemini", "kimi", "dsh", "opencode")
+def test_a_subagent_is_one_span_with_its_calls_whatever_id_the_cli_gives_it(cli, collector, name):
+    steps = [{"subagent": "Look.", "steps": [{"say": "Seen."}]}, {"say": "Done."}]
+    args = (name, "--script", cli.script(*steps), "--prompt", "Go.")
+    patiently(cli, *args, env=collector.env).expect(0)
+    _, subagent = collector.spans("invoke_agent")
+    assert subagent.span_id in {span.parent_span_id for span in collector.spans("chat")}
+
+
+@pytest.mark.tool("curl")
+def test_a_task_that_waits_for_a_quota_stays_one_span(cli, collector):
+    batch = BatchHarness(cli)
+    cli.write("bin/good.sh", f"touch result.txt; {CALL_MODEL.replace('wanted-1', 'good')}")
+    batch.write("a")
+    spent = {"fail": 429, "code": "insufficient_quota", "retry_after": 3, "times": 1}
+    with ModelServer([spent]) as server:
+        args = batch.args("--base-url", server.url, "--wait-for-quota", "60")
+        patiently(cli, *args, env=collector.env | {"ANTHROPIC_API_KEY": KEY}).expect(0)
+    runs = [("invoke_agent claude-code",)] * 2
+    assert collector.tree(without="chat") == [
+        ("invoke_workflow batch", ("invoke_workflow delegation", *runs))
+    ]
 
 
 @pytest.mark.sandbox

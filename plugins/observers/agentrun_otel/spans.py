@@ -6,7 +6,7 @@ read from an event.
 
 import os
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, cast
 
@@ -51,6 +51,8 @@ class _Open:
     subagents: dict[str | None, Span] = field(default_factory=dict)
     #: The calls of subagents that the CLI has not announced. Some do so late, and some never.
     early_calls: dict[str, list[events.ModelCall]] = field(default_factory=dict)
+    #: The subagents that have calls.
+    callers: set[str | None] = field(default_factory=set)
     #: The statuses of a batch's tasks.
     statuses: Counter[str] = field(default_factory=Counter)
 
@@ -62,11 +64,13 @@ class Spans:
         self._open: dict[tuple[str | None, str | None], _Open] = {}
 
     def begin(self, origin: Origin, time: str) -> _Open:
+        key = (origin.invocation, origin.delegation or origin.batch)
+        if key in self._open:  # a batch's task begins again after it has waited for a quota
+            return self._open[key]
         kind = "delegation" if origin.delegation else "batch"
         attributes = {"gen_ai.workflow.name": kind, **_ids(origin)}
         span = self._start("invoke_workflow", kind, self._parent(origin), _ns(time), attributes)
-        opened = _Open(span, origin)
-        self._open[origin.invocation, origin.delegation or origin.batch] = opened
+        self._open[key] = opened = _Open(span, origin)
         return opened
 
     def add(self, event: Event, origin: Origin) -> None:
@@ -106,8 +110,7 @@ class Spans:
         now = _ns(event.time)
         if run := self._open.pop((origin.invocation, origin.run), None):
             span = run.span
-            for id, calls in list(run.early_calls.items()):
-                self._start_subagent(run, id, "subagent", span, now).end(_ns(calls[-1].time))
+            self._add_remaining_calls(run, now)
         else:  # it was rejected
             span = self._start("invoke_agent", None, self._parent(origin), now, _ids(origin))
         attributes = {"agentrun.status": event.status, "gen_ai.conversation.id": event.session_id}
@@ -145,6 +148,16 @@ class Spans:
             self._add_model_call(call, run)
         return span
 
+    def _add_remaining_calls(self, run: _Open, now: int) -> None:
+        """A CLI may announce a subagent under a longer id or an unrelated one, or not at all."""
+        for id, calls in list(run.early_calls.items()):
+            idle = [known for known in run.subagents if known and known not in run.callers]
+            if same := [known for known in idle if known.endswith(id)] or idle:
+                for call in calls:
+                    self._add_model_call(replace(call, parent=same[0]), run)
+            else:
+                self._start_subagent(run, id, "subagent", run.span, now).end(_ns(calls[-1].time))
+
     def _add_model_call(self, call: events.ModelCall, run: _Open) -> None:
         start = (end := _ns(call.time)) - call.duration_ms * _MS
         models = {
@@ -154,6 +167,7 @@ class Spans:
             "http.response.status_code": call.status,
         }
         parent = run.subagents.get(call.parent, run.span)
+        run.callers.add(call.parent)
         span = self._start("chat", call.requested_model or call.model, parent, start, models)
         error = call.failure or (str(call.status) if call.status >= 400 else None)
         _end(span, end, error, _usage(call))
