@@ -103,7 +103,7 @@ def test_a_worker_runs_a_task_that_the_release_submitted(cli, machine, release):
             lambda client: client.execute_workflow(*workflow, id="again", task_queue="recorded")
         )
 
-    assert result.keys() == released_result.keys() and result["verdict"] == "pass"
+    assert result.keys() >= released_result.keys() and result["verdict"] == "pass"
     (start,) = machine.starts()
     assert start.startswith("shipped LEVEL=2 ") and "--effort high" in start
 

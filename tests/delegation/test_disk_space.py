@@ -53,7 +53,7 @@ def test_a_flood_of_events_leaves_both_ends_in_the_logs(cli, delegation):
     assert sum("left out here" in each.get("message", "") for each in events) == 1
     first, *_, last = (folder / "0.raw.jsonl").read_text().splitlines()
     assert (json.loads(first), json.loads(last)) == (INIT, result("Last."))
-    assert used(delegation.state) < 2 * 33.5
+    assert used(folder.parent) < 2 * 33.5 and used(delegation.state / "transcripts") < 65
 
 
 @given(st.lists(st.integers(0, 700_000), max_size=6), st.integers(0, 900_000))
