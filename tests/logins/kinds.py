@@ -96,6 +96,7 @@ def warnings(result):
 
 
 def files_in(folder):
-    """The contents by path, except agentrun's record that the sandbox starts."""
+    """The contents by path, except transcripts and agentrun's record that the sandbox starts."""
     found = (p for p in folder.rglob("*") if p.is_file() and p.name != "bubblewrap-starts")
+    found = (path for path in found if path.parent.name != "transcripts")
     return {str(path.relative_to(folder)): path.read_bytes() for path in found}
