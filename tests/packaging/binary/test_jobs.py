@@ -133,7 +133,7 @@ print(len(ours))
         .stdout.split()
     )
     assert int(said.pop()) > 100
-    extras = {"fsspec", "langchain_core", "langgraph", "temporalio"}
+    extras = {"fsspec", "langchain_core", "langgraph", "mcp", "opentelemetry", "temporalio"}
     assert set(said) <= extras | {"pytest"}
 
 
