@@ -34,7 +34,8 @@ def test_a_file_is_read_or_a_warning_names_it(cli, runtime, name, asked):
     assert read != warned_of(done, name)
     assert "skill" not in done.stderr.lower()  # a missing folder draws no complaint
     if name == "AGENTS.md":
-        assert ("walrus" in sent(server)) == asked
+        # Some CLIs list the project's folders, and so that of the skill.
+        assert ("walrus" in sent(server).replace("walrus-care/", "")) == asked
         assert read or not asked
 
 

@@ -61,7 +61,9 @@ def test_a_subagent_has_events_and_its_silent_tool_is_not_idle(cli, name):
 @each
 def test_with_the_sandbox_off_it_works_and_leaves_the_user_s_home_alone(cli, name):
     script = cli.script({"run": "env > env.txt"}, {"say": "Done."})
-    done = cli.run(name, "--sandbox", "off", "--script", script, "--prompt", "Go.").expect(0)
+    done = cli.run(
+        name, "--sandbox", "off", "--no-history", "--script", script, "--prompt", "Go."
+    ).expect(0)
     assert (done.events[0]["sandbox"], done.end["result"]) == ("none", "Done.")
     seen = (cli.cwd / "env.txt").read_text().lower()
     assert "path=" in seen and "npm_config" not in seen and "node_options" not in seen
