@@ -166,7 +166,7 @@ def test_any_document_is_rejected_or_has_each_unsafe_key_listed(document, encodi
 def test_the_safe_options_are_these():
     """Add one only if it gives an agent no access, and runs nothing outside the sandbox."""
     assert {name for name, option in OPTIONS.items() if option.in_project == "safe"} == {
-        *("setup", "check", "check_dir", "check_timeout", "scope", "tests", "junit"),
+        *("setup", "setup_key", "check", "check_dir", "check_timeout", "scope", "tests", "junit"),
         *("require_proof", "no_proof", "repair", "handoff", "allow_no_change"),
         *("commit_convention", "repo_instructions", "append_system_prompt"),
     }

@@ -71,6 +71,7 @@ class DelegateOptions(RunOptions, total=False):
     scope: Sequence[str] | None
     check: Sequence[str] | None
     setup: Sequence[str] | None
+    setup_key: Sequence[str] | None
     check_dir: Path | None
     setup_allow_host: Sequence[str] | None
     setup_env: Sequence[str] | Mapping[str, str | None] | None

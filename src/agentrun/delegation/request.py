@@ -18,7 +18,12 @@ from agentrun.redact import names_a_secret
 from agentrun.runner.inputs.files import checked_prompt
 from agentrun.runner.inputs.secrets import variable_names
 
-_NEEDS = {"setup_env": "setup", "hidden_files": "hidden_check", "junit": "check"}
+_NEEDS = {
+    "setup_env": "setup",
+    "setup_key": "setup",
+    "hidden_files": "hidden_check",
+    "junit": "check",
+}
 
 
 def resolve_terms(given: Options, settings: Settings) -> Options:

@@ -26,6 +26,7 @@ def checked_terms(
     needs = {
         "hidden_files": request.hidden_check,
         "setup_env": request.setup,
+        "setup_key": request.setup,
         "junit": request.check,
     }
     request = request.with_options(**{name: None for name in needs if not needs[name]})
@@ -50,6 +51,7 @@ def checked_terms(
 def checked_paths(request: DelegationRequest, root: str) -> DelegationRequest:
     return request.with_options(
         tests=checked_scope(request.tests, root, "tests") or None,
+        setup_key=checked_scope(request.setup_key, root, "setup_key") or None,
         junit=tuple(map(_checked_report, request.junit)) or None,
         check_dir=checked_folder(request.check_dir or "."),
     )

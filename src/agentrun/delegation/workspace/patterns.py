@@ -18,7 +18,7 @@ from agentrun.errors import Rejected, about_option
 
 def checked_scope(patterns: Sequence[str], root: str, option: str = "scope") -> tuple[str, ...]:
     """Validate and normalise the patterns of that option: `./src` becomes `/src`."""
-    flag = f"--{option}"
+    flag = f"--{option.replace('_', '-')}"
     with about_option(option):
         checked = tuple(_checked(pattern, root, flag) for pattern in patterns)
         if checked and all(pattern.startswith("!") for pattern in checked):

@@ -38,6 +38,11 @@ class DelegationOptions(OptionGroup, title="delegation", commands=DELEGATIONS, l
     setup = Option(
         list_of(types.SHELL_COMMAND), "prepares each checkout, as `npm ci` does", in_project="safe"
     )
+    setup_key = Option(
+        list_of(types.PATTERN),
+        "reuse setup's result while these files are the same, as in .gitignore",
+        in_project="safe",
+    )
     check_dir = Option(
         types.PATH_IN_REPO,
         "run setup and checks in this folder of the repository",
