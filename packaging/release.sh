@@ -7,7 +7,8 @@ usage="usage: release.sh COMMAND
   sums DIR                       write the folder's SHA256SUMS
   gather BUILDS DIR OWNER/REPO   make the release's files of each platform's dist/ in BUILDS
   draft TAG DIR                  put them into a draft release on GitHub, with gh
-  fetch TAG DIR                  download a release's files with gh, and check them"
+  fetch TAG DIR                  download a release's files with gh, and check them
+  pypi DIR OUT                   copy a release's wheel and sdist to a new folder, for PyPI"
 
 fail() {
     echo "release.sh: $*" >&2
@@ -55,8 +56,16 @@ fetch() {
     "$here/check.sh" sums "$2"
 }
 
+pypi() {
+    if compgen -G "$1/agentrun-*.whl" >/dev/null; then
+        fail "on PyPI the name agentrun is another project's; change name in pyproject.toml"
+    fi
+    mkdir "$2"
+    cp "$1"/*.whl "$1"/*.tar.gz "$2"
+}
+
 case "${1:-}:$#" in
-sums:2 | gather:4 | draft:3 | fetch:3) "$@" ;;
+sums:2 | gather:4 | draft:3 | fetch:3 | pypi:3) "$@" ;;
 *)
     echo "$usage" >&2
     exit 2

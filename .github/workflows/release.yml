@@ -178,7 +178,7 @@ jobs:
           persist-credentials: false
       - run: |
           packaging/release.sh fetch "$GITHUB_REF_NAME" release
-          mkdir dist && cp release/*.whl release/*.tar.gz dist
+          packaging/release.sh pypi release dist
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}

@@ -89,6 +89,15 @@ def test_what_is_downloaded_for_publishing_is_checked_again(cli, script, release
     assert "a.whl: FAILED" in script("release.sh", "fetch", TAG, "second").expect(1).stderr
 
 
+def test_pypi_gets_the_wheel_and_sdist_but_never_under_the_name_agentrun(cli, script, release):
+    script("release.sh", "pypi", release, "renamed").expect(0)
+    assert {path.name for path in (cli.cwd / "renamed").iterdir()} == {"a.whl", "a.tar.gz"}
+
+    (release / "a.whl").rename(release / f"agentrun-{__version__}-py3-none-any.whl")
+    assert "another project's" in script("release.sh", "pypi", release, "ours").expect(1).stderr
+    assert not (cli.cwd / "ours").exists()
+
+
 @pytest.mark.tool("file")
 @pytest.mark.skipif(sys.platform != "linux", reason="a Mac has no static programs")
 def test_a_linux_binary_that_is_not_static_fails(script):

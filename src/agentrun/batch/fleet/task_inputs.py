@@ -34,8 +34,9 @@ from agentrun.delegation.task import Task
 from agentrun.errors import Rejected
 from agentrun.options.values import Options
 
-#: Increase it when an older worker would misread a task.
-FORMAT = 1
+#: Increase it when an older worker would misread a task. A new option needs no increase: workers
+#: reject options that they do not know. Those of format 1 ignored them, hidden checks included.
+FORMAT = 2
 MAX_FILE_BYTES = 20 * MIB
 _BASES = "bases"
 #: The option whose value is a folder. It is sent as a zip.
