@@ -37,6 +37,15 @@ class Machine:
         program.chmod(0o755)
         return [AGENTRUN, "claude", "--path", str(program.parent), "--prompt", "Go."]
 
+    def srt(self, *hosts: str) -> list[str]:
+        """The start of a command that runs under Anthropic's sandbox."""
+        settings = {
+            "network": {"allowedDomains": hosts, "deniedDomains": []},
+            "filesystem": {"denyRead": [], "allowWrite": [str(self.root)], "denyWrite": []},
+        }
+        (self.root / "srt.json").write_text(json.dumps(settings))
+        return ["srt", "--settings", str(self.root / "srt.json"), "--"]
+
     def output(self, argv: Sequence[str], env: Mapping[str, str] = {}, input: str = "") -> str:
         done = subprocess.run(
             argv, cwd=self.cwd, env={**self.env, **env}, input=input, capture_output=True, text=True
@@ -49,6 +58,17 @@ class Machine:
         started = time.perf_counter()
         self.output(argv, env, input)
         return time.perf_counter() - started
+
+    def cpu_seconds(self, argv: Sequence[str], env: Mapping[str, str] = {}) -> float:
+        """Run a command and return its CPU time, excluding its child processes."""
+        with subprocess.Popen(
+            argv, cwd=self.cwd, env={**self.env, **env}, stdout=subprocess.DEVNULL
+        ) as process:
+            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+            fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+        if process.returncode:
+            sys.exit(f"{argv} exited {process.returncode}")
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def peak_mb(self, argv: Sequence[str], env: Mapping[str, str] = {}, input: str = "") -> float:
         """Run a command and return its peak memory, excluding its child processes."""
@@ -75,6 +95,10 @@ def medians(rounds: int, measures: Mapping[_K, Callable[[], float]]) -> dict[_K,
     """
     rows = [[measure() for measure in measures.values()] for _ in range(rounds + 1)][1:]
     return dict(zip(measures, map(statistics.median, zip(*rows, strict=True)), strict=True))
+
+
+def report(what: str, ours: float, theirs: float, unit: str, peer: str = "srt") -> None:
+    print(f"{what}: {ours:.4g} {unit}, {peer} {theirs:.4g} {unit}, ratio {ours / theirs:.2f}")
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Compares agentrun's overhead with Anthropic's `srt`. Usage: `benchmarks/run.sh overhead`."""
+"""Measures the proxy, streaming and translation. Usage: `benchmarks/run.sh overhead`."""
 
 import json
 import os
@@ -9,11 +9,7 @@ import time
 from functools import partial
 
 import trustme
-from bench import AGENTRUN, KEY, RESULT, Machine, claude_stream, main, medians, serving
-
-from agentrun.plugin import Invocation
-from agentrun.testing.model_server import ModelServer
-from agentrun_claude_code.launch import plan
+from bench import AGENTRUN, RESULT, Machine, claude_stream, main, medians, report, serving
 
 #: Not 127.0.0.1, because both tools would forward that port instead of proxying it.
 ORIGIN = "127.0.0.2"
@@ -29,53 +25,6 @@ delays = [at - int(json.loads(line[5:])["delta"]["text"]) for at, line in seen i
 assert len(delays) == {CHUNKS}
 print(json.dumps({{**json.loads('{RESULT}'), "result": statistics.median(delays).__str__()}}))
 """
-
-
-def report(what: str, ours: float, theirs: float, unit: str, peer: str = "srt") -> None:
-    print(f"{what}: {ours:.4g} {unit}, {peer} {theirs:.4g} {unit}, ratio {ours / theirs:.2f}")
-
-
-def srt(machine: Machine, *hosts: str) -> list[str]:
-    writable = [str(machine.root)]
-    settings = {
-        "network": {"allowedDomains": hosts, "deniedDomains": []},
-        "filesystem": {"denyRead": [], "allowWrite": writable, "denyWrite": []},
-    }
-    (machine.root / "srt.json").write_text(json.dumps(settings))
-    return ["srt", "--settings", str(machine.root / "srt.json"), "--"]
-
-
-def claude(machine: Machine) -> None:
-    """Run Claude Code bare, under srt and under agentrun: same flags, prompt and empty HOME."""
-    launch = plan(Invocation(prompt="Go.", cwd=str(machine.cwd), home=""))
-    bare = ["claude", *launch.args]
-    inside_srt = ["env", "NO_PROXY=", "no_proxy=", f"TMPDIR={machine.env['TMPDIR']}"]
-    commands = {
-        "bare": bare,
-        "srt": [*srt(machine, "127.0.0.1"), *inside_srt, *bare],
-        "agentrun": [AGENTRUN, "claude-code", "--prompt", "Go."],
-    }
-    with ModelServer([{"run": "touch ran"}, {"say": "Done."}], key=KEY) as server:
-
-        def once(measure: str, name: str) -> float:
-            (home := machine.root / f"home-{time.time_ns()}").mkdir()
-            env = {"ANTHROPIC_BASE_URL": server.url, "HOME": str(home)}
-            env |= {} if name == "agentrun" else launch.env
-            figure: float = getattr(machine, measure)(commands[name], env, launch.input)
-            (machine.cwd / "ran").unlink()
-            return figure
-
-        took = medians(101, {name: partial(once, "seconds", name) for name in commands})
-        peak = medians(5, {name: partial(once, "peak_mb", name) for name in ("agentrun", "srt")})
-    ours, theirs = (1000 * (took[name] - took["bare"]) for name in ("agentrun", "srt"))
-    report(f"added to a {1000 * took['bare']:.0f} ms run of Claude Code", ours, theirs, "ms")
-    report("peak memory of the supervisor", peak["agentrun"], peak["srt"], "MiB")
-
-
-def true(machine: Machine) -> None:
-    commands = {"agentrun": [AGENTRUN, "exec", "--", "true"], "srt": [*srt(machine), "true"]}
-    took = medians(101, {name: partial(machine.seconds, argv) for name, argv in commands.items()})
-    report("true", 1000 * took["agentrun"], 1000 * took["srt"], "ms")
 
 
 def download(machine: Machine) -> None:
@@ -99,7 +48,7 @@ def download(machine: Machine) -> None:
     with serving(send, ORIGIN) as port:
         tools = {
             "agentrun": [AGENTRUN, "exec", "--allow-host", f"{ORIGIN}:{port}", "--"],
-            "srt": srt(machine, ORIGIN),
+            "srt": machine.srt(ORIGIN),
         }
         for what, flags in (("CONNECT", ["--proxytunnel"]), ("plain HTTP", [])):
             curl = ["curl", "-sf", "--noproxy", "", *flags, "-o", "/dev/null"]
@@ -164,4 +113,4 @@ def translate(machine: Machine) -> None:
 
 
 if __name__ == "__main__":
-    main([claude, true, download, chunk, translate])
+    main([download, chunk, translate])
