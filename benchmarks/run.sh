@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs a benchmark on the installed wheel, with loopback as the whole network. Linux only.
-# Usage: benchmarks/run.sh startup|gateway|overhead|backends|load [PART...]
+# Usage: benchmarks/run.sh startup|gateway|overhead|backends|load|reuse [PART...]
 # PYTHON selects the Python to use. ROUNDS sets the rounds of startup, gateway and backends.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -21,6 +21,14 @@ startup | overhead)
     need socat:socat # for srt
     [ -x .tools/srt/node_modules/.bin/srt ] ||
         npm install --prefix .tools/srt --loglevel error @anthropic-ai/sandbox-runtime@0.0.84 >&2
+    ;;
+reuse)
+    if ! cmp -s {benchmarks,.tools}/node-project/package.json; then
+        mkdir -p .tools/node-project
+        cp benchmarks/node-project/package.json .tools/node-project
+        npm install --prefix .tools/node-project --cache .tools/node-project/cache --before 2025-02-01 \
+            --ignore-scripts --loglevel error --no-audit --no-fund >&2
+    fi
     ;;
 gateway)
     mkdir -p .tools/baseline-source

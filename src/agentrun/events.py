@@ -7,11 +7,12 @@ import functools
 import json
 import re
 import time
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar, Literal
 
 from agentrun._base.resources import Resource
 from agentrun._base.usage import Counts, Totals
+from agentrun._base.valueclass import valueclass
 
 SCHEMA = 1
 
@@ -46,7 +47,7 @@ def _escape(match: re.Match[str]) -> str:
     return "\\ufffd" if 0xD800 <= code <= 0xDFFF else f"\\u{code:04x}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class Event:
     type: ClassVar[str]
     time: str = field(default_factory=now, compare=False)
@@ -61,14 +62,14 @@ class Event:
         return plain
 
 
-@dataclass(frozen=True)
+@valueclass(frozen=True)
 class NetworkSummary:
     mode: str
     allow: tuple[str, ...]
     enforced: bool
 
 
-@dataclass(frozen=True)
+@valueclass(frozen=True)
 class AuthSummary:
     source: str
     shielded: bool
@@ -77,7 +78,7 @@ class AuthSummary:
     origin: str | None = None
 
 
-@dataclass(frozen=True)
+@valueclass(frozen=True)
 class LimitSummary:
     resource: Resource
     #: In bytes, or in processes and threads.
@@ -85,7 +86,7 @@ class LimitSummary:
     enforced_by: Literal["cgroup", "polling"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class Start(Event):
     type = "start"
     runtime: str
@@ -101,14 +102,14 @@ class Start(Event):
     run_id: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class Prompt(Event):
     type = "prompt"
     text: str
     images: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class ToolStart(Event):
     type = "tool_start"
     id: str
@@ -117,7 +118,7 @@ class ToolStart(Event):
     summary: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class Tool(Event):
     type = "tool"
     id: str
@@ -128,14 +129,14 @@ class Tool(Event):
     error: bool | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class Text(Event):
     type = "text"
     parent: str | None
     text: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class Usage(Counts, Event):
     type = "usage"
     parent: str | None
@@ -143,7 +144,7 @@ class Usage(Counts, Event):
     context_tokens: int | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class SubagentStart(Event):
     type = "subagent_start"
     id: str
@@ -154,7 +155,7 @@ class SubagentStart(Event):
     description: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class SubagentEnd(Event):
     type = "subagent_end"
     id: str
@@ -163,7 +164,7 @@ class SubagentEnd(Event):
     usage: Totals
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class Network(Event):
     type = "network"
     host: str
@@ -172,7 +173,7 @@ class Network(Event):
     reason: Literal["not_allowed", "private_address"] | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class ModelCall(Counts, Event):
     type = "model_call"
     requested_model: str | None
@@ -183,13 +184,13 @@ class ModelCall(Counts, Event):
     failure: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class Notice(Event):
     type = "warning"
     message: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class End(Event):
     type = "end"
     status: Status

@@ -260,6 +260,16 @@ def test_a_gemini_models_name_may_contain_a_slash(start, model):
 SEARCH = {"type": "web_search_20250305", "name": "web_search"}
 
 
+def test_a_web_tool_is_removed_again_from_a_conversation_that_goes_on(start, model):
+    service, (_, body) = model(), call_for("messages")
+    gateway, messages = start(service), [added(SEARCH)]
+    for _ in range(3):
+        messages.append({"role": "user", "content": "Go on."})
+        assert gateway.ask(body={**body, "messages": messages}).status == 200
+    assert len(service.requests) == 3
+    assert not any("web_search" in json.dumps(each.body) for each in service.requests)
+
+
 @pytest.mark.parametrize(
     ("protocol", "key", "value", "mark"),
     [

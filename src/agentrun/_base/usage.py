@@ -1,11 +1,13 @@
 """Token counts and their sums. Unknown is None, never zero."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from agentrun._base.valueclass import valueclass
 
-@dataclass(frozen=True, kw_only=True)
+
+@valueclass(frozen=True, kw_only=True)
 class Counts:
     """The tokens and cost of one or more model calls. `input_tokens` excludes cached tokens."""
 
@@ -33,7 +35,7 @@ class Counts:
         return Counts(**{n: combine(getattr(self, n), getattr(other, n)) for n in names})
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class Totals(Counts):
     """A sum of counts, with each model's share. A model with no name is `unknown`."""
 

@@ -3,10 +3,10 @@
 import math
 import ssl
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Literal
 
 from agentrun._base.sanitize import one_line
+from agentrun._base.valueclass import valueclass
 from agentrun.gateway.error_bodies import ServiceError
 from agentrun.gateway.protocols.base import Reading, Stop
 from agentrun.gateway.reset_time import retry_after
@@ -30,7 +30,7 @@ _STOPS = {
 }
 
 
-@dataclass(frozen=True)
+@valueclass()
 class Fault:
     kind: FailureKind
     cause: str

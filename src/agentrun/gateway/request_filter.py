@@ -5,14 +5,15 @@ import json
 import posixpath
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import field, replace
 from urllib.parse import unquote
 
+from agentrun._base.valueclass import valueclass
 from agentrun.gateway.http.address import parse_base_url
 from agentrun.gateway.http.server import Refusal
 from agentrun.gateway.protocols import DIALECTS
 from agentrun.gateway.protocols.base import Dialect, Json, Route
+from agentrun.gateway.request_parser import RequestParser
 from agentrun.gateway.spec import GatewaySpec
 from agentrun.gateway.upstreams.base import UpstreamRequest
 from agentrun.plugin import ProtocolName
@@ -27,7 +28,7 @@ _WITHHELD_HEADERS = frozenset(
 _WITHHELD_PARAMETERS = ("key", "access_token", "$httpMethod", "_method")
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class FilteredRequest(UpstreamRequest):
     """A checked request. The real key has not been added yet."""
 
@@ -54,6 +55,7 @@ class RequestFilter:
         self._warn = warn
         self._prefix = parse_base_url(spec.service.base_url).path
         self._placeholder = spec.placeholder.encode()
+        self._parser = RequestParser()
 
     def check_head(self, method: str, target: str, headers: Mapping[str, str]) -> FilteredRequest:
         """Check the path and the key before the body is read. Raises `Refusal`."""
@@ -100,17 +102,18 @@ class RequestFilter:
             return call
         dialect = DIALECTS[call.protocol] if call.api else self._dialect
         try:
-            body = json.loads(data.decode(), object_pairs_hook=_reject_duplicates)
+            body = self._parser.parse(data)
             if not isinstance(body, dict):
                 raise ValueError("it is another kind of value")
             changed = call.route == "answer" and dialect.ask_for_usage(body)
             if self._remove_web_tools(dialect, body) or changed:
+                self._parser.forget()  # or a removed tool would go unnoticed in the next request
                 data = json.dumps(body, separators=(",", ":"), allow_nan=False).encode()
         except (ValueError, RecursionError) as error:
             raise Refusal(400, f"the body is not a JSON object ({error!s:.100})") from None
         model = dialect.model(call.path, body)
         model = model and model[:MAX_MODEL_NAME]
-        offers_tools = bool(dialect.tools(body))
+        offers_tools = dialect.offers_tools(body)
         return replace(call, body=data, parsed=body, model=model, offers_tools=offers_tools)
 
     def _remove_web_tools(self, dialect: Dialect, body: Json) -> bool:
@@ -126,11 +129,3 @@ class RequestFilter:
 
 def _parameter(pair: str) -> str:
     return unquote(pair.partition("=")[0])
-
-
-def _reject_duplicates(pairs: list[tuple[str, Any]]) -> Json:
-    """With a duplicate key, the service might read the value that was not checked."""
-    value = dict(pairs)
-    if len(value) < len(pairs):
-        raise ValueError("it has a duplicate key")
-    return value

@@ -5,16 +5,17 @@ out, and decodes the answer. It runs outside the sandbox.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Protocol
 
+from agentrun._base.valueclass import valueclass
 from agentrun.install.extras import require_extra
 from agentrun.plugin.service import Service
 
 __all__ = ["Backend", "Call", "Decoder", "Reply", "ServiceRequest", "require_extra"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class ServiceRequest:
     """What `Service.connect` gets. That function uses no network and starts no process."""
 
@@ -31,7 +32,7 @@ class ServiceRequest:
     anonymous: bool = False
 
 
-@dataclass(frozen=True)
+@valueclass(frozen=True)
 class Call:
     """One HTTP request."""
 
@@ -48,7 +49,7 @@ class Call:
     base_url: str | None = None
 
 
-@dataclass(frozen=True)
+@valueclass(frozen=True)
 class Reply:
     """A JSON response that the backend gives itself, without calling the service."""
 

@@ -6,10 +6,11 @@ added, and a reader skips those that it does not know.
 """
 
 import json
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from typing import Any, ClassVar, Literal
 
 from agentrun._base.usage import Counts, Totals
+from agentrun._base.valueclass import valueclass
 from agentrun.events import json_line, now
 from agentrun.loading.typecheck import check
 
@@ -19,7 +20,7 @@ VERSION = 1
 Role = Literal["prompt", "system", "context", "assistant", "reasoning"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class Entry:
     type: ClassVar[str]
     time: str = field(default_factory=now, compare=False)
@@ -29,7 +30,7 @@ class Entry:
         return json_line({"type": self.type, **vars(self)})
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class Header(Entry):
     type = "transcript"
     version: int = VERSION
@@ -47,7 +48,7 @@ class Header(Entry):
     delegation: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class Message(Entry):
     type = "message"
     agent: str | None = None
@@ -57,7 +58,7 @@ class Message(Entry):
     images: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class ToolCall(Entry):
     type = "tool_call"
     agent: str | None = None
@@ -70,7 +71,7 @@ class ToolCall(Entry):
     summary: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class ToolResult(Entry):
     """The result of the agent's last call with this id. A later one adds what was unknown."""
 
@@ -82,7 +83,7 @@ class ToolResult(Entry):
     denied: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class ModelCall(Entry):
     """The end of a model call. Only the gateway knows its status and duration."""
 
@@ -101,7 +102,7 @@ class ModelCall(Entry):
     total: Totals = field(default_factory=Totals)
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class SubagentStart(Entry):
     type = "subagent_start"
     agent: str | None = None
@@ -112,14 +113,14 @@ class SubagentStart(Entry):
     description: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class SubagentEnd(Entry):
     type = "subagent_end"
     id: str
     status: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class Note(Entry):
     """A message from agentrun, such as a warning."""
 
@@ -127,7 +128,7 @@ class Note(Entry):
     text: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class End(Entry):
     type = "end"
     status: str

@@ -6,6 +6,7 @@ Two names are different models only if these parts conflict. Anything else may b
 """
 
 import re
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 Comparison = Literal["same", "different", "unknown"]
@@ -65,6 +66,7 @@ def undated(name: str) -> str:
     return _SNAPSHOT.sub("", name)
 
 
+@lru_cache(maxsize=64)  # each call compares the same few names
 def parse(model: str) -> ModelName:
     name, is_file = _FILE.subn("", plain_name(model))
     name = undated(_QUANTIZED.sub("", re.sub("[:_ ]", "-", name)))

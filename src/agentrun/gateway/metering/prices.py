@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from agentrun._base.usage import Counts
+from agentrun._base.valueclass import valueclass
 from agentrun.errors import Rejected
 from agentrun.gateway.metering.model_names import compare, is_hosted_only, parse, plain_name
 from agentrun.plugin import Service
@@ -22,7 +22,7 @@ class Charge(NamedTuple):
     long_cache_tokens: int = 0
 
 
-@dataclass(frozen=True)
+@valueclass()
 class PriceList:
     """The prices of one run, in US dollars. Each method returns None if it has no price."""
 

@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 
 from agentrun._base.usage import Counts, Totals
+from agentrun._base.valueclass import valueclass
 from agentrun.events import Event, ModelCall, Notice, ReceiptStatus
 from agentrun.gateway.conversation.tracker import Recording
 from agentrun.gateway.faults import Fault
@@ -34,7 +35,7 @@ _NO_USAGE = Failure(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(kw_only=True)
 class GatewayReport:
     #: None if the gateway forwarded no call.
     usage: Totals | None

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
+from agentrun._base.valueclass import valueclass
 from agentrun.plugin import Counts, count, number, objects, text
 
 Json = dict[str, Any]
@@ -25,7 +26,7 @@ NAME = r"[A-Za-z0-9][A-Za-z0-9._@-]{0,199}"
 StopKind = Literal["normal", "length", "paused", "refused", "failed", "overloaded", "unknown"]
 
 
-@dataclass(frozen=True)
+@valueclass()
 class ToolSpec:
     """A tool that the agent offers to run itself."""
 
@@ -46,7 +47,7 @@ class ToolSpec:
 TOOL_SEARCH = ToolSpec("tool_search", namespace="built in")
 
 
-@dataclass(frozen=True)
+@valueclass()
 class HistoryItem:
     """One item of a conversation. `said` is an answer that called no tool."""
 
@@ -57,7 +58,7 @@ class HistoryItem:
     error: bool = False
 
 
-@dataclass(frozen=True)
+@valueclass()
 class ToolCall:
     tool: ToolSpec
     input: Mapping[str, Any] | str
@@ -67,7 +68,7 @@ class ToolCall:
         return self.input if isinstance(self.input, str) else json.dumps(self.input)
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(kw_only=True)
 class Reply:
     """One answer of the scripted model: a tool call if there is one, else the text."""
 
@@ -209,6 +210,9 @@ class Dialect(ABC):
 
     @abstractmethod
     def tools(self, body: Json) -> list[ToolSpec]: ...
+
+    def offers_tools(self, body: Json) -> bool:
+        return bool(self.tools(body))
 
     @abstractmethod
     def remove_web_tools(self, body: Json) -> list[str]:

@@ -41,13 +41,17 @@ class Messages(Dialect):
     )
 
     def tools(self, body: Json) -> list[ToolSpec]:
-        blocks = (block for each in objects(body, "messages") for block in objects(each, "content"))
+        blocks = (block for each in _adding_tools(body) for block in objects(each, "content"))
         tools = [*objects(body, "tools"), *filter(None, map(_added, blocks))]
         return [ToolSpec.of(tool) for tool in tools if _type(tool).startswith(_CLIENT_TOOLS)]
 
+    def offers_tools(self, body: Json) -> bool:
+        listed = (_type(tool).startswith(_CLIENT_TOOLS) for tool in objects(body, "tools"))
+        return any(listed) or bool(self.tools(body))  # the first spares a pass over the messages
+
     def remove_web_tools(self, body: Json) -> list[str]:
         removed = base.keep_tools(body, _is_offline)
-        for message in objects(body, "messages"):
+        for message in _adding_tools(body):
             blocks = objects(message, "content")
             if added := [_type(_added(each)) for each in blocks if not _is_offline(_added(each))]:
                 message["content"] = [each for each in blocks if _is_offline(_added(each))]
@@ -127,6 +131,16 @@ class Messages(Dialect):
         delta = {"stop_reason": message["stop_reason"], "stop_sequence": None}
         yield {"type": "message_delta", "delta": delta, "usage": {"output_tokens": output}}
         yield {"type": "message_stop"}
+
+
+def _adding_tools(body: Json) -> Iterator[Json]:
+    """The messages that define a tool. This runs over every request, so it calls no helper."""
+    for message in objects(body, "messages"):
+        if isinstance(blocks := message.get("content"), list):
+            for block in blocks:
+                if isinstance(block, dict) and block.get("type") == "tool_addition":
+                    yield message
+                    break
 
 
 def _added(block: Json) -> Json:

@@ -8,9 +8,10 @@ import json
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from itertools import takewhile
 
+from agentrun._base.valueclass import valueclass
 from agentrun.gateway.protocols.base import HistoryItem, ToolCall, ToolSpec
 from agentrun.gateway.scripted.steps import Billing, Fail, Say, Script, Step, Subagent, Wait
 from agentrun.gateway.scripted.tools import background_task, calls_for, last_call, working_directory
@@ -24,7 +25,7 @@ _WAITING = Say("Waiting for the subagent.")
 _Numbered = tuple[str, Step]
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(kw_only=True)
 class Move:
     #: The same for a retry, and different for every other call of the conversation.
     id: str

@@ -7,11 +7,12 @@ import base64
 import re
 import socket
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from ipaddress import ip_network
 from urllib.parse import unquote_to_bytes
 
+from agentrun._base.valueclass import valueclass
 from agentrun.network import socks
 from agentrun.network.hosts import address_of, authority, is_loopback, split_authority
 from agentrun.network.http import MAX_HEAD_BYTES, Headers
@@ -25,7 +26,7 @@ class ParentProxyError(OSError):
     """The parent proxy cannot be used, or refused the connection."""
 
 
-@dataclass(frozen=True)
+@valueclass()
 class ParentProxy:
     variable: str
     scheme: str

@@ -10,13 +10,14 @@ import signal
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from agentrun import events, plugin
 from agentrun._base.paths import within
 from agentrun._base.sanitize import shortened
 from agentrun._base.usage import Counts, Totals
+from agentrun._base.valueclass import valueclass
 from agentrun.loading.typecheck import check
 from agentrun.plugin import Adapter, Exit, Failure
 from agentrun.redact import Redactor
@@ -29,7 +30,7 @@ Shares = defaultdict[str | None, Counts]
 _Status = Literal["finished", "failed", "interrupted"]
 
 
-@dataclass(frozen=True)
+@valueclass()
 class _Subagent:
     started: float = field(default_factory=time.monotonic)
     shares: Shares = field(default_factory=lambda: Shares(Counts))
