@@ -2,8 +2,8 @@
 
 import shutil
 
-from agentrun.delegation.storage.batch_index import read_entries
 from agentrun.delegation.storage.records import Record
+from agentrun.history.batch_index import read_entries
 from agentrun.publishing.chain import Published
 from agentrun.publishing.description import Description
 from support.programs import ROOT

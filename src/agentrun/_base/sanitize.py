@@ -17,6 +17,10 @@ def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
+def without_colour(text: str) -> str:
+    return re.sub(r"\x1b\[[0-9;:]*m", "", text)
+
+
 def shortened(text: str, length: int) -> str:
     """Cut the text to `length` characters, ending with `…` if any were removed."""
     return text if len(text) <= length else text[: length - 1] + "…"

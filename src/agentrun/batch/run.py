@@ -19,10 +19,9 @@ from agentrun.batch.retry import earlier_passes
 from agentrun.batch.scheduler import Scheduler
 from agentrun.batch.state import BatchState, last_report
 from agentrun.batch.taskfile.tasks import Tasks
-from agentrun.delegation.storage.batch_index import save_index
 from agentrun.errors import Rejected, reject_os_error
 from agentrun.events import now
-from agentrun.history.batches import BatchRecord
+from agentrun.history.batch_index import save_index
 from agentrun.work import Ledger
 
 #: While a batch runs its report is written this often, or less to use at most 2% of the time.
@@ -80,7 +79,7 @@ class BatchRun:
         fix = "free some space or name another --out, and run this again: no task is repeated"
         with reject_os_error(f"cannot write the report to {self.out}", fix=fix):
             summary = self._write(self.out, "ended" if scheduler.complete else "stopped")
-            save_index(self._state.id, self.out / report.RESULTS, os.environ)
+            save_index(self._state.record, self.out / report.RESULTS)
         for name in report.NAMES if self.live != self.out else ():
             (self.live / name).unlink(missing_ok=True)
         return summary
@@ -103,7 +102,7 @@ class BatchRun:
         name, spent = os.path.basename(scheduler.tasks.name), scheduler.spent
         heading = Heading(name, own.id, own.started, now(), state, spent, scheduler.budget)
         summary = report.write(folder, heading, scheduler.results())
-        BatchRecord(own.id, os.environ).save(summary.note(str(folder / report.PAGE)))
+        own.record.save(summary.note(str(folder / report.PAGE)))
         return summary
 
 

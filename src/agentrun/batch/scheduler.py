@@ -27,7 +27,7 @@ from agentrun.batch.shortage import Shortage
 from agentrun.batch.state import BatchState
 from agentrun.batch.taskfile.tasks import Item, Tasks
 from agentrun.delegation.context import DelegationContext, Progress
-from agentrun.delegation.cost import cost_of
+from agentrun.delegation.cost import cost_of, known_total
 from agentrun.delegation.fallback import NextStep, step_of, waiting_for
 from agentrun.delegation.receipt import Receipt
 from agentrun.delegation.storage import records
@@ -77,6 +77,7 @@ class Scheduler:
         self._shortage = Shortage(state.folder)
         if executor.here:  # running tasks are interrupted, so that they get no verdict
             cancel.add_flag(self._shortage)
+            cancel.add_flag(self._halted)
         self._unpriced: str | None = None
         self._mutex = threading.Lock()
         #: Each item as it gets a result.
@@ -152,8 +153,6 @@ class Scheduler:
             error = Halt(f"cannot write {path}: {error.strerror}; free some disk space")
         self.halt = self.halt or (str(error) if isinstance(error, Halt) else repr(error))
         self._halted.set()
-        if self._executor.here:
-            self.cancel.add_flag(self._halted)
 
     def _prefetch(self, ahead: list[Item], done: threading.Event) -> None:
         """Queue the later tasks, then forward requests to stop."""
@@ -260,7 +259,7 @@ class Scheduler:
         finally:
             del self.running[item]
         costs = tuple(map(cost_of, receipt.attempts))
-        known = [cost for cost in (*costs, *_unlisted_costs(receipt)) if cost is not None]
+        unlisted = filter(None, _unlisted_costs(receipt))
         return _result(
             item,
             request,
@@ -268,7 +267,7 @@ class Scheduler:
             # A task that was cancelled individually, as by `execution cancel`, is not run again.
             ended=not wait and (receipt.status != "interrupted" or not self.stopping),
             attempt_costs_usd=costs,
-            cost_usd=round(sum(known), 10) if any(known) or None not in costs else None,
+            cost_usd=known_total([*costs, *unlisted]),
             receipt=receipt,
         ), wait
 

@@ -21,6 +21,7 @@ _BY_ERRNO = {
     errno.EAGAIN: _PROCESSES,
     errno.ENOMEM: "this machine is out of memory; lower --jobs, or set `max_memory` in the tasks",
     errno.EMFILE: "agentrun has too many open files; lower --jobs, or raise `ulimit -n`",
+    errno.ENFILE: "this machine has too many open files; lower --jobs, or end other programs",
 }
 
 

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from agentrun._base.atomic import read_note, write_note
 from agentrun._base.locations import make_state_dir, state_dir
-from agentrun._base.locks import lockable, release, try_lock
+from agentrun._base.locks import lockable, try_lock
 from agentrun._base.paths import remove_tree
 from agentrun.batch.repos.pins import Pins
 from agentrun.batch.result import Result
@@ -37,9 +37,9 @@ class BatchState:
         """`command` is the same for each run of the same command."""
         folder = make_state_dir(os.environ, FOLDER, "commands", _digest(command))
         self._note = Path(folder, "unfinished.json")
-        self._lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-        if not try_lock(self._lock):
-            os.close(self._lock)
+        self._cleanup = ExitStack()
+        if not try_lock(self._cleanup.enter_context(lockable(folder))):
+            self.close()
             raise Rejected("this batch is running already; wait for it, or stop it")
         self.id, self.started = os.urandom(6).hex(), now()
         self.pins: Pins = {}
@@ -47,7 +47,6 @@ class BatchState:
         self.continued = False
         #: Whether it was started with `--retry-failed`.
         self.retry = retry
-        self._cleanup = ExitStack()
         #: The unfinished batch that this one replaces.
         self.replaced: str | None = None
         try:
@@ -65,10 +64,10 @@ class BatchState:
             raise Rejected("this batch has not ended, so it cannot be retried yet", fix=fix)
         self.folder = Path(os.path.realpath(folder)).parents[1] / self.id
         self._results = self.folder / "results"
+        self.record = BatchRecord(self.id, os.environ)
 
     def close(self) -> None:
         self._cleanup.close()
-        release(self._lock)
 
     def reserve(self, out: Path) -> None:
         """Keep other batches from writing their report to this folder."""
@@ -88,7 +87,7 @@ class BatchState:
     def begin(self, pins: Pins, work: str | None) -> None:
         self.pins, self.work = pins, work
         make_state_dir(os.environ, FOLDER, self.id)
-        self._cleanup.enter_context(BatchRecord(self.id, os.environ).held())
+        self._cleanup.enter_context(self.record.held())
         note = {"id": self.id, "started": self.started, "pins": pins, "work": work}
         write_note(self._note, note | {"retry": self.retry})
         if self.replaced and self.replaced.isalnum():

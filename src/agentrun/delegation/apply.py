@@ -121,8 +121,7 @@ def fetch_objects(git: Git, receipt: Receipt, source: Repository) -> None:
 def _create_branch(source: Repository, receipt: Receipt, name: str, sign: bool) -> tuple[str, ...]:
     """Return the user's uncommitted paths that the branch contains."""
     git, ref = source.git, f"refs/heads/{name}"
-    if name.startswith("-") or name in ("HEAD", "@") or not _is_valid(git, ref):
-        raise Rejected(f"{name!r} is not a valid branch name", option="branch")
+    require_branch_name(git, name)
     exists = Rejected(f"the branch {name} exists; name another with --branch")
     found = git.text("show-ref", "--verify", "--hash", ref, ok=(0, 1, 128))
     if found == receipt.transport_commit and not sign:
@@ -144,5 +143,8 @@ def _create_branch(source: Repository, receipt: Receipt, name: str, sign: bool) 
     return uncommitted
 
 
-def _is_valid(git: Git, ref: str) -> bool:
-    return "\0" not in ref and git.text("check-ref-format", "--normalize", ref, ok=(0, 1)) == ref
+def require_branch_name(git: Git, name: str) -> None:
+    ref = f"refs/heads/{name}"
+    plain = name.isprintable() and not name.startswith("-") and name not in ("HEAD", "@")
+    if not (plain and git.text("check-ref-format", "--normalize", ref, ok=(0, 1)) == ref):
+        raise Rejected(f"{name!r:.80} is not a valid branch name", option="branch")

@@ -4,7 +4,7 @@ A run that was killed has reported no cost, and one of an older release may not 
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from agentrun._base.usage import Counts
@@ -24,6 +24,12 @@ def cost_of(attempt: Attempt) -> float | None:
         return None if None in costs else round(sum(filter(None, costs)), 10)
     worked = attempt.usage.tokens or attempt.changed_paths or attempt.result
     return None if worked else 0.0
+
+
+def known_total(costs: Iterable[float | None]) -> float | None:
+    """The sum of what is known. If that is nothing, and a part is unknown, so is the total."""
+    listed = list(costs)
+    return round(sum(filter(None, listed), 0.0), 10) if any(listed) or None not in listed else None
 
 
 def _calls(events: str | None) -> Iterator[tuple[str, Counts]]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from agentrun._base.times import seconds
 from agentrun.delegation.receipt import NO_CHANGE, Attempt, Receipt, Status, summed
 from agentrun.delegation.task import Task
 from agentrun.events import ReceiptStatus, now
@@ -73,7 +74,7 @@ def _earliest_reset(attempts: Sequence[Attempt]) -> _Reset | None:
 
 
 def _ended(attempt: Attempt) -> float:
-    return datetime.fromisoformat(attempt.started).timestamp() + attempt.duration_ms / 1000
+    return seconds(attempt.started) + attempt.duration_ms / 1000
 
 
 def conclude(task: Task, attempts: Sequence[Attempt], time: str | None = None) -> Receipt:

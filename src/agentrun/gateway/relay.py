@@ -24,13 +24,11 @@ from agentrun.gateway.protocols.base import Dialect
 from agentrun.gateway.request_filter import FilteredRequest
 from agentrun.gateway.retries import RetryPolicy, Tries
 from agentrun.gateway.spec import Credential, GatewaySpec
-from agentrun.gateway.upstreams.base import Upstream, UpstreamResponse
+from agentrun.gateway.upstreams.base import Upstream, UpstreamResponse, read_error_body
 from agentrun.network.compression import CodingError
 from agentrun.network.http import Connection
 from agentrun.plugin import Failure
 
-_MAX_ERROR_BYTES = 1 << 20
-_ERROR_WAIT_S = 5.0
 # Usage may follow the last event that an agent waits for.
 _DRAIN_S = 2.0
 _WITHHELD = ("set-cookie", "alt-svc", "location")
@@ -171,16 +169,7 @@ class Relay:
         scrubber: Scrubber,
         answer: HeldResponse,
     ) -> None:
-        data = bytearray()
-        with suppress(OSError, CodingError):  # the status is enough to classify the error
-            async with asyncio.timeout(_ERROR_WAIT_S):
-                async for chunk in response.body:
-                    data += scrubber.chunk(chunk)
-                    if len(data) > _MAX_ERROR_BYTES:
-                        break
-                else:
-                    data += scrubber.held
-        body = scrubber.error(bytes(data))
+        body = scrubber.error(await read_error_body(scrubber.stream(response.body)))
         permit.fault = faults.of_status(response.status, response.headers, body)
         if response.status < 400:  # to follow a redirect would hand the key to another server
             self._fail(permit, answer, 502, permit.fault)

@@ -50,6 +50,7 @@ class BatchRecord:
     def __init__(self, id: str, environ: Mapping[str, str]) -> None:
         self.id, self._environ = id, environ
         self.file = Path(state_dir(environ), FOLDER, id, "batch.json")
+        self.index_file = self.file.with_name("entries.jsonl")
 
     @contextmanager
     def held(self) -> Iterator[None]:

@@ -1,13 +1,13 @@
 """Describes a run, a delegation or a batch in one common form."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from agentrun._base.times import seconds, stamp_of
-from agentrun.delegation.cost import cost_of
+from agentrun.delegation.cost import cost_of, known_total
 from agentrun.delegation.receipt import NO_CHANGE
 from agentrun.delegation.storage.records import Record
 from agentrun.delegation.task import JsonRecord
@@ -90,7 +90,7 @@ def delegation_item(record: Record, state: DelegationState) -> HistoryItem:
         failure="no_change" if receipt and receipt.word == NO_CHANGE else failure,
         started=started,
         duration_ms=_ms_between(started, until) if until else None,
-        cost_usd=_total(costs),
+        cost_usd=known_total(costs),
         agents=tuple(dict.fromkeys(each.profile for each in attempts)),
         title=terms.message.partition("\n")[0] if terms else "",
         folder=terms.repo if terms else None,
@@ -104,7 +104,7 @@ def batch_item(
     status, spent, passed, agents = "interrupted", note.spent, note.passed, note.agents
     if members is not None:
         status = "running" if running else "killed"
-        spent = _total(each.cost_usd for each in members)
+        spent = known_total(each.cost_usd for each in members)
         passed = note.kept + sum(each.status in ("pass", "unchanged") for each in members)
         agents = tuple(dict.fromkeys(name for each in members for name in each.agents))
     elif note.state == "ended":
@@ -132,9 +132,3 @@ def modified(*paths: Path) -> str:
 
 def _ms_between(started: str, until: float) -> int:
     return max(0, round((until - seconds(started)) * 1000))
-
-
-def _total(costs: Iterable[float | None]) -> float | None:
-    """The sum of what is known. If that is nothing, and a part is unknown, so is the total."""
-    listed = list(costs)
-    return round(sum(filter(None, listed), 0.0), 10) if any(listed) or None not in listed else None

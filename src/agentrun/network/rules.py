@@ -24,7 +24,7 @@ PRESETS = {
     "@github": ("github.com", "api.github.com", "codeload.github.com", "*.githubusercontent.com"),
 }
 WEB_PORTS = (80, 443)
-_LOCALHOST = ("localhost", "127.0.0.1", "::1")
+LOCALHOST = {"localhost", "127.0.0.1", "::1"}
 
 #: `exact`: a rule names the host, so any address is allowed. `public`: only public ones are.
 Grant = Literal["exact", "public"]
@@ -82,7 +82,7 @@ class NetworkPolicy(NamedTuple):
 
 def is_localhost(host: str) -> bool:
     """These names count as one host: clients reach them on their loopback, without the proxy."""
-    return host in _LOCALHOST or (host.endswith(".localhost") and host[0] != "*")
+    return host in LOCALHOST or (host.endswith(".localhost") and host[0] != "*")
 
 
 def parse_rules(texts: Iterable[str], option: str = "allow_host") -> tuple[Rule, ...]:

@@ -11,13 +11,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from agentrun.network.rules import Rule
+from agentrun.network.rules import LOCALHOST, Rule
 from agentrun.redact import unfinished_at
 
 if TYPE_CHECKING:
     from agentrun.network.authority import Identity
 
-_LOOPBACK_NAMES = {"localhost", "127.0.0.1", "::1"}
 _BASIC = re.compile(rb"basic +([A-Za-z0-9+/]+=*)", re.IGNORECASE)
 
 
@@ -37,7 +36,7 @@ class HostSecret:
 
     def is_for(self, host: str) -> bool:
         """`NAME.localhost` shares a port with other names, but may be another site."""
-        return host == self.rule.host or {host, self.rule.host} <= _LOOPBACK_NAMES
+        return host == self.rule.host or {host, self.rule.host} <= LOCALHOST
 
 
 @dataclass(frozen=True)

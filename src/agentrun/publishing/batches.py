@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from agentrun.delegation.storage import records
-from agentrun.delegation.storage.batch_index import BatchEntry, index_file, read_entries
 from agentrun.delegation.storage.records import Record
 from agentrun.errors import Rejected, explain
+from agentrun.history.batch_index import BatchEntry, read_entries
 from agentrun.history.batches import batch_records
 from agentrun.publishing.chain import Published
 from agentrun.publishing.destination import Destination, Destinations, Server
@@ -29,9 +29,9 @@ def find_batch(name: str, environ: Mapping[str, str]) -> Path | None:
     if batches and len(batches) + len(delegations) > 1:
         raise Rejected(f"several ids start with {prefix}", fix="give more of the id")
     for batch in batches:
-        if batch.running or not (index := index_file(batch.id, environ)).exists():
+        if batch.running or not batch.index_file.exists():
             raise Rejected(f"batch {batch.id} has not ended", fix="wait for it, or continue it")
-        return index
+        return batch.index_file
     paths = (Path(name, _RESULTS), Path(name)) if name and not delegations else ()
     return next(filter(os.path.isfile, paths), None)
 

@@ -6,7 +6,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 
 from agentrun._base.sanitize import one_line, shortened
-from agentrun.delegation.apply import fetch_result, passed_record, require_committed
+from agentrun.delegation.apply import (
+    fetch_result,
+    passed_record,
+    require_branch_name,
+    require_committed,
+)
 from agentrun.delegation.git import commits
 from agentrun.delegation.git.repository import Repository
 from agentrun.delegation.receipt import Receipt
@@ -78,11 +83,8 @@ class Publisher:
         remote = choose_remote(git, request.remote, note.remote if note else None)
         self._usual_branch = f"agentrun/{self._chain.first}"
         earlier = note.branch if note and note.remote == remote.url else self._usual_branch
-        self._branch = branch = earlier if request.branch is None else request.branch
-        ref = f"refs/heads/{branch}"
-        valid = branch.isprintable() and not branch.startswith("-") and branch not in ("HEAD", "@")
-        if not (valid and git.text("check-ref-format", "--normalize", ref, ok=(0, 1)) == ref):
-            raise Rejected(f"{branch!r:.80} is not a valid branch name", option="branch")
+        self._branch = earlier if request.branch is None else request.branch
+        require_branch_name(git, self._branch)
         self._destinations = destinations
         self.destination = destinations.find(remote)
         self._remote = RemoteGit(git, self.destination, context)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from agentrun._base.atomic import read_note, write_note
 from agentrun._base.cancel import Cancel, Flag
 from agentrun._base.locations import make_state_dir
-from agentrun._base.sanitize import one_line
+from agentrun._base.sanitize import one_line, without_colour
 from agentrun.errors import Rejected
 from agentrun.options.values import Options
 from agentrun.plugin import Failure, Runtime
@@ -29,7 +29,6 @@ from agentrun.runner.validate import ValidRun, find_program
 
 TIMEOUT_S = 60
 _VERSION = re.compile(r"\d+\.\d+(\.\d+)*([-+][\w.-]*\w)?")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class Compatibility(NamedTuple):
@@ -124,8 +123,7 @@ def _run_cli(
     cancel: Flag | None,
 ) -> tuple[bool, str]:
     """Return whether the command succeeded, and what it printed."""
-    options = options.for_command("exec")
-    options = options.replace(allow_write=None, debug=None)
+    options = options.for_command("exec").replace(allow_write=None, debug=None)
     with ExitStack() as cleanup:
         scratch = cleanup.enter_context(closing(Scratch(environ)))
         options = options.replace(cwd=scratch.tmp, timeout=TIMEOUT_S)
@@ -134,4 +132,4 @@ def _run_cli(
         command.env = without(command.env, command.context.private.keys, ())
         command.env |= dict.fromkeys(runtime.help_homes, command.sandbox_setup.sandbox.home)
         executed, printed = command.capture(f"{scratch.home}/output", cancel or Cancel())
-    return executed.status == "finished", command.context.redactor.text(_COLOUR.sub("", printed))
+    return executed.status == "finished", command.context.redactor.text(without_colour(printed))

@@ -41,7 +41,7 @@ def read_header(file: BinaryIO) -> Header:
     if not isinstance(header, Header):
         raise Rejected(f"{file.name} is not a transcript")
     if header.version > VERSION:
-        raise Rejected(f"{file.name} was written by a newer agentrun", fix="update agentrun")
+        raise Rejected(f"{file.name} was written by a newer agentrun", fix="upgrade this one")
     return header
 
 

@@ -1,11 +1,9 @@
 """Words a tool call for people, on a terminal or a page."""
 
 import json
-import re
 
+from agentrun._base.sanitize import without_colour
 from agentrun.transcript.tools import command_of
-
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 
 
 def input_text(name: str, input: object, *, whole: bool = True) -> str:
@@ -26,7 +24,7 @@ def input_text(name: str, input: object, *, whole: bool = True) -> str:
 
 def output_text(output: str) -> str:
     """Remove colour codes, and the line breaks at both ends."""
-    return _COLOUR.sub("", output).strip("\r\n")
+    return without_colour(output).strip("\r\n")
 
 
 def subagent_name(kind: str) -> str:

@@ -15,6 +15,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from agentrun._base.locations import config_dir, user_home
 from agentrun._base.sanitize import one_line
 from agentrun.errors import Rejected
+from agentrun.network.hosts import is_loopback
 from agentrun.redact import Redactor
 
 _CONNECT_TIMEOUT_S = 20.0
@@ -29,8 +30,7 @@ class Server(NamedTuple):
 
     @property
     def is_local(self) -> bool:
-        host = self.address.rpartition(":")[0]
-        return host in ("localhost", "[::1]") or bool(re.fullmatch(r"127(\.\d+){3}", host))
+        return is_loopback(self.address.rpartition(":")[0].strip("[]"))
 
 
 def checked_address(address: str) -> str:

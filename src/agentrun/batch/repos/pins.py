@@ -43,7 +43,7 @@ class Repos:
         environ: Mapping[str, str] = dict(os.environ)
         try:
             if not (is_url(repo) or os.path.isdir(repo)):
-                raise Rejected(f"the repository {repo} is not a folder; correct the task's `repo`")
+                raise Rejected(f"the repository {repo} is not a folder; check the task's `repo`")
             source = (
                 Mirror(repo, environ, self._cancel) if is_url(repo) else Repository(repo, environ)
             )

@@ -1,7 +1,7 @@
 """Removes the real key from responses to the agent, because servers quote it in their errors."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from urllib.parse import quote
 
 from agentrun.redact import unfinished_at
@@ -42,6 +42,12 @@ class Scrubber:
         cut = unfinished_at(data, self._in_answers)
         self.held = data[cut:]
         return data[:cut]
+
+    async def stream(self, body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        """Mask a whole stream. If it breaks off, what `chunk` has kept back is dropped."""
+        async for chunk in body:
+            yield self.chunk(chunk)
+        yield self.held
 
 
 def _forms(secrets: Iterable[str], shortest: int) -> list[bytes]:

@@ -1,11 +1,16 @@
 """The interface of an upstream: a model service's server, or the scripted model."""
 
+import asyncio
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from agentrun.network.compression import CodingError
 from agentrun.plugin import Service
+
+_MAX_ERROR_BYTES = 1 << 20
+_ERROR_WAIT_S = 5.0
 
 
 @dataclass(frozen=True)
@@ -38,3 +43,15 @@ class Upstream(Protocol):
 
     def close(self) -> None:
         """Close idle connections."""
+
+
+async def read_error_body(body: AsyncIterator[bytes]) -> bytes:
+    """Read as much of an error's body as comes soon, up to about 1 MiB."""
+    data = bytearray()
+    with suppress(OSError, CodingError):  # the status is enough to classify the error
+        async with asyncio.timeout(_ERROR_WAIT_S):
+            async for chunk in body:
+                data += chunk
+                if len(data) > _MAX_ERROR_BYTES:
+                    break
+    return bytes(data)

@@ -3,12 +3,10 @@
 That is the user's headers, a command's key, and whatever a service plugin's `Backend` adds.
 """
 
-import asyncio
 import posixpath
 import threading
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
 from typing import TypeVar
 from urllib.parse import unquote, urlencode
@@ -18,16 +16,14 @@ from agentrun.gateway.http.address import parse_base_url
 from agentrun.gateway.http.scrub import Scrubber
 from agentrun.gateway.request_filter import KEY_HEADERS
 from agentrun.gateway.spec import GatewaySpec
-from agentrun.gateway.upstreams.base import UpstreamRequest, UpstreamResponse
+from agentrun.gateway.upstreams.base import UpstreamRequest, UpstreamResponse, read_error_body
 from agentrun.gateway.upstreams.key_command import CommandKey
 from agentrun.gateway.upstreams.remote import RemoteUpstream
-from agentrun.network.compression import CodingError
+from agentrun.network.threads import in_daemon_thread
 from agentrun.plugin import Key
 from agentrun.plugin.backend import Call, Decoder, Reply
 
 _T = TypeVar("_T")
-_MAX_ERROR_BYTES = 1 << 20
-_ERROR_WAIT_S = 5.0
 
 
 class ServiceUpstream:
@@ -54,12 +50,12 @@ class ServiceUpstream:
             async with self._send(call, request.base) as response:
                 response = self._decoded(call, response)
                 if response.status < 300:
-                    body = _scrubbed(response.body, scrubber) if scrubber else response.body
+                    body = scrubber.stream(response.body) if scrubber else response.body
                     yield UpstreamResponse(
                         response.status, scrubber.headers(response.headers), body
                     )
                     return
-                error = await _read_error(response)
+                error = await read_error_body(response.body)
             if not is_last and response.status in (401, 403):
                 refused, key = key, await self._command.get(key) if self._command else key
                 if key != refused or await self._renew(response.status, error):
@@ -127,43 +123,20 @@ class ServiceUpstream:
         return bool(backend and await self._in_thread(lambda: backend.renew(status, body)))
 
     async def _in_thread(self, function: Callable[[], _T]) -> _T:
-        """Call the backend on a daemon thread, so that an SDK that hangs cannot delay the exit."""
-        future: Future[_T] = Future()
+        def work() -> _T:
+            try:
+                return function()
+            except (Rejected, OSError):
+                raise
+            except (Exception, SystemExit) as error:
+                cause = f"the plugin of {self._spec.service.name} raised {error!r}"
+                raise RuntimeError(cause) from None
 
-        def work() -> None:
-            with self._backend_lock:
-                if future.set_running_or_notify_cancel():
-                    try:
-                        future.set_result(function())
-                    except (Rejected, OSError) as error:
-                        future.set_exception(error)
-                    except (Exception, SystemExit) as error:
-                        cause = f"the plugin of {self._spec.service.name} raised {error!r}"
-                        future.set_exception(RuntimeError(cause))
-
-        threading.Thread(target=work, daemon=True).start()
-        return await asyncio.wrap_future(future)
-
-
-async def _read_error(response: UpstreamResponse) -> bytes:
-    data = bytearray()
-    with suppress(OSError, CodingError):  # the status is enough to classify the error
-        async with asyncio.timeout(_ERROR_WAIT_S):
-            async for chunk in response.body:
-                data += chunk
-                if len(data) > _MAX_ERROR_BYTES:
-                    break
-    return bytes(data)
+        return await in_daemon_thread(work, "agentrun-backend", self._backend_lock)
 
 
 async def _once(body: bytes) -> AsyncIterator[bytes]:
     yield body
-
-
-async def _scrubbed(body: AsyncIterator[bytes], scrubber: Scrubber) -> AsyncIterator[bytes]:
-    async for chunk in body:
-        yield scrubber.chunk(chunk)
-    yield scrubber.held
 
 
 async def _decode(body: AsyncIterator[bytes], decoder: Decoder) -> AsyncIterator[bytes]:

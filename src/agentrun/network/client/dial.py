@@ -3,13 +3,13 @@
 import asyncio
 import os
 import socket
-import threading
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 
 from agentrun.network.hosts import address_of, is_loopback
 from agentrun.network.sockets import on_error, ready
+from agentrun.network.threads import in_daemon_thread
 
 Resolver = Callable[[str], Awaitable[Sequence[str]]]
 
@@ -24,21 +24,9 @@ async def resolve(host: str) -> Sequence[str]:
         return (host,)
     if is_loopback(host):
         return LOOPBACK
-    found: Future[list[str]] = Future()
-
-    def look_up() -> None:
-        if not found.set_running_or_notify_cancel():
-            return
-        try:
-            answers = socket.getaddrinfo(host.encode(), None, type=socket.SOCK_STREAM)
-        except OSError as error:
-            found.set_exception(error)
-        else:
-            found.set_result(list(dict.fromkeys(str(answer[4][0]) for answer in answers)))
-
-    # Not the loop's executor: the end of a run would wait for a resolver that hangs.
-    threading.Thread(target=look_up, name="agentrun-resolve", daemon=True).start()
-    return await asyncio.wrap_future(found)
+    look_up = partial(socket.getaddrinfo, host.encode(), None, type=socket.SOCK_STREAM)
+    answers = await in_daemon_thread(look_up, "agentrun-resolve")
+    return list(dict.fromkeys(str(answer[4][0]) for answer in answers))
 
 
 async def dial(addresses: Sequence[str], port: int) -> socket.socket:

@@ -4,18 +4,16 @@ batch-history/ID/entries.jsonl   a line for each result, with some fields of res
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from agentrun._base.atomic import atomic_write
-from agentrun._base.locations import make_state_dir, state_dir
 from agentrun.delegation.task import JsonRecord
 from agentrun.errors import Rejected, reject_os_error
+from agentrun.history.batches import BatchRecord
 
 FORMAT = 1
-#: The history removes a batch's folder when it has expired.
-_FOLDER = "batch-history"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,14 +28,9 @@ class BatchEntry(JsonRecord):
     proof: str | None = None
 
 
-def index_file(batch: str, environ: Mapping[str, str]) -> Path:
-    return Path(state_dir(environ), _FOLDER, batch, "entries.jsonl")
-
-
-def save_index(batch: str, results: Path, environ: Mapping[str, str]) -> None:
-    """`results` is the batch's results.jsonl."""
-    make_state_dir(environ, _FOLDER, batch)
-    with atomic_write(index_file(batch, environ)) as file:
+def save_index(batch: BatchRecord, results: Path) -> None:
+    """`results` is the batch's results.jsonl. Call it while the record is held."""
+    with atomic_write(batch.index_file) as file:
         file.writelines(f"{json.dumps(e.to_dict())}\n".encode() for e in read_entries(results))
 
 
