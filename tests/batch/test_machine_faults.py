@@ -1,5 +1,6 @@
 """Faults of the machine, and other commands on it, cost no task its result."""
 
+import errno
 import json
 import shlex
 import shutil
@@ -69,6 +70,12 @@ def test_a_lack_of_processes_is_a_shortage(tmp_path, monkeypatch):
     monkeypatch.setattr("threading.Thread.start", refuse)  # root is exempt from `ulimit -u`
     shortage = Shortage(tmp_path)
     assert shortage.is_set() and "max_processes" in shortage.found
+
+
+@pytest.mark.parametrize("code", [errno.EMFILE, errno.ENFILE])
+def test_a_lack_of_open_files_is_a_shortage(tmp_path, code):
+    shortage = Shortage(tmp_path)
+    assert shortage.explains(OSError(code, "")) and "too many open files" in shortage.found
 
 
 @pytest.mark.tool("prlimit")

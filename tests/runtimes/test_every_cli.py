@@ -4,8 +4,10 @@ import base64
 import json
 import signal
 
+import pytest
+
 from agentrun.testing.model_server import ModelServer
-from support.clis import each_cli, png, provider_args, sent
+from support.clis import ask, each_cli, png, provider_args, sent
 from support.harness import KEY, wait_for
 
 TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
@@ -172,6 +174,18 @@ def test_the_repo_s_instructions_are_read_only_when_asked_for(cli, runtime):
         with ModelServer([{"say": "Yes."}], key=KEY) as server:
             cli.run(*provider_args(runtime, server), "--prompt", "Go.", *flags).expect(0)
         assert ("zebrafish" in sent(server)) == (bool(flags) or runtime.always_reads_instructions)
+
+
+@pytest.mark.interop
+@each_cli("mcp_config")
+def test_the_turn_waits_for_an_mcp_server_that_starts_slowly(cli, runtime):
+    listed = cli.cwd / "word.txt"
+    start = f"sleep 4; exec node {cli.write(cli.cwd / 'mcp.cjs', MCP_SERVER)} {listed}"
+    servers = {"words": {"command": "sh", "args": ["-c", start], "env": {"WORD": "heron"}}}
+    config = cli.write("mcp.json", json.dumps({"mcpServers": servers}))
+    steps = [{"run": f"cp {listed} seen.txt"}, {"say": "Done."}]
+    ask(cli, runtime.name, steps, "--mcp-config", config)[0].expect(0)
+    assert (cli.cwd / "seen.txt").read_text() == "heron"
 
 
 @each_cli()

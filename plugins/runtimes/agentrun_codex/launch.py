@@ -13,6 +13,9 @@ _ARGS = (
     "--dangerously-bypass-approvals-and-sandbox",
 )
 _KEY = "AGENTRUN_GATEWAY_KEY"
+#: How long the turn waits for MCP servers. By default it begins without the tools of one that
+#: takes a few seconds. Marking a server `required` would fail the run if that one is broken.
+_MCP_WAIT = {"mcp_optional_startup_grace_ms": 30_000}
 #: A goal needs later turns, and `codex exec` exits after the first.
 _FEATURES_OFF = ("plugins", "hooks", "unbounded_connection_retries", "goals")
 #: The keywords that the service takes in a strict schema.
@@ -24,6 +27,8 @@ _STRICT = frozenset(
 
 def plan(run: Invocation) -> Launch:
     args = [*_ARGS, *(["--model", run.model] if run.model else [])]
+    if run.mcp_servers:
+        args.remove("--strict-config")  # older releases do not know `_MCP_WAIT`
     files: dict[str, str | bytes] = {".codex/config.toml": tomli_w.dumps(_config(run))}
     prompt = run.prompt_with_schema
     if (schema := run.output_schema) and schema.get("type") == "object" and _strict(schema):
@@ -48,6 +53,8 @@ def _config(run: Invocation) -> dict[str, Any]:
         "web_search": None if run.web_tools else "disabled",
         "mcp_servers": {name: _mcp_server(server) for name, server in run.mcp_servers.items()},
     }
+    if run.mcp_servers:
+        config |= _MCP_WAIT
     if not run.subagents:
         config["agents"] = {"enabled": False}
     if run.repo_instructions:
