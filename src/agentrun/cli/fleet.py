@@ -6,11 +6,12 @@ from agentrun.install.extras import require_extra
 from agentrun.options.values import Options
 
 if TYPE_CHECKING:
-    from agentrun.batch.fleet.connection import Server
+    from agentrun.batch.fleet.connection import TemporalServer
 
 
-def temporal_server(options: Options, needed_by: str) -> "Server":
+def temporal_server(options: Options, needed_by: str) -> "TemporalServer":
     require_extra("fleet", needed_by, "temporalio", "fsspec")
-    from agentrun.batch.fleet.connection import Server, checked_address
+    from agentrun.batch.fleet.connection import TemporalServer, checked_address
 
-    return Server(checked_address(options.temporal or ""), options.namespace, options.task_queue)
+    address = checked_address(options.temporal or "")
+    return TemporalServer(address, options.namespace, options.task_queue)

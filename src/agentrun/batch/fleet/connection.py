@@ -23,7 +23,7 @@ _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?")
 _PORT = 7233
 
 
-class Server(NamedTuple):
+class TemporalServer(NamedTuple):
     address: str
     namespace: str | None
     task_queue: str
@@ -40,7 +40,7 @@ def checked_address(address: str) -> str:
     return f"{found[1]}:{found[2] or _PORT}"
 
 
-async def connect(server: Server) -> Client:
+async def connect(server: TemporalServer) -> Client:
     try:
         settings = ClientConfigProfile.load().to_client_connect_config()
     except (OSError, RuntimeError, ValueError) as error:

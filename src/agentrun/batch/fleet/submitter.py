@@ -34,7 +34,7 @@ from agentrun.batch.executor import Executor, Halt
 from agentrun.batch.fleet import task_inputs
 from agentrun.batch.fleet.artifacts import ArtifactError, Artifacts
 from agentrun.batch.fleet.attempt_archive import AttemptArchives, Damaged
-from agentrun.batch.fleet.connection import Server, connect
+from agentrun.batch.fleet.connection import TemporalServer, connect
 from agentrun.batch.fleet.workflow import WAITING, WORKFLOW, Assignment, StepResult
 from agentrun.delegation.context import SETUP, DelegationContext
 from agentrun.delegation.fallback import NextStep, conclude, waiting_for
@@ -71,7 +71,7 @@ class FleetExecutor(Executor):
 
     def __init__(
         self,
-        server: Server,
+        server: TemporalServer,
         artifacts: str,
         heartbeat_timeout_s: float,
         cancel: Cancel,

@@ -2,10 +2,9 @@
 
 import argparse
 import os
-import signal
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack, closing, redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from typing import TYPE_CHECKING
 
 from agentrun._base.locations import state_dir
@@ -17,12 +16,13 @@ from agentrun.options.flags import add_flags, read_flags
 from agentrun.options.parser import Parser, split_args
 from agentrun.options.settings import load_settings
 from agentrun.options.values import OPTIONS, Options
+from agentrun.runner.outcome import exit_code
 from agentrun.views import streams
 from agentrun.views.printer import default_format
 
 if TYPE_CHECKING:
     from agentrun.batch.executor import Executor
-    from agentrun.cli.views.batch import View
+    from agentrun.cli.views.batch import BatchView
 
 #: How many of the tasks queued on a fleet are waited for at a time.
 FOLLOWED = 16
@@ -69,7 +69,7 @@ def main(argv: Sequence[str]) -> int:
         with ExitStack() as cleanup, redirect_stdout(sys.stderr):  # keep plugins' prints off stdout
             return _run(flags, args, signals, cleanup)
     except Interrupted:
-        return 128 + (signals.cancel.signal or signal.SIGINT)
+        return exit_code("interrupted", signals.cancel.signal)
 
 
 def _run(flags: argparse.Namespace, args: list[str], signals: Signals, cleanup: ExitStack) -> int:
@@ -77,30 +77,23 @@ def _run(flags: argparse.Namespace, args: list[str], signals: Signals, cleanup: 
     from agentrun.batch.run import BatchRun
     from agentrun.batch.state import BatchState
     from agentrun.batch.taskfile.tasks import Tasks
-    from agentrun.cli.views.batch import View
+    from agentrun.cli.views.batch import BatchView
     from agentrun.delegation.git.client import remembering_output
 
     given = read_flags(flags, "batch", args)
     options = load_settings(given.config).resolve("batch", given)
     jobs, budget, cancel = options.jobs, options.budget, signals.cancel
-    view = View(options.format or default_format())
+    view = BatchView(options.format or default_format())
     executor, place = _executor(given, options, signals, view)
-    tasks = cleanup.enter_context(
-        closing(
-            Tasks(
-                flags.file, given, executor.validate, compare=options.compare, tries=options.tries
-            )
-        )
-    )
+    compare, tries = options.compare, options.tries
+    tasks = Tasks(flags.file, given, executor.validate, compare=compare, tries=tries)
+    cleanup.callback(tasks.close)
     if flags.dry_run:
         repos = Repos(tasks.bases, {}, cancel)
         with remembering_output():
             return view.dry_run(tasks, repos, executor)
-    state = cleanup.enter_context(
-        closing(
-            BatchState(tasks.identity + place, restart=options.restart, retry=options.retry_failed)
-        )
-    )
+    state = BatchState(tasks.identity + place, restart=options.restart, retry=options.retry_failed)
+    cleanup.callback(state.close)
     executor.connect()
     repos = Repos(tasks.bases, state.pins, cancel)
     signals.started = True
@@ -120,7 +113,7 @@ def _run(flags: argparse.Namespace, args: list[str], signals: Signals, cleanup: 
 
 
 def _executor(
-    given: Options, options: Options, signals: Signals, view: "View"
+    given: Options, options: Options, signals: Signals, view: "BatchView"
 ) -> tuple["Executor", str]:
     """The executor, and text that distinguishes one fleet from another."""
     if options.temporal is None:

@@ -1,7 +1,6 @@
 """`agentrun publish`: opens or updates the pull request of a delegation, and prints its URL."""
 
 import os
-import signal
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import fields
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from agentrun.errors import Rejected
 from agentrun.options.parser import Parser
+from agentrun.runner.outcome import exit_code
 from agentrun.views import streams
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def main(argv: Sequence[str]) -> int:
             raise
         streams.warn(str(error))
     if cancel.is_set():
-        return 128 + (cancel.signal or signal.SIGINT)
+        return exit_code("interrupted", cancel.signal)
     if counts.keys() <= {"skipped"}:
         raise Rejected("no task of this batch passed, so there is nothing to publish")
     streams.warn(", ".join(f"{count} {status}" for status, count in counts.items()))

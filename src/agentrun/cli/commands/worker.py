@@ -1,7 +1,6 @@
 """`agentrun worker`: makes attempts for the batches that are submitted to a Temporal server."""
 
 import os
-import signal
 from collections.abc import Sequence
 
 from agentrun._base.locations import make_state_dir
@@ -14,6 +13,7 @@ from agentrun.options.flags import add_flags, read_flags
 from agentrun.options.parser import Parser
 from agentrun.options.settings import load_settings
 from agentrun.runner.context import RunContext
+from agentrun.runner.outcome import exit_code
 from agentrun.views import streams
 
 _EXAMPLES = """\
@@ -80,5 +80,5 @@ def main(argv: Sequence[str]) -> int:
 
         asyncio.run(work())
     except Interrupted:
-        return 128 + (signals.cancel.signal or signal.SIGINT)
+        return exit_code("interrupted", signals.cancel.signal)
     return 0

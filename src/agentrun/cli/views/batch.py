@@ -30,7 +30,7 @@ from agentrun.views.receipts import proof_sentence
 _STATUS_ORDER = (*GOOD, *(word for word in WORDS.values() if word not in GOOD))
 
 
-class View:
+class BatchView:
     """A batch's output. In `jsonl`, stdout gets only results. Warnings wait for validation."""
 
     def __init__(self, format: str) -> None:
@@ -65,18 +65,19 @@ class View:
 
     @contextmanager
     def showing_progress(self, batch_run: BatchRun) -> Iterator[None]:
-        loop, over = batch_run.scheduler, threading.Event()
+        scheduler, over = batch_run.scheduler, threading.Event()
         if self._format == "rich":
             from agentrun.cli.views.batch_panel import Panel
 
-            self._draw = partial(Panel(loop).draw, over=over)
-        start = counted(len(loop.tasks.items), "task")
-        if loop.state.continued:
-            start = f"continuing: {loop.counts.total()} of {start} have ended"
-        elif loop.state.retry:
-            start = f"retrying {len(loop.waiting)} of {start}"
-        self._print_line(Line("batch", loop.state.id, f"{start}; report: {_page(batch_run.live)}"))
-        thread = threading.Thread(target=self._print_results, args=(loop, over), daemon=True)
+            self._draw = partial(Panel(scheduler).draw, over=over)
+        start = counted(len(scheduler.tasks.items), "task")
+        if scheduler.state.continued:
+            start = f"continuing: {scheduler.counts.total()} of {start} have ended"
+        elif scheduler.state.retry:
+            start = f"retrying {len(scheduler.waiting)} of {start}"
+        start += f"; report: {_page(batch_run.live)}"
+        self._print_line(Line("batch", scheduler.state.id, start))
+        thread = threading.Thread(target=self._print_results, args=(scheduler, over), daemon=True)
         thread.start()
         try:
             yield
@@ -85,7 +86,7 @@ class View:
             signalled = None
             while thread.is_alive() and not self._stalled:
                 thread.join(TICK_S)
-                if loop.cancel.signal:
+                if scheduler.cancel.signal:
                     signalled = signalled or time.monotonic()
                     self._stalled = time.monotonic() - signalled > AFTER_SIGNAL_S
 
@@ -107,16 +108,17 @@ class View:
             self._print_line(Line("note", "", "the same command continues this batch"))
         self._print_line(Line("report", "", _page(batch_run.out)))
 
-    def _print_results(self, loop: Scheduler, over: threading.Event) -> None:
+    def _print_results(self, scheduler: Scheduler, over: threading.Event) -> None:
         if self._format == "jsonl":  # a continued batch prints the earlier results too
-            waiting = set(loop.waiting)
-            for item in (item for item in loop.tasks.items if item not in waiting):
-                self._print_result(loop.result(item))
+            waiting = set(scheduler.waiting)
+            for item in (item for item in scheduler.tasks.items if item not in waiting):
+                self._print_result(scheduler.result(item))
         while True:
             last = over.is_set()
             self._print_warnings()
             try:
-                self._print_result(loop.result(loop.finished.get(timeout=0 if last else TICK_S)))
+                item = scheduler.finished.get(timeout=0 if last else TICK_S)
+                self._print_result(scheduler.result(item))
             except queue.Empty:
                 with suppress(OSError):
                     self._draw([])

@@ -22,11 +22,11 @@ _MAX_WAITS = 2
 
 
 class Panel:
-    def __init__(self, loop: Scheduler) -> None:
-        self._loop = loop
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
         self._screen = Screen()
         self._styled = self._screen.painter.styled
-        self._started, self._before = time.monotonic(), loop.counts.total()
+        self._started, self._before = time.monotonic(), scheduler.counts.total()
 
     def draw(self, lines: list[Line], over: threading.Event) -> None:
         size = None if over.is_set() else self._screen.size()
@@ -35,11 +35,11 @@ class Panel:
 
     def _rows(self, size: os.terminal_size) -> list[str]:
         width, now = size.columns - 1, time.monotonic()
-        running = list(self._loop.running.values())
+        running = list(self._scheduler.running.values())
         shown = running[: min(_MAX_ROWS, size.lines // 2 - 2)]
         names = min(width // 3, max((Text(each.name).cell_len for each in shown), default=0))
         rows = [self._bar(width, now)]
-        for step, count in self._loop.backlog.waits()[:_MAX_WAITS]:
+        for step, count in self._scheduler.backlog.waits()[:_MAX_WAITS]:
             text = one_line(f"{counted(count, 'task')} waiting for the quota of {step.candidate}")
             left = clock(max(0, (step.not_before or 0) - time.time()))
             rows.append(self._styled(fit(f"{left:>8}  {text}", width), "yellow"))
@@ -52,16 +52,17 @@ class Panel:
         return rows
 
     def _bar(self, width: int, now: float) -> str:
-        loop, styled = self._loop, self._styled
-        counts, total = dict(loop.counts), len(loop.tasks.items)
+        scheduler, styled = self._scheduler, self._styled
+        counts, total = dict(scheduler.counts), len(scheduler.tasks.items)
         ended, good = sum(counts.values()), sum(counts.get(status, 0) for status in GOOD)
         parts = [f"{ended}/{total}"]
-        if loop.stopping:
+        if scheduler.stopping:
             parts.append("stopping; Ctrl-C again kills")
         parts += [f"{ended - good} did not pass"] if ended > good else []
-        if loop.spent or loop.budget:
-            parts.append(money(loop.spent) + (f" of {money(loop.budget)}" if loop.budget else ""))
-        if (done := ended - self._before) >= _SAMPLE and not loop.stopping:
+        if scheduler.spent or scheduler.budget:
+            budget = f" of {money(scheduler.budget)}" if scheduler.budget else ""
+            parts.append(money(scheduler.spent) + budget)
+        if (done := ended - self._before) >= _SAMPLE and not scheduler.stopping:
             left_s = (now - self._started) / done * (total - ended)
             parts += [f"about {duration(round(left_s, -1) * 1000)} left"] if left_s > 30 else []
         cells = min(_MAX_BAR, width // 4)

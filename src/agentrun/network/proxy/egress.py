@@ -37,7 +37,7 @@ class ConnectionDenied(Exception):
 
 
 @dataclass(frozen=True)
-class Destination:
+class Peer:
     sock: socket.socket
     #: Set when the peer is the parent proxy, which expects a request with a full URL.
     proxy: ParentProxy | None = None
@@ -50,7 +50,7 @@ class Egress:
         self._emit = emit
         self._reported: dict[Hashable, None] = {}
 
-    async def open(self, host: str, port: int, *, plain_http: bool = False) -> Destination:
+    async def open(self, host: str, port: int, *, plain_http: bool = False) -> Peer:
         """Connect to a canonical host. Raises `ConnectionDenied`, or `OSError` if unreachable."""
         try:
             async with self.outbound.deadline(host, port):
@@ -73,7 +73,7 @@ class Egress:
         self._reported[key] = None
         return True
 
-    async def _open(self, host: str, port: int, plain_http: bool) -> Destination:
+    async def _open(self, host: str, port: int, plain_http: bool) -> Peer:
         reason: Reason | None = None
         try:
             route = await self._check(host, port, plain_http)
@@ -84,10 +84,10 @@ class Egress:
             if self._is_new((host, port, reason)):
                 self._emit(Network(host=host, port=port, allowed=reason is None, reason=reason))
         if not isinstance(route, ParentProxy):
-            return Destination(await dial(route, port))
+            return Peer(await dial(route, port))
         if plain_http and route.scheme == "http":  # most proxies refuse a CONNECT to port 80
-            return Destination(await self.outbound.dial_proxy(route), route)
-        return Destination(await self.outbound.tunnel(route, host, port))
+            return Peer(await self.outbound.dial_proxy(route), route)
+        return Peer(await self.outbound.tunnel(route, host, port))
 
     async def _check(self, host: str, port: int, plain_http: bool) -> ParentProxy | Sequence[str]:
         """Apply the policy. Return the parent proxy to use, or the addresses to dial."""
