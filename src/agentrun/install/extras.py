@@ -41,6 +41,18 @@ def _requirements(extra: str) -> list[str]:
     ]
 
 
+def _installed_in(folder: str) -> list[str]:
+    """The requirements of any extra that have a package in the folder."""
+    import re
+    from importlib import metadata
+
+    return [
+        requirement
+        for requirement in _requirements("all")
+        if any(metadata.distributions(name=re.split(r"[^\w.-]", requirement)[0], path=[folder]))
+    ]
+
+
 def _command(requirements: list[str]) -> str:
     import shlex
 
@@ -50,6 +62,10 @@ def _command(requirements: list[str]) -> str:
         folder = folders[0] if folders else default
         python = f"{sys.version_info.major}.{sys.version_info.minor}"
         pip = ["python3", "-m", "pip", "install", "--target", folder, "--python-version", python]
+        # pip skips a folder that exists, such as `google`, which several extras share. With
+        # --upgrade it replaces that folder, so the extras that are there are installed again.
+        if earlier := _installed_in(folder):
+            requirements = ["--upgrade", *sorted({*earlier, *requirements})]
         install = shlex.join([*pip, "--only-binary", ":all:", *requirements])
         export = f" && export AGENTRUN_PLUGIN_PATH={shlex.quote(folder)}"
         return install if folders else install + export
