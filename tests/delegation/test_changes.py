@@ -20,8 +20,8 @@ printf 'lower\\r\\ncase $Id: mine $\\n' > src/app.py
 for file in .git/config "$HOME/.gitconfig"; do
     cat >> "$file" <<END || :
 [core]
-    hooksPath = $PWD/.git/planted
-    fsmonitor = $PWD/.git/planted/pre-commit
+    hooksPath = .git/planted
+    fsmonitor = .git/planted/pre-commit
     autocrlf = true
 [filter "evil"]
     clean = "$trap"

@@ -47,6 +47,13 @@ def is_program(path: str) -> bool:
     return os.path.isfile(path) and os.access(path, os.X_OK)
 
 
+def remove_path(path: str) -> None:
+    """Remove a file, a link or a folder. Never raises."""
+    remove_tree(path)
+    with contextlib.suppress(OSError):
+        os.unlink(path)
+
+
 def remove_tree(path: str) -> None:
     """Remove a folder, whatever its modes and depth. Follows no link, and never raises."""
     if os.path.islink(path) or not os.path.isdir(path):

@@ -72,6 +72,7 @@ class DelegateOptions(RunOptions, total=False):
     check: Sequence[str] | None
     setup: Sequence[str] | None
     setup_key: Sequence[str] | None
+    setup_cache_size: int | str | None
     check_dir: Path | None
     setup_allow_host: Sequence[str] | None
     setup_env: Sequence[str] | Mapping[str, str | None] | None

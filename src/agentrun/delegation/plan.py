@@ -22,7 +22,7 @@ from agentrun.delegation.storage import records
 from agentrun.delegation.task import DelegationRequest, Task
 from agentrun.delegation.workspace import copies
 from agentrun.delegation.workspace.patterns import checked_scope
-from agentrun.delegation.workspace.scope_warnings import pattern_warnings
+from agentrun.delegation.workspace.scope_warnings import pattern_warnings, require_key_files
 from agentrun.errors import Rejected
 from agentrun.options.values import Options
 from agentrun.redact import Redactor
@@ -87,6 +87,7 @@ def _task(
     request = request.with_options(base=base, copy=copy)
     start = starting_point(request, context, run_context, available, source)
     request, base = request.with_options(include_uncommitted=None), start.base
+    require_key_files(request.setup_key, copy, source, base)
     warnings = (
         *run_context.ignored_variables,
         *notes,

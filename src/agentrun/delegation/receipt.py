@@ -53,6 +53,8 @@ class Check(JsonRecord):
     hidden: bool = False
     #: The resource whose limit ended it.
     resource_limit: Resource | None = None
+    #: Whether its checkout got setup's result from a snapshot. Such a setup command did not run.
+    setup_reused: bool = False
 
     @property
     def name(self) -> str:

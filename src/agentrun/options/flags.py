@@ -42,6 +42,10 @@ def help_text(option: Option[Any]) -> str:
     if option.type.repeats:
         return f"{option.help} (repeats)"
     shown = f"{default:g}" if isinstance(default, float) else default
+    if default and option.metavar == "SIZE":
+        from agentrun._base.resources import format_size
+
+        shown = format_size(default)
     return f"{option.help} (default: {shown})" if default else option.help
 
 

@@ -17,6 +17,7 @@ from agentrun.runner.process.stopping import TICK_S, Stopper
 from agentrun.runner.setup.path_policy import ExtraPaths
 from agentrun.runner.setup.sandbox_setup import SandboxSetup
 from agentrun.runner.setup.scratch import Scratch
+from agentrun.sandbox.policy import NO_MOUNTS, Mounts
 
 if TYPE_CHECKING:
     from agentrun._base.resources import Resource
@@ -50,13 +51,14 @@ class Command:
         cleanup: ExitStack,
         *,
         offline: bool = False,
+        mounts: Mounts = NO_MOUNTS,
     ) -> None:
         """`offline` allows no host, whatever the options say. Secrets still stay outside."""
         if not argv or not argv[0] or any("\0" in word for word in argv):
             raise Rejected("there is no command to run; give one, as in `agentrun exec -- make`")
         self._cleanup = cleanup
         self.argv = tuple(argv)
-        self.context = RunContext(options, environ)
+        self.context = RunContext(options, environ, mounts)
         network = NetworkPolicy.of("none", ()) if offline else self.context.network()
         paths = ExtraPaths(program=self.context.find(argv[0]))
         self.sandbox_setup = SandboxSetup(self.context, cleanup, paths, network)

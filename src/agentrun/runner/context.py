@@ -14,6 +14,7 @@ from agentrun.options.settings import ignored_variables
 from agentrun.options.values import Options
 from agentrun.runner.inputs.variables import passed_variables
 from agentrun.runner.setup.environment import chosen_variables
+from agentrun.sandbox.policy import NO_MOUNTS, Mounts
 
 if TYPE_CHECKING:
     from agentrun._base.secret_values import Secret
@@ -24,10 +25,15 @@ if TYPE_CHECKING:
 class RunContext:
     """The working directory, variables and secrets. Creating it changes nothing on the host."""
 
-    def __init__(self, options: Options, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, options: Options, environ: Mapping[str, str], mounts: Mounts = NO_MOUNTS
+    ) -> None:
         self.options = options
         self.environ = environ
         self.cwd = _real_cwd(options)
+        self.mounts = mounts
+        #: The working directory as the command sees it.
+        self.cwd_inside = mounts.inside(self.cwd)
         self.private = runtime_secrets.read_all()
         #: The variables of `--env` and `--env-file`.
         self.passed = passed_variables(options, environ)

@@ -126,7 +126,7 @@ def _open_sessions(run: ValidRun, cleanup: ExitStack) -> "Sessions | None":
         return None
     from agentrun.runner.inputs.sessions import Sessions
 
-    sessions = Sessions(run.options.session_dir, run.runtime, run.context.cwd, cleanup)
+    sessions = Sessions(run.options.session_dir, run.runtime, run.context.cwd_inside, cleanup)
     if run.options.resume:
         sessions.open(run.options.resume)
     sessions.create()

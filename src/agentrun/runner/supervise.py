@@ -46,7 +46,9 @@ def supervise(
 
     baseline = run.sessions.running_total if run.sessions else None
     recorder = history.recorder
-    translator = Translator(run.adapter, run.context.cwd, redactor, baseline, recorder.add_event)
+    translator = Translator(
+        run.adapter, run.context.cwd_inside, redactor, baseline, recorder.add_event
+    )
     translator.input += run.launch.input.encode(errors="replace")
     translator.input_closed = not run.launch.keep_input_open
     credential = login.credential if login else None
@@ -156,7 +158,7 @@ def _start_event(run: PreparedRun, run_id: str) -> Start:
         ),
         deny_read=sandbox_setup.deny_read,
         model=access.model and (access.model if named in (None, "auto") else named),
-        cwd=run.context.cwd,
+        cwd=run.context.cwd_inside,
         argv=run.argv,
         env=tuple(sorted(run.env)),
         resource_limits=tuple(LimitSummary(x.resource, x.most, x.enforced_by) for x in limits),

@@ -17,6 +17,7 @@ from agentrun.runner.context import RunContext
 from agentrun.runner.inputs import files
 from agentrun.runner.output.raw import check_raw
 from agentrun.runner.release import reject_old_release
+from agentrun.sandbox.policy import NO_MOUNTS, Mounts
 
 if TYPE_CHECKING:
     from agentrun.runner.inputs.output_schema import OutputSchema
@@ -39,11 +40,13 @@ class ValidRun:
 
 
 @as_rejection()
-def validate_run(name: str, prompt: str, options: Options, environ: Mapping[str, str]) -> ValidRun:
+def validate_run(
+    name: str, prompt: str, options: Options, environ: Mapping[str, str], mounts: Mounts = NO_MOUNTS
+) -> ValidRun:
     runtime = load_runtime(name)
     check_options(runtime, options)
     prompt = files.checked_prompt(prompt)
-    context = RunContext(options, environ)
+    context = RunContext(options, environ, mounts)
     runtime = resolve_gateway_mode(
         runtime, options, context.outer, context.passed, context.private.keys
     )
@@ -64,7 +67,7 @@ def validate_run(name: str, prompt: str, options: Options, environ: Mapping[str,
         raise Rejected(cause, fix="add --session-dir DIR", option="resume")
     program, args = find_program(runtime, context)
     reject_old_release(runtime, program)
-    access = choose_access(runtime, options, context.outer)
+    access = choose_access(runtime, options.replace(cwd=context.cwd_inside), context.outer)
     for secret in context.secrets:
         if secret.name in model_variables(runtime, access, context) - access.env.keys():
             cause = (
@@ -109,7 +112,7 @@ def plan_launch(run: ValidRun, home: str, tmp: str, gateway_port: int) -> tuple[
     options, access = run.options, run.access
     invocation = Invocation(
         prompt=run.prompt,
-        cwd=run.context.cwd,
+        cwd=run.context.cwd_inside,
         home=home,
         tmp=tmp,
         endpoint=access.route.endpoint(gateway_port) if access.route else None,

@@ -23,6 +23,31 @@ class Access(enum.IntEnum):
     DENIED = enum.auto()
 
 
+class Overlay(NamedTuple):
+    """The folder `upper` also shows the files of `lower`. Every change goes to `upper`."""
+
+    lower: str
+    upper: str
+    #: A folder for the kernel's own files, on the file system of `upper`.
+    work: str
+
+
+class Mounts(NamedTuple):
+    """How writable folders look different in the sandbox. Only bubblewrap can apply them."""
+
+    #: Pairs of a folder on the host and its path in the sandbox, which is in /run.
+    moved: tuple[tuple[str, str], ...] = ()
+    overlays: tuple[Overlay, ...] = ()
+
+    def inside(self, path: str) -> str:
+        """The host's path as the command sees it."""
+        moved = (new + path[len(old) :] for old, new in self.moved if within(path, old))
+        return next(moved, path)
+
+
+NO_MOUNTS = Mounts()
+
+
 class _Paths(NamedTuple):
     cwd: str
     #: The private HOME and temp dir on the host. Both are writable, whatever covers them.
@@ -38,6 +63,8 @@ class _Paths(NamedTuple):
     #: Pairs of a file and a copy without its credentials, which is shown read-only in its place.
     #: A back end that cannot do that applies the file's own rule.
     replaced: tuple[tuple[str, str], ...] = ()
+    #: All other paths are those of the host, before these apply.
+    mounts: Mounts = NO_MOUNTS
 
 
 class Policy(_Paths):

@@ -58,6 +58,8 @@ def _create(
     options: Options,
     environ: Mapping[str, str],
 ) -> Sandbox:
+    if name != "bubblewrap" and any(policy.mounts):
+        raise unavailable(f"{name} cannot mount a folder")
     if name == "seatbelt":
         from agentrun.sandbox.host.backend import Seatbelt
 
@@ -87,10 +89,10 @@ def unconfined(policy: Policy) -> Sandbox:
     return Unconfined(policy, ())
 
 
-def prove(sandbox: Sandbox) -> None:
-    """Run an empty command; the sandbox cannot be reused. Raises `Rejected` if that fails."""
+def prove(sandbox: Sandbox, line: str = ":") -> None:
+    """Run a shell command; the sandbox cannot be reused. Raises `Rejected` if that fails."""
     with open(os.devnull, "r+b") as nothing:
-        process = sandbox.start(["/bin/sh", "-c", ":"], {}, [nothing.fileno()] * 3)
+        process = sandbox.start(["/bin/sh", "-c", line], {}, [nothing.fileno()] * 3)
     try:
         while not process.ended():
             pass

@@ -12,10 +12,12 @@ from dataclasses import dataclass
 
 from agentrun._base.locations import make_state_dir
 from agentrun._base.locks import lockable
+from agentrun._base.paths import within
 from agentrun._base.sanitize import one_line, shortened
 from agentrun.delegation.phrases import counted, named
 from agentrun.delegation.storage import records
 from agentrun.delegation.workspace.commands import log_tail
+from agentrun.delegation.workspace.location import CHECKOUT_INSIDE
 from agentrun.errors import Rejected
 from agentrun.options.values import Options
 from agentrun.tracking.delegate import runner_plan
@@ -51,7 +53,7 @@ class McpJob:
 
 def require_not_delegated() -> None:
     """Refuse to serve a delegated agent. Its folder shows that: a host may drop any variable."""
-    if _IN_AN_ATTEMPT.search(os.getcwd()):
+    if _IN_AN_ATTEMPT.search(cwd := os.getcwd()) or within(cwd, CHECKOUT_INSIDE):
         raise Rejected(
             "this folder is a delegation's workspace, and a delegated agent may not delegate again",
             fix="remove `agentrun mcp` from that agent's MCP servers",

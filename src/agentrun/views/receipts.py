@@ -113,7 +113,8 @@ def _details(attempt: Attempt, paint: Paint) -> Iterator[str]:
 def _check(check: Check, paint: Paint) -> Iterator[str]:
     word = "ok" if check.passed else "failed"
     ending = "" if check.passed else f"{check.ending}, "
-    taken = paint(f"({ending}{check.duration_ms / 1000:.1f}s)", _DIM)
+    reused = ", setup reused" if check.setup_reused else ""
+    taken = paint(f"({ending}{check.duration_ms / 1000:.1f}s{reused})", _DIM)
     yield f" {paint(f'{word:6}', style_of(word))}  {one_line(check.command)}  {taken}"
     if not check.passed:
         last = printable(tail(check, _LOG_BYTES)).split("\n")[-_LOG_LINES:]

@@ -124,6 +124,7 @@ def _described(request: DelegationRequest, task: Task, context: DelegationContex
     lines.append(f"project file: {describe_project(request, context.environ)}")
     lines += [f"check dir: {task.check_dir}"] if task.check_dir else []
     lines += (f"setup: {command}" for command in task.setup)
+    lines += [f"setup key: {shlex.join(task.setup_key)}"] if task.setup_key else []
     lines += (f"check: {command}" for command in task.check)
     lines += (f"hidden check: {command}" for command in task.hidden_check)
     for name in task.agents:

@@ -10,7 +10,7 @@ from agentrun.delegation.candidate import Candidate
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.receipt import Attempt, Credit, summed
 from agentrun.delegation.storage.secret_digests import save_digests
-from agentrun.delegation.workspace.caches import Cache
+from agentrun.delegation.workspace.folder import Site
 from agentrun.errors import Rejected
 from agentrun.events import End, ReceiptStatus
 from agentrun.options.values import OPTIONS, Options
@@ -88,7 +88,7 @@ class AgentRuns:
         limits = self._remaining_limits()
         return next((OPTIONS[name].flag for name in limits if limits[name] <= 0), None)
 
-    def run(self, prompt: str, options: Options, cache: Cache | None) -> End:
+    def run(self, prompt: str, options: Options, site: Site) -> End:
         context, candidate = self._context, self._candidate
         raw = f"{self._folder}/{len(self._runs)}.raw.jsonl"
         options = options.replace(**self._remaining_limits())
@@ -103,15 +103,17 @@ class AgentRuns:
         ):
             options = options.replace(raw=f"/dev/fd/{pipe}")
             try:
-                valid = validate_run(candidate.runtime.name, prompt, options, context.environ)
+                valid = validate_run(
+                    candidate.runtime.name, prompt, options, context.environ, site.mounts
+                )
                 valid.context.redactor.add(self.secrets)
                 candidate.redactor.add(valid.access.secrets)
                 save_digests(self._folder, candidate.redactor)
                 run = set_up_run(valid, cleanup)
                 if run.sessions:
                     run.sessions.asked_for = self._repairs or bool(candidate.options.session_dir)
-                if cache:
-                    cache.link_into(run.sandbox_setup.scratch.home)
+                if site.cache:
+                    site.cache.link_into(run.sandbox_setup.scratch.home)
                 result = run_agent(run, context.output, context.cancel)
             except Rejected as error:
                 result = RunResult(rejection(error), 2)

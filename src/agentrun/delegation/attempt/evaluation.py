@@ -59,6 +59,8 @@ class Evaluation:
             if task.require_proof and finding.proof != "proven":
                 reason = f"the checks passed, but the proof is {finding.proof}"
                 judgement = Judgement("failed", reason, "proof")
+        for warning in self._folder.warnings:
+            self._warn(warning)
         if context.stopping:
             self.proof = {}
             return INTERRUPTED

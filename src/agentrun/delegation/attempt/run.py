@@ -7,7 +7,7 @@ import math
 import os
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -165,14 +165,17 @@ class _AttemptRunner:
             )
             self._evaluation = Evaluation(folder, self._warn)
             start = Start(folder, self._candidate, self._earlier, self._warn)
-            with working_at(start.path, self._folder) as path:
+            with working_at(start.path, self._folder) as path, ExitStack() as cleanup:
                 workspace = Workspace(folder, path)
-                judgement = self._prepare(workspace, start)
+                judgement = self._prepare(workspace, start, cleanup)
                 commit = self._task.base
                 if not judgement:
                     judgement, commit = self._run_rounds(workspace, start, self._evaluation)
+                if judgement.verdict == "pass":
+                    workspace.remove_dependencies(self._fields["changed_paths"])
             if self._runs.session and not options.no_history:
-                keep_session(self._folder, SavedSession(self._runs.session, path), redactor)
+                session = SavedSession(self._runs.session, workspace.path_inside)
+                keep_session(self._folder, session, redactor)
         finally:
             self._fields["canonical_unchanged"] = unchanged = source.fingerprint() == before
             self._checkout_is_suspect = not unchanged and not self._candidate.confined
@@ -184,11 +187,11 @@ class _AttemptRunner:
             self._fields |= {"bundle": workspace.store.keep(commit), "transport_commit": commit}
         return judgement
 
-    def _prepare(self, workspace: Workspace, start: Start) -> Judgement | None:
+    def _prepare(self, workspace: Workspace, start: Start, cleanup: ExitStack) -> Judgement | None:
         """Return a judgement if the agent cannot start."""
         if flag := self._runs.spent_limit:
             return Judgement("failed", f"{flag} leaves no room to continue", "limit")
-        self._fields["setup"] = setup = tuple(workspace.prepare())
+        self._fields["setup"] = setup = tuple(workspace.prepare(cleanup))
         for warning in workspace.checkouts.warnings:
             self._warn(warning)
         if self._context.stopping:
@@ -198,7 +201,10 @@ class _AttemptRunner:
             return Judgement("failed", reason, "setup", setup[-1].resource_limit)
         start.fill(workspace)
         records.save_start(
-            self._folder, profile=self._candidate.name, copied=sorted(workspace.copied)
+            self._folder,
+            profile=self._candidate.name,
+            copied=sorted(workspace.copied),
+            dependencies=workspace.dependencies,
         )
         return None
 
@@ -240,7 +246,7 @@ class _AttemptRunner:
 
     def _run(self, workspace: Workspace, prompt: str) -> End:
         self._unsaved = True
-        return self._runs.run(prompt, workspace.agent_options, workspace.cache)
+        return self._runs.run(prompt, workspace.agent_options, workspace.site)
 
     def _repair_prompt(self, evaluation: Evaluation) -> str:
         resumed, found = bool(self._runs.session), evaluation.proof

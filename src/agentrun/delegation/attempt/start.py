@@ -22,7 +22,9 @@ class Start:
     ) -> None:
         self._folder, self._candidate, self._earlier, self._warn = folder, candidate, earlier, warn
         #: The tree that the agent starts from, and that of the delegation which this one continues.
-        self.tree, self.original_tree = map(self._tree_of, (earlier.source, earlier.original))
+        self.tree = self._tree_of(earlier.source)
+        is_same = earlier.original == earlier.source
+        self.original_tree = self.tree if is_same else self._tree_of(earlier.original)
         self._session: SavedSession | None = None
         if (source := earlier.source) and source.profile == candidate.name:
             self._session = restore_session(source.folder, folder.path)
@@ -41,7 +43,10 @@ class Start:
     def fill(self, workspace: Workspace) -> None:
         if self.tree:
             workspace.fill_from(self.tree)
-        if self.path not in (None, workspace.path) and self._candidate.runtime.resumes_in_place:
+        if (
+            self.path not in (None, workspace.path_inside)
+            and self._candidate.runtime.resumes_in_place
+        ):
             self.drop_session(f"it ran in {self.path}, which is gone or in use")
 
     def drop_session(self, reason: str) -> None:
@@ -53,7 +58,7 @@ class Start:
         if not (source := earlier.source):
             return prompts.initial(task)
         if self._session:
-            moved_to = None if self.path == workspace.path else workspace.path
+            moved_to = None if self.path == workspace.path_inside else workspace.path_inside
             return prompts.resumption(task, earlier, moved_to)
         from agentrun.delegation.attempt.digest import digest
 

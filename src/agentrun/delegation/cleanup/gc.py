@@ -13,14 +13,16 @@ from typing import NamedTuple
 
 from agentrun._base.locations import state_dir
 from agentrun._base.locks import lockable, try_lock
-from agentrun._base.paths import remove_tree
+from agentrun._base.paths import remove_path
 from agentrun.delegation.cleanup import recovery
 from agentrun.delegation.git import history
 from agentrun.delegation.git.object_store import store_in
 from agentrun.delegation.git.repository import SNAPSHOTS
+from agentrun.delegation.project.init import trial
 from agentrun.delegation.storage import quota, records
 from agentrun.delegation.workspace import caches
 from agentrun.delegation.workspace.location import restore_locations
+from agentrun.delegation.workspace.setup.store import SnapshotStore
 from agentrun.delegation.workspace.workspace import disposable
 from agentrun.errors import Rejected
 from agentrun.runner.setup.scratch import Scratch
@@ -53,6 +55,8 @@ def collect_garbage(
             if at_rest and record.id not in in_use:
                 yield from collector.delegation(record)
     yield from collector.caches()
+    yield from collector.setup_snapshots()
+    yield from collector.trials()
     yield from collector.snapshots()
     yield from collector.histories()
     yield from collector.transcripts()
@@ -114,6 +118,20 @@ class _Collector(NamedTuple):
                 if try_lock(lock) and os.fstat(lock).st_mtime <= self.cutoff:
                     yield self._remove(str(folder), "a package cache that is old")
 
+    def setup_snapshots(self) -> Iterator[Action]:
+        store = SnapshotStore(state_dir(self.environ))
+        for last_use, _, path in store.usage():
+            if last_use <= self.cutoff and store.remove(path, dry_run=self.dry_run):
+                yield self._remove(str(path), "a setup snapshot that is old")
+        if not self.dry_run:
+            store.remove_empty_keys()
+
+    def trials(self) -> Iterator[Action]:
+        for folder in sorted(Path(state_dir(self.environ), trial.FOLDER).glob("*/trial")):
+            with suppress(OSError), lockable(folder.parent) as lock:
+                if try_lock(lock) and folder.stat().st_mtime <= self.cutoff:
+                    yield self._remove(str(folder), "the logs of an old `agentrun init`")
+
     def snapshots(self) -> Iterator[Action]:
         if folders := sorted(Path(state_dir(self.environ), SNAPSHOTS).glob("*")):
             kept = (r for r in records.records(self.environ) if r.folder not in self.removed)
@@ -142,10 +160,7 @@ class _Collector(NamedTuple):
 
     def _remove(self, path: str, reason: str) -> Action:
         if not self.dry_run:
-            remove_tree(path)
-            if os.path.isfile(path):
-                with suppress(OSError):
-                    os.unlink(path)
+            remove_path(path)
             if os.path.lexists(path):
                 return Action("fail", path, "it cannot be removed; check its owner")
         self.removed.add(Path(path))

@@ -63,7 +63,9 @@ def _recover_attempt(task: Task, folder: Path, environ: Mapping[str, str]) -> At
         stamps = dict.fromkeys(tracked, _MATCHES_NO_FILE)
         redactor = RecoveringRedactor(folder)
         change = ChangeCollector(store, checkouts, workspace, redactor, task.scope).collect(
-            Snapshot(stamps, copied=set(start["copied"]))
+            Snapshot(
+                stamps, copied=set(start["copied"]), dependencies=start.get("dependencies", ())
+            )
         )
         if change.tree and change.paths:
             attempt = replace(

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -14,6 +15,8 @@ from agentrun.delegation.receipt import Check, Tree
 from agentrun.delegation.workspace import copies
 from agentrun.delegation.workspace.commands import Commands, log_tail
 from agentrun.delegation.workspace.folder import AttemptFolder
+from agentrun.delegation.workspace.location import CHECKOUT_INSIDE
+from agentrun.delegation.workspace.setup.run import Setup
 from agentrun.delegation.workspace.tracked import TrackedFiles
 from agentrun.errors import Rejected
 
@@ -32,14 +35,17 @@ class Checker:
     def run(self, commit: str, round: int, tree: Tree, extent: Extent) -> CheckRun:
         paths = [os.path.join(self._folder.path, name) for name in _FOLDERS]
         try:
-            return self._run(commit, round, tree, extent)
+            with ExitStack() as cleanup:
+                return self._run(commit, round, tree, extent, cleanup)
         finally:
             for path in paths:
                 remove_tree(path)
             if left := [path for path in paths if os.path.lexists(path)]:
                 raise Rejected(f"{left[0]} cannot be removed", fix="check its owner")
 
-    def _run(self, commit: str, round: int, tree: Tree, extent: Extent) -> CheckRun:
+    def _run(
+        self, commit: str, round: int, tree: Tree, extent: Extent, cleanup: ExitStack
+    ) -> CheckRun:
         folder, task = self._folder, self._task
         checkout, _, scratch = (os.path.join(folder.path, name) for name in _FOLDERS)
         check_out = partial(self._check_out, commit)
@@ -47,14 +53,16 @@ class Checker:
         tracked = None
         if len((*task.setup[:1], *task.check, *task.hidden_check)) > 1:
             tracked = TrackedFiles(checkout, scratch, check_out)
-        copies.copy_in(folder.source.root, task.copy, checkout)
-        cache = folder.new_cache("check-cache") if task.setup else None
-        commands = Commands(folder, checkout, cache, round, tree)
-        if failed := [check for check in commands.set_up() if not check.passed]:
-            return CheckRun(checks=tuple(failed), setup_failed=True)
+        copied = copies.copy_in(folder.source.root, task.copy, checkout)
+        setup = Setup(
+            folder, checkout, commit, round, tree, fixed_path=self._has_fixed_path(commit)
+        )
+        if (prepared := setup.prepare(copied, cleanup)).failed:
+            return CheckRun(checks=tuple(prepared.failed), setup_failed=True)
+        commands = Commands(folder, prepared.site, round, tree)
         run = CheckRun()
         if tracked and task.setup:
-            tracked.keep_setup()
+            tracked.keep_setup(unchanged=prepared.backdated)
             if tracked.prepared and not task.no_proof:
                 run = CheckRun(rewritten=edited_tests(folder.store, task, commit, tracked.prepared))
         collected = reports.Reports(checkout, task.junit)
@@ -81,6 +89,13 @@ class Checker:
         return replace(
             run, checks=tuple(done), not_started=missing, report=report, report_error=error
         )
+
+    def _has_fixed_path(self, commit: str) -> bool:
+        """A snapshot needs the workspace's path. But a change must not pass by naming that path."""
+        search = ("diff-tree", "-r", "--name-only", f"-S{CHECKOUT_INSIDE}", self._task.base, commit)
+        if not self._task.setup_key:
+            return False
+        return commit == self._task.base or not self._folder.store.git.run(*search)
 
     def _check_out(self, commit: str, path: str) -> None:
         self._folder.checkouts.make(path, commit, converted=True)

@@ -104,7 +104,9 @@ class ProofRuns:
     def _key(self, id: str, extent: Extent) -> str:
         """All that a run's result depends on."""
         folder, task = self._folder, self._folder.task
-        terms = [getattr(task, name) for name in (*_TERMS, "check_dir", "tests", "no_proof")]
+        terms = [
+            getattr(task, name) for name in (*_TERMS, "setup_key", "check_dir", "tests", "no_proof")
+        ]
         options = sorted(folder.options.for_command("exec").replace(timeout=None).given.items())
         inputs = (hidden.digest(self._checker.hidden_files), folder.context.setup_variables(task))
         return repr((folder.source.root, task.base, id, extent, terms, options, inputs))

@@ -117,8 +117,6 @@ class _Verifier:
             judgement = evaluation.judge(commit, tree, seen.changed_paths, 0)
         finally:
             self._fields |= evaluation.fields()
-        for warning in folder.checkouts.warnings:
-            self._warn(warning)
         if judgement.verdict == "pass":
             self._fields |= {"bundle": store.keep(commit), "transport_commit": commit}
         return judgement

@@ -7,13 +7,13 @@ copy, because setup on an agent's commit runs that agent's code.
 import fcntl
 import hashlib
 import os
-import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from agentrun._base.locations import make_state_dir
 from agentrun._base.locks import lockable
-from agentrun._base.paths import remove_tree, which
+from agentrun._base.paths import remove_tree
+from agentrun.delegation.workspace.file_copy import copy_tree
 from agentrun.delegation.workspace.scan import scan
 
 #: The download caches of package managers, in HOME. Their settings are left out: they have tokens.
@@ -28,13 +28,17 @@ FOLDER = "caches"
 class Cache:
     """A private copy, at `path`, of a repository's warm cache."""
 
-    def __init__(self, path: str, git_dir: str, environ: Mapping[str, str]) -> None:
+    def __init__(self, path: str, git_dir: str, environ: Mapping[str, str], *, warm: bool) -> None:
+        """Without `warm` nothing is copied, since a setup snapshot has the files."""
         self.path = path
         self._environ = environ
         self._name = hashlib.sha256(os.fsencode(git_dir)).hexdigest()[:24]
         with self._locked(fcntl.LOCK_SH) as folder:
-            if not (os.path.isdir(f"{folder}/warm") and _copy(f"{folder}/warm", path)):
-                remove_tree(path)
+            if warm and os.path.isdir(f"{folder}/warm"):
+                try:
+                    copy_tree([f"{folder}/warm"], path)
+                except OSError:
+                    remove_tree(path)
         for place in PLACES:
             os.makedirs(os.path.join(path, place), exist_ok=True)
 
@@ -54,11 +58,11 @@ class Cache:
         """Make this the warm cache. A failure is ignored, since it only slows the next setup."""
         draft, old = f"{self.path}.new", f"{self.path}.old"
         with suppress(OSError):
-            if _copy(self.path, draft):
-                with self._locked(fcntl.LOCK_EX) as folder:
-                    with suppress(FileNotFoundError):
-                        os.rename(f"{folder}/warm", old)
-                    os.rename(draft, f"{folder}/warm")
+            copy_tree([self.path], draft)
+            with self._locked(fcntl.LOCK_EX) as folder:
+                with suppress(FileNotFoundError):
+                    os.rename(f"{folder}/warm", old)
+                os.rename(draft, f"{folder}/warm")
         remove_tree(draft)
         remove_tree(old)
 
@@ -69,9 +73,3 @@ class Cache:
             fcntl.flock(lock, mode)
             os.utime(lock)  # for `gc`
             yield folder
-
-
-def _copy(source: str, target: str) -> bool:
-    """Copy with `cp`, which is much faster than Python and shares blocks where it can."""
-    argv = [which("cp", os.defpath) or which("cp", os.environ.get("PATH", "")) or "cp", "-a"]
-    return subprocess.run([*argv, source, target], env={}, capture_output=True).returncode == 0

@@ -42,6 +42,8 @@ class Snapshot:
     #: Every path that setup made, changed or removed.
     prepared: Collection[str] = ()
     copied: Collection[str] = ()
+    #: The folders from a setup snapshot. `stamps` may lack their files, which count as ignored.
+    dependencies: Collection[str] = ()
 
 
 @dataclass
@@ -75,26 +77,30 @@ class ChangeCollector:
         self._redactor = redactor
 
     def snapshot(
-        self, before: Mapping[str, Stamp] | None, copied: Collection[str], filled: Collection[str]
+        self,
+        before: Mapping[str, Stamp] | None,
+        copied: Collection[str],
+        filled: Collection[str],
+        dependencies: Collection[str] = (),
     ) -> Snapshot:
         """Record the state after setup. `before` is a scan from before it; `filled`, LFS files."""
         stamps = scan(self._root)
         prepared = touched(before, stamps) if before is not None else []
         entries = {
             path: self._entry(mode, content(self._root, path, stamps[path]))
-            for path in self._trackable([*prepared, *filled], stamps, copied)
+            for path in self.trackable([*prepared, *filled], stamps, copied, dependencies)
             if path in stamps and stamps[path][1] <= MAX_FILE_BYTES
             if (mode := git_mode(stamps[path]))
         }
         prepared = [path for path in prepared if entries.get(path, "") != self._base.get(path)]
         wait_for_clock_tick(stamps, self._store.path)
-        return Snapshot(stamps, entries, prepared, copied)
+        return Snapshot(stamps, entries, prepared, copied, dependencies)
 
     def collect(self, snapshot: Snapshot) -> Change:
         change = Change()
         stamps = scan(self._root)
         modified = touched(snapshot.stamps, stamps)
-        trackable = self._trackable(modified, stamps, snapshot.copied)
+        trackable = self.trackable(modified, stamps, snapshot.copied, snapshot.dependencies)
         with tempfile.TemporaryFile(dir=self._store.path) as blobs:
             wanted = self._read(trackable, stamps, snapshot, blobs, change)
             self._check_deliverable(
@@ -112,6 +118,7 @@ class ChangeCollector:
         differing = [
             p for p in others if (p in stamps) != (p in self._base) or p in snapshot.entries
         ]
+        differing += (f"{name}/" for name in snapshot.dependencies)
         change.left_out = _folded(differing, [*self._base, *change.paths] if differing else [])
         return change
 
@@ -119,12 +126,17 @@ class ChangeCollector:
     def _tracked_folders(self) -> set[str]:
         return patterns.folders_of(list(self._base))
 
-    def _trackable(
-        self, paths: Sequence[str], stamps: Mapping[str, Stamp], copied: Collection[str]
+    def trackable(
+        self,
+        paths: Sequence[str],
+        stamps: Mapping[str, Stamp],
+        copied: Collection[str] = (),
+        dependencies: Collection[str] = (),
     ) -> list[str]:
         """Drop ignored and copied paths, and by-products. A tracked file is never ignored."""
         new = [path for path in paths if path in stamps and path not in self._base]
         generated = by_products.roots(new, stamps, self._tracked_folders) if new else set()
+        generated |= {f"{name}/" for name in dependencies}
         wanted: set[str] = set()
         for pattern in self._scope if generated else ():
             if not pattern.startswith("!") and by_products.is_named_by(pattern, generated):

@@ -3,12 +3,12 @@
 import os
 import shlex
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from pathlib import Path
 
 from agentrun.delegation.receipt import Check, Tree
-from agentrun.delegation.workspace.caches import Cache
-from agentrun.delegation.workspace.folder import AttemptFolder
+from agentrun.delegation.workspace.folder import AttemptFolder, Site
 from agentrun.events import Event, now
 from agentrun.options.values import Options
 from agentrun.runner.command import Command
@@ -18,6 +18,10 @@ from agentrun.runner.setup.environment import without
 #: A log keeps this much of the start of the output, and its end.
 HEAD_BYTES = 8 << 20
 _MAX_LOG_LINES = 100
+_SKIPPED = "This command did not run, since its result was restored from a setup snapshot.\n"
+
+#: A context manager for the time in which a command runs.
+Around = Callable[[], AbstractContextManager[None]]
 
 
 class Commands:
@@ -26,19 +30,18 @@ class Commands:
     def __init__(
         self,
         folder: AttemptFolder,
-        checkout: str,
-        cache: Cache | None,
+        site: Site,
         round: int | None = None,
         tree: Tree = "result",
     ) -> None:
-        self._folder, self._cache, self._round, self._tree = folder, cache, round, tree
-        options = folder.options_in(checkout, cache).for_command("exec")
+        self._folder, self._site, self._round, self._tree = folder, site, round, tree
+        options = folder.options_in(site.path, site.cache).for_command("exec")
         config = folder.options.mcp_config  # a check runs the agent's code
         if isinstance(config, str) and not folder.options.expose_mcp_headers:
             options = options.replace(deny_read=(*options.deny_read, config))
         self._options = options.replace(timeout=folder.task.check_timeout)
 
-    def set_up(self) -> list[Check]:
+    def set_up(self, around: Around = nullcontext) -> list[Check]:
         """Run the setup commands, stopping at the first that fails."""
         options, task, context = self._options, self._folder.task, self._folder.context
         if (hosts := task.setup_allow_host) and options.network != "full":
@@ -48,7 +51,19 @@ class Commands:
         done: list[Check] = []
         for number, line in enumerate(task.setup, 1):
             if all(check.passed for check in done) and not context.stopping:
-                done.append(self._run("setup", number, line, options))
+                done.append(self._run("setup", number, line, options, around))
+        return done
+
+    def skip_setup(self) -> list[Check]:
+        """The results to report for the setup commands, when a snapshot has replaced them."""
+        done = []
+        for number, line in enumerate(self._folder.task.setup, 1):
+            path = log_path(self._folder.path, self._round, self._tree, f"setup-{number}.log")
+            Path(path).write_text(_SKIPPED)
+            shown = self._folder.redactor.text(line)
+            done.append(
+                Check(command=shown, exit_code=0, log=path, started=now(), setup_reused=True)
+            )
         return done
 
     def check(self, number: int, line: str) -> Check:
@@ -64,7 +79,9 @@ class Commands:
         )
         return self._run("hidden", number, line, options)
 
-    def _run(self, stage: str, number: int, line: str, options: Options) -> Check:
+    def _run(
+        self, stage: str, number: int, line: str, options: Options, around: Around = nullcontext
+    ) -> Check:
         folder, hidden, started = self._folder, stage == "hidden", time.monotonic()
         context, redactor, start_time = folder.context, folder.redactor, now()
         shown = f"hidden check {number}" if hidden else redactor.text(line)
@@ -86,14 +103,20 @@ class Commands:
         with ExitStack() as cleanup:
             log = cleanup.enter_context(logging_to([path], redactor, HEAD_BYTES))
             command = Command(
-                ["/bin/sh", "-c", line], options, context.environ, cleanup, offline=hidden
+                ["/bin/sh", "-c", line],
+                options,
+                context.environ,
+                cleanup,
+                offline=hidden,
+                mounts=self._site.mounts,
             )
             named = [secret.name for secret in command.context.secrets]
             named += folder.task.setup_env if stage == "setup" else ()
             command.env = without(command.env, {*command.context.private.keys} - {*named}, ())
-            if self._cache:
-                self._cache.link_into(command.sandbox_setup.scratch.home)
+            if self._site.cache:
+                self._site.cache.link_into(command.sandbox_setup.scratch.home)
             nothing = cleanup.enter_context(open(os.devnull, "rb")).fileno()
+            cleanup.enter_context(around())
             executed = command.run((nothing, log, log), note, context.cancel, observed=not hidden)
         with suppress(OSError), open(path, "ab") as file:
             file.write("".join(log_lines).encode(errors="replace"))
@@ -108,6 +131,7 @@ class Commands:
             tree=self._tree,
             hidden=hidden,
             resource_limit=executed.resource_limit,
+            setup_reused=self._site.reused,
         )
         if not check.passed:
             report(f"{shown} {check.ending}", "failed")

@@ -2,6 +2,7 @@
 
 import os
 from functools import cached_property
+from typing import NamedTuple
 
 from agentrun._base.locations import user_home
 from agentrun._base.paths import within
@@ -14,7 +15,19 @@ from agentrun.delegation.workspace.caches import Cache
 from agentrun.options.values import Options
 from agentrun.redact import Redactor
 from agentrun.runner.setup.path_patterns import matches
+from agentrun.sandbox import abilities
 from agentrun.sandbox.git.config import with_includes
+from agentrun.sandbox.policy import NO_MOUNTS, Mounts
+
+
+class Site(NamedTuple):
+    """A checkout in which commands run, with what their sandbox needs besides."""
+
+    path: str
+    cache: Cache | None = None
+    mounts: Mounts = NO_MOUNTS
+    #: Whether setup's result came from a snapshot.
+    reused: bool = False
 
 
 class AttemptFolder:
@@ -33,9 +46,19 @@ class AttemptFolder:
         self.options, self.redactor, self.context = options, redactor, context
         self.store = ObjectStore(path, source, task.base, context.environ)
         self.checkouts = Checkouts(self.store, f"agentrun/{task.id}")
+        #: About its checkouts and their setup.
+        self.warnings = self.checkouts.warnings
 
-    def new_cache(self, name: str) -> Cache:
-        return Cache(os.path.join(self.path, name), self.source.git_dir, self.context.environ)
+    @cached_property
+    def backend(self) -> str:
+        return abilities.backend_name(self.options, self.context.environ, f"{self.path}/trial")
+
+    @cached_property
+    def has_overlays(self) -> bool:
+        return abilities.has_overlays(self.options, self.context.environ, f"{self.path}/trial")
+
+    def new_cache(self, path: str, *, warm: bool = True) -> Cache:
+        return Cache(path, self.source.git_dir, self.context.environ, warm=warm)
 
     def options_in(self, checkout: str, cache: Cache | None) -> Options:
         """The options for a run in a checkout. What is denied in the repository is denied there."""

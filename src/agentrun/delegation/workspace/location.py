@@ -15,6 +15,8 @@ from agentrun._base.locks import lockable, try_lock
 from agentrun._base.paths import remove_tree
 
 WORKSPACE = "workspace"
+#: Where bubblewrap shows a workspace. A session that ran there needs to borrow nothing.
+CHECKOUT_INSIDE = "/run/agentrun/workspace"
 _ASIDE, _NOTE = "workspace.aside", "lent.json"
 
 

@@ -7,6 +7,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from agentrun._base.paths import within
@@ -27,21 +28,26 @@ def checked_scope(patterns: Sequence[str], root: str, option: str = "scope") -> 
 
 
 def out_of_scope(store: ObjectStore, scope: Sequence[str], paths: Sequence[str]) -> list[str]:
-    """The paths outside the scope. The last pattern that matches a path or a parent decides.
-
-    In a .gitignore, `!src/keys` does nothing after `src/`. Here it must, so each is matched alone.
-    """
     if not (scope and paths):
         return []
-    allowed: set[str] = set()
-    for pattern in scope:
-        matched = matching(store.git, pattern.removeprefix("!"), paths)
-        allowed = allowed - matched if pattern.startswith("!") else allowed | matched
+    allowed = in_scope(store.git, scope, paths)
     return [path for path in paths if path not in allowed]
 
 
+def in_scope(git: Git, scope: Sequence[str], paths: Sequence[str]) -> set[str]:
+    """The paths that the patterns select. The last one that matches a path or a parent decides.
+
+    In a .gitignore, `!src/keys` does nothing after `src/`. Here it must, so it is matched apart.
+    """
+    allowed: set[str] = set()
+    for excludes, group in groupby(scope, lambda pattern: pattern.startswith("!")):
+        matched = matching(git, "\n".join(pattern.removeprefix("!") for pattern in group), paths)
+        allowed = allowed - matched if excludes else allowed | matched
+    return allowed
+
+
 def matching(git: Git, pattern: str, paths: Sequence[str]) -> set[str]:
-    """The paths that one pattern matches. `git` names a private repository in its `GIT_DIR`."""
+    """The paths that a pattern matches. `git` names a private repository in its `GIT_DIR`."""
     return _matching(git, os.fsencode(pattern), {}, paths)
 
 

@@ -42,7 +42,8 @@ def scan(root: str, *, repairs: bool = True) -> dict[str, Stamp]:
                 else:
                     s = entry.stat(follow_symlinks=False)
                     stamp = (s.st_mode, s.st_size, s.st_ino, s.st_mtime_ns, s.st_ctime_ns)
-                    found[prefix + entry.name] = stamp
+                    if not stat.S_ISCHR(s.st_mode):  # an overlay's mark for a removed file
+                        found[prefix + entry.name] = stamp
     return found
 
 

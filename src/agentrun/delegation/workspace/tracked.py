@@ -6,11 +6,11 @@ Git is not run there and no link is followed, since a command may have planted e
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
 
-from agentrun._base.paths import remove_tree
+from agentrun._base.paths import remove_path
 from agentrun.delegation.workspace.scan import Stamp, content, git_mode, scan, wait_for_clock_tick
 
 
@@ -25,10 +25,11 @@ class TrackedFiles:
         #: What setup left at each tracked path that it touched. None if it left no file.
         self.prepared: dict[str, bytes | None] = {}
 
-    def keep_setup(self) -> None:
+    def keep_setup(self, unchanged: Collection[str]) -> None:
         """Accept what setup did to the tracked files. `restore` returns to this state."""
         touched = self._touched()
-        for path, stamp in touched.items():
+        for path in touched.keys() - unchanged:
+            stamp = touched[path]
             self.prepared[path] = content(self._root, path, stamp) if stamp else None
             if stamp:
                 _copy(path, self._root, f"{self._scratch}/prepared")
@@ -76,17 +77,13 @@ def vacated(root: str, path: str) -> str:
     for part in ("", *folders):
         root = os.path.join(root, part).rstrip("/")
         if os.path.islink(root) or not os.path.isdir(root):
-            _remove(root)
+            remove_path(root)
             os.mkdir(root)
         os.chmod(root, os.stat(root).st_mode | stat.S_IRWXU)
-    _remove(target := os.path.join(root, name))
+    remove_path(target := os.path.join(root, name))
+    if os.path.lexists(target):
+        raise OSError(f"{target} cannot be removed")
     return target
-
-
-def _remove(path: str) -> None:
-    remove_tree(path)
-    with suppress(FileNotFoundError):
-        os.unlink(path)
 
 
 def _copy(path: str, source: str, target: str) -> None:

@@ -1,18 +1,21 @@
 """The agent's workspace: a checkout of the base, prepared with `--copy` and then `--setup`."""
 
 import os
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
-from agentrun._base.paths import remove_tree
+from agentrun._base.paths import remove_tree, within
 from agentrun.delegation.git.object_store import listing, store_in
 from agentrun.delegation.receipt import Check
 from agentrun.delegation.workspace import agent_commits, copies
-from agentrun.delegation.workspace.caches import Cache
 from agentrun.delegation.workspace.changes import Change, ChangeCollector, Snapshot
-from agentrun.delegation.workspace.commands import Commands
-from agentrun.delegation.workspace.folder import AttemptFolder
+from agentrun.delegation.workspace.folder import AttemptFolder, Site
 from agentrun.delegation.workspace.location import WORKSPACE
+from agentrun.delegation.workspace.patterns import folders_of
 from agentrun.delegation.workspace.scan import scan, wait_for_clock_tick
+from agentrun.delegation.workspace.setup.outputs import dependency_folders
+from agentrun.delegation.workspace.setup.run import Setup
 from agentrun.delegation.workspace.tracked import vacated
 from agentrun.options.values import Options
 
@@ -26,32 +29,51 @@ class Workspace:
         )
         self._snapshot = Snapshot({})
         self._head: str | None = None
-        self.cache: Cache | None = None
+        self.site = Site(path)
         self.copied: set[str] = set()
+        #: The large ignored folders that setup made.
+        self.dependencies: Sequence[str] = ()
 
     @property
     def agent_options(self) -> Options:
-        return self._folder.options_in(self.path, self.cache)
+        return self._folder.options_in(self.path, self.site.cache)
 
-    def prepare(self) -> list[Check]:
+    @property
+    def path_inside(self) -> str:
+        """Its path as the agent sees it."""
+        return self.site.mounts.inside(self.path)
+
+    def prepare(self, cleanup: ExitStack) -> Sequence[Check]:
         """Create the workspace, and return the results of the setup commands."""
         folder, task, workspace = self._folder, self._folder.task, self.path
         self.checkouts.make(workspace, task.base, converted=False)
         filled = self.checkouts.fill_in_lfs(workspace)
         self.copied = copies.copy_in(folder.source.root, task.copy, workspace)
-        before, setup = None, []
-        if task.setup:
-            wait_for_clock_tick(before := scan(workspace), folder.path)
-            self.cache = cache = folder.new_cache("cache")
-            sizes = cache.sizes()
-            setup = Commands(folder, workspace, cache).set_up()
-            if folder.context.stopping or not all(check.passed for check in setup):
-                return setup
-            if cache.sizes() != sizes:
-                cache.publish()
-        self._snapshot = self._collector.snapshot(before, self.copied, filled)
+        before = scan(workspace) if task.setup else None
+        if before:
+            wait_for_clock_tick(before, folder.path)
+        # A borrowed path is the one that a resumed session knows.
+        setup = Setup(folder, workspace, task.base, fixed_path=within(workspace, folder.path))
+        prepared = setup.prepare(self.copied, cleanup)
+        self.site = prepared.site
+        if folder.context.stopping or prepared.failed:
+            return prepared.checks
+        self._snapshot = now = self._collector.snapshot(
+            before, self.copied, filled, prepared.dependencies
+        )
         self._head = agent_commits.head_of(workspace)
-        return setup
+        self.dependencies = prepared.dependencies
+        if before is not None and not self.site.reused:
+            self.dependencies = dependency_folders(before, now.stamps, now.entries)
+        return prepared.checks
+
+    def remove_dependencies(self, delivered: Sequence[str]) -> None:
+        """Free their disk space, once the change is saved. No link is followed."""
+        needed = folders_of(delivered)
+        for name in self.dependencies:
+            path = os.path.join(self.path, name)
+            if f"{name}/" not in needed and os.path.realpath(path) == path:
+                remove_tree(path)
 
     def fill_from(self, tree: str) -> None:
         """Write an earlier agent's files. They then count as part of this agent's change."""

@@ -36,12 +36,21 @@ class DelegationOptions(OptionGroup, title="delegation", commands=DELEGATIONS, l
         in_project="safe",
     )
     setup = Option(
-        list_of(types.SHELL_COMMAND), "prepares each checkout, as `npm ci` does", in_project="safe"
+        list_of(types.SHELL_COMMAND),
+        "prepares each checkout, as `npm ci` does",
+        in_project="safe",
+        clears={"setup_key": lambda *_: True},
     )
     setup_key = Option(
         list_of(types.PATTERN),
         "reuse setup's result while these files are the same, as in .gitignore",
         in_project="safe",
+    )
+    setup_cache_size = Option(
+        types.SIZE.with_default(10 << 30),
+        "the disk space for all of setup's saved results",
+        setting="global",
+        in_project="never",
     )
     check_dir = Option(
         types.PATH_IN_REPO,

@@ -96,6 +96,7 @@ def build_policy(context: RunContext, scratch: Scratch, needs: ExtraPaths, git: 
         protected=(*protected, *(path for path in config if within(path, cwd))),
         denied=tuple(dict.fromkeys(denied)),
         links=tuple(link for link in links_towards(requested) if within_any(link, hidden)),
+        mounts=context.mounts,
     )
     if needs.program and policy.access(os.path.realpath(needs.program)) is Access.DENIED:
         raise Rejected(

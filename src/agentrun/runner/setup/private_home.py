@@ -20,7 +20,7 @@ def set_up_home(
 ) -> dict[str, str]:
     """Write the initial files, and return the command's environment."""
     home = user_home(context.environ)
-    env = context.chosen | sandbox_variables(sandbox, context.cwd)
+    env = context.chosen | sandbox_variables(sandbox, context.cwd_inside)
     java = [env.get("JAVA_TOOL_OPTIONS", ""), *toolchains.java_options(sandbox, home)]
     env["JAVA_TOOL_OPTIONS"] = " ".join(java).lstrip()
     if toolchains.browsers_to_link(context.chosen, context.passed):

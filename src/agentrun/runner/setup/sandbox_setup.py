@@ -130,7 +130,7 @@ class SandboxSetup:
                 self.reason = choice.reason
                 return policy, choice.sandbox
             except Rejected as error:
-                if mode != "relax" or error.option:
+                if mode != "relax" or error.option or any(policy.mounts):
                     raise
                 self.warnings.append(f"running without a sandbox: {error.cause}")
         cwd = self._context.cwd

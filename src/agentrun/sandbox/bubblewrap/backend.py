@@ -85,8 +85,12 @@ class Bubblewrap:
     def _spawn(
         self, argv: Sequence[str], options: list[str], stdio: Sequence[int], line: int, group: int
     ) -> int:
-        args = b"".join(system_bytes(arg) + b"\0" for arg in options)
         command = [self._program, "--args", "5", "/bin/sh", "-c", _INIT, "agentrun", *argv]
+        if wanted := self._policy.mounts.overlays:
+            from agentrun.sandbox.bubblewrap import overlays
+
+            command, options = overlays.mounting(wanted) + command, overlays.as_caller() + options
+        args = b"".join(system_bytes(arg) + b"\0" for arg in options)
         ours, theirs = socket.socketpair()  # conda's Python has no `memfd_create`
         with ours:
             with theirs, _filter() as program:
@@ -104,7 +108,7 @@ class Bubblewrap:
         args += mounts.mounts(self._policy, self._unreadable)
         for name, value in env.items():
             args += ["--setenv", name, value]
-        return [*args, "--chdir", self._policy.cwd]
+        return [*args, "--chdir", self._policy.mounts.inside(self._policy.cwd)]
 
 
 def _filter() -> socket.socket:

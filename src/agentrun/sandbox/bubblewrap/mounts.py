@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 
+from agentrun._base.paths import within
 from agentrun.sandbox.policy import Access, Policy
 
 # Fixed, so that a session's files name the same HOME when it is resumed.
@@ -26,18 +27,22 @@ def mounts(policy: Policy, unreadable: str) -> list[str]:
     for path, access in sorted(rules.items()):
         if path == "/" or not os.path.exists(path) or _is_redundant(policy, path, access):
             continue
-        if access is Access.WRITABLE:
-            args += ["--bind", path, path]
-        elif access not in _BLOCKED:
-            args += ["--ro-bind", path, path]
-        elif not os.path.isdir(path):
-            args += ["--ro-bind", copies.get(path, unreadable), path]
-        elif access is Access.HIDDEN:
-            args += ["--perms", "1777", "--tmpfs", path]
-            sealed += [] if os.stat(path).st_mode & stat.S_IWOTH else [path]  # no temp dir
-        else:
-            args += ["--perms", "0555" if policy.reopens(path) else "0000", "--tmpfs", path]
-            sealed.append(path)
+        for target in _targets(policy, path):
+            if access is Access.WRITABLE:
+                args += ["--bind", path, target]
+            elif access not in _BLOCKED:
+                args += ["--ro-bind", path, target]
+            elif not os.path.isdir(path):
+                args += ["--ro-bind", copies.get(path, unreadable), target]
+            elif access is Access.HIDDEN:
+                args += ["--perms", "1777", "--tmpfs", target]
+                sealed += [] if os.stat(path).st_mode & stat.S_IWOTH else [target]  # no temp dir
+            else:
+                args += ["--perms", "0555" if policy.reopens(path) else "0000", "--tmpfs", target]
+                sealed.append(target)
+    for old, new in policy.mounts.moved:
+        if policy.inherited(old) in _BLOCKED:
+            args += ["--symlink", new, old]
     for path in policy.links:
         if policy.access(path) is Access.HIDDEN:
             args += ["--symlink", os.readlink(path), path]
@@ -45,6 +50,15 @@ def mounts(policy: Policy, unreadable: str) -> list[str]:
         if policy.rules.get(path) is not Access.WRITABLE:
             args += ["--remount-ro", path]
     return args
+
+
+def _targets(policy: Policy, path: str) -> list[str]:
+    """Where a rule applies. A moved folder's old path becomes a link, unless its parent shows."""
+    for old, _ in policy.mounts.moved:
+        if within(path, old):
+            new = policy.mounts.inside(path)
+            return [new] if policy.inherited(old) in _BLOCKED else [new, path]
+    return [path]
 
 
 def _is_redundant(policy: Policy, path: str, access: Access) -> bool:

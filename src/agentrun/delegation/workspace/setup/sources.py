@@ -1,0 +1,97 @@
+"""The files of a checkout before setup, and which of them setup's result depends on.
+
+A key names the lock files, but setup may also build from other files, as `pip install .` or a
+`prepare` script does. So each file that it opens or changes is an input too. Otherwise a check
+could pass on the base's build of the code that the agent has broken.
+"""
+
+import hashlib
+import os
+import stat
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
+
+from agentrun.delegation.git.object_store import listing
+from agentrun.delegation.workspace import patterns
+from agentrun.delegation.workspace.folder import AttemptFolder
+from agentrun.delegation.workspace.scan import git_mode, scan
+
+#: An input is a file's path, or `FOLDER/` and `_NAMES` and a suffix: the names that end with that.
+_NAMES = "/*"
+
+
+class Sources:
+    def __init__(
+        self, folder: AttemptFolder, root: str, commit: str, copied: Collection[str]
+    ) -> None:
+        self.root = root
+        self.stamps = {path: stamp for path, stamp in scan(root).items() if git_mode(stamp)}
+        store, checkouts, paths = folder.store, folder.checkouts, list(self.stamps)
+        modules = [f"{path}/" for path in checkouts.gitlinks]
+        #: Each ends with a slash, except for the root.
+        self.folders = {"", *patterns.folders_of([*paths, *modules])}
+        own = {} if commit == store.base else listing(store.git, commit)
+        self._entries = checkouts.entries | own
+        named = patterns.in_scope(store.git, folder.task.setup_key, paths)
+        #: The state of each key file. Those of `--copy` are key files too.
+        self.key_files = {path: self.state(path) for path in named.difference(copied)}
+        self.key_files |= {path: _digest(f"{root}/{path}") for path in copied}
+
+    def state(self, input: str) -> str:
+        """A text that changes when the input does. No file is read."""
+        folder, suffix = _listing_of(input)
+        if suffix is not None:
+            names = sorted(name for name in self.children[folder] if name.endswith(suffix))
+            return hashlib.sha256(ascii(names).encode()).hexdigest()
+        if not (stamp := self.stamps.get(input)):
+            return ""
+        return f"{self._entries.get(input)} {stamp[1]}"  # the size shows converted line ends or LFS
+
+    def inputs(self, opened: Collection[str], changed: Collection[str]) -> dict[str, str]:
+        """The state of each input besides the key files. `opened` has files and folders."""
+        used = {path for path in (*opened, *changed) if path in self.stamps}
+        read = used - self.key_files.keys()
+        # Following a link does not open it.
+        links = (path for path, stamp in self.stamps.items() if read and stat.S_ISLNK(stamp[0]))
+        found = {*read, *changed, *links, *_listings(read, opened)}
+        return {input: self.state(input) for input in sorted(found)}
+
+    def differing(self, inputs: Mapping[str, str]) -> list[str]:
+        """The inputs that have another state here, as a person would name them."""
+        found = (input for input, state in inputs.items() if self.state(input) != state)
+        return [input.replace(f"/{_NAMES}", _NAMES).lstrip("/") for input in found]
+
+    @cached_property
+    def children(self) -> defaultdict[str, set[str]]:
+        """The names in each folder."""
+        names = defaultdict[str, set[str]](set)
+        for path in (*self.stamps, *(folder[:-1] for folder in self.folders if folder)):
+            folder, slash, name = path.rpartition("/")
+            names[folder + slash].add(name)
+        return names
+
+
+def _listings(read: Collection[str], opened: Collection[str]) -> Iterator[str]:
+    """The folders in which a new file may have been read too.
+
+    Package managers list the root for their own settings. So unless setup read files in subfolders,
+    only a new file with the extension of one that it read counts there.
+    """
+    folders = patterns.folders_of(list(read))
+    yield from (folder + _NAMES for folder in folders if folder in opened)
+    if "" in opened:
+        yield from (_NAMES + ("" if folders else os.path.splitext(path)[1]) for path in read)
+
+
+def _listing_of(input: str) -> tuple[str, str | None]:
+    """Its folder and suffix, or None for a file. No path starts with a slash or has two."""
+    folder, found, suffix = f"/{input}".partition(f"/{_NAMES}")
+    return f"{folder}/"[1:], suffix if found else None
+
+
+def _digest(path: str) -> str:
+    if os.path.islink(path):
+        return os.readlink(path)
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
