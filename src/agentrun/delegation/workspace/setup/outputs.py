@@ -34,8 +34,8 @@ def find_outputs(
         path = f"{root}/{folder}".rstrip("/")
         if os.path.islink(path) or not os.path.isdir(path):
             raise Unsavable(f"it removed the tracked folder {folder}")
-        names = {*os.listdir(path)} - sources.children[folder] - {".git"}
-        made += (folder + name for name in sorted(names))
+        old = {".git", *(name.rstrip("/") for name in sources.children[folder])}
+        made += (folder + name for name in sorted(os.listdir(path)) if name not in old)
     changed = [path for path, stamp in sources.stamps.items() if after.get(path) != stamp]
     if os.path.realpath(git_dir := f"{root}/.git") != git_dir:
         raise Unsavable("it replaced .git")

@@ -1,6 +1,7 @@
 """Observes one run of setup, and makes a snapshot of its result."""
 
 import os
+import time
 from collections.abc import Sequence
 
 from agentrun._base.paths import remove_path
@@ -12,7 +13,7 @@ from agentrun.delegation.workspace.setup.contents import Contents
 from agentrun.delegation.workspace.setup.outputs import Unsavable, dependency_folders, find_outputs
 from agentrun.delegation.workspace.setup.snapshot import Manifest, SetupSnapshot
 from agentrun.delegation.workspace.setup.sources import Sources
-from agentrun.delegation.workspace.setup.watch import OpenWatcher
+from agentrun.delegation.workspace.setup.watch import CAN_WATCH, OpenWatcher
 
 
 class Recorder:
@@ -22,6 +23,8 @@ class Recorder:
         self, folder: AttemptFolder, sources: Sources, cache: str, places: Sequence[str]
     ) -> None:
         self._folder, self._sources, self._cache, self._places = folder, sources, cache, places
+        # Git reads each file that is as new as its index, which would make them all inputs.
+        os.utime(f"{sources.root}/.git/index", (time.time() + 1,) * 2)
         self._git_before = scan(f"{sources.root}/.git")
         wait_for_clock_tick(sources.stamps | self._git_before, folder.path)
         self._started_ns = os.stat(folder.path).st_ctime_ns
@@ -30,6 +33,10 @@ class Recorder:
     def manifest(self) -> Manifest:
         """Raises `Unsavable` or `OSError`."""
         folder, sources, watcher = self._folder, self._sources, self.watcher
+        if watcher.error:
+            raise Unsavable(
+                f"its reads cannot be seen ({watcher.error}); raise fs.inotify's limits"
+            )
         outputs = find_outputs(sources, after := scan(sources.root), self._git_before)
         if not os.path.islink(npm := f"{self._cache}/.npm"):
             remove_path(f"{npm}/_logs")  # they name the checkout
@@ -50,7 +57,7 @@ class Recorder:
         return Manifest(
             bytes=contents.bytes,
             inputs=sources.inputs(opened, (*outputs.changed, *outputs.removed)),
-            unwatched=watcher.error,
+            unwatched=None if CAN_WATCH else "that needs Linux",
             checked_out_ns=min((stamp[3] for stamp in sources.stamps.values()), default=0),
             dependencies=sorted(large),
             made=[name for name in outputs.made if name not in large],

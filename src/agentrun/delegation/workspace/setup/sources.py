@@ -17,7 +17,7 @@ from agentrun.delegation.workspace import patterns
 from agentrun.delegation.workspace.folder import AttemptFolder
 from agentrun.delegation.workspace.scan import git_mode, scan
 
-#: An input is a file's path, or `FOLDER/` and `_NAMES` and a suffix: the names that end with that.
+#: An input is a file's path, or `FOLDER/` + `_NAMES` + a suffix, for the names there that have it.
 _NAMES = "/*"
 
 
@@ -54,7 +54,7 @@ class Sources:
         read = used - self.key_files.keys()
         # Following a link does not open it.
         links = (path for path, stamp in self.stamps.items() if read and stat.S_ISLNK(stamp[0]))
-        found = {*read, *changed, *links, *_listings(read, opened)}
+        found = {*read, *changed, *links, *_listings(read, self.folders.intersection(opened))}
         return {input: self.state(input) for input in sorted(found)}
 
     def differing(self, inputs: Mapping[str, str]) -> list[str]:
@@ -64,24 +64,27 @@ class Sources:
 
     @cached_property
     def children(self) -> defaultdict[str, set[str]]:
-        """The names in each folder."""
+        """The names in each folder. Those of folders end with a slash."""
         names = defaultdict[str, set[str]](set)
-        for path in (*self.stamps, *(folder[:-1] for folder in self.folders if folder)):
-            folder, slash, name = path.rpartition("/")
-            names[folder + slash].add(name)
+        for path in filter(None, (*self.stamps, *self.folders)):
+            start = path.rfind("/", 0, -1) + 1
+            names[path[:start]].add(path[start:])
         return names
 
 
-def _listings(read: Collection[str], opened: Collection[str]) -> Iterator[str]:
-    """The folders in which a new file may have been read too.
+def _listings(read: Collection[str], listed: set[str]) -> Iterator[str]:
+    """The inputs for the folders that setup listed.
 
-    Package managers list the root for their own settings. So unless setup read files in subfolders,
-    only a new file with the extension of one that it read counts there.
+    Where it read files, it may have read a new one too. Where it read none, it was most likely
+    looking for packages, so only subfolders count. Every package manager lists the root for its own
+    settings. So if it looked no deeper, only the extensions of the files that it read count there.
     """
     folders = patterns.folders_of(list(read))
-    yield from (folder + _NAMES for folder in folders if folder in opened)
-    if "" in opened:
-        yield from (_NAMES + ("" if folders else os.path.splitext(path)[1]) for path in read)
+    if listed != {""}:
+        folders |= {""} if folders else set()
+        yield from (folder + _NAMES + ("" if folder in folders else "/") for folder in listed)
+    if "" in listed:
+        yield from (_NAMES + os.path.splitext(path)[1] for path in read if "/" not in path)
 
 
 def _listing_of(input: str) -> tuple[str, str | None]:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+CAN_WATCH = sys.platform == "linux"
 _IN_OPEN, _IN_Q_OVERFLOW, _IN_ISDIR = 0x20, 0x4000, 0x40000000
 _EVENT = struct.Struct("iIII")
 
@@ -21,12 +22,13 @@ class OpenWatcher:
         self.opened: set[str] = set()
         #: Whether the kernel dropped events, so that any file may have been opened.
         self.overflowed = False
-        #: Why nothing can be seen.
+        #: Why nothing can be seen, on Linux.
         self.error: str | None = None
         self._folders: dict[int, str] = {}
         self._descriptor = -1
         try:
-            self._watch(root, folders)
+            if CAN_WATCH:
+                self._watch(root, folders)
         except OSError as error:
             self.close()
             self.error = str(error)
@@ -49,8 +51,6 @@ class OpenWatcher:
         self._descriptor = -1
 
     def _watch(self, root: str, folders: Iterable[str]) -> None:
-        if sys.platform != "linux":
-            raise OSError("that needs Linux")
         libc = ctypes.CDLL(None, use_errno=True)
         self._descriptor = _checked(libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
         for folder in folders:
