@@ -11,6 +11,7 @@ from agentrun._base.secret_values import Secret
 from agentrun.delegation.attempt.saved_session import SavedSession, keep_session, restore_session
 from agentrun.redact import Redactor
 from delegation.harness import events_of, receipt_of, regular, text_of, verdicts
+from support import machine
 from support.clis import each_cli
 from support.harness import wait_for
 from support.programs import ROOT
@@ -105,6 +106,8 @@ def test_what_cannot_be_continued_is_rejected_with_the_cause(cli, delegation):
 
 @pytest.mark.cli("pi")
 def test_a_killed_follow_up_loses_neither_workspace_and_a_second_one_starts_afresh(cli, delegation):
+    if machine.BACKEND == "bubblewrap":  # where no path is borrowed
+        cli.env["AGENTRUN_SANDBOX_BACKEND"] = "landlock"
     script = cli.script(
         {"run": "echo more >> src/first"},
         {"say": "Added."},

@@ -49,7 +49,8 @@ class Landlock(Unconfined):
         os.makedirs(shared_memory, 0o700, exist_ok=True)
         routes = {port: ours for ours, port in self._listeners.forwarded.items()}
         routes |= {port: port for port in (self.gateway_port, self.proxy_port)}
-        return tuple(self._policy), shared_memory, routes, self.abi
+        paths = {name: each for name, each in self._policy._asdict().items() if name != "mounts"}
+        return paths, shared_memory, routes, self.abi
 
     def _cannot_start(self, program: str, error: OSError) -> Rejected:
         return unavailable(f"Landlock cannot start ({error}); run agentrun outside other sandboxes")

@@ -19,7 +19,7 @@ from agentrun.sandbox.policy import Policy
 
 def main() -> int:
     argv, env, cwd, (fields, shared_memory, routes, abi) = watchdog.receive()
-    confinement = _Confinement(View(Policy(*fields), shared_memory), routes, abi)
+    confinement = _Confinement(View(Policy(**fields), shared_memory), routes, abi)
     try:
         return watchdog.run(argv, env, cwd, confinement)
     finally:
