@@ -38,6 +38,7 @@ class Claude:
     def start(self, url):
         env = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": KEY, "OPENAI_API_KEY": AGENT_KEY}
         env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
+        env["CLAUDE_CODE_MCP_STARTUP_WAIT_MS"] = "120000"
         args = ["--print", "Go.", "--model", "claude-sonnet-4-5", "--allowedTools", "mcp__agentrun"]
         return self.cli.start(*args, executable="claude", env=env, start_new_session=True)
 
@@ -113,7 +114,10 @@ def host(request, cli, may_work):
     interfaces = [name for _, name in socket.if_nameindex()]
     assert interfaces == ["lo"], "a real CLI may have only loopback; run scripts/interop.sh"
     cli.repo()
-    (cli.bin / "agentrun").symlink_to(AGENTRUN)
+    # The server starts slowly, as on a busy machine. A host must wait for its tools.
+    program = cli.bin / "agentrun"
+    program.write_text(f'#!/bin/sh\n[ "$1" != mcp ] || sleep 6\nexec {AGENTRUN} "$@"\n')
+    program.chmod(0o755)
     cli.env["MCP_TIMEOUT"] = "120000"
     model = ModelServer(WORK, key=AGENT_KEY)
     model.requests = Requests(lambda _: may_work.wait())
