@@ -7,12 +7,18 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-# run_tests COMMAND... counts pytest's exit code 5, for an empty selection, and fails on any other.
-empty=0
+# run_tests COMMAND... counts pytest's exit code 5, for an empty selection. After a failed test the
+# other parts still run. Any other error ends the script.
+empty=0 failed=0
 run_tests() {
     local code=0
     "$@" || code=$?
-    if [ $code = 5 ]; then empty=$((empty + 1)); elif [ $code != 0 ]; then exit $code; fi
+    case $code in
+    0) ;;
+    1) failed=1 ;;
+    5) empty=$((empty + 1)) ;;
+    *) exit $code ;;
+    esac
 }
 
 if [ "$(uname)" != Linux ]; then
@@ -33,3 +39,4 @@ run_tests bwrap --dev-bind / / --unshare-net --die-with-parent \
 run_tests "${pytest[@]}" -o testpaths=tests/interop -m install -n0 # they share one build
 run_tests env -u TEST_INTEROP "${pytest[@]}" -m interop
 [ $empty != 3 ] || { echo "No test ran" >&2 && exit 5; }
+[ $failed = 0 ] || { echo "Some tests failed; see above" >&2 && exit 1; }
