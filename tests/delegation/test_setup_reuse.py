@@ -108,17 +108,15 @@ def test_a_change_cannot_pass_by_naming_the_workspaces_path(project):
 
 
 @pytest.mark.sandbox
+@with_mounts
 def test_a_denied_file_among_the_dependencies_stays_denied(project):
     deny = ["--deny-read", project.repo / "deps/lib/version"]
     project.cli.write(project.repo / "deps/lib/version", "mine\n")
-    setup = INSTALL.replace("cp lock deps/lib/version", "echo 1 > deps/lib/other")
-    setup += "; mv deps/lib/other deps/lib/version"
-    if machine.BACKEND != "bubblewrap":
-        pytest.skip("the denied file cannot be created")
-    attempt = project.attempt(EDIT, *deny, setup=setup, check="! cat deps/lib/version")
+    attempt = project.attempt(EDIT, *deny, check="! cat deps/lib/version")
     assert reused(attempt) == (False, True)
 
 
+@pytest.mark.interop
 def test_a_new_key_file_of_the_user_or_another_environment_runs_setup_again(project):
     seen = [mark(project.attempt())]
     project.commit({"notes": "new\n"})
@@ -149,8 +147,8 @@ def test_setup_on_an_agents_commit_is_reused_only_within_its_attempt(project):
 
 
 @sees_reads
-@in_each_sandbox
-def test_a_setup_that_builds_from_the_sources_runs_again_when_they_change(project, sandbox):
+@pytest.mark.sandbox
+def test_a_setup_that_builds_from_the_sources_runs_again_when_they_change(project):
     terms = {"setup": f"{INSTALL}; cp -r src dist", "check": "grep 1 dist/app && ! ls dist/new"}
     assert reused(project.attempt("echo new > notes", **terms)) == (False, True)
     for script in (EDIT, "touch src/new"):
@@ -170,6 +168,7 @@ def test_a_snapshot_never_overrides_the_files_of_another_commit(project):
     assert reused(project.attempt(script, setup=setup, check="ls deps/mine")) == (True, False)
 
 
+@pytest.mark.interop
 def test_proof_runs_follow_ups_and_verify_reuse_it(project):
     project.commit({"tests/test_app.sh": "true\n"})
     script = f"{EDIT}; echo 'grep 2 src/app' > tests/test_app.sh"
@@ -182,6 +181,7 @@ def test_proof_runs_follow_ups_and_verify_reuse_it(project):
     assert mark(first) == mark(follow_up) == mark(verified)
 
 
+@pytest.mark.interop
 def test_uncommitted_and_copied_files_are_part_of_the_key(project):
     project.attempt()
     project.cli.write(project.repo / "lock", "2\n")
@@ -209,7 +209,6 @@ def test_without_mounts_paths_lead_to_the_new_checkout_and_links_stay_links(proj
 @pytest.mark.parametrize(
     ("more", "reason"),
     [
-        ('echo "$T" > deps/.npmrc', "it wrote T into deps/.npmrc"),
         ('echo "$T" > ~/.cache/login', "it wrote T into .cache/login"),
         ("printf '%s\\0' \"$PWD\" > deps/lib.so", "deps/lib.so has the checkout's path in a form"),
         ("pwd | sed 's,/,%2F,g' > deps/url", "deps/url has the checkout's path in a form"),
@@ -218,6 +217,7 @@ def test_without_mounts_paths_lead_to_the_new_checkout_and_links_stay_links(proj
         ("head -c 2000000 /dev/zero > deps/more", "are over --setup-cache-size 2M"),
     ],
 )
+@pytest.mark.interop
 def test_a_result_that_cannot_be_reused_is_not_saved_and_the_reason_is_given(project, more, reason):
     args = ["--setup-env", f"T={TOKEN}", "--setup-cache-size", "2M"]
     attempt = project.attempt(EDIT, *args, setup=f"{INSTALL}; {more}")
@@ -225,6 +225,59 @@ def test_a_result_that_cannot_be_reused_is_not_saved_and_the_reason_is_given(pro
     assert any("is not saved for reuse" in w and reason in w for w in attempt["warnings"])
 
 
+def test_a_secret_that_setup_wrote_is_not_saved(project):
+    setup = f'{INSTALL}; echo "$T" > deps/.npmrc'
+    attempt = project.attempt(EDIT, "--setup-env", f"T={TOKEN}", setup=setup)
+    assert attempt["warnings"] == [
+        "setup's result is not saved for reuse: it wrote T into deps/.npmrc"
+    ]
+    assert project.snapshots() == []
+
+
+@pytest.mark.interop
+@pytest.mark.tool("bwrap")
+def test_a_disk_that_fills_while_saving_costs_only_the_snapshot(project):
+    state = project.cli.folder("small")
+    prefix = ["bwrap", "--dev-bind", "/", "/", "--size", "6000000", "--tmpfs", str(state)]
+    setup = f"{INSTALL}; test -e ../cache/full || head -c 3000000 /dev/zero > deps/more"
+    setup += "; touch ../cache/full"
+    args = project.args(*project.agent(f"rm deps/more; {EDIT}"), *project.terms(setup=setup))
+    done = project.cli.run(*args, prefix=prefix, env={"AGENTRUN_STATE_DIR": state})
+    (attempt,) = receipt_of(done.expect(0))["attempts"]
+    assert "is not saved for reuse" in attempt["warnings"][0]
+    assert "No space left" in attempt["warnings"][0] and reused(attempt) == (False, False)
+
+
+@pytest.mark.interop
+def test_a_kill_while_saving_leaves_no_snapshot_and_gc_removes_the_draft(project):
+    setup = f"{INSTALL}; cd deps; seq 20000 | xargs touch"
+    killed = project.cli.start(
+        *project.args(*project.agent(EDIT), *project.terms(setup=setup)), process_group=0
+    )
+    wait_for(lambda: list(project.state.glob("*/*/1/setup-draft/*/deps")), "the copy")
+    os.killpg(killed.pid, signal.SIGKILL)
+    killed.wait()
+    assert project.snapshots() == []
+    project.cli.run("gc").expect(0)
+    assert project.folders() == [] and list((project.state / "setup-cache").iterdir()) == []
+
+
+@pytest.mark.interop
+@pytest.mark.sandbox
+@with_mounts
+@pytest.mark.parametrize("method", ["overlay", "copy"])
+def test_a_state_dir_with_an_odd_name_or_on_an_overlay_works(project, method):
+    state, lower = project.cli.folder("a b,c:d\\é"), str(project.cli.folder("lower"))
+    prefix = ["bwrap", "--dev-bind", "/", "/", "--overlay-src", lower, "--tmp-overlay", str(state)]
+    if method == "copy" and "--tmp-overlay" not in os.popen("bwrap --help").read():
+        pytest.skip("needs bubblewrap 0.11")
+    args = project.args(*project.agent(EDIT), *project.terms("--format", "text"))
+    env = {"AGENTRUN_STATE_DIR": state}
+    done = project.cli.run(*args, prefix=prefix if method == "copy" else (), env=env).expect(0)
+    assert f"reused, by {method}" in done.stdout
+
+
+@pytest.mark.interop
 def test_a_failed_setup_is_not_saved(project):
     assert project.attempt(setup=f"{INSTALL}; false", code=1)["failure"] == "setup"
     assert project.snapshots() == []
@@ -241,6 +294,7 @@ def test_a_key_that_matches_nothing_is_rejected_and_a_dry_run_shows_one(project)
     assert "setup key: lock .npmrc\n" in done.stdout and project.snapshots() == []
 
 
+@pytest.mark.interop
 def test_another_setup_does_not_inherit_the_key_of_the_project_file(project):
     project.commit({".agentrun.toml": f"setup = [{json.dumps(INSTALL)}]\nsetup_key = ['lock']\n"})
     project.delegate(EDIT, "--setup", "true")
@@ -269,6 +323,7 @@ def test_of_two_delegations_that_miss_at_once_one_runs_setup(project):
     assert text_of(starts) == "\n" and len(project.snapshots()) == 1
 
 
+@pytest.mark.interop
 def test_a_killed_setup_leaves_no_snapshot_and_no_lock(project):
     args, starts, go = held(project)
     killed = project.cli.start(*args)
@@ -280,6 +335,7 @@ def test_a_killed_setup_leaves_no_snapshot_and_no_lock(project):
     assert reused(receipt_of(project.cli.run(*args).expect(0))["attempts"][0]) == (False, True)
 
 
+@pytest.mark.interop
 def test_the_least_recently_used_snapshot_goes_first_but_never_one_in_use(project):
     def attempt(level, size="2.5M"):
         return project.attempt(EDIT, "--env", f"LEVEL={level}", "--setup-cache-size", size)
@@ -300,6 +356,7 @@ def test_the_least_recently_used_snapshot_goes_first_but_never_one_in_use(projec
 
 
 @pytest.mark.parametrize("damage", ["manifest.json", "dependencies/deps"])
+@pytest.mark.interop
 def test_a_damaged_snapshot_is_not_used(project, damage):
     first = project.attempt()
     (snapshot,) = project.snapshots()
