@@ -5,7 +5,7 @@ import json
 import pytest
 
 from agentrun._base.usage import Counts
-from agentrun.gateway.protocols.base import HistoryItem, ToolCall, ToolSpec
+from agentrun.gateway.protocols.base import ConversationItem, ToolCall, ToolSpec
 from agentrun.gateway.scripted.position import Player
 from agentrun.gateway.scripted.script import parse_script
 from agentrun.gateway.scripted.steps import Fail, Say, Wait
@@ -25,7 +25,7 @@ class FakeAgent:
 
     def __init__(self, steps, *tools, prompt="Go."):
         self.steps, self.tools = steps, tools or (BASH,)
-        self.history = [HistoryItem("prompt", prompt)]
+        self.history = [ConversationItem("prompt", prompt)]
 
     def peek(self):
         return Player(parse_script(self.steps)).move(self.history, self.tools)
@@ -33,10 +33,13 @@ class FakeAgent:
     def step(self, result="ok", error=False):
         move = self.peek()
         if isinstance(call := move.answer, ToolCall):
-            self.history.append(HistoryItem("call", call.tool.name, move.id))
-            self.history.append(HistoryItem("result", result, error=error))
+            self.history.append(ConversationItem("call", call.tool.name, move.id))
+            self.history.append(ConversationItem("result", result, error=error))
             return call.tool.name, call.input
-        self.history += [HistoryItem("said", move.answer.say), HistoryItem("prompt", "Again.")]
+        self.history += [
+            ConversationItem("said", move.answer.say),
+            ConversationItem("prompt", "Again."),
+        ]
         return move.answer.say
 
 
@@ -75,7 +78,7 @@ def test_going_on_after_a_broken_answer_is_the_same_turn():
         [{"run": "a"}, {"say": "Hello.", "cut": True, "times": 1}, {"say": "Second."}]
     )
     agent.step()
-    agent.history += [HistoryItem("said", "Hel"), HistoryItem("prompt", "Go on.")]
+    agent.history += [ConversationItem("said", "Hel"), ConversationItem("prompt", "Go on.")]
     assert [agent.step(), agent.step()] == ["Hello.", "Second."]
 
 
@@ -206,7 +209,7 @@ def test_a_subagent_in_the_background_is_awaited():
     agent = FakeAgent([{"subagent": "Look."}, {"run": "a"}], BASH, tool("subagent", "prompt"))
     agent.step("started subagent 4069f19d")
     assert agent.step() == "Waiting for the subagent."
-    agent.history.append(HistoryItem("prompt", "Background subagent 4069f19d finished."))
+    agent.history.append(ConversationItem("prompt", "Background subagent 4069f19d finished."))
     assert [agent.step(), agent.step()] == [ran("a"), "Done."]
 
 

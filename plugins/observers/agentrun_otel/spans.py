@@ -254,9 +254,8 @@ def _ids(origin: Origin) -> Attributes:
 
 def _usage(counts: Counts) -> Attributes:
     """The conventions count cached tokens as input too."""
-    inputs = counts.tokens - (counts.output_tokens or 0)
     return {
-        "gen_ai.usage.input_tokens": None if counts.input_tokens is None else inputs,
+        "gen_ai.usage.input_tokens": None if counts.input_tokens is None else counts.prompt_tokens,
         "gen_ai.usage.output_tokens": counts.output_tokens,
         "gen_ai.usage.cache_read.input_tokens": counts.cache_read_tokens,
         "gen_ai.usage.cache_write.input_tokens": counts.cache_write_tokens,

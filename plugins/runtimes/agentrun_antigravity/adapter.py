@@ -77,8 +77,7 @@ class Antigravity:
             counts = _counts(step.get("usage"))
             if counts.tokens and index not in self._counted:
                 self._counted.add(index)
-                context = counts.tokens - (counts.output_tokens or 0)
-                yield plugin.Used(counts, self._model, context_tokens=context)
+                yield plugin.Used(counts, self._model, context_tokens=counts.prompt_tokens)
 
     def _delta(self, index: int, delta: str, *, ended: bool) -> Iterator[Record]:
         if index != self._speaking or self._size > MAX_MESSAGE:

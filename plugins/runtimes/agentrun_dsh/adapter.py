@@ -120,4 +120,4 @@ def _usage(step: Json) -> Iterator[plugin.Used]:
         cache_write_tokens=count(step, "usage", "cacheWriteTokens"),
     )
     if counts.tokens:
-        yield plugin.Used(counts, context_tokens=counts.tokens - (counts.output_tokens or 0))
+        yield plugin.Used(counts, context_tokens=counts.prompt_tokens)

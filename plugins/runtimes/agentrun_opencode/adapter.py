@@ -97,4 +97,4 @@ def _usage(step: Json) -> Iterator[plugin.Used]:
         cost_usd=number(step, "cost") or None,
     )
     if counts.tokens:
-        yield plugin.Used(counts, context_tokens=counts.tokens - (counts.output_tokens or 0))
+        yield plugin.Used(counts, context_tokens=counts.prompt_tokens)

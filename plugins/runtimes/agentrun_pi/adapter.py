@@ -71,5 +71,4 @@ class Pi:
             cost_usd=number(answer, "usage", "cost", "total") or None,
         )
         if counts.tokens:
-            context = counts.tokens - (counts.output_tokens or 0)
-            yield plugin.Used(counts, text(answer, "model"), context_tokens=context)
+            yield plugin.Used(counts, text(answer, "model"), context_tokens=counts.prompt_tokens)

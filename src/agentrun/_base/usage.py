@@ -18,10 +18,15 @@ class Counts:
     cost_usd: float | None = None
 
     @property
+    def prompt_tokens(self) -> int:
+        """All that the model read: the input, and the tokens read from or written to the cache."""
+        cached = (self.cache_read_tokens or 0) + (self.cache_write_tokens or 0)
+        return (self.input_tokens or 0) + cached
+
+    @property
     def tokens(self) -> int:
         """The sum of all four kinds."""
-        cached = (self.cache_read_tokens or 0) + (self.cache_write_tokens or 0)
-        return (self.input_tokens or 0) + (self.output_tokens or 0) + cached
+        return self.prompt_tokens + (self.output_tokens or 0)
 
     def __add__(self, other: "Counts") -> "Counts":
         return self._combine(other, _plus)

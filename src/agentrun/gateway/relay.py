@@ -17,7 +17,6 @@ from agentrun.gateway.conversation.tracker import Recording
 from agentrun.gateway.held_response import HeldResponse
 from agentrun.gateway.http.address import parse_base_url
 from agentrun.gateway.http.scrub import Scrubber
-from agentrun.gateway.http.server import Refusal
 from agentrun.gateway.metering.meter import Meter
 from agentrun.gateway.metering.usage import CallPermit, UsageTracker
 from agentrun.gateway.protocols.base import Dialect
@@ -26,7 +25,7 @@ from agentrun.gateway.retries import RetryPolicy, Tries
 from agentrun.gateway.spec import Credential, GatewaySpec
 from agentrun.gateway.upstreams.base import Upstream, UpstreamResponse, read_error_body
 from agentrun.network.compression import CodingError
-from agentrun.network.http import Connection
+from agentrun.network.http import Connection, Refusal
 from agentrun.plugin import Failure
 
 # Usage may follow the last event that an agent waits for.

@@ -10,12 +10,12 @@ from urllib.parse import unquote
 
 from agentrun._base.valueclass import valueclass
 from agentrun.gateway.http.address import parse_base_url
-from agentrun.gateway.http.server import Refusal
 from agentrun.gateway.protocols import DIALECTS
 from agentrun.gateway.protocols.base import Dialect, Json, Route
 from agentrun.gateway.request_parser import RequestParser
 from agentrun.gateway.spec import GatewaySpec
 from agentrun.gateway.upstreams.base import UpstreamRequest
+from agentrun.network.http import Refusal
 from agentrun.plugin import ProtocolName
 
 MAX_MODEL_NAME = 256

@@ -12,7 +12,7 @@ import h11
 from agentrun._base.sanitize import one_line
 from agentrun.events import Event, Notice
 from agentrun.gateway.conversation.tracker import Conversations, Recording
-from agentrun.gateway.http.server import Refusal, header_map, listen, read_body
+from agentrun.gateway.http.server import header_map, listen, read_body
 from agentrun.gateway.metering.usage import GatewayReport, UsageTracker
 from agentrun.gateway.protocols import DIALECTS
 from agentrun.gateway.protocols.base import Dialect
@@ -22,7 +22,7 @@ from agentrun.gateway.retries import RetryPolicy
 from agentrun.gateway.spec import GatewaySpec
 from agentrun.gateway.upstreams.base import Upstream
 from agentrun.gateway.upstreams.service import ServiceUpstream
-from agentrun.network.http import MAX_HEAD_BYTES, Connection
+from agentrun.network.http import MAX_HEAD_BYTES, Connection, Refusal
 from agentrun.plugin import Failure
 from agentrun.transcript.recorder import Recorder
 

@@ -29,6 +29,14 @@ _HOP_BY_HOP = frozenset(
 FRAMING = frozenset((b"content-length", b"transfer-encoding"))
 
 
+class Refusal(Exception):
+    """A refused request. The message is for the client: the cause, then the fix."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 class Connection:
     """`role` is ours: `h11.SERVER` or `h11.CLIENT`. `state` is h11's own state machine."""
 

@@ -22,13 +22,13 @@ from typing import Any, Literal, NamedTuple, Self
 import h11
 
 from agentrun._base.usage import Counts
-from agentrun.gateway.http.server import Refusal, header_map, listen, read_body, response_head
+from agentrun.gateway.http.server import header_map, listen, read_body, response_head
 from agentrun.gateway.protocols import DIALECTS
 from agentrun.gateway.request_filter import keys_in
 from agentrun.gateway.scripted.model import ScriptedModel
 from agentrun.gateway.scripted.script import Script, parse_script
 from agentrun.gateway.upstreams.base import UpstreamRequest, UpstreamResponse
-from agentrun.network.http import Connection
+from agentrun.network.http import Connection, Refusal
 
 _MAX_CONNECTIONS = 1024
 _MAX_REQUEST_BYTES = 256 << 20

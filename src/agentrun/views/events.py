@@ -82,7 +82,7 @@ def _end(end: events.End) -> Line:
 def spent(duration_ms: int | None, usage: Counts) -> str:
     """Format as `5.2s  in 65.3k  out 0.9k  cached 64%  $0.0437`. Unknown values are left out."""
     parts = [] if duration_ms is None else [f"{duration_ms / 1000:.1f}s"]
-    if inputs := usage.tokens - (usage.output_tokens or 0):
+    if inputs := usage.prompt_tokens:
         parts.append(f"in {tokens(inputs)}")
     if usage.output_tokens is not None:
         parts.append(f"out {tokens(usage.output_tokens)}")

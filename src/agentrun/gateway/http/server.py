@@ -9,16 +9,8 @@ import h11
 
 from agentrun._base.text import MIB
 from agentrun.network.compression import CodingError, decoder
-from agentrun.network.http import FRAMING, Connection, Headers, accept, end_to_end
+from agentrun.network.http import FRAMING, Connection, Headers, Refusal, accept, end_to_end
 from agentrun.network.sockets import serve_clients
-
-
-class Refusal(Exception):
-    """A refused request. The message is for the client: the cause, then the fix."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 async def listen(

@@ -110,7 +110,7 @@ def _calculate(model: str, provider: str | None, url: str | None, charge: Charge
     written = counts.cache_write_tokens or 0
     long = min(charge.long_cache_tokens, written)
     usage = Usage(
-        input_tokens=counts.tokens - (counts.output_tokens or 0),  # includes the cache
+        input_tokens=counts.prompt_tokens,
         output_tokens=counts.output_tokens or 0,
         cache_read_tokens=counts.cache_read_tokens or 0,
         cache_write_tokens=written,

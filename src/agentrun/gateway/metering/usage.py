@@ -15,13 +15,13 @@ from agentrun._base.valueclass import valueclass
 from agentrun.events import Event, ModelCall, Notice, ReceiptStatus
 from agentrun.gateway.conversation.tracker import Recording
 from agentrun.gateway.faults import Fault
-from agentrun.gateway.http.server import Refusal
 from agentrun.gateway.metering.model_check import Answerer, ModelCheck
 from agentrun.gateway.metering.prices import Charge, PriceList, unpriced
 from agentrun.gateway.metering.refusals import RefusalCounter
 from agentrun.gateway.protocols.base import Reading
 from agentrun.gateway.request_filter import MAX_MODEL_NAME, FilteredRequest
 from agentrun.gateway.spec import GatewaySpec
+from agentrun.network.http import Refusal
 from agentrun.plugin import Failure
 
 #: The status of a call that was cancelled before any response began.

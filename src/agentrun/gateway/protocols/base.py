@@ -48,7 +48,7 @@ TOOL_SEARCH = ToolSpec("tool_search", namespace="built in")
 
 
 @valueclass()
-class HistoryItem:
+class ConversationItem:
     """One item of a conversation. `said` is an answer that called no tool."""
 
     kind: Literal["prompt", "said", "call", "result"]
@@ -155,7 +155,7 @@ class Reading:
         # Some servers fill in zeros where they have nothing new to report.
         if old.output_tokens and not new.output_tokens:
             new = replace(new, output_tokens=old.output_tokens)
-        if new.tokens == (new.output_tokens or 0) and old.tokens > (old.output_tokens or 0):
+        if old.prompt_tokens and not new.prompt_tokens:
             new = replace(old, output_tokens=new.output_tokens)
         self.counts = new
 
@@ -233,7 +233,7 @@ class Dialect(ABC):
     # The scripted model
 
     @abstractmethod
-    def history(self, body: Json) -> Iterator[HistoryItem]: ...
+    def history(self, body: Json) -> Iterator[ConversationItem]: ...
 
     @abstractmethod
     def response(self, reply: Reply) -> Json: ...
@@ -302,9 +302,9 @@ def content_text(content: object) -> str:
     return "\n".join(filter(None, (text(part, "text") for part in objects(content))))
 
 
-def answer_items(calls: Iterable[Json], said: str) -> list[HistoryItem]:
+def answer_items(calls: Iterable[Json], said: str) -> list[ConversationItem]:
     """The history of one answer: its tool calls (objects with `name` and `id`), or its text."""
     items = [
-        HistoryItem("call", text(call, "name") or "", text(call, "id") or "") for call in calls
+        ConversationItem("call", text(call, "name") or "", text(call, "id") or "") for call in calls
     ]
-    return items or [HistoryItem("said", said)]
+    return items or [ConversationItem("said", said)]

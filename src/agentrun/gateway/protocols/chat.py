@@ -3,7 +3,14 @@
 from collections.abc import Iterator
 
 from agentrun.gateway.protocols import base
-from agentrun.gateway.protocols.base import Dialect, HistoryItem, Json, Reading, Reply, ToolSpec
+from agentrun.gateway.protocols.base import (
+    ConversationItem,
+    Dialect,
+    Json,
+    Reading,
+    Reply,
+    ToolSpec,
+)
 from agentrun.plugin import objects, text
 
 _CLIENT_TOOLS = ("function", "custom")
@@ -65,7 +72,7 @@ class Chat(Dialect):
         if usage:
             _read_usage(usage, reading)
 
-    def history(self, body: Json) -> Iterator[HistoryItem]:
+    def history(self, body: Json) -> Iterator[ConversationItem]:
         for message in objects(body, "messages"):
             words = base.content_text(message.get("content"))
             match message.get("role"):
@@ -74,9 +81,9 @@ class Chat(Dialect):
                     named = ({**call, "name": text(call, "function", "name")} for call in calls)
                     yield from base.answer_items(named, words)
                 case "tool":
-                    yield HistoryItem("result", words)
+                    yield ConversationItem("result", words)
                 case "user":
-                    yield HistoryItem("prompt", words)
+                    yield ConversationItem("prompt", words)
 
     def response(self, reply: Reply) -> Json:
         message: Json = {"role": "assistant", "content": reply.text}
@@ -140,7 +147,7 @@ def _finish_reason(reply: Reply) -> str:
 def _usage(reply: Reply) -> Json:
     usage = reply.usage
     return {
-        "prompt_tokens": usage.tokens - (usage.output_tokens or 0),
+        "prompt_tokens": usage.prompt_tokens,
         "completion_tokens": usage.output_tokens,
         "total_tokens": usage.tokens,
         "prompt_tokens_details": {

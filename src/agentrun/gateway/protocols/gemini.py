@@ -6,7 +6,14 @@ Its servers take each field in camelCase or snake_case, and one object in place 
 from collections.abc import Iterator
 
 from agentrun.gateway.protocols import base
-from agentrun.gateway.protocols.base import Dialect, HistoryItem, Json, Reading, Reply, ToolSpec
+from agentrun.gateway.protocols.base import (
+    ConversationItem,
+    Dialect,
+    Json,
+    Reading,
+    Reply,
+    ToolSpec,
+)
 from agentrun.plugin import objects, text
 
 _MODELS = "/v1(alpha|beta)?/models"
@@ -94,7 +101,7 @@ class GenerateContent(Dialect):
         name = code or _STATUSES.get(status, "INTERNAL" if status >= 500 else "INVALID_ARGUMENT")
         return {"error": {"code": status, "message": message, "status": name}}
 
-    def history(self, body: Json) -> Iterator[HistoryItem]:
+    def history(self, body: Json) -> Iterator[ConversationItem]:
         for content in objects(body, "contents"):
             parts = objects(content, "parts")
             if content.get("role") == "model":
@@ -106,9 +113,9 @@ class GenerateContent(Dialect):
             for result in filter(None, results):
                 failure = text(result, "response", "error")
                 output = failure or text(result, "response", "output") or ""
-                yield HistoryItem("result", output, error=failure is not None)
+                yield ConversationItem("result", output, error=failure is not None)
             if words := base.content_text(parts):
-                yield HistoryItem("prompt", words)
+                yield ConversationItem("prompt", words)
 
     def response(self, reply: Reply) -> Json:
         return _last_chunk(reply, reply.text)
@@ -142,7 +149,7 @@ def _last_chunk(reply: Reply, words: str) -> Json:
     return {
         **_chunk(reply, part, finishReason="MAX_TOKENS" if reply.truncated else "STOP"),
         "usageMetadata": {
-            "promptTokenCount": usage.tokens - (usage.output_tokens or 0),
+            "promptTokenCount": usage.prompt_tokens,
             "cachedContentTokenCount": usage.cache_read_tokens,
             "candidatesTokenCount": usage.output_tokens,
             "totalTokenCount": usage.tokens,

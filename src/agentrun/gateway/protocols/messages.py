@@ -3,7 +3,14 @@
 from collections.abc import Iterator
 
 from agentrun.gateway.protocols import base
-from agentrun.gateway.protocols.base import Dialect, HistoryItem, Json, Reading, Reply, ToolSpec
+from agentrun.gateway.protocols.base import (
+    ConversationItem,
+    Dialect,
+    Json,
+    Reading,
+    Reply,
+    ToolSpec,
+)
 from agentrun.plugin import Counts, count, objects, text
 
 _CLIENT_TOOLS = ("custom", "bash_", "text_editor_", "computer_", "browser_", "memory_")
@@ -83,7 +90,7 @@ class Messages(Dialect):
         kind = code or _ERROR_TYPES.get(status, other)
         return {"type": "error", "error": {"type": kind, "message": message}}
 
-    def history(self, body: Json) -> Iterator[HistoryItem]:
+    def history(self, body: Json) -> Iterator[ConversationItem]:
         for message in objects(body, "messages"):
             blocks, words = objects(message, "content"), base.content_text(message.get("content"))
             if message.get("role") == "assistant":
@@ -93,9 +100,11 @@ class Messages(Dialect):
                 for block in blocks:
                     if block.get("type") == "tool_result":
                         output = base.content_text(block.get("content"))
-                        yield HistoryItem("result", output, error=block.get("is_error") is True)
+                        yield ConversationItem(
+                            "result", output, error=block.get("is_error") is True
+                        )
                 if words:
-                    yield HistoryItem("prompt", words)
+                    yield ConversationItem("prompt", words)
 
     def response(self, reply: Reply) -> Json:
         block: Json = {"type": "text", "text": reply.text}

@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from agentrun.gateway.protocols import base
-from agentrun.gateway.protocols.base import Dialect, HistoryItem, Json, Reading, Reply, ToolSpec
+from agentrun.gateway.protocols.base import (
+    ConversationItem,
+    Dialect,
+    Json,
+    Reading,
+    Reply,
+    ToolSpec,
+)
 from agentrun.plugin import objects, text
 
 _CLIENT_TOOLS = ("function", "custom", "local_shell", "shell", "apply_patch", "computer")
@@ -77,25 +84,27 @@ class Responses(Dialect):
         failed = {"status": "failed", "error": {"code": "server_error", "message": message}}
         return {"type": "response.failed", "response": failed}
 
-    def history(self, body: Json) -> Iterator[HistoryItem]:
+    def history(self, body: Json) -> Iterator[ConversationItem]:
         if prompt := text(body, "input"):
-            yield HistoryItem("prompt", prompt)
+            yield ConversationItem("prompt", prompt)
         for item in objects(body, "input"):
             words = base.content_text(item.get("content"))
             match item:
                 case {"type": "function_call" | "custom_tool_call"}:
-                    yield HistoryItem("call", text(item, "name") or "", text(item, "call_id") or "")
+                    yield ConversationItem(
+                        "call", text(item, "name") or "", text(item, "call_id") or ""
+                    )
                 case {"type": "function_call_output" | "custom_tool_call_output"}:
-                    yield HistoryItem("result", base.content_text(item.get("output")))
+                    yield ConversationItem("result", base.content_text(item.get("output")))
                 case {"role": "assistant"}:
-                    yield HistoryItem("said", words)
+                    yield ConversationItem("said", words)
                 case {"role": "user"}:
-                    yield HistoryItem("prompt", words)
+                    yield ConversationItem("prompt", words)
                 case {"type": "agent_message"}:
                     # A real model's message to a subagent is encrypted; ours is plain text.
                     for part in objects(item, "content"):
                         words += text(part, "encrypted_content") or ""
-                    yield HistoryItem("prompt", words)
+                    yield ConversationItem("prompt", words)
 
     def response(self, reply: Reply) -> Json:
         usage = reply.usage
@@ -108,7 +117,7 @@ class Responses(Dialect):
             "incomplete_details": {"reason": "max_output_tokens"} if reply.truncated else None,
             "output": [_item(reply)],
             "usage": {
-                "input_tokens": usage.tokens - (usage.output_tokens or 0),
+                "input_tokens": usage.prompt_tokens,
                 "input_tokens_details": {
                     "cached_tokens": usage.cache_read_tokens,
                     "cache_write_tokens": usage.cache_write_tokens,

@@ -12,7 +12,7 @@ from dataclasses import asdict
 from itertools import takewhile
 
 from agentrun._base.valueclass import valueclass
-from agentrun.gateway.protocols.base import HistoryItem, ToolCall, ToolSpec
+from agentrun.gateway.protocols.base import ConversationItem, ToolCall, ToolSpec
 from agentrun.gateway.scripted.steps import Billing, Fail, Say, Script, Step, Subagent, Wait
 from agentrun.gateway.scripted.tools import background_task, calls_for, last_call, working_directory
 
@@ -43,7 +43,7 @@ class Player:
         # It is part of each call's id, so it depends on the script's keys and not on class names.
         self._fingerprint = f"{zlib.crc32(json.dumps(asdict(script)['steps']).encode()):08x}"
 
-    def move(self, history: Sequence[HistoryItem], tools: Sequence[ToolSpec]) -> Move:
+    def move(self, history: Sequence[ConversationItem], tools: Sequence[ToolSpec]) -> Move:
         owner, steps = self._steps_for(history)
         turns = list(_turns(owner, steps))
         finished, results = self._progress(history, steps)
@@ -57,7 +57,7 @@ class Player:
         step = f"{owner}/{finished}/{len(results)}"
         return Move(id=name, step=step, before=before, answer=answer, billing=billing)
 
-    def _steps_for(self, history: Sequence[HistoryItem]) -> tuple[str, Sequence[Step]]:
+    def _steps_for(self, history: Sequence[ConversationItem]) -> tuple[str, Sequence[Step]]:
         """The main steps or, if the first prompt has a subagent's mark, that subagent's."""
         for entry in history:
             if entry.kind != "prompt":
@@ -71,29 +71,29 @@ class Player:
         return "", self._steps
 
     def _progress(
-        self, history: Sequence[HistoryItem], steps: Sequence[Step]
-    ) -> tuple[int, list[HistoryItem]]:
+        self, history: Sequence[ConversationItem], steps: Sequence[Step]
+    ) -> tuple[int, list[ConversationItem]]:
         """How many turns have ended, and the result of each of this script's calls since."""
         broken = [step for step in steps if isinstance(step, Say) and step.end]
-        finished, results, last = 0, list[HistoryItem](), HistoryItem("prompt")
+        finished, results, last = 0, list[ConversationItem](), ConversationItem("prompt")
         for index, entry in enumerate(history):
             if entry.kind == "call":
                 last = entry
                 if self._is_own(entry):
-                    results.append(HistoryItem("result"))
+                    results.append(ConversationItem("result"))
             elif entry.kind == "result" and results and self._is_own(last):
                 results[-1] = entry
             elif _ends_turn(entry, last, broken, history[index + 1 : index + 2]):
                 finished, results, last = finished + 1, [], entry
         return finished, results
 
-    def _is_own(self, call: HistoryItem) -> bool:
+    def _is_own(self, call: ConversationItem) -> bool:
         """A turn that was interrupted may have come from another script."""
         found = _SCRIPT_IN_ID.search(call.id)
         return found is None or found[1] == self._fingerprint
 
 
-def _awaits_subagent(history: Sequence[HistoryItem]) -> bool:
+def _awaits_subagent(history: Sequence[ConversationItem]) -> bool:
     awaited = None
     for entry in history:
         if entry.kind == "result":
@@ -104,7 +104,10 @@ def _awaits_subagent(history: Sequence[HistoryItem]) -> bool:
 
 
 def _ends_turn(
-    entry: HistoryItem, last: HistoryItem, broken: list[Say], after: Sequence[HistoryItem]
+    entry: ConversationItem,
+    last: ConversationItem,
+    broken: list[Say],
+    after: Sequence[ConversationItem],
 ) -> bool:
     if entry.kind == "prompt":
         # A CLI may stop at its structured output without asking the model for a final answer.
@@ -143,7 +146,7 @@ def _side_call(turn: list[_Numbered]) -> tuple[tuple[Wait | Fail, ...], Say, Bil
 
 def _replay(
     turn: list[_Numbered],
-    results: list[HistoryItem],
+    results: list[ConversationItem],
     tools: Sequence[ToolSpec],
     serial: int,
     cwd: str,

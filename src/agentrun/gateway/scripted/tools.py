@@ -10,12 +10,12 @@ from collections.abc import Generator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from agentrun.gateway.protocols.base import TOOL_SEARCH, HistoryItem, ToolCall, ToolSpec
+from agentrun.gateway.protocols.base import TOOL_SEARCH, ConversationItem, ToolCall, ToolSpec
 from agentrun.gateway.scripted.steps import Action, RunCommand, Subagent, UseTool, Write
 from agentrun.plugin import text
 from agentrun.transcript.tools import PATH_KEYS, RUNNING, SHELLS, SUBAGENTS, WRITERS
 
-Calls = Generator[ToolCall, HistoryItem, None]
+Calls = Generator[ToolCall, ConversationItem, None]
 
 _HOUR_MS = 3_600_000
 _POLL_MS = 30_000
@@ -39,7 +39,7 @@ class NoSuchTool(Exception):
     """The CLI offers no tool that can run the step."""
 
 
-def working_directory(history: Sequence[HistoryItem]) -> str:
+def working_directory(history: Sequence[ConversationItem]) -> str:
     """The folder that the CLI names in a prompt, or "". Such a CLI refuses relative paths."""
     found = (_WORKING_DIRECTORY.search(entry.text) for entry in history if entry.kind == "prompt")
     return next((match[1] for match in found if match), "")
@@ -71,7 +71,7 @@ def last_call(answer: str, tools: Sequence[ToolSpec]) -> ToolCall | None:
     return ToolCall(tool, value) if tool and isinstance(value, dict) else None
 
 
-def background_task(result: HistoryItem) -> str | None:
+def background_task(result: ConversationItem) -> str | None:
     """The id of a subagent started in the background. The CLI repeats the id when it ends."""
     found = re.fullmatch(r"started subagent (\S+)", result.text)
     return found[1] if found else None

@@ -8,9 +8,8 @@ import h11
 
 from agentrun.network.client.parent_proxy import ParentProxy
 from agentrun.network.compression import CodingError
-from agentrun.network.http import MAX_HEAD_BYTES, Connection, end_to_end, tokens
+from agentrun.network.http import MAX_HEAD_BYTES, Connection, Refusal, end_to_end, tokens
 from agentrun.network.proxy.egress import Egress
-from agentrun.network.proxy.refusals import RequestRefused
 from agentrun.network.proxy.swap import Swap
 from agentrun.network.proxy.websocket import UPGRADE
 
@@ -24,11 +23,11 @@ async def next_request(client: Connection, seconds: float) -> h11.Request | None
         async with asyncio.timeout(seconds):
             request = await client.next_event()
     except TimeoutError:
-        raise RequestRefused(408, f"no request in {seconds:g} s") from None
+        raise Refusal(408, f"no request in {seconds:g} s") from None
     if not isinstance(request, h11.Request):
         return None
     if request.method == b"TRACE":  # the answer would quote a secret, or a proxy's password
-        raise RequestRefused(501, "TRACE is not relayed")
+        raise Refusal(501, "TRACE is not relayed")
     return request
 
 
@@ -56,7 +55,7 @@ class Exchange:
             raise OSError("it gave no valid HTTP answer") from None
         except CodingError as error:
             self.egress.warn(cause := f"an answer that may contain a secret was withheld: {error}")
-            raise RequestRefused(502, cause) from None
+            raise Refusal(502, cause) from None
         finally:
             upload.cancel()
             await asyncio.gather(upload, return_exceptions=True)

@@ -14,11 +14,11 @@ import h11
 
 from agentrun.network.client.outbound import describe
 from agentrun.network.hosts import authority, split_authority
-from agentrun.network.http import MAX_HEAD_BYTES, Connection, accept
+from agentrun.network.http import MAX_HEAD_BYTES, Connection, Refusal, accept
 from agentrun.network.proxy import websocket
 from agentrun.network.proxy.egress import Egress
 from agentrun.network.proxy.exchange import Exchange, next_request
-from agentrun.network.proxy.refusals import RequestRefused, answering_errors
+from agentrun.network.proxy.refusals import answering_errors
 from agentrun.network.proxy.swap import Swap
 from agentrun.network.rules import is_localhost
 from agentrun.network.secrets import Interception
@@ -74,7 +74,7 @@ class Interceptor:
             if isinstance(error, ssl.SSLCertVerificationError):
                 cause = f"{error.verify_message}; name its authority's file in SSL_CERT_FILE"
             self.egress.warn(message := f"no TLS connection to {authority(host, port)}: {cause}")
-            raise RequestRefused(502, message) from None
+            raise Refusal(502, message) from None
 
     async def _relay(
         self,
@@ -91,7 +91,7 @@ class Interceptor:
         request: h11.Request | None = first
         while request:
             if request.method == b"CONNECT" or not request.target.startswith((b"/", b"*")):
-                raise RequestRefused(400, f"a request to {name} takes a path, not a URL or a host")
+                raise Refusal(400, f"a request to {name} takes a path, not a URL or a host")
             swap = Swap(request, secrets, host, tls=tls)
             headers = [(b"Host", name.encode()), *websocket.with_upgrade(request, swap.headers)]
             await origin.send(
@@ -116,7 +116,7 @@ def _local_site(request: h11.Request) -> str:
         host, _ = split_authority(dict(request.headers).get(b"host", b"localhost").decode())
         if is_localhost(host):
             return host
-    raise RequestRefused(421, "this port has a secret, so the Host header must name localhost")
+    raise Refusal(421, "this port has a secret, so the Host header must name localhost")
 
 
 async def _resumes(client: Connection, origin: Connection) -> bool:

@@ -6,16 +6,8 @@ from contextlib import asynccontextmanager
 import h11
 
 from agentrun.network.client.outbound import describe
-from agentrun.network.http import MAX_HEAD_BYTES, Connection
+from agentrun.network.http import MAX_HEAD_BYTES, Connection, Refusal
 from agentrun.network.proxy.egress import ConnectionDenied
-
-
-class RequestRefused(Exception):
-    """A request that the proxy does not relay. The message is the cause, then the fix."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 @asynccontextmanager
@@ -23,7 +15,7 @@ async def answering_errors(client: Connection) -> AsyncIterator[None]:
     """Answer an error of the block, unless a response has begun. Then close the connection."""
     try:
         yield
-    except RequestRefused as refusal:
+    except Refusal as refusal:
         await _refuse(client, refusal.status, str(refusal))
     except ConnectionDenied as refusal:
         await _refuse(client, 403, str(refusal))

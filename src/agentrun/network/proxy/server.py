@@ -18,12 +18,12 @@ from agentrun.network import socks
 from agentrun.network.client.dial import Resolver, resolve
 from agentrun.network.client.outbound import Outbound, describe
 from agentrun.network.hosts import canonical, split_authority
-from agentrun.network.http import MAX_HEAD_BYTES, Connection, accept
+from agentrun.network.http import MAX_HEAD_BYTES, Connection, Refusal, accept
 from agentrun.network.proxy import plain_http
 from agentrun.network.proxy.egress import ConnectionDenied, Egress, Emit
 from agentrun.network.proxy.exchange import next_request
 from agentrun.network.proxy.intercept import Interceptor
-from agentrun.network.proxy.refusals import RequestRefused, answering_errors
+from agentrun.network.proxy.refusals import answering_errors
 from agentrun.network.proxy.tunnel import Tunnels
 from agentrun.network.rules import NetworkPolicy
 from agentrun.network.secrets import Interception
@@ -135,7 +135,7 @@ class Proxy:
         connection = await accept(client)
         async with answering_errors(connection):
             if busy:
-                raise RequestRefused(503, self._too_many)
+                raise Refusal(503, self._too_many)
             if not (request := await next_request(connection, self._limits.handshake_s)):
                 return
             if request.method == b"CONNECT":

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 import h11
 
 from agentrun.network.compression import CODINGS, decoder
-from agentrun.network.http import FRAMING, Headers, end_to_end
-from agentrun.network.proxy.refusals import RequestRefused
+from agentrun.network.http import FRAMING, Headers, Refusal, end_to_end
 from agentrun.network.rules import is_localhost
 from agentrun.network.secrets import HostSecret, Mask, put_values
 
@@ -17,13 +16,13 @@ class Swap:
     def __init__(
         self, request: h11.Request, secrets: Sequence[HostSecret], host: str, *, tls: bool
     ) -> None:
-        """Raises `RequestRefused` if a secret would cross a network unencrypted."""
+        """Raises `Refusal` if a secret would cross a network unencrypted."""
         sent = end_to_end(request, drop=[b"host"])
         own = [secret for secret in secrets if secret.is_for(host)]
         for secret in () if tls or is_localhost(host) else own:
             if not secret.plain_http and any(put_values(v, [secret]) != v for _, v in sent):
                 cause = f"{secret.name} is not sent to {host} over plain HTTP"
-                raise RequestRefused(403, f"{cause}; use an https:// URL")
+                raise Refusal(403, f"{cause}; use an https:// URL")
         #: The headers to send on, except Host.
         self.headers = [(name, put_values(value, own)) for name, value in sent]
         # Git LFS servers return the client's own header, for it to use in its next request.

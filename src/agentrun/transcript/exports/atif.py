@@ -88,9 +88,8 @@ def _references(subagents: Sequence[Subagent]) -> Json:
 
 def _metrics(usage: Counts) -> Json:
     """ATIF's prompt count includes the cache."""
-    prompt = usage.tokens - (usage.output_tokens or 0)
     return _known(
-        prompt_tokens=None if usage.input_tokens is None else prompt,
+        prompt_tokens=None if usage.input_tokens is None else usage.prompt_tokens,
         completion_tokens=usage.output_tokens,
         cached_tokens=usage.cache_read_tokens,
         cost_usd=usage.cost_usd,
