@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentrun.delegation.project.init.detect import find_recipes
+from agentrun.delegation.project.init.detect import find_recipes, joint_key
 from agentrun.delegation.project.init.recipe import Folder
 from agentrun.network.rules import PRESETS
 
@@ -80,7 +80,7 @@ LAYOUTS = {
     "pnpm": (node("pnpm-lock.yaml"), ["pnpm install --frozen-lockfile", "CI=true pnpm test"]),
     "yarn 1": (node("yarn.lock"), ["yarn install --frozen-lockfile", "CI=true yarn test"]),
     "yarn 4 with a stale lock of pnpm": (
-        node("yarn.lock", "pnpm-lock.yaml", packageManager="yarn@4.4.1"),
+        node("pnpm-lock.yaml", packageManager="yarn@4.4.1") | {"yarn.lock": "#\r\n__metadata:"},
         ["yarn install --immutable", "CI=true yarn test"],
     ),
     "bun": (node("bun.lock"), ["bun install --frozen-lockfile", "CI=true bun run test"]),
@@ -126,7 +126,108 @@ def test_the_only_project_in_a_folder_becomes_the_check_dir():
     assert (recipe.check, folder) == (("go test ./...",), "api")
 
 
-_KEYS = ("scripts", "test", "packageManager", "devDependencies", "workspaces")
+def python(project="", **files):
+    return {"pyproject.toml": PACKAGE + project, **TEST, **files}
+
+
+def built_by(*tools):
+    return f"[build-system]\nrequires = {json.dumps(tools)}\n"
+
+
+def scripts(**more):
+    return node("package-lock.json", scripts={"test": "vitest", **more})
+
+
+def requirements(text, **files):
+    return {"requirements.txt": text, **TEST, **files}
+
+
+BUILDS = json.dumps({"scripts": {"prepare": "tsc"}})
+#: A layout, paths that its key must match, and paths that it must not.
+KEYED = {
+    "npm": (
+        scripts(prepare="husky", build="tsc", prepublishOnly="tsc") | {"demo/package.json": BUILDS},
+        "package.json package-lock.json .npmrc .nvmrc .tool-versions patches/a.patch",
+        "src/a.ts README.md",
+    ),
+    "pnpm workspace": (
+        node("pnpm-lock.yaml", "pnpm-workspace.yaml", dependencies={"a": "workspace:*"}),
+        "pnpm-lock.yaml pnpm-workspace.yaml .pnpmfile.cjs packages/a/package.json",
+        "packages/a/index.js",
+    ),
+    "yarn": (node("yarn.lock"), "yarn.lock .yarnrc.yml .yarn/releases/yarn.cjs", "a.js"),
+    "bun": (node("bun.lock"), "bun.lock bun.lockb bunfig.toml", "a.js"),
+    "uv application": (python(**{"uv.lock": ""}), "uv.lock .python-version", "a/__init__.py"),
+    "editable package": (
+        python(built_by("setuptools>=61") + '[tool.setuptools]\npackage-dir = {"" = "src"}'),
+        "pyproject.toml setup.py README.md LICENSE src/b/__init__.py",
+        "src/a/core.py tests/test_a.py",
+    ),
+    "poetry": (LAYOUTS["poetry"][0], "poetry.lock poetry.toml a/__init__.py", "a/core.py"),
+    "requirements": (
+        requirements(
+            "--index-url https://a.test/b\r\n-r requirements/base.txt  # a/b\r\na==1.0",
+            **{"requirements/base.txt": "-c ../constraints.txt", "constraints.txt": ""},
+            **{"docs/requirements.txt": "."},
+        ),
+        "requirements.txt requirements/base.txt constraints.txt",
+        "app.py",
+    ),
+    "go in a folder": ({"api/go.mod": "require a v1"}, "api/go.mod api/go.sum", "api/a.go"),
+    "cargo": ({"Cargo.toml": ""}, "Cargo.lock a/Cargo.toml .cargo/config.toml", "src/lib.rs"),
+    "maven": ({"pom.xml": ""}, "a/pom.xml .mvn/extensions.xml", "src/main/java/A.java"),
+    "gradle": (
+        {"build.gradle": ""},
+        "a/build.gradle.kts gradle/libs.versions.toml gradle.properties buildSrc/A.kt",
+        "src/main/java/A.java",
+    ),
+}
+
+
+@pytest.mark.parametrize(("files", "inside", "outside"), KEYED.values(), ids=list(KEYED))
+def test_the_key_has_what_setup_reads_and_no_sources(cli, files, inside, outside):
+    patterns = joint_key(recipes(files)[0]).patterns
+    repo = cli.repo({".gitignore": "\n".join(patterns), "a": ""})
+    paths = [*inside.split(), *outside.split()]
+    assert cli.git("check-ignore", "--no-index", *paths, cwd=repo).split() == inside.split()
+
+
+UNKEYED = [
+    *((scripts(**{name: "tsc"}), f"`{name}`") for name in ("prepare", "postinstall", "install")),
+    (scripts(prepare="husky && tsc"), "`prepare`"),
+    (node(workspaces=["a"]) | {"a/package.json": BUILDS}, "a/package.json"),
+    (node("pnpm-workspace.yaml") | {"a/package.json": BUILDS}, "a/package.json"),
+    ({"package.json": BUILDS, "a/package.json": node()["package.json"]}, "package.json has"),
+    (node("binding.gyp"), "binding.gyp"),
+    (node("db/schema.prisma"), "schema.prisma"),
+    *((node(dependencies={"a": spec}), "local") for spec in ("file:a", "./a", "../a.tgz")),
+    (node() | {"pnpm-workspace.yaml": "injectWorkspacePackages: true"}, "copy"),
+    (python(**{"setup.py": ""}), "setup.py"),
+    (python(**{"setup.cfg": "[metadata]\nversion = attr: a.V"}), "setup.cfg"),
+    *((python(built_by("wheel", tool)), "build tools") for tool in ("maturin", "setuptools-scm")),
+    (python('dynamic = ["version"]'), "`dynamic`"),
+    (python('dependencies = ["b @ file:///b"]'), "`file`"),
+    (python('[tool.uv.sources]\nb = {path = "b"}'), "`path`"),
+    (python("[tool.uv.sources]\nb = {workspace = true, editable = false}"), "`editable`"),
+    (python("[tool.uv.workspace]\nmembers = []", **{"b/setup.py": ""}), "b/setup.py"),
+    (python('[tool.poetry.build]\nscript = "b.py"'), "`build`"),
+    (python("[tool.hatch.build.hooks.custom]"), "`hooks`"),
+    (python('[tool.setuptools]\next-modules = [{name = "a"}]'), "`ext-modules`"),
+    (python('[tool.setuptools]\npackage-dir = {a = "lib"}'), "`package-dir`"),
+    *((requirements(line), "local") for line in (".", "-e .[a]", "libs/a", "a.whl", "-f wheels")),
+    (requirements("-r pins.txt", **{"pins.txt": ""}), "includes"),
+    (requirements("-r a-requirements.txt", **{"a-requirements.txt": "./a"}), "local"),
+    ({"go.mod": "require a v1"} | scripts(prepare="tsc"), "`prepare`"),
+]
+
+
+@pytest.mark.parametrize(("files", "told"), UNKEYED)
+def test_a_setup_that_may_read_sources_gets_no_key(files, told):
+    key = joint_key(recipes(files)[0])
+    assert not key.patterns and told in key.obstacle
+
+
+_KEYS = ("scripts", "test", "packageManager", "devDependencies", "workspaces", "prepare")
 _JSON = st.recursive(
     st.one_of(st.none(), st.integers(), st.sampled_from(["; evil", "yarn@; evil"])),
     lambda inner: st.one_of(st.lists(inner), st.dictionaries(st.sampled_from(_KEYS), inner)),
@@ -134,7 +235,8 @@ _JSON = st.recursive(
 ).map(json.dumps)
 _TOML = st.builds(
     "{} = {}".format,
-    st.sampled_from(["project", "tool.uv", "tool.poetry.group", "dependency-groups", "tool"]),
+    st.sampled_from(["project", "tool.uv", "tool.poetry.group", "dependency-groups", "tool"])
+    | st.just("build-system.requires"),
     st.sampled_from(["1", "[]", '{"; evil" = ["pytest"]}', "{test = 1}"]),
 )
 _NAMES = sorted({name for files, _ in LAYOUTS.values() for name in files})

@@ -63,6 +63,23 @@ def test_a_given_check_starts_at_the_root(cli):
     assert (options["setup"], options.get("check_dir")) == (["cd api && go mod download"], None)
 
 
+def test_the_key_belongs_to_the_setup_that_was_found(cli):
+    def proposed(*flags):
+        report = json.loads(cli.run("init", "--dry-run", "--json", *flags).expect(0).stdout)
+        return report["options"].get("setup_key"), report["no_setup_key"]
+
+    cli.repo({"go.mod": "require a v1\n"})
+    assert "go.sum" in proposed()[0]
+    assert proposed("--setup", "go generate") == (None, None)
+    package = {"scripts": {"test": "true", "prepare": "tsc"}, "dependencies": {"a": "1"}}
+    cli.write(cli.cwd / "package.json", json.dumps(package))
+    cli.git("add", "package.json")
+    cli.git("commit", "-m", "Add a package")
+    assert proposed("--setup-key", "*.ts") == (["*.ts"], None)
+    assert proposed() == (None, why := "package.json has the script `prepare`")
+    assert f"setup runs for every checkout: {why}" in cli.run("init", "--no-try").expect(0).stdout
+
+
 @pytest.mark.parametrize(
     ("flags", "told"),
     [
@@ -82,6 +99,7 @@ def test_each_failure_comes_with_what_to_do(cli, project):
     fetch = "curl -sf https://registry.test/a"  # the sandbox's proxy refuses it
     checks = {
         fetch: 'could not reach "registry.test"; download in `setup`',
+        f"{fetch} -S --noproxy '*'": "make it use the proxy",
         "no-such-program": "put it on PATH",
         "echo 1 failed; false": "if the tests also fail outside the sandbox",
     }

@@ -99,6 +99,10 @@ def _run(flags: argparse.Namespace, signals: Signals, say: Say) -> int:
         say(one_line(f"wrote {project.path}{found}:") + "\n")
     if not flags.only_try:
         say(project.content.decode())
+    has_found_setup = project.options.setup == proposal.options.setup
+    no_key = proposal.no_key if has_found_setup and not project.options.setup_key else None
+    if no_key and writes:
+        say(one_line(f"It has no `setup_key`, so setup runs for every checkout: {no_key}."))
     if writes and project.unsafe:
         say(f"This content is now trusted here, for: {', '.join(project.unsafe)}.")
     failures = None
@@ -110,6 +114,7 @@ def _run(flags: argparse.Namespace, signals: Signals, say: Say) -> int:
     unread = [] if "repo_instructions" in project.options.given else proposal.instructions
     if flags.json:
         about = {"written": writes, "found": proposal.kinds, "unread_instructions": unread}
+        about |= {"no_setup_key": no_key}
         streams.print_line(json_line(_described(project, failures) | about))
     elif not flags.dry_run:
         _print("\n".join(["", *_next_steps(project, unread, failed=bool(failures))]))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from agentrun.delegation.git.object_store import listing
 from agentrun.delegation.git.repository import Repository
 from agentrun.delegation.project.init import python, toolchains
-from agentrun.delegation.project.init.recipe import Folder, Recipe
+from agentrun.delegation.project.init.recipe import Folder, Key, Recipe
 from agentrun.delegation.proof.terms import checked_folder
 from agentrun.options.values import Options
 from agentrun.runner.inputs.instructions import INSTRUCTION_FILES
@@ -36,6 +36,8 @@ class Proposal(NamedTuple):
     kinds: list[str]
     #: The files that `repo_instructions` would let an agent read.
     instructions: list[str]
+    #: Why the setup that was found has no `setup_key`.
+    no_key: str | None
 
 
 def propose(source: Repository, commit: str, given: Options) -> Proposal:
@@ -48,12 +50,21 @@ def propose(source: Repository, commit: str, given: Options) -> Proposal:
         recipes, folder = [_inside(folder, each) for each in recipes], None
     values: dict[str, object] = {
         name: tuple(dict.fromkeys(item for each in recipes for item in getattr(each, name))) or None
-        for name in Recipe._fields[1:]
+        for name in Recipe._fields[1:-1]
     }
+    key = joint_key(recipes)
+    values["setup_key"] = key.patterns or None
     values["check_dir"] = "/".join(filter(None, (check_dir, folder))) or None
     values |= {"repair": _REPAIRS, "commit_convention": _convention(source, commit)}
     instructions = [name for name in INSTRUCTION_FILES if name in blobs]
-    return Proposal(Options(values), [each.kind for each in recipes], instructions)
+    return Proposal(Options(values), [each.kind for each in recipes], instructions, key.obstacle)
+
+
+def joint_key(recipes: Sequence[Recipe]) -> Key:
+    """One key covers all setup commands, so an obstacle in one recipe leaves none."""
+    keys = [each.key for each in recipes]
+    patterns = tuple(dict.fromkeys(pattern for key in keys for pattern in key.patterns))
+    return next((key for key in keys if key.obstacle), Key(patterns))
 
 
 def find_recipes(root: Folder) -> tuple[Sequence[Recipe], str | None]:

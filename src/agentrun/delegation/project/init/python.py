@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from agentrun.delegation.project.init.recipe import Folder, Recipe
+from agentrun.delegation.project.init.python_key import python_key
+from agentrun.delegation.project.init.recipe import Folder, Key, Recipe
 
 _PROJECT = "pyproject.toml"
 _MANIFESTS = (_PROJECT, "setup.py", "setup.cfg", "requirements.txt")
@@ -30,7 +31,8 @@ def python_project(folder: Folder) -> Recipe | None:
     else:
         tool, (setup, installed), add = "pip", _pip(folder), ".venv/bin/pip install pytest"
     setup += [add] if runner == "-m pytest" and not _PYTEST.search(installed) else []
-    return Recipe(f"Python ({tool})", (f"{_PYTHON} {runner}",), tuple(setup), ("@pypi",))
+    key = python_key(folder, tool, re.findall(r" -r (\S+)", " ".join(setup)))
+    return Recipe(f"Python ({tool})", (f"{_PYTHON} {runner}",), tuple(setup), ("@pypi",), key=key)
 
 
 def python_tests(folder: Folder) -> Recipe | None:
@@ -41,7 +43,8 @@ def python_tests(folder: Folder) -> Recipe | None:
     if (runner := _runner(folder, tests)) != "-m pytest":
         return Recipe("Python", (f"python3 {runner}",))
     setup = ("python3 -m venv .venv", ".venv/bin/pip install pytest")
-    return Recipe("Python (pip)", (f"{_PYTHON} {runner}",), setup, ("@pypi",))
+    key = Key.of(".python-version")
+    return Recipe("Python (pip)", (f"{_PYTHON} {runner}",), setup, ("@pypi",), key=key)
 
 
 def _test_files(folder: Folder) -> list[str]:

@@ -2,13 +2,32 @@
 
 import json
 import tomllib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 
+class Key(NamedTuple):
+    """The files that a setup reads, for `setup_key`, or why they cannot be listed.
+
+    A setup that may build or copy the project's sources has none: its reused result would test
+    old code. The patterns match at any depth. They also name files that do not exist yet.
+    """
+
+    patterns: tuple[str, ...] = ()
+    obstacle: str | None = None
+
+    @classmethod
+    def of(cls, *patterns: str) -> "Key":
+        return cls((*patterns, ".tool-versions", "*mise.toml"))
+
+    @classmethod
+    def unless(cls, obstacles: Iterator[str], patterns: tuple[str, ...]) -> "Key":
+        return cls(obstacle=first) if (first := next(obstacles, None)) else cls.of(*patterns)
+
+
 class Recipe(NamedTuple):
-    """How to test one kind of project. All fields after `kind` are options."""
+    """How to test one kind of project. The fields between `kind` and `key` are options."""
 
     kind: str
     check: tuple[str, ...]
@@ -16,6 +35,7 @@ class Recipe(NamedTuple):
     #: Only presets: `init` trusts what it writes, so a repository must not choose a host.
     setup_allow_host: tuple[str, ...] = ()
     allow_host: tuple[str, ...] = ()
+    key: Key = Key()
 
 
 class Folder(NamedTuple):
@@ -23,10 +43,18 @@ class Folder(NamedTuple):
 
     paths: Collection[str]
     read: Callable[[str], bytes]
+    #: The repository's root, if this is another folder.
+    root: "Folder | None" = None
 
     def below(self, name: str) -> "Folder":
         paths = {path[len(name) + 1 :] for path in self.paths if path.startswith(f"{name}/")}
-        return Folder(paths, lambda path: self.read(f"{name}/{path}"))
+        return Folder(paths, lambda path: self.read(f"{name}/{path}"), self.root or self)
+
+    def installed_paths(self, is_workspace: bool) -> list[str]:
+        """The paths, from the root, whose manifests an install here may use."""
+        if self.root:  # it may be a member of a workspace above
+            return sorted(self.root.paths)
+        return sorted(path for path in self.paths if is_workspace or "/" not in path)
 
     def first(self, *names: str) -> str | None:
         return next((name for name in names if name in self.paths), None)

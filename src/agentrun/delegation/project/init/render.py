@@ -10,7 +10,8 @@ from agentrun.errors import Rejected
 from agentrun.options.values import OPTIONS, Options
 
 _HEADING = "# How agentrun prepares and checks a change. It reads this file from the base commit.\n"
-_FIRST = ("agents", "check_dir", "setup", "setup_allow_host", "check")
+_FIRST = ("agents", "check_dir", "setup", "setup_key", "setup_allow_host", "check")
+_NOTES = {"setup_key": "\n# remove this if setup starts to read your sources, as a build does"}
 
 
 def render(options: Options, root: str) -> bytes:
@@ -29,7 +30,8 @@ def render(options: Options, root: str) -> bytes:
             option, value = OPTIONS[name], options.given[name]
             trust = "" if option.in_project == "safe" else " (needs `agentrun trust`)"
             value = portable(value) if option.type.resolve else value
-            parts.append(f"# {option.help}{trust}\n{tomli_w.dumps({name: value})}")
+            comment = f"# {option.help}{trust}{_NOTES.get(name, '')}"
+            parts.append(f"{comment}\n{tomli_w.dumps({name: value})}")
     try:
         return "\n".join(parts).encode()
     except UnicodeEncodeError:

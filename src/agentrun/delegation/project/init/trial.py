@@ -29,6 +29,7 @@ from agentrun.options.values import Options
 FOLDER = "init"
 _READ_BYTES = 32_000
 _DENIED_HOST = re.compile(r"(?m)^agentrun: net denied (\S+?)(?::(?:80|443))? \(")
+_NO_DNS = re.compile("EAI_AGAIN|Temporary failure in name resolution|Could not resolve host")
 
 
 class Failure(NamedTuple):
@@ -82,6 +83,8 @@ def _advice(check: Check, run: CheckRun) -> str:
             f"it could not reach {hosts}; download in `setup`, or add what you expect to "
             "`allow_host`, which opens it to the agent too"
         )
+    if _NO_DNS.search(output):
+        return "the sandbox blocks direct connections; make it use the proxy in $HTTPS_PROXY"
     if check.stopped:
         limit = f"max_{check.resource_limit}" if check.resource_limit else "check_timeout"
         return f"raise `{limit}`, or name a smaller command that ends by itself"
