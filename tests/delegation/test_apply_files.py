@@ -178,8 +178,8 @@ def test_the_command_completes_uncommitted_work(cli, clones):
     clones.shell("echo 1 > draft; echo staged > other; git add other", linked)
     receipt = clones.delegate("echo 2 >> draft", include_uncommitted=True, repo=linked)
 
-    def apply(*flags):
-        return cli.run("apply", receipt.id, "--working-tree", *flags)
+    def apply(*flags, cwd=linked):
+        return cli.run("apply", receipt.id, "--working-tree", *flags, cwd=cwd)
 
     assert "takes no --sign" in apply("--sign").expect(2).stderr
     assert "takes no --branch" in apply("--branch", "b").expect(2).stderr
@@ -191,6 +191,7 @@ def test_the_command_completes_uncommitted_work(cli, clones):
     assert cli.git("status", "--short", cwd=linked) == "M  other\n M tool\n?? draft\n"
     again = apply().expect(0)
     assert (again.stdout, again.stderr) == ("", "agentrun: your files have this change already\n")
+    assert f"applied in {linked}, and not in this folder" in apply(cwd=cli.cwd).expect(0).stderr
 
 
 def test_a_follow_up_adds_only_what_the_files_lack(cli, clones):

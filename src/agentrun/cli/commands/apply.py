@@ -3,7 +3,9 @@
 import os
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 
+from agentrun._base.paths import within
 from agentrun._base.sanitize import one_line
 from agentrun.delegation.apply import apply
 from agentrun.delegation.apply_files import apply_to_files, require_no_branch_options
@@ -47,9 +49,19 @@ def main(argv: Sequence[str]) -> int:
         require_no_branch_options(flags.branch, flags.sign)
         paths = apply_to_files(record, os.environ, flags.repo, warn=streams.warn)
         streams.print_lines(one_line(escaped(path)) for path in paths)
+        _name_other_checkout(record, flags.repo)
         return 0
     branch = apply(record, os.environ, flags.branch, flags.repo, sign=flags.sign, warn=streams.warn)
     streams.write(streams.STDOUT, os.fsencode(branch) + b"\n")
+    _name_other_checkout(record, flags.repo)
     if os.isatty(streams.STDOUT):
         streams.warn(f"created the branch; merge it with `git merge {shlex.quote(branch)}`")
     return 0
+
+
+def _name_other_checkout(record: records.Record, given: str | None) -> None:
+    """The paths and the branch that were printed would read as those of the current folder."""
+    repo = record.require_receipt().repo
+    with suppress(FileNotFoundError):  # the current folder was deleted
+        if not (given or within(os.getcwd(), repo)):
+            streams.warn(f"it was applied in {repo}, and not in this folder")
