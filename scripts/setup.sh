@@ -90,11 +90,14 @@ toolchains() {
     need mvn:maven javac:default-jdk-headless ssh:openssh-client
     for pair in apache/maven/plugins/maven-compiler-plugin:libmaven-compiler-plugin-java \
         apache/maven/plugins/maven-resources-plugin:libmaven-resources-plugin-java \
-        junit/junit-bom:junit5; do
+        apache/maven/plugins/maven-dependency-plugin:libmaven-dependency-plugin-java \
+        apache/maven/plugins/maven-surefire-plugin:libsurefire-java junit/junit-bom:junit5; do
         [ -d "/usr/share/maven-repo/org/${pair%:*}" ] || install_packages "${pair#*:}"
     done
     from_conda_forge gradle:gradle
     from_conda_forge pnpm:pnpm
+    from_conda_forge yarn:yarn
+    from_conda_forge bun:bun
     from_conda_forge sshd:openssh
     from_conda_forge cargo:rust
     from_conda_forge mvn:maven # 3.9 has another HTTP client than Debian's 3.8

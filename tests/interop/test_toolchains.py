@@ -7,24 +7,18 @@ their names and no others. The user's home has credential stores, which are deni
 import json
 import os
 import shutil
-import subprocess
 import sys
-from contextlib import contextmanager
 
 import pytest
 
 from interop import packages
 from interop.packages import ANSWER, DEBIAN_MAVEN
+from interop.registries import HOSTS, folder_of, installed, java_trust, maven_plugin, registry
 from support.harness import KEY
-from support.programs import PATH, TOOLS
-from support.servers import CorporateProxy, WebServer, certificate
+from support.servers import certificate
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.timeout(600)]
 
-HOSTS = (
-    *("repo.maven.apache.org", "proxy.golang.org", "index.crates.io", "static.crates.io"),
-    *("registry.npmjs.org", "repo.yarnpkg.com", "pypi.org", "files.pythonhosted.org", "site.test"),
-)
 STORES = (".m2/settings.xml", ".gradle/gradle.properties", ".npmrc", ".yarnrc.yml")
 STORES += (".cargo/credentials.toml", ".config/pip/pip.conf", ".netrc")
 JAVA = {
@@ -85,35 +79,7 @@ def build(cli, confinement):
     return build
 
 
-@contextmanager
-def registry(pages, tls):
-    with (
-        WebServer(pages, tls=tls) as server,
-        CorporateProxy({f"{host}:443": server.port for host in HOSTS}) as proxy,
-    ):
-        yield server, f"http://127.0.0.1:{proxy.port}"
-
-
-def installed(program):
-    """The option that puts a conda-forge package's programs on PATH."""
-    return "--path", os.path.realpath(TOOLS / program / "bin")
-
-
-def java_trust(cli):
-    """The user's own JVM options, which must be kept beside agentrun's."""
-    store = ["-keystore", "ca.p12", "-storepass", "changeit"]
-    argv = ["keytool", "-importcert", "-noprompt", "-file", "ca.pem", *store]
-    subprocess.run(argv, cwd=cli.cwd, check=True, capture_output=True)
-    options = f"-Djavax.net.ssl.trustStore={cli.cwd}/ca.p12"
-    return "--env", f"JAVA_TOOL_OPTIONS={options} -Djavax.net.ssl.trustStorePassword=changeit"
-
-
 def maven_project():
-    def plugin(name):
-        versions = os.listdir(DEBIAN_MAVEN / f"org/apache/maven/plugins/maven-{name}-plugin")
-        newest = max(versions, key=lambda version: [int(part) for part in version.split(".")])
-        return f"<plugin><artifactId>maven-{name}-plugin</artifactId><version>{newest}</version>"
-
     pom = f"""
         <groupId>app</groupId><artifactId>app</artifactId><version>1</version>
         <properties>
@@ -123,7 +89,8 @@ def maven_project():
         <dependencies><dependency>
             <groupId>lib</groupId><artifactId>answer</artifactId><version>1.0</version>
         </dependency></dependencies>
-        <build><plugins>{plugin("compiler")}</plugin>{plugin("resources")}</plugin></plugins></build>
+        <build><plugins>{maven_plugin("compiler")}</plugin>
+        {maven_plugin("resources")}</plugin></plugins></build>
     """
     return JAVA | {"pom.xml": packages.pom_of(pom)}
 
@@ -134,7 +101,10 @@ MAVEN = "mvn -B -q compile && java -cp target/classes:$(ls ~/.m2/repository/lib/
 @pytest.mark.tool("mvn", "javac")
 @pytest.mark.parametrize("origin", ["system", "conda-forge"])
 def test_maven(cli, build, central, origin):
-    options = [*java_trust(cli), *(installed("mvn") if origin == "conda-forge" else ())]
+    options = [
+        *java_trust(cli.cwd / "ca.pem"),
+        *(installed("mvn") if origin == "conda-forge" else ()),
+    ]
     hosts, printed = build(central, maven_project(), MAVEN, "--allow-host", "@maven", *options)
     assert hosts == {"repo.maven.apache.org"} and printed.endswith(f"{ANSWER}\n")
 
@@ -182,7 +152,7 @@ def test_gradle(cli, build, central):
         application { mainClass = 'App' }
     """
     files = JAVA | {"build.gradle": script, "settings.gradle": "rootProject.name = 'app'"}
-    options = ("--allow-host", "@gradle", *installed("gradle"), *java_trust(cli))
+    options = ("--allow-host", "@gradle", *installed("gradle"), *java_trust(cli.cwd / "ca.pem"))
     command = "gradle -q jar && gradle -q --no-daemon run"  # two processes use the same caches
     assert build(central, files, command, *options) == (
         {"repo.maven.apache.org"},
@@ -269,7 +239,3 @@ def test_playwright_finds_the_browser_that_the_user_installed(cli, build):
         f"own server\n{ANSWER}\n",
     )
     assert (cli.cwd / "page.png").read_bytes().startswith(b"\x89PNG")
-
-
-def folder_of(program):
-    return os.path.dirname(os.path.realpath(shutil.which(program, path=PATH)))

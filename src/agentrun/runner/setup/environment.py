@@ -54,6 +54,7 @@ def sandbox_variables(sandbox: Sandbox, cwd: str) -> dict[str, str]:
         **proxy,
         **{name.lower(): value for name, value in proxy.items()},
         "NODE_USE_ENV_PROXY": "1",
+        "YARN_HTTPS_PROXY": proxy["HTTPS_PROXY"],  # yarn 2 and later read no other
     }
 
 
