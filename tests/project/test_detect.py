@@ -1,6 +1,7 @@
 """What `init` proposes for each layout. The layouts are those of open-source projects."""
 
 import json
+from fnmatch import fnmatch
 
 import pytest
 from hypothesis import given
@@ -119,6 +120,8 @@ def test_a_layout_gets_its_commands(files, commands):
     found, folder = recipes(files)
     assert [line for each in found for line in (*each.setup, *each.check)] == commands
     assert folder is None
+    if patterns := joint_key(found).patterns:  # a key that matches no file is rejected
+        assert any(fnmatch(name, pattern) for name in files for pattern in patterns)
 
 
 def test_the_only_project_in_a_folder_becomes_the_check_dir():

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from agentrun.delegation.project.init.python_key import python_key
-from agentrun.delegation.project.init.recipe import Folder, Key, Recipe
+from agentrun.delegation.project.init.recipe import Folder, Recipe
 
 _PROJECT = "pyproject.toml"
 _MANIFESTS = (_PROJECT, "setup.py", "setup.cfg", "requirements.txt")
@@ -43,8 +43,7 @@ def python_tests(folder: Folder) -> Recipe | None:
     if (runner := _runner(folder, tests)) != "-m pytest":
         return Recipe("Python", (f"python3 {runner}",))
     setup = ("python3 -m venv .venv", ".venv/bin/pip install pytest")
-    key = Key.of(".python-version")
-    return Recipe("Python (pip)", (f"{_PYTHON} {runner}",), setup, ("@pypi",), key=key)
+    return Recipe("Python (pip)", (f"{_PYTHON} {runner}",), setup, ("@pypi",))
 
 
 def _test_files(folder: Folder) -> list[str]:
