@@ -75,7 +75,7 @@ def test_the_key_belongs_to_the_setup_that_was_found(cli):
     cli.write(cli.cwd / "package.json", json.dumps(package))
     cli.git("add", "package.json")
     cli.git("commit", "-m", "Add a package")
-    assert proposed("--setup-key", "*.ts") == (["*.ts"], None)
+    assert proposed("--setup-key", "*.json") == (["*.json"], None)
     assert proposed() == (None, why := "package.json has the script `prepare`")
     assert f"setup runs for every checkout: {why}" in cli.run("init", "--no-try").expect(0).stdout
 
