@@ -12,6 +12,7 @@ import pytest
 
 from delegation.harness import DelegationHarness, receipt_of, text_of
 from support import machine
+from support.programs import TOOLS
 
 pytestmark = [
     pytest.mark.interop,
@@ -20,6 +21,7 @@ pytestmark = [
     pytest.mark.parametrize("backend", ["landlock", *(() if machine.LANDLOCK else ["bubblewrap"])]),
     pytest.mark.parametrize("user", ["own", *(["nobody"] if os.geteuid() == 0 else [])]),
 ]
+SOURCE = "def main():\n    print(1)\n"
 PYPROJECT = """\
 [project]
 name = "shop"
@@ -72,8 +74,7 @@ def test_npm(cli, delegate):
 
 
 def python_terms(cli, flags):
-    source = "def main():\n    print(1)\n"
-    cli.repo({"pyproject.toml": PYPROJECT, "shop/__init__.py": source, ".gitignore": "build\n"})
+    cli.repo({"pyproject.toml": PYPROJECT, "shop/__init__.py": SOURCE, ".gitignore": "build\n"})
     python, libraries = sys.executable, sysconfig.get_path("purelib")
     pip = f"PYTHONPATH={libraries} .venv/bin/python -m pip install --no-index --no-build-isolation"
     setup = (
@@ -90,6 +91,17 @@ def test_an_editable_install_imports_the_checkout_that_it_is_in(cli, delegate):
         assert delegate(f"{edit}; touch shop/new.py", *terms) == (number != 22, True, f"{number}\n")
     split = "mkdir shop/more; touch shop/more/__init__.py"
     assert delegate(split, *terms) == (True, False, "1\n")
+
+
+@pytest.mark.skipif(not (TOOLS / "uv/bin/uv").exists(), reason="needs uv")
+def test_uv(cli, delegate):
+    backend = '[build-system]\nrequires = ["uv_build"]\nbuild-backend = "uv_build"\n'
+    cli.repo({"pyproject.toml": PYPROJECT + backend, "src/shop/__init__.py": SOURCE})
+    uv = TOOLS.resolve() / "uv/bin/uv"
+    terms = ["--allow-read", uv, "--allow-read", sys.base_prefix, "--setup-key", "pyproject.toml"]
+    terms += ["--setup", f"{uv} sync --offline --python {os.path.realpath(sys.executable)}"]
+    terms += ["--check", f"{uv} run --offline --quiet shop"]
+    assert delegate("sed -i s/1/22/ src/shop/__init__.py", *terms) == (False, True, "22\n")
 
 
 def test_an_installed_copy_of_the_sources_is_never_checked_in_place_of_the_change(cli, delegate):

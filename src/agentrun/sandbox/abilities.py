@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import closing
+from typing import TYPE_CHECKING, cast
 
 from agentrun.errors import Rejected
 from agentrun.options.values import Options
 from agentrun.sandbox import select
 from agentrun.sandbox.policy import Mounts, Overlay, Policy
+
+if TYPE_CHECKING:
+    from agentrun.sandbox.bubblewrap.backend import Bubblewrap
 
 
 def backend_name(options: Options, environ: Mapping[str, str], folder: str) -> str:
@@ -23,7 +26,7 @@ def backend_name(options: Options, environ: Mapping[str, str], folder: str) -> s
 
 
 def has_overlays(options: Options, environ: Mapping[str, str], folder: str) -> bool:
-    """Whether an overlay works on the file system of `folder`, which is private."""
+    """Whether an overlay works in `folder`, a private one in the state dir."""
     lower, upper, work = (os.path.join(folder, name) for name in Overlay._fields)
     os.makedirs(os.path.join(lower, "folder"), exist_ok=True)
     os.makedirs(upper, exist_ok=True)
@@ -32,9 +35,11 @@ def has_overlays(options: Options, environ: Mapping[str, str], folder: str) -> b
     policy = policy._replace(cwd=upper, writable=(*policy.writable, upper), mounts=mounts)
     options = options.replace(sandbox=None, sandbox_backend="bubblewrap")
     try:
-        with closing(select.native(policy, (), options, environ).sandbox) as sandbox:
+        sandbox = cast("Bubblewrap", select.native(policy, (), options, environ).sandbox)
+        if not sandbox.record.matches():
             # This fails where the mount succeeds, but extended attributes are missing.
             select.prove(sandbox, "rmdir folder && mkdir folder")
+            sandbox.record.save()
     except Rejected:
         return False
     return True

@@ -80,6 +80,8 @@ def _create(
         # With no rules, so that a fault in one of them is reported, and is no reason to fall back.
         prove(Bubblewrap(program, Policy("/", policy.home, policy.tmp), (), record))
         record.save()
+    if policy.mounts.overlays:
+        record = Record(state_dir(environ), program, overlays=True)
     return Bubblewrap(program, policy, host_ports, record)
 
 

@@ -44,7 +44,7 @@ class Bubblewrap:
     def __init__(
         self, program: str, policy: Policy, host_ports: Sequence[int], record: Record
     ) -> None:
-        self._record = record
+        self.record = record
         self._program = program
         self._policy = policy
         self._host_ports = host_ports
@@ -74,7 +74,7 @@ class Bubblewrap:
                 reap(child)
             # A shortage is no reason to run without a sandbox, as `relax` would.
             if isinstance(error, OSError) and not is_shortage(error):
-                self._record.forget()  # so that the next run tries it before it is chosen
+                self.record.forget()  # so that the next run tries it before it is chosen
                 raise _cannot_start(str(error)) from None
             raise
         return Process(child, line, leader, listeners)

@@ -20,8 +20,9 @@ _RESTRICTIONS = (b"Uid", b"CapEff", b"CapBnd", b"NoNewPrivs", b"Seccomp")
 class Record:
     """A file in the state dir that describes the last situation in which bwrap started."""
 
-    def __init__(self, state_dir: str, program: str) -> None:
-        self._path = os.path.join(state_dir, "bubblewrap-starts")
+    def __init__(self, state_dir: str, program: str, *, overlays: bool = False) -> None:
+        name = "bubblewrap-starts-with-overlays" if overlays else "bubblewrap-starts"
+        self._path = os.path.join(state_dir, name)
         self._situation = _situation(program)
 
     def matches(self) -> bool:

@@ -9,7 +9,6 @@ import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from agentrun._base.paths import within
 from agentrun.delegation.workspace.setup.outputs import Unsavable
 from agentrun.redact import Redactor
 
@@ -28,50 +27,53 @@ class Contents:
         self._ids = {place.split(b"/")[1] for place in self._places}
         self.bytes = 0
 
-    def examine(self, root: str, names: Iterable[str], since_ns: int = 0) -> list[str]:
-        """Return the files that name a place. Only those changed since that time are read."""
+    def in_checkout(self, root: str, names: Iterable[str]) -> list[str]:
+        """Examine these files and folders. Return the files that name a place."""
         found = []
-        for name, status in _walk(root, names):
-            self.bytes += -(-status.st_size // _BLOCK) * _BLOCK
-            is_new = status.st_ctime_ns >= since_ns and not stat.S_ISDIR(status.st_mode)
-            if is_new and self._names_a_place(root, name, status):
+        for name, is_link, data in self._read(root, names, 0):
+            if is_link and self._places and _leads_out(name, os.fsdecode(data[:])):
+                raise Unsavable(f"the link {name} leads out of the checkout, {_NO_MOUNTS}")
+            if any(data.find(id) >= 0 for id in self._ids):
+                if not (is_rebuilt(name) or self._can_rewrite(data)):
+                    cause = f"{name} has the checkout's path in a form that cannot be rewritten"
+                    raise Unsavable(f"{cause}, {_NO_MOUNTS}")
                 found.append(name)
-            if is_new and since_ns and self._places and name.endswith("/pyvenv.cfg"):
-                # Poetry finds it by a hash of the checkout's path.
-                raise Unsavable(f"it made a virtual environment in HOME, {_NO_MOUNTS}")
         return found
 
-    def _names_a_place(self, root: str, name: str, status: os.stat_result) -> bool:
-        path = f"{root}/{name}"
-        if stat.S_ISLNK(status.st_mode):
-            target = os.readlink(path)
-            leaves = not within(os.path.normpath(f"{os.path.dirname(path)}/{target}"), root)
-            if self._places and leaves and not os.path.isabs(target):
-                raise Unsavable(f"the link {name} leads out of its folder, {_NO_MOUNTS}")
-            return self._search(name, os.fsencode(target))
-        if not stat.S_ISREG(status.st_mode):
-            raise Unsavable(f"{name} is a socket or a pipe")
-        if not (status.st_size and (self._secrets or self._places)):
-            return False
-        with open(path, "rb", buffering=0) as file:
-            if status.st_size <= _MAX_TEXT_BYTES:
-                return self._search(name, file.read())
-            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                return self._search(name, data)
+    def in_cache(self, root: str, since_ns: int) -> list[str]:
+        """Examine what has changed since that time. Return the links that name a place.
 
-    def _search(self, name: str, data: bytes | mmap.mmap) -> bool:
-        for secret, variable in self._secrets.items():
-            if data.find(secret) >= 0:
-                raise Unsavable(f"it wrote {variable or 'a secret'} into {name}")
-        if all(data.find(id) < 0 for id in self._ids):
+        Its files are not rewritten. A cache may verify them, and expects to serve many paths.
+        """
+        found = []
+        for name, is_link, data in self._read(root, os.listdir(root), since_ns):
+            if self._places and name.endswith("/pyvenv.cfg"):  # Poetry names it after the path
+                raise Unsavable(f"it made a virtual environment in HOME, {_NO_MOUNTS}")
+            if is_link and any(data.find(place) >= 0 for place in self._places):
+                found.append(name)
+        return found
+
+    def _read(
+        self, root: str, names: Iterable[str], since_ns: int
+    ) -> Iterator[tuple[str, bool, bytes | mmap.mmap]]:
+        """Yield each new file, whether it is a link, and its content, which has no secret."""
+        for name, status in _walk(root, names):
+            self.bytes += -(-status.st_size // _BLOCK) * _BLOCK
+            if stat.S_IFMT(status.st_mode) not in (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK):
+                raise Unsavable(f"{name} is a socket or a pipe")
+            is_new = status.st_ctime_ns >= since_ns and not stat.S_ISDIR(status.st_mode)
+            if is_new and (self._secrets or self._places):
+                data = _content(f"{root}/{name}", status)
+                for secret, variable in self._secrets.items():
+                    if data.find(secret) >= 0:
+                        raise Unsavable(f"it wrote {variable or 'a secret'} into {name}")
+                yield name, stat.S_ISLNK(status.st_mode), data
+
+    def _can_rewrite(self, data: bytes | mmap.mmap) -> bool:
+        if not isinstance(data, bytes) or b"\0" in data:
             return False
-        if is_rebuilt(name):
-            return True
-        if isinstance(data, bytes) and b"\0" not in data:
-            rest = _replaced(data, dict.fromkeys(self._places, b""))
-            if not any(id in rest for id in self._ids):
-                return True
-        raise Unsavable(f"{name} has the checkout's path in a form that is not text, {_NO_MOUNTS}")
+        rest = _replaced(data, dict.fromkeys(self._places, b""))
+        return not any(id in rest for id in self._ids)
 
 
 def is_rebuilt(name: str) -> bool:
@@ -111,3 +113,17 @@ def _walk(root: str, names: Iterable[str]) -> Iterator[tuple[str, os.stat_result
         yield name, status
         if stat.S_ISDIR(status.st_mode):
             waiting += (f"{name}/{each}" for each in os.listdir(f"{root}/{name}"))
+
+
+def _content(path: str, status: os.stat_result) -> bytes | mmap.mmap:
+    if stat.S_ISLNK(status.st_mode):
+        return os.fsencode(os.readlink(path))
+    with open(path, "rb", buffering=0) as file:
+        if status.st_size <= _MAX_TEXT_BYTES:
+            return file.read()
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _leads_out(link: str, target: str) -> bool:
+    """Whether a relative link leaves the folder that its own path starts in."""
+    return os.path.normpath(os.path.join(os.path.dirname(link), target)).split("/")[0] == ".."

@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Sequence
 
-from agentrun._base.paths import remove_path
 from agentrun._base.resources import format_size
 from agentrun.delegation.workspace.changes import ChangeCollector
 from agentrun.delegation.workspace.folder import AttemptFolder
@@ -38,12 +37,10 @@ class Recorder:
                 f"its reads cannot be seen ({watcher.error}); raise fs.inotify's limits"
             )
         outputs = find_outputs(sources, after := scan(sources.root), self._git_before)
-        if not os.path.islink(npm := f"{self._cache}/.npm"):
-            remove_path(f"{npm}/_logs")  # they name the checkout
         contents = Contents(folder.redactor, self._places)
         naming = [
-            contents.examine(sources.root, (*outputs.made, *outputs.changed)),
-            contents.examine(self._cache, os.listdir(self._cache), self._started_ns),
+            contents.in_checkout(sources.root, (*outputs.made, *outputs.changed)),
+            contents.in_cache(self._cache, self._started_ns),
         ]
         if contents.bytes > (limit := folder.task.setup_cache_size):
             size = f"{contents.bytes >> 20} MiB"
