@@ -172,6 +172,11 @@ class Network(Event):
     allowed: bool
     reason: Literal["not_allowed", "private_address"] | None
 
+    @property
+    def target(self) -> str:
+        """The host and port, as `--allow-host` takes them."""
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
 
 @valueclass(frozen=True, kw_only=True)
 class ModelCall(Counts, Event):

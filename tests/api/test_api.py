@@ -48,6 +48,16 @@ def test_an_exception_from_a_callback_stops_the_run(cli, options):
     assert cli.processes() == []
 
 
+def test_a_lack_of_threads_ends_the_run_and_names_the_fix(cli, options, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")  # root is exempt from `ulimit -u`
+
+    hang(cli)
+    monkeypatch.setattr("agentrun.runner.supervise.Supervisor.run", refuse)
+    end = agentrun.run("claude", "Go.", **options)
+    assert end.failure == "sandbox" and "cannot start a thread; raise `ulimit -u`" in end.detail
+
+
 def test_a_flag_interrupts_the_run(cli, options):
     hang(cli)
     flag = threading.Event()

@@ -6,6 +6,7 @@ import pytest
 
 from agentrun import events
 from agentrun._base.usage import Counts, Totals
+from agentrun.runner.output.command_log import log_line
 
 TYPES = [kind for kind in events.Event.__subclasses__() if kind.__module__ == events.__name__]
 
@@ -28,3 +29,9 @@ def test_the_usage_inside_an_event_is_frozen_too():
     end = events.End(status="finished", usage=usage)
     for value in (end, end.usage, end.usage.by_model["claude-sonnet-4-6"]):
         assert_frozen(value)
+
+
+@pytest.mark.parametrize("host, target", [("a.test", "a.test:443"), ("fd00::1", "[fd00::1]:443")])
+def test_a_log_names_a_denied_host_as_allow_host_takes_it(host, target):
+    denied = events.Network(host=host, port=443, allowed=False, reason="not_allowed")
+    assert log_line(denied) == f"agentrun: net denied {target} (not_allowed)"

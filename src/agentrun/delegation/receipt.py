@@ -163,6 +163,11 @@ class Attempt(JsonRecord):
         return [check for name in _COMMANDS for check in getattr(self, name)]
 
     @property
+    def shown_checks(self) -> tuple[Check, ...]:
+        """The setup commands that failed on the base, or else the last round of checks."""
+        return tuple(check for check in self.setup if not check.passed) or self.checks
+
+    @property
     def obstacle_to_reuse(self) -> str | None:
         """Why its saved change cannot become part of a pass."""
         if self.failure in _FINAL:
@@ -250,6 +255,12 @@ class Receipt(JsonRecord, Event):
     @property
     def passed(self) -> Attempt | None:
         return next((each for each in self.attempts if each.verdict == "pass"), None)
+
+    @property
+    def shown_attempt(self) -> Attempt | None:
+        """The attempt that passed, or else the last one that has a change or ran a command."""
+        worked = (a for a in reversed(self.attempts) if a.diffstat or a.checks or a.setup)
+        return self.passed or next(worked, None)
 
     def to_dict(self) -> dict[str, Any]:
         return Event.to_dict(self)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentrun._base.cancel import Flag
 from agentrun._base.usage import Totals
-from agentrun.errors import explain
+from agentrun.errors import explain, system_error
 from agentrun.events import End, LimitSummary, NetworkSummary, Notice, Prompt, Start
 from agentrun.plugin import Exit, Failure
 from agentrun.runner.mcp_exits import McpExits
@@ -180,7 +180,7 @@ def _priced_usage(run: PreparedRun, report: "GatewayReport | None", reported: To
 
 
 def _own_fault(own_error: Exception) -> Failure:
-    cause = explain(own_error) if isinstance(own_error, OSError) else repr(own_error)
+    cause = explain(error) if (error := system_error(own_error)) else repr(own_error)
     return Failure("sandbox", f"agentrun could not continue: {cause}")
 
 

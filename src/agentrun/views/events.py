@@ -59,8 +59,7 @@ class Lines:
 def _warning(event: events.Event) -> Line | None:
     match event:
         case events.Network(allowed=False):
-            host = f"[{event.host}]" if ":" in event.host else event.host
-            return Line("main", "net denied", one_line(f"{host}:{event.port} ({event.reason})"))
+            return Line("main", "net denied", one_line(f"{event.target} ({event.reason})"))
         case events.ModelCall() if event.status >= 400:
             return Line("warning", "", f"a model call failed with status {event.status}")
         case events.Notice():

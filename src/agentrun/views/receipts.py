@@ -78,8 +78,7 @@ def summary(
         repairs += f", continuing attempt {attempt.started_from}" if attempt.started_from else ""
         name, reason = one_line(attempt.profile).ljust(width), one_line(attempt.reason)
         yield f"{number}. {name}  {verdict}  {reason}{repairs}"
-    worked = (a for a in reversed(receipt.attempts) if a.diffstat or a.checks or a.setup)
-    if shown := receipt.passed or next(worked, None):
+    if shown := receipt.shown_attempt:
         yield from _details(shown, paint)
     yield ""
     yield from (f"{paint('warning', _YELLOW)}: {one_line(text)}" for text in receipt.warnings)
@@ -97,7 +96,7 @@ def _details(attempt: Attempt, paint: Paint) -> Iterator[str]:
         yield from printable(attempt.diffstat).split("\n")
     if attempt.left_out:
         yield paint(f" left out: {one_line(named(attempt.left_out))}", _DIM)
-    if checks := [check for check in attempt.setup if not check.passed] or attempt.checks:
+    if checks := attempt.shown_checks:
         yield ""
         for check in checks:
             yield from _check(check, paint)

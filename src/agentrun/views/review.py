@@ -23,8 +23,7 @@ def review(receipt: Receipt) -> str:
 
 
 def _sections(receipt: Receipt) -> Iterator[str]:
-    worked = (a for a in reversed(receipt.attempts) if a.diffstat or a.checks or a.setup)
-    attempt = receipt.passed or next(worked, None)
+    attempt = receipt.shown_attempt
     if body := receipt.message.partition("\n")[2].strip():
         yield block(body)
     yield f"### agentrun: {receipt.word}"
@@ -34,7 +33,7 @@ def _sections(receipt: Receipt) -> Iterator[str]:
         yield _bullets([_attempt(each) for each in receipt.attempts], _MAX_ITEMS)
     if not attempt:
         return
-    checks = [check for check in attempt.setup if not check.passed] or attempt.checks
+    checks = attempt.shown_checks
     yield "#### Checks"
     yield _bullets([_check(check, attempt) for check in checks]) or "**No check ran.**"
     for check in [check for check in checks if not check.passed][:_MAX_LOGS]:

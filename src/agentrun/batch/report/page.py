@@ -90,7 +90,7 @@ def _attempt_views(result: Result, size: int) -> Iterator[AttemptView]:
     attempts = result.receipt.attempts
     size //= max(1, sum(bool(attempt.patch or attempt.checks) for attempt in attempts))
     for attempt, cost in zip(attempts, result.attempt_costs_usd, strict=True):
-        checks = [check for check in attempt.setup if not check.passed] or attempt.checks
+        checks = attempt.shown_checks
         each = size // max(1, len(checks))
         logs = [
             (c, log_excerpt(c, each // _PASSING_LOG_DIVISOR if c.passed else each)) for c in checks

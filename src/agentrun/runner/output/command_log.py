@@ -48,5 +48,5 @@ def log_line(event: Event) -> str | None:
     if isinstance(event, Notice):
         return f"agentrun: {event.message}"
     if isinstance(event, Network) and not event.allowed:
-        return f"agentrun: net denied {event.host}:{event.port} ({event.reason})"
+        return f"agentrun: net denied {event.target} ({event.reason})"
     return None
