@@ -11,7 +11,7 @@ from tokens import require_no_token
 from workflow import run_step, set_outputs
 
 from agentrun import Rejected
-from agentrun.options.parser import split_args, value_of
+from agentrun.options.words import split_args, value_of
 
 _LISTS, _VALUES = ("agent", "check", "setup", "scope"), ("prompt-file", "base", "trust-project")
 _TERMS = ("check", "setup", "scope", "base", "trust-project", "args")

@@ -59,17 +59,6 @@ class Machine:
         self.output(argv, env, input)
         return time.perf_counter() - started
 
-    def cpu_seconds(self, argv: Sequence[str], env: Mapping[str, str] = {}) -> float:
-        """Run a command and return its CPU time, excluding its child processes."""
-        with subprocess.Popen(
-            argv, cwd=self.cwd, env={**self.env, **env}, stdout=subprocess.DEVNULL
-        ) as process:
-            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-            fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-        if process.returncode:
-            sys.exit(f"{argv} exited {process.returncode}")
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
     def peak_mb(self, argv: Sequence[str], env: Mapping[str, str] = {}, input: str = "") -> float:
         """Run a command and return its peak memory, excluding its child processes."""
         (self.root / "input").write_text(input)

@@ -8,6 +8,7 @@ sends them through each gateway to the scripted model, over TLS. History is on.
 
 import json
 import os
+import subprocess
 import sys
 from functools import partial
 from pathlib import Path
@@ -16,18 +17,28 @@ from bench import AGENTRUN, KEY, RESULT, TOOLS, Machine, main, medians, report
 
 from agentrun.testing.model_server import ModelServer
 
-ROUNDS = int(os.environ.get("ROUNDS", 7))
+ROUNDS = int(os.environ.get("ROUNDS", 11))
 CALLS = 100
-#: Sends the first N lines of the file `requests`.
+#: Sends each line of the file `requests`.
 SENDER = f"""
-import http.client, itertools, json, os
+import http.client, json, os
 gateway = http.client.HTTPConnection(os.environ["ANTHROPIC_BASE_URL"].removeprefix("http://"))
 headers = json.load(open("headers")) | {{"x-api-key": os.environ["ANTHROPIC_API_KEY"]}}
-for body in itertools.islice(open("requests", "rb"), int(os.environ["N"])):
+for body in open("requests", "rb"):
     gateway.request("POST", "/v1/messages?beta=true", body.strip(), headers)
     assert b"message_stop" in gateway.getresponse().read()
 print('{RESULT}')
 """
+
+
+class CpuTimes(list[int]):
+    """Replaces the server's list of requests, to note agentrun's CPU time at each, in ns."""
+
+    pid = 0
+
+    def append(self, _: object) -> None:
+        threads = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
+        super().append(sum(int(each.read_text().split()[0]) for each in threads))
 
 
 def record(machine: Machine, server: ModelServer, env: dict[str, str]) -> list[int]:
@@ -57,17 +68,18 @@ def conversation(machine: Machine) -> None:
         sizes = record(machine, server, env)
         _, *args = machine.fake(SENDER, os.path.realpath(sys.executable))
 
-        def cpu(program: str, calls: int) -> float:
-            server.requests.clear()
-            seconds = machine.cpu_seconds([program, *args, "--env", f"N={calls}"], env)
-            assert len(server.requests) == calls
-            return seconds
+        def cpu_ms(program: str) -> float:
+            server.requests = times = CpuTimes()
+            with subprocess.Popen(
+                [program, *args], cwd=machine.cwd, env=machine.env | env, stdout=subprocess.DEVNULL
+            ) as process:
+                times.pid = process.pid
+            assert process.returncode == 0 and len(times) == CALLS
+            return (times[-1] - times[1]) / 1e6  # the first call still imports code
 
         programs = (AGENTRUN, str(TOOLS / "baseline/bin/agentrun"))
-        took = medians(ROUNDS, {(p, n): partial(cpu, p, n) for n in (CALLS, 1) for p in programs})
-    # A run of one call has the same start-up.
-    megabytes = sum(sizes[1:]) / 1e6
-    ours, theirs = (1000 * (took[each, CALLS] - took[each, 1]) / megabytes for each in programs)
+        took = medians(ROUNDS, {program: partial(cpu_ms, program) for program in programs})
+    ours, theirs = (ms / (sum(sizes[2:]) / 1e6) for ms in took.values())
     print(f"{CALLS} requests that grow from {sizes[0] / 1e3:.0f} to {sizes[-1] / 1e3:.0f} kB")
     report("CPU for each MB", ours, theirs, "ms", "72764a3")
 

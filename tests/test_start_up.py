@@ -8,7 +8,7 @@ from support.fakes import RUN, fake_claude
 
 HEAVY = {"asyncio", "h11", "importlib.metadata", "jsonschema", "pydantic", "rich", "shutil"}
 HEAVY |= {"genai_prices", "sqlite3", "ssl", "subprocess", "dotenv", "pathlib", "agentrun_codex"}
-HEAVY |= {"agentrun.events", "agentrun.runner.output.translator"}
+HEAVY |= {"argparse", "agentrun.events", "agentrun.runner.output.translator"}
 SPY = """
 import sys
 from agentrun.cli.main import main

@@ -144,8 +144,8 @@ def _dispatch(words: list[str]) -> int:
 
 def _names_an_agent(words: list[str]) -> bool:
     from agentrun.install import discovery
-    from agentrun.options.parser import split_args, value_of
     from agentrun.options.settings import load_settings
+    from agentrun.options.words import split_args, value_of
 
     config = value_of("--config", split_args(words)[0])
     runtimes = (entry.name for entry in discovery.entries(discovery.RUNTIMES))

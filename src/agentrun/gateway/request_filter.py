@@ -28,7 +28,7 @@ _WITHHELD_HEADERS = frozenset(
 _WITHHELD_PARAMETERS = ("key", "access_token", "$httpMethod", "_method")
 
 
-@valueclass(frozen=True, kw_only=True)
+@valueclass(kw_only=True)
 class FilteredRequest(UpstreamRequest):
     """A checked request. The real key has not been added yet."""
 

@@ -34,11 +34,13 @@ class _Conversation(NamedTuple):
 
 
 class RequestParser:
-    """Results share their messages, so a caller that changes one must call `forget`."""
+    """Results share their values, so a caller that changes one must call `forget`."""
 
     def __init__(self) -> None:
         #: The newest comes last.
         self._earlier: list[_Conversation] = []
+        #: The last request without its messages, as text and parsed. It has the tools.
+        self._frame: tuple[str, Any] = ("", None)
 
     def parse(self, data: bytes) -> Any:
         """Raises `ValueError` or `RecursionError`."""
@@ -48,7 +50,7 @@ class RequestParser:
         return _DECODER.decode(data.decode())
 
     def forget(self) -> None:
-        self._earlier.clear()
+        self._earlier, self._frame = [], ("", None)
 
     def _parse_conversation(self, data: bytes, key: str, list_start: int) -> Any:
         head = data[:list_start].decode()
@@ -66,12 +68,12 @@ class RequestParser:
                 raise ValueError
             starts.append(starts[-1] + len(text[at : comma.end()].encode()))
             at = comma.end()
-        body = _DECODER.decode(head + text[end:])
-        if body[key]:  # a comma is missing
+        if (frame := head + text[end:]) != self._frame[0]:
+            self._frame = (frame, _DECODER.decode(frame))
+        if self._frame[1][key]:  # a comma is missing
             raise ValueError
-        body[key] = messages.copy()
         self._remember(_Conversation(data, messages, starts))
-        return body
+        return {**self._frame[1], key: messages.copy()}
 
     def _reuse(self, data: bytes) -> tuple[list[Any], list[int]] | None:
         """The messages that are known, and the starts of those and of the next one."""

@@ -38,8 +38,8 @@ def extend_path() -> None:
 def entries(group: str) -> list[EntryPoint]:
     """List the group's entry points, sorted by name. A name that is used twice is listed twice."""
     extend_path()
-    files = _scan(tuple(filter(os.path.isabs, sys.path)))  # never the working directory's ""
-    return sorted(EntryPoint(*pair, source) for source, ini in files for pair in _parse(ini, group))
+    folders = tuple(filter(os.path.isabs, sys.path))  # never the working directory's ""
+    return list(_entries(folders, group))
 
 
 def find(group: str, name: str, noun: str) -> EntryPoint:
@@ -67,6 +67,12 @@ def own_source() -> str | None:
 
 
 @functools.cache
+def _entries(folders: tuple[str, ...], group: str) -> list[EntryPoint]:
+    files = _scan(folders)
+    return sorted(EntryPoint(*pair, source) for source, ini in files for pair in _parse(ini, group))
+
+
+@functools.cache
 def _scan(folders: tuple[str, ...]) -> list[tuple[str, str]]:
     """Read each distribution's name, version and `entry_points.txt`, once per process."""
     found: dict[str, tuple[str, str]] = {}
@@ -86,8 +92,8 @@ def _scan(folders: tuple[str, ...]) -> list[tuple[str, str]]:
 
 def _read(path: str) -> str:
     try:
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            return file.read()
+        with open(path, "rb", 0) as file:
+            return file.read().decode(errors="replace").removeprefix("\ufeff")
     except OSError:
         return ""
 

@@ -66,7 +66,7 @@ def _files(package: str) -> list[str]:
 
 def _parse(path: str) -> Iterator[tuple[str, str]]:
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", 0) as file:
             lines = file.read().splitlines()
     except OSError as error:
         if isinstance(error, FileNotFoundError) and not os.path.islink(path):
@@ -74,9 +74,10 @@ def _parse(path: str) -> Iterator[tuple[str, str]]:
         raise _faulty(f"cannot read {path}: {error.strerror}") from None
     for number, data in enumerate(lines, 1):
         try:
-            word, value, *_ = (*data.decode("utf-8-sig").strip().split(maxsplit=1), "", "")
+            text = data.decode().removeprefix("\ufeff")
         except UnicodeDecodeError:
             raise _faulty(f"{path}, line {number}: it is not UTF-8") from None
+        word, value = [*text.strip().split(maxsplit=1), "", ""][:2]
         if not word or word.startswith("#"):
             continue
         if word not in _VALUES:

@@ -1,19 +1,27 @@
 """Turns option declarations into flags, and parsed flags into `Options`."""
 
-import argparse
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from agentrun.options.spec import DELEGATIONS, Command, Option
 from agentrun.options.values import OPTIONS, Options
 
+if TYPE_CHECKING:
+    from argparse import ArgumentParser, Namespace
+    from types import SimpleNamespace
+
+#: A parsed command line, from a `Parser` or from `plain_flags`.
+Flags: TypeAlias = "Namespace | SimpleNamespace"
+
 
 def add_flags(
-    parser: argparse.ArgumentParser,
+    parser: "ArgumentParser",
     command: Command,
     keep: Callable[[Option[Any]], object] = lambda _: True,
 ) -> None:
     """Add the command's flags. `keep` selects some of them."""
+    from argparse import SUPPRESS
+
     groups: dict[str, Any] = {}
     for option in OPTIONS.values():
         shape: dict[str, Any] = {"dest": option.name, "default": None}
@@ -26,7 +34,7 @@ def add_flags(
             }
         if command not in option.commands:
             if option.instead and command in DELEGATIONS:  # so that the rejection has the advice
-                parser.add_argument(option.flag, help=argparse.SUPPRESS, **shape)
+                parser.add_argument(option.flag, help=SUPPRESS, **shape)
         elif option.flag != "--" and keep(option):
             if option.title not in groups:
                 groups[option.title] = parser.add_argument_group(option.title)
@@ -49,7 +57,7 @@ def help_text(option: Option[Any]) -> str:
     return f"{option.help} (default: {shown})" if default else option.help
 
 
-def read_flags(flags: argparse.Namespace, command: Command, args: Sequence[str] = ()) -> Options:
+def read_flags(flags: Flags, command: Command, args: Sequence[str] = ()) -> Options:
     """The options that the command line sets. `args` is what follows `--`."""
     given = Options.parse({n: v for n, v in vars(flags).items() if n in OPTIONS}, command)
     return given.replace(args=OPTIONS["args"].parse(args) if args else None)

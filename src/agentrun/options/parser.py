@@ -47,20 +47,3 @@ def _formatter(prog: str) -> argparse.HelpFormatter:
     """argparse makes one for each flag, and would import `shutil` just to learn the width."""
     columns = os.get_terminal_size(1).columns if os.isatty(1) else 0
     return argparse.RawDescriptionHelpFormatter(prog, width=(columns or 100) - 2)
-
-
-def split_args(argv: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The words before the first `--`, and those after it."""
-    at = argv.index("--") if "--" in argv else len(argv)
-    return list(argv[:at]), list(argv[at + 1 :])
-
-
-def value_of(flag: str, words: Sequence[str]) -> str | None:
-    """A flag's value, for when it is needed before the command line can be parsed."""
-    found = None
-    for before, word in zip(["", *words], words, strict=False):
-        if before == flag:
-            found = word
-        elif word.startswith(f"{flag}=") and before not in ("--prompt", "--append-system-prompt"):
-            found = word.partition("=")[2]
-    return found

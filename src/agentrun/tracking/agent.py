@@ -12,9 +12,10 @@ from dataclasses import replace
 from agentrun._base.cancel import Cancel
 from agentrun.loading.runtimes import load_runtime
 from agentrun.options.flags import add_flags, read_flags
-from agentrun.options.parser import Parser, split_args
+from agentrun.options.parser import Parser
 from agentrun.options.settings import load_settings
 from agentrun.options.values import Options
+from agentrun.options.words import split_args
 from agentrun.plugin.provider import (
     Job,
     Operation,

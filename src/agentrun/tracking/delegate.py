@@ -15,8 +15,9 @@ from agentrun.delegation.request import new_request, resolve_terms
 from agentrun.delegation.task import DelegationRequest
 from agentrun.loading.observers import observing
 from agentrun.options.flags import add_flags, read_flags
-from agentrun.options.parser import Parser, split_args
+from agentrun.options.parser import Parser
 from agentrun.options.settings import load_settings
+from agentrun.options.words import split_args
 from agentrun.plugin.provider import (
     Job,
     Operation,

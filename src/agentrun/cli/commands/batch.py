@@ -13,9 +13,10 @@ from agentrun.cli.signals import Interrupted, Signals
 from agentrun.errors import Rejected
 from agentrun.options.declarations.batch import DEFAULT_JOBS, FleetOptions
 from agentrun.options.flags import add_flags, read_flags
-from agentrun.options.parser import Parser, split_args
+from agentrun.options.parser import Parser
 from agentrun.options.settings import load_settings
 from agentrun.options.values import OPTIONS, Options
+from agentrun.options.words import split_args
 from agentrun.runner.outcome import exit_code
 from agentrun.views import streams
 from agentrun.views.printer import default_format

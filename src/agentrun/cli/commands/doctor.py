@@ -9,8 +9,9 @@ from agentrun.doctor.finding import DoctorRow
 from agentrun.errors import Rejected
 from agentrun.events import json_line
 from agentrun.options.flags import add_flags, read_flags
-from agentrun.options.parser import Parser, split_args
+from agentrun.options.parser import Parser
 from agentrun.options.settings import load_settings
+from agentrun.options.words import split_args
 from agentrun.runner.outcome import exit_code
 from agentrun.views import streams
 

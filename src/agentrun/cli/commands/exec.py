@@ -3,15 +3,19 @@
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 from agentrun.cli.signals import Interrupted, Signals
 from agentrun.errors import Rejected
 from agentrun.options.flags import add_flags, read_flags
-from agentrun.options.parser import Parser, split_args
 from agentrun.options.settings import load_settings
+from agentrun.options.words import plain_flags, split_args
 from agentrun.runner.command import Command
 from agentrun.runner.outcome import exit_code
 from agentrun.views import streams
+
+if TYPE_CHECKING:
+    from agentrun.options.parser import Parser
 
 _EXAMPLES = """\
 examples:
@@ -24,7 +28,9 @@ The exit code is the command's, or 2 if it was not started, 3 after --timeout, a
 """
 
 
-def parser() -> Parser:
+def parser() -> "Parser":
+    from agentrun.options.parser import Parser
+
     parser = Parser(
         prog="agentrun exec",
         usage="%(prog)s [options] -- COMMAND...",
@@ -42,7 +48,7 @@ def main(argv: Sequence[str]) -> int:
     words, command = split_args(argv)
     if not command and not {"-h", "--help"} & set(words):
         raise Rejected("exec needs a command after `--`; write `agentrun exec -- COMMAND`")
-    flags = parser().parse(words)
+    flags = plain_flags(words, "exec") or parser().parse(words)
     signals = Signals()
     try:
         with ExitStack() as cleanup:

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 from agentrun._base.sanitize import printable
 from agentrun.cli.views import work as output
 from agentrun.events import json_line
-from agentrun.options.parser import Parser, split_args
+from agentrun.options.parser import Parser
+from agentrun.options.words import split_args
 from agentrun.views import streams
 from agentrun.work import Ledger
 from agentrun.work.ledger import CANCEL_TIMEOUT_S

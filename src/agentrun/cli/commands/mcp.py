@@ -14,9 +14,10 @@ from agentrun.errors import Rejected
 from agentrun.install.extras import require_extra
 from agentrun.options.declarations.batch import DEFAULT_JOBS
 from agentrun.options.flags import add_flags, read_flags
-from agentrun.options.parser import Parser, split_args
+from agentrun.options.parser import Parser
 from agentrun.options.types import integer
 from agentrun.options.values import Options
+from agentrun.options.words import split_args
 from agentrun.tracking.mcp_jobs import McpJobs, require_not_delegated
 from agentrun.tracking.mcp_requests import request_for
 from agentrun.views import streams

@@ -12,9 +12,10 @@ from agentrun.delegation.probe.table import NOT_RUN, ProbeRow
 from agentrun.errors import Rejected
 from agentrun.events import json_line
 from agentrun.options.flags import add_flags, read_flags
-from agentrun.options.parser import Parser, split_args
+from agentrun.options.parser import Parser
 from agentrun.options.settings import load_settings
 from agentrun.options.values import Options
+from agentrun.options.words import split_args
 from agentrun.runner.context import RunContext
 from agentrun.runner.outcome import exit_code
 from agentrun.views import streams

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stdout
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from agentrun._base.sanitize import one_line
 from agentrun.cli.signals import Interrupted, Signals
@@ -14,15 +14,18 @@ from agentrun.errors import Rejected, closest, explain, nearest
 from agentrun.install import discovery
 from agentrun.loading.observers import new_run_id, observing, publish
 from agentrun.options.flags import add_flags, read_flags
-from agentrun.options.parser import Parser, split_args, value_of
 from agentrun.options.settings import Settings, load_settings
 from agentrun.options.values import OPTIONS
-from agentrun.runner.inputs.prompt import add_prompt_options, read_prompt
+from agentrun.options.words import plain_flags, split_args, value_of
+from agentrun.runner.inputs.prompt import PROMPT_FLAGS, add_prompt_options, read_prompt
 from agentrun.runner.outcome import exit_code, interruption
 from agentrun.runner.request import RunRequest
 from agentrun.tracking.runs import prepare_run
 from agentrun.views import streams
 from agentrun.views.printer import Printer, default_format
+
+if TYPE_CHECKING:
+    from agentrun.options.parser import Parser
 
 _EXAMPLES = """\
 examples:
@@ -35,7 +38,9 @@ exit codes:
 """
 
 
-def parser(name: str = "RUNTIME") -> Parser:
+def parser(name: str = "RUNTIME") -> "Parser":
+    from agentrun.options.parser import Parser
+
     parser = Parser(
         prog=f"agentrun {name}".replace("%", "%%"),
         usage="%(prog)s [options] [-- runtime args]",
@@ -95,11 +100,11 @@ class StreamCommand:
     def _run(self, cleanup: ExitStack) -> int:
         if not self._words or self._words[0].startswith("-"):
             raise Rejected("name a runtime first, as in `agentrun codex`; see `agentrun --help`")
-        name = self._words[0]
+        name, *words = self._words
         config = value_of("--config", self._words)
         settings = load_settings(config and os.path.expanduser(config))
         _check_name(name, settings)
-        flags = parser(name).parse(self._words[1:])
+        flags = plain_flags(words, "run", PROMPT_FLAGS) or parser(name).parse(words)
         cleanup.enter_context(redirect_stdout(sys.stderr))  # stdout is only for events
         given = read_flags(flags, "run", self._args)
         runtime, options = settings.for_agent(name, given)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from agentrun.cli.views import work as output
 from agentrun.errors import Rejected
 from agentrun.events import json_line
-from agentrun.options.parser import Parser, split_args
+from agentrun.options.parser import Parser
+from agentrun.options.words import split_args
 from agentrun.plugin.refs import REF_TYPES, Ref
 from agentrun.views.streams import print_line, print_lines, warn
 from agentrun.work import Ledger

@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Protocol
 
+from agentrun._base.valueclass import valueclass
 from agentrun.network.compression import CodingError
 from agentrun.plugin import Service
 
@@ -13,7 +14,7 @@ _MAX_ERROR_BYTES = 1 << 20
 _ERROR_WAIT_S = 5.0
 
 
-@dataclass(frozen=True)
+@valueclass()
 class UpstreamRequest:
     method: str
     #: Relative to the base URL.
@@ -28,7 +29,7 @@ class UpstreamRequest:
     api: Service | None = None
 
 
-@dataclass(frozen=True)
+@valueclass()
 class UpstreamResponse:
     status: int
     #: Names are in lower case. Framing and compression headers are removed.

@@ -84,8 +84,20 @@ class RemoteUpstream:
 async def _decoded(connection: Connection, coding: str) -> AsyncIterator[bytes]:
     decode = decoder(coding)
     try:
-        async for chunk in connection.body():
+        async for chunk in _arrived(connection):
             for piece in decode(chunk):
                 yield piece
     except h11.RemoteProtocolError:
         raise ConnectionError("the answer broke off") from None
+
+
+async def _arrived(connection: Connection) -> AsyncIterator[bytes]:
+    """The body's chunks. Those that came together are joined, so that they are relayed together."""
+    while isinstance(event := await connection.next_event(), h11.Data):
+        data, following = bytearray(event.data), None
+        with suppress(h11.RemoteProtocolError):  # the next read raises it again
+            while isinstance(following := connection.state.next_event(), h11.Data):
+                data += following.data
+        yield bytes(data)
+        if isinstance(following, h11.EndOfMessage):
+            return

@@ -1,18 +1,24 @@
 """Takes the prompt from `--prompt`, `--prompt-file` or stdin."""
 
-import argparse
 import os
 import select
 import time
+from typing import TYPE_CHECKING
 
 from agentrun._base.text import decode
 from agentrun.errors import Rejected, reject_os_error
 from agentrun.runner.inputs.files import MAX_PROMPT_BYTES, checked_prompt, prompt_in_file
 
+if TYPE_CHECKING:
+    from argparse import ArgumentParser
+
+    from agentrun.options.flags import Flags
+
+PROMPT_FLAGS = {"--prompt": "prompt", "--prompt-file": "prompt_file"}
 _FIX = "give one with --prompt, --prompt-file or a pipe"
 
 
-def add_prompt_options(parser: argparse.ArgumentParser) -> None:
+def add_prompt_options(parser: "ArgumentParser") -> None:
     group = parser.add_argument_group("prompt (one of these, else stdin)")
     group.add_argument("--prompt", metavar="TEXT", help="what the agent should do")
     group.add_argument(
@@ -20,7 +26,7 @@ def add_prompt_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_prompt(flags: argparse.Namespace, timeout: float | None, folder: str = "") -> str:
+def read_prompt(flags: "Flags", timeout: float | None, folder: str = "") -> str:
     """Read and validate the prompt. A relative `--prompt-file` starts at `folder`."""
     if flags.prompt is not None and flags.prompt_file is not None:
         raise Rejected("--prompt and --prompt-file are both given; drop one")
