@@ -15,7 +15,7 @@ from agentrun.delegation.workspace.setup.store import SnapshotStore
 from delegation.harness import DelegationHarness, receipt_of, text_of
 from support import machine
 from support.harness import wait_for
-from support.programs import ROOT
+from support.programs import AGENTRUN, ROOT
 
 #: Each run leaves a mark of its own in deps/id. The folder is large enough for an overlay.
 INSTALL = (
@@ -303,6 +303,13 @@ def test_another_setup_does_not_inherit_the_key_of_the_project_file(project):
     assert len(project.snapshots()) == 1
 
 
+def test_init_leaves_a_snapshot_and_gc_removes_its_logs(project):
+    project.cli.run("init", "--setup", INSTALL, "--setup-key", "lock", "--check", "true").expect(0)
+    assert len(project.snapshots()) == 1 and list(project.state.glob("init/*/trial/*.log"))
+    project.cli.run("gc", "--older-than", "0").expect(0)
+    assert list(project.state.glob("init/*/*")) == []
+
+
 def held(project):
     """Terms whose setup counts its starts in a file, and then waits for another."""
     starts, go = project.cli.root / "starts", project.cli.root / "go"
@@ -378,3 +385,41 @@ def test_a_snapshot_of_format_1_is_restored(project):
 def test_a_pass_keeps_no_dependencies_even_without_a_key(project):
     receipt = project.delegate(EDIT, "--setup", f"{INSTALL}; mkdir dist; touch dist/small")
     assert {"deps", "dist"} & {*os.listdir(receipt["workspace"])} == {"dist"}
+
+
+@pytest.mark.interop
+@in_each_sandbox
+def test_gc_saves_only_the_agents_work_from_a_killed_attempt(project, sandbox):
+    setup = f"{INSTALL}; mv deps env; touch env/pyvenv.cfg; mkdir deps; touch deps/id"
+    project.attempt(setup=setup)
+    script = f"echo mine > env/id; rm env/large; {EDIT}; touch deps/done; sleep 300"
+    killed = project.cli.start(*project.args(*project.agent(script), *project.terms(setup=setup)))
+    (done,) = wait_for(lambda: list(project.state.glob("*/*/1/workspace/deps/done")), "the edit")
+    project.cli.run("gc", "--older-than", "0").expect(0)
+    assert len(project.snapshots()) == 1
+    killed.kill()
+    killed.wait()
+    project.cli.run("gc", "--older-than", "0").expect(0)
+    receipt = json.loads(project.cli.run("show", done.parents[3].name, "--json").stdout)
+    assert receipt["attempts"][0]["changed_paths"] == ["src/app"] and project.snapshots() == []
+
+
+@pytest.mark.interop
+@pytest.mark.sandbox
+def test_hidden_checks_and_reports_work_in_a_restored_checkout(project):
+    hidden = project.cli.write("hidden/deps/lib/secret.sh", "grep 2 src/app deps/lib/version\n")
+    report = '<testsuite><testcase name="a"/></testsuite>'
+    args = ["--hidden-files", hidden.parents[2], "--hidden-check", "sh deps/lib/secret.sh"]
+    args += ["--junit", "deps/report.xml", "--setup", INSTALL, "--setup-key", "lock"]
+    args += ["--check", f"! ls deps/lib/secret.sh && echo '{report}' > deps/report.xml"]
+    for _ in "12":
+        (attempt,) = project.delegate(f"! ls deps/lib/secret.sh && {EDIT}", *args)["attempts"]
+        assert attempt["tests"] is not None and attempt["checks"][1]["setup_reused"]
+    assert not list((project.state / "setup-cache").rglob("secret.sh"))
+
+
+@pytest.mark.interop
+@pytest.mark.sandbox
+def test_an_agent_at_the_fixed_path_cannot_delegate_again(project):
+    again = f"{AGENTRUN} mcp --agent claude --repo {project.repo} </dev/null 2>refusal || true"
+    assert b"may not delegate again" in project.apply(project.delegate(again))["refusal"][1]
