@@ -98,10 +98,14 @@ def as_rejection() -> Iterator[None]:
 def reject_os_error(
     what: str, *, fix: str | None = None, option: str | None = None
 ) -> Iterator[None]:
-    """Turn a system error into the rejection `WHAT: the system's reason; FIX`."""
+    """Turn a system error into the rejection `WHAT: the system's reason; FIX`.
+
+    Without `fix`, a shortage gets its usual one.
+    """
     try:
         yield
     except OSError as error:
+        fix = fix or _SHORTAGES.get(error.errno or 0)
         raise Rejected(f"{what}: {error.strerror}", fix=fix, option=option) from None
 
 

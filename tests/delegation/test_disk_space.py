@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from agentrun.runner.output.capped import TAIL_BYTES, CappedLog
 from delegation.harness import FLAGS, regular, verdicts
+from support.disk import on_small_disk
 from support.fakes import INIT, emit, fake_claude, result, said
 
 MIB = 1 << 20
@@ -114,3 +115,16 @@ def test_history_is_stored_once_and_for_as_long_as_a_result_needs_it(cli, delega
         done = cli.run("gc", "--older-than", "0", *flags).expect(0)
         assert done.stdout.endswith("/kept: history that no result needs\n")
     assert used(state) < 1
+
+
+@pytest.mark.sandbox
+@pytest.mark.tool("bwrap")
+def test_a_check_that_fails_on_a_full_disk_is_no_verdict_and_no_proof(cli, delegation):
+    check = ("--sandbox", "off", "--check", 'test -e new || yes > "$TMPDIR/output"')
+    prefix = on_small_disk(cli.tmp, 4096)
+    cause = "failed while the disk of the temp dir was full; free some disk space"
+
+    receipt = delegation.delegate("touch new", *check, prefix=prefix)
+    assert receipt["proof"] == "unproven" and cause in receipt["proof_reason"]
+    attempt = delegation.fail("touch other", *check, prefix=prefix)
+    assert attempt["failure"] == "workspace" and cause in attempt["reason"]

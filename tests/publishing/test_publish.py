@@ -1,6 +1,7 @@
 """Publishing one delegation: what is pushed and opened, and what is refused."""
 
 import base64
+import errno
 import json
 import shutil
 import subprocess
@@ -228,3 +229,15 @@ def test_a_refusal_is_explained_and_a_lost_answer_opens_no_second(site, forge, c
 
     forge.intercept = lambda request: (200, b"<html>Log in</html>", {})
     assert "cannot use an answer" in site.rejection(id)
+
+
+def test_a_disk_that_fills_after_the_push_does_not_hide_the_pull_request(site, monkeypatch):
+    def save(_, note):
+        if note.number is not None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("agentrun.publishing.chain.Chain.save", save)
+    id = site.delegate().id
+    first, again = (agentrun.publish(id) for _ in range(2))
+    assert (first.status, again.status, again.url) == ("opened", "unchanged", first.url)
+    assert first.warnings[0].endswith("No space left on device; free some disk space")

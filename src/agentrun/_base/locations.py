@@ -55,7 +55,7 @@ def make_state_dir(environ: Mapping[str, str], *parts: str) -> str:
     """Create a folder in the state dir if it is missing. Only its owner has access."""
     root = state_dir(environ)
     path = os.path.join(root, *parts)
-    fix = "set AGENTRUN_STATE_DIR to a folder that you own"
+    fix = "set AGENTRUN_STATE_DIR to a folder that you own, with free space"
     with reject_os_error(f"cannot use the state dir {root}", fix=fix):
         os.makedirs(root, 0o700, exist_ok=True)
         if os.stat(root).st_mode & 0o077:

@@ -72,7 +72,8 @@ class RemoteGit:
 
     def _require(self, done: Transferred, verb: str) -> Transferred:
         if done.code:
-            raise Rejected(f"cannot {verb} {self.url}: {done.cause}", fix="check your access")
+            fix = done.fix or "check your access"
+            raise Rejected(f"cannot {verb} {self.url}: {done.cause}", fix=fix)
         return done
 
 

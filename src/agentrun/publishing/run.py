@@ -16,7 +16,7 @@ from agentrun.delegation.git import commits
 from agentrun.delegation.git.repository import Repository
 from agentrun.delegation.receipt import Receipt
 from agentrun.delegation.storage.records import Record
-from agentrun.errors import Rejected
+from agentrun.errors import Rejected, explain
 from agentrun.plugin.forge import Project, PullRequest
 from agentrun.publishing.branch import BranchPlanner, Tip
 from agentrun.publishing.chain import Chain, Published, verifies_a_commit
@@ -242,7 +242,13 @@ class Publisher:
         if pull:
             note = replace(note, number=pull.number, url=self._context.redactor.text(pull.url))
         if not self._request.dry_run:
-            self._chain.save(note)
+            try:
+                self._chain.save(note)
+            except OSError as error:
+                if not pull:  # nothing has been pushed yet
+                    raise
+                cause = f"the pull request's number is not saved in the state dir: {explain(error)}"
+                self._warnings.append(cause)
 
     def _result(
         self,

@@ -130,7 +130,8 @@ class Mirror:
             git, command, "--progress", *args, url=url, cancel=self._cancel, tmp=self._parent
         )
         if done.code:
-            raise Rejected(f"cannot fetch {url}: {done.cause}; check the URL, base and your access")
+            fix = done.fix or "check the URL, base and your access"
+            raise Rejected(f"cannot fetch {url}: {done.cause}", fix=fix)
 
     def _raise_if_cancelled(self) -> None:
         if self._cancel.is_set():

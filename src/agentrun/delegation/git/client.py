@@ -3,6 +3,7 @@
 It must never run on a git dir or a work tree that an agent has written to.
 """
 
+import errno
 import os
 import re
 import subprocess
@@ -12,6 +13,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import IO, Self
 
+from agentrun._base.disk import on_full_disk
 from agentrun._base.paths import which
 from agentrun._base.sanitize import one_line
 from agentrun.errors import Rejected
@@ -40,9 +42,12 @@ _remembered = ContextVar[dict[object, bytes] | None]("remembered", default=None)
 
 
 class GitError(Rejected):
-    def __init__(self, command: str, stderr: str, exit_code: int | None = None) -> None:
+    def __init__(
+        self, command: str, stderr: str, exit_code: int | None = None, fix: str | None = None
+    ) -> None:
         self.exit_code = exit_code
-        super().__init__(f"git {command} failed: {one_line(stderr).removeprefix('fatal: ')[:500]}")
+        cause = one_line(stderr).removeprefix("fatal: ")[:500]
+        super().__init__(f"git {command} failed: {cause}", fix=fix)
 
 
 @dataclass(frozen=True)
@@ -110,9 +115,17 @@ class Git:
         except OSError as error:
             raise GitError(args[0], f"{error.strerror}: {error.filename}") from None
         if done.returncode not in ok:
-            code = done.returncode
-            raise GitError(args[0], os.fsdecode(done.stderr) or f"exit {code}", code)
+            code, stderr = done.returncode, os.fsdecode(done.stderr)
+            raise GitError(args[0], stderr or f"exit {code}", code, self.disk_fix(stderr))
         return done.stdout or b""
+
+    def disk_fix(self, stderr: str, *folders: str) -> str | None:
+        """The fix for a failure, if a disk is full. Git often says only that it cannot write."""
+        named = (self.env.get(name, "") for name in ("GIT_DIR", "GIT_OBJECT_DIRECTORY"))
+        if folder := on_full_disk((self.cwd, *named, *folders)):
+            return f"the disk of {folder} is full, so free some space"
+        said = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "Out of diskspace")
+        return "free some disk space" if any(text in stderr for text in said) else None
 
     def text(self, *args: str, input: str = "", ok: Collection[int] = (0,)) -> str:
         """Run a command, and return its output without the last newline."""

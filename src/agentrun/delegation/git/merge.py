@@ -25,5 +25,7 @@ def merge(files: WorkingTree, base: str, ours: str, theirs: str) -> Merge:
     except GitError as error:
         if error.exit_code != 1:
             raise
-        return Merge(None, unmerged(git))
+        if not (conflicts := unmerged(git)) and error.fix:  # the disk is full
+            raise
+        return Merge(None, conflicts)
     return Merge(git.text("write-tree", "--missing-ok"), [])

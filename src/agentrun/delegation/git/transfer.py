@@ -23,12 +23,17 @@ class Transferred(NamedTuple):
     stdout: str
     #: The end of stderr.
     log: str
+    #: Set if it has failed on a full disk.
+    fix: str | None = None
 
     @property
     def cause(self) -> str:
         """The line of the log that says why it failed."""
         faults = re.findall(r"^(?:fatal|error|ssh): (.*)|^(.*denied.*)", self.log, re.MULTILINE)
-        return one_line("".join(faults[0]) if faults else self.log[-200:])[:300]
+        if self.code < 0:
+            return f"git was killed by signal {-self.code}"
+        said = one_line("".join(faults[0]) if faults else self.log[-200:])[:300]
+        return said or f"git exited {self.code}"
 
 
 def transfer(git: Git, *args: str, url: str, cancel: Flag, tmp: str | None = None) -> Transferred:
@@ -63,4 +68,5 @@ def transfer(git: Git, *args: str, url: str, cancel: Flag, tmp: str | None = Non
         stdout.seek(0)
         log.seek(max(0, log.seek(0, os.SEEK_END) - 4096))
         text = log.read().decode(errors="replace").replace("\r", "\n")
-        return Transferred(process.returncode, os.fsdecode(stdout.read()), text)
+        fix = git.disk_fix(text, tmp or tempfile.gettempdir()) if process.returncode else None
+        return Transferred(process.returncode, os.fsdecode(stdout.read()), text, fix)

@@ -7,8 +7,10 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from pathlib import Path
 
+from agentrun._base.disk import on_full_disk
 from agentrun.delegation.receipt import Check, Tree
 from agentrun.delegation.workspace.folder import AttemptFolder, Site
+from agentrun.errors import Rejected
 from agentrun.events import Event, now
 from agentrun.options.values import Options
 from agentrun.runner.command import Command
@@ -118,6 +120,11 @@ class Commands:
             nothing = cleanup.enter_context(open(os.devnull, "rb")).fileno()
             cleanup.enter_context(around())
             executed = command.run((nothing, log, log), note, context.cancel, observed=not hidden)
+            full = on_full_disk((self._site.path, command.sandbox_setup.scratch.tmp))
+            if full and executed.exit_code and not context.stopping:  # it says nothing of the code
+                disk = "the state dir" if full == self._site.path else "the temp dir"
+                cause = f"`{shown:.200}` failed while the disk of {disk} was full"
+                raise Rejected(cause, fix="free some disk space")
         with suppress(OSError), open(path, "ab") as file:
             file.write("".join(log_lines).encode(errors="replace"))
         check = Check(
