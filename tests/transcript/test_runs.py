@@ -14,9 +14,10 @@ from agentrun.transcript.recorder import Recorder
 from agentrun.transcript.steps import join, walk
 from agentrun.transcript.store import Store
 from support.clis import RUNTIMES
+from support.disk import on_small_disk
 from support.fakes import INIT, RUN, emit, fake_claude, result, said, tool_result, tool_use
 from support.harness import wait_for
-from support.programs import ROOT
+from support.programs import AGENTRUN, ROOT
 from transcript.talking import HEADER
 
 TOKEN = "made-up-token-0123456789"
@@ -76,6 +77,21 @@ def test_a_state_dir_that_cannot_be_written_is_a_warning(cli, sandbox):
 
     (warning,) = (each["message"] for each in done.of("warning") if "transcript" in each["message"])
     assert "Not a directory; set AGENTRUN_STATE_DIR" in warning
+
+
+@pytest.mark.sandbox
+@pytest.mark.tool("bwrap")
+@pytest.mark.parametrize(("free_kib", "listed"), [(0, []), (8, ["finished"])])
+def test_a_full_state_dir_is_a_warning_and_the_list_stays_true(cli, free_kib, listed):
+    fake_claude(cli, emit(INIT, *[said("x" * 900)] * 20, result()))
+    state = cli.env["AGENTRUN_STATE_DIR"] = cli.folder("state")
+    fill = f"head -c {64 - free_kib}K /dev/zero > {state}/other"
+    prefix = on_small_disk(state, 64, before=fill, after=f"{AGENTRUN} runs --json > runs.json")
+
+    done = cli.run(*RUN, "--sandbox", "off", prefix=prefix).expect(0)
+
+    assert sum("; free some disk space" in each["message"] for each in done.of("warning")) == 1
+    assert [each["status"] for each in json.loads((cli.cwd / "runs.json").read_text())] == listed
 
 
 def test_a_run_is_running_until_it_is_killed_and_gc_leaves_it_alone(cli):

@@ -1,7 +1,10 @@
 """Writing, reading, following and removing the files of transcripts."""
 
+import errno
+import io
 import json
 import os
+import tempfile
 import time
 
 import pytest
@@ -30,6 +33,7 @@ from agentrun.transcript.writer import MAX_CONTEXT, Writer
 ID = "0123456789abcdef"
 SECRET = 'tok-"0123456789"-abcdef'
 DAY = 86400
+FULL = "the transcript is incomplete: No space left on device; free some disk space"
 
 
 @pytest.fixture
@@ -127,8 +131,44 @@ def test_a_full_disk_is_one_warning():
     writer = Writer(open("/dev/full", "wb", 0), Redactor(), warnings.append)  # noqa: SIM115
     for _ in range(3):
         writer.write(Note(text="lost"))
+    writer.close()
 
-    assert warnings == ["the transcript is incomplete: No space left on device"]
+    assert warnings == [FULL]
+
+
+class SmallFile(io.FileIO):
+    """It cannot grow beyond `room`, as on a full disk."""
+
+    room = 0
+
+    def write(self, data):
+        if self.tell() >= self.room:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return super().write(data[: self.room - self.tell()])
+
+
+@given(st.lists(st.integers(0, 3000), max_size=12), st.integers(1500, 9000))
+def test_a_transcript_that_fills_the_disk_keeps_its_lock_its_first_steps_and_its_end(sizes, room):
+    notes, warnings = [Note(text="x" * size) for size in sizes], []
+    with tempfile.TemporaryDirectory() as folder:
+        store = Store({"AGENTRUN_STATE_DIR": folder})
+        with store.create(ID) as created:
+            file = SmallFile(os.dup(created.fileno()), "w")
+        file.room = room
+        assert store.ids() == []
+        writer = Writer(file, Redactor(), warnings.append)
+        for entry in (Header(run_id=ID, runtime="pi", cwd="/project", title=""), *notes):
+            writer.write(entry)
+        assert store.summary(ID).status == "running"
+        writer.write(End(status="timeout"))
+        writer.close()
+
+        assert store.summary(ID).status == "timeout"
+        _, *kept, _ = store.entries(ID)
+        assert all(map(json.loads, store.path(ID).read_bytes().splitlines()))
+    if warnings:
+        assert (warnings, kept.pop()) == ([FULL], Note(text=FULL))
+    assert kept == (notes[: len(kept)] if warnings else notes)
 
 
 def test_any_input_becomes_strict_json_on_one_line(store, begin):

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import re
+import stat
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -40,11 +41,15 @@ class Store:
         return self.folder / f"{run_id}.jsonl"
 
     def has(self, run_id: str) -> bool:
-        return bool(_ID.fullmatch(run_id)) and os.path.isfile(self.path(run_id))
+        """An empty file does not count: its run is only starting, or was killed then."""
+        with suppress(OSError, Rejected):
+            status = self.path(run_id).stat()
+            return stat.S_ISREG(status.st_mode) and status.st_size > 0
+        return False
 
     def ids(self) -> list[str]:
         found = (path.stem for path in self.folder.glob("*.jsonl"))
-        return sorted(filter(_ID.fullmatch, found))
+        return sorted(filter(self.has, found))
 
     def find(self, prefix: str) -> str:
         """The id of the one run that starts with `prefix`."""

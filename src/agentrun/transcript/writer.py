@@ -1,19 +1,18 @@
 """Appends entries to a transcript's file. It redacts them, and limits the file's size."""
 
 import math
-import os
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, BinaryIO
 
-from agentrun._base.locks import release
 from agentrun._base.sanitize import shortened
 from agentrun._base.text import MIB
 from agentrun._base.usage import Counts, Totals
+from agentrun.errors import explain
 from agentrun.redact import Redactor
 from agentrun.transcript.entries import End, Entry, Header, Message, Note, SubagentStart, ToolCall
+from agentrun.transcript.lines import LineFile
 from agentrun.transcript.tools import SUMMARY_LENGTH, summary_of
 
 #: Beyond the first size, long texts are shortened. Beyond the second, only the end is added.
@@ -26,7 +25,10 @@ _NOT_REDACTED = ("time", "role", "status", "failure", "run_id", "runtime", "step
 
 
 class Writer:
-    """Safe on any thread. After a write has failed, it warns once and writes no more."""
+    """Safe on any thread. After a write has failed, it warns once and writes only the end.
+
+    A header that cannot be written raises `OSError`.
+    """
 
     def __init__(
         self,
@@ -35,8 +37,10 @@ class Writer:
         warn: Callable[[str], None],
         sizes: tuple[int, int] = (WHOLE_BYTES, MAX_BYTES),
     ) -> None:
-        self.size = 0
-        self._file: BinaryIO | None = file
+        self._file = LineFile(file)
+        self._closed = False
+        #: The warning about a write that has failed.
+        self._failure = ""
         self._redactor = redactor
         self._warn = warn
         self._sizes = sizes
@@ -45,16 +49,26 @@ class Writer:
         self._reached = 0
         self._mutex = threading.RLock()
 
+    @property
+    def size(self) -> int:
+        return self._file.size
+
     def write(self, entry: Entry) -> None:
         with self._mutex:
+            if self._closed:
+                return
             if isinstance(entry, Header):
                 self._cwd = entry.cwd
-            if isinstance(entry, Header | End):
-                self._append(self._line(entry, SHORT_TEXT * 4))
+                self._file.append(self._line(entry, SHORT_TEXT * 4))
+                return
+            if isinstance(entry, End):
+                self._append(line := self._line(entry, SHORT_TEXT * 4))
+                if self._failure:  # without its end, the run would be listed as killed
+                    self._file.force(self._line(Note(text=self._failure), SHORT_TEXT), line)
                 return
             is_context = isinstance(entry, Message) and entry.role in ("system", "context")
             limits = (MAX_CONTEXT if is_context else MAX_TEXT, SHORT_TEXT)
-            while self._file and self._reached < len(limits):
+            while not self._failure and self._reached < len(limits):
                 line = self._line(entry, limits[self._reached])
                 if self.size + len(line) <= self._sizes[self._reached]:
                     self._append(line)
@@ -66,25 +80,23 @@ class Writer:
 
     def close(self) -> None:
         with self._mutex:
-            file, self._file = self._file, None
-            if file:
-                with suppress(OSError), file:
-                    release(os.dup(file.fileno()))
+            if not self._closed:
+                self._closed = True
+                self._file.close()
 
     def _append(self, line: bytes) -> None:
         try:
-            self.size += len(line)
-            while line and self._file:
-                line = line[self._file.write(line) :]
+            if not self._failure:
+                self._file.append(line)
         except OSError as error:
-            self.close()
-            self._warn(f"the transcript is incomplete: {error.strerror}")
+            self._failure = f"the transcript is incomplete: {explain(error)}"
+            self._warn(self._failure)
 
     def _line(self, entry: Entry, limit: int) -> bytes:
         changes = {
             name: self._clean(value, limit, MAX_INPUT_DEPTH)
             for name, value in vars(entry).items()
-            if name not in _NOT_REDACTED and type(value) is not int
+            if name not in _NOT_REDACTED and (type(value) is not int or name == "input")
         }
         # These are made from redacted text: a cut could leave the start of a secret.
         if isinstance(entry, ToolCall) and not entry.summary:

@@ -55,7 +55,12 @@ class History:
             task=origin.get("task"),
             delegation=origin.get("delegation"),
         )
-        writer.write(header)
+        try:
+            writer.write(header)
+        except OSError:
+            writer.close()
+            self._store.path(run_id).unlink(missing_ok=True)
+            raise
         writer.write(Message(role="prompt", text=prompt.text, images=prompt.images))
 
     def note(self, item: "Item") -> None:
