@@ -404,7 +404,6 @@ def test_a_header_without_a_placeholder_is_left_alone(data):
 
 def test_the_proxy_s_own_key_can_sign_no_certificate():
     own = x509.load_pem_x509_certificate(IDENTITY.certificate_pem)
-    assert own.public_key() == IDENTITY.key.public_key()
     assert not own.extensions.get_extension_for_class(x509.BasicConstraints).value.ca
     assert new_identity(HOSTS).authority_pem != IDENTITY.authority_pem
 

@@ -247,3 +247,32 @@ def test_mcp_headers_that_cannot_stay_outside_are_passed_as_before(cli, url, fla
     warnings = [event["message"] for event in done.of("warning")]
     assert headers == given and TOKEN not in done.stdout
     assert warning is None or warning in warnings[0]
+
+
+MANY_CONNECTIONS = f"""
+import os, ssl, urllib.request as web
+opener = web.build_opener(web.HTTPSHandler(context=ssl.create_default_context()))
+opener.addheaders = [("Authorization", "Bearer " + os.environ["WORD"])]
+for count in (30, 270):
+    for _ in range(count):
+        opener.open("{URL}").read()
+    print(flush=True)
+    input()
+"""
+
+
+@pytest.mark.sandbox
+@pytest.mark.interop
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_memory_stays_flat_over_connections_that_the_client_resets(cli, site):
+    python = os.path.realpath(sys.executable)
+    process = cli.start("exec", SECRET, "--", python, "-c", MANY_CONNECTIONS, stdin=-1, bufsize=0)
+    sizes_kb = []
+    for _ in range(2):
+        assert process.stdout.readline() == b"\n"
+        with open(f"/proc/{process.pid}/status") as status:
+            sizes_kb.append(int(status.read().partition("VmRSS:")[2].split()[0]))
+        process.stdin.write(b"\n")
+    cli.finish(process).expect(0)
+    # The buffers of these connections are 67 MiB together.
+    assert site.accepted == 300 and sizes_kb[1] - sizes_kb[0] < 20_000

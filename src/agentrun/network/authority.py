@@ -5,14 +5,13 @@ The authority's key is never serialised, and is dropped once it has signed.
 
 import os
 import re
+import ssl
 import tempfile
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -21,9 +20,6 @@ from cryptography.hazmat.primitives.serialization import pkcs12
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from agentrun.network.hosts import address_of
-
-if TYPE_CHECKING:
-    import ssl
 
 _LIFETIME = timedelta(days=90)
 _PEM = serialization.Encoding.PEM
@@ -37,26 +33,11 @@ class Identity:
 
     authority_pem: bytes
     certificate_pem: bytes
-    key: ec.EllipticCurvePrivateKey = field(repr=False)
-
-    @cached_property
-    def context(self) -> "ssl.SSLContext":
-        import ssl
-
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.set_alpn_protocols(["http/1.1"])
-        # `ssl` loads a key only from a file, so it is written there encrypted.
-        password = os.urandom(32).hex().encode()
-        encryption = serialization.BestAvailableEncryption(password)
-        key = self.key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, encryption)
-        with tempfile.NamedTemporaryFile(buffering=0) as file:
-            file.write(key + self.certificate_pem)
-            context.load_cert_chain(file.name, password=password)
-        return context
+    context: ssl.SSLContext
 
 
-def new_identity(hosts: Iterable[str]) -> Identity:
-    """A certificate for these canonical hosts, from a new authority."""
+def new_identity(hosts: Iterable[str], folder: str | None = None) -> Identity:
+    """A certificate for these canonical hosts, from a new authority. `folder` is a temp dir."""
     authority_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     # A unique name, since a run inside another run trusts both authorities.
     issuer = _name(f"agentrun authority {os.urandom(8).hex()}")
@@ -79,11 +60,25 @@ def new_identity(hosts: Iterable[str]) -> Identity:
             builder = builder.add_extension(names, False).add_extension(purpose, False)
         return builder.sign(authority_key, hashes.SHA256()).public_bytes(_PEM)
 
-    return Identity(
-        sign(issuer, authority_key.public_key(), ca=True),
-        sign(_name("agentrun proxy"), key.public_key(), ca=False),
-        key,
-    )
+    certificate = sign(_name("agentrun proxy"), key.public_key(), ca=False)
+    context = _server_context(certificate, key, folder)
+    return Identity(sign(issuer, authority_key.public_key(), ca=True), certificate, context)
+
+
+def _server_context(
+    certificate: bytes, key: ec.EllipticCurvePrivateKey, folder: str | None
+) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.set_alpn_protocols(["http/1.1"])
+    # `ssl` loads a key only from a file, so it is written there encrypted.
+    password = os.urandom(32).hex().encode()
+    encryption = serialization.BestAvailableEncryption(password)
+    with tempfile.NamedTemporaryFile(dir=folder) as file:
+        file.write(key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, encryption))
+        file.write(certificate)
+        file.flush()
+        context.load_cert_chain(file.name, password=password)
+    return context
 
 
 def java_trust_store(bundle: bytes) -> bytes:

@@ -4,6 +4,7 @@ They are imported on that thread while the command starts. Until then, a connect
 listener's backlog.
 """
 
+import gc
 import os
 import socket
 import threading
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from agentrun.network.proxy.server import Proxy
     from agentrun.network.secrets import Interception
     from agentrun.transcript.recorder import Recorder
+
+_COLLECT_AFTER_OBJECTS = 2000
 
 
 class Servers:
@@ -113,6 +116,9 @@ class Servers:
     def _proxy(self) -> "Proxy":
         from agentrun.network.proxy.server import Proxy
 
+        # The command line collects rarely, for a quick start. But a connection that is reset leaves
+        # a reference cycle, which with TLS has 256 KiB of buffers.
+        gc.set_threshold(min(gc.get_threshold()[0], _COLLECT_AFTER_OBJECTS))
         return Proxy(self._network, self._environ, self._emit, self._interception)
 
     def _request_stop(self) -> None:

@@ -24,7 +24,7 @@ def install_authority(
     """Make the proxy's identity for these hosts. Only its authority's certificate goes inside."""
     names = list(hosts)
     names += ["localhost", "127.0.0.1", "::1"] if any(map(is_localhost, names)) else []
-    identity = new_identity(dict.fromkeys(names))
+    identity = new_identity(dict.fromkeys(names), setup.scratch.path)
     own = [environ[name] for name in (*_REPLACING, *_ADDING) if environ.get(name)]
     bundle = identity.authority_pem + pem_bundle([*own, system_bundle()])
     extra = identity.authority_pem + pem_bundle(own)
