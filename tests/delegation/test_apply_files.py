@@ -165,7 +165,7 @@ def test_a_failure_on_the_way_is_undone(cli, clones, monkeypatch):
     clone, rename = clones.after(""), Path.rename
 
     def failing(source, target):
-        if source.parts[-2:] == ("new", "unlinked"):
+        if source.parts[-2:] == ("ready", "unlinked"):
             raise PermissionError(13, "Permission denied", str(target))
         return rename(source, target)
 

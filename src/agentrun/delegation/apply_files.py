@@ -6,7 +6,12 @@ from contextlib import suppress
 
 from agentrun.delegation.apply import fetch_objects, passed_record
 from agentrun.delegation.git import commits
-from agentrun.delegation.git.file_updates import in_the_way, update_files
+from agentrun.delegation.git.file_updates import (
+    in_the_way,
+    recover_update,
+    require_no_unfinished_update,
+    update_files,
+)
 from agentrun.delegation.git.merge import merge
 from agentrun.delegation.git.object_store import differences, listing
 from agentrun.delegation.git.repository import Repository
@@ -38,6 +43,9 @@ def apply_to_files(
             known = {
                 path for each in (receipt.base, result, *earlier) for path in listing(git, each)
             }
+            if recover_update(files, record.id, known):
+                warn("an earlier run of this command was killed, and this one finishes it")
+            require_no_unfinished_update(files.root)
             left_out = files.stage_all(also=sorted(known))
             ours = files.write_tree()
             # Of a follow-up, only the rest is missing from files that have an earlier result.
@@ -60,7 +68,7 @@ def apply_to_files(
                 warn("your files have this change already")
                 return ()
             others = differences(git, commits.read(git, result).tree, tree)
-            update_files(files, tree, changes)
+            update_files(files, record.id, tree, changes)
     if others:
         warn(f"the checks ran without your changes to {named(list(others))}; run them again")
     return tuple(changes)

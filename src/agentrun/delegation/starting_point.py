@@ -14,6 +14,7 @@ from agentrun.delegation.attempt.report import escaped
 from agentrun.delegation.candidate import Candidate
 from agentrun.delegation.context import DelegationContext
 from agentrun.delegation.git import snapshots
+from agentrun.delegation.git.file_updates import require_no_unfinished_update
 from agentrun.delegation.git.object_store import differences
 from agentrun.delegation.git.repository import Repository, read
 from agentrun.delegation.git.working_tree import working_tree
@@ -82,6 +83,7 @@ def _snapshot(
         raise Rejected(cause, fix=f"check that out, or {_WITHOUT}")
     if any(within(home, root) for home in home_folders(source.git.env)):
         raise Rejected(f"{_FLAG} would give the agent all of your home folder", fix=_WITHOUT)
+    require_no_unfinished_update(root)
     with working_tree(source) as files:
         status = files.status(untracked=True)
         copied = {path for _, path in status if within_any(path, request.copy)}

@@ -9,9 +9,8 @@ no result of the chain                         nothing, and the request is rejec
 
 import os
 import re
-import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 from agentrun.delegation.apply import fetch_result
@@ -24,6 +23,7 @@ from agentrun.delegation.storage.records import Record
 from agentrun.errors import Rejected
 from agentrun.publishing.chain import Chain
 from agentrun.redact import Redactor
+from agentrun.runner.setup.scratch import Scratch
 from agentrun.views.markdown import inert
 
 _TRAILER = re.compile(rb"(?m)^Agentrun-Receipt: (\S+)$")
@@ -97,12 +97,12 @@ class BranchPlanner:
 
 def _with_change(git: Git, branch: str, tip: str, old: str, new: str) -> str:
     """The tree of `tip`, with the change from `old` to `new`."""
-    with tempfile.TemporaryDirectory(prefix="agentrun-") as folder:
+    with closing(Scratch(git.env)) as scratch:
         git = git.using(
             "apply.ignoreWhitespace=no",
             "core.splitIndex=false",
             "core.sparseCheckout=false",
-            GIT_INDEX_FILE=os.path.join(folder, "index"),
+            GIT_INDEX_FILE=os.path.join(scratch.tmp, "index"),
         )
         git.run("read-tree", tip)
         if patch := git.run("diff-tree", "-r", "-p", "--binary", "--full-index", old, new):

@@ -1,12 +1,15 @@
 """`agentrun apply`: prints the name of the branch that it made, or the paths that it changed."""
 
+import argparse
 import os
 import shlex
+import signal
 from collections.abc import Sequence
 from contextlib import suppress
 
 from agentrun._base.paths import within
 from agentrun._base.sanitize import one_line
+from agentrun.cli.signals import Interrupted, Signals
 from agentrun.delegation.apply import apply
 from agentrun.delegation.apply_files import apply_to_files, require_no_branch_options
 from agentrun.delegation.attempt.report import escaped
@@ -44,6 +47,14 @@ def parser() -> Parser:
 
 def main(argv: Sequence[str]) -> int:
     flags = parser().parse(argv)
+    signals = Signals()  # so that the temporary folders are removed
+    try:
+        return _apply(flags)
+    except Interrupted:
+        return 128 + (signals.cancel.signal or signal.SIGINT)
+
+
+def _apply(flags: argparse.Namespace) -> int:
     record = records.find(flags.id, os.environ)
     if flags.working_tree:
         require_no_branch_options(flags.branch, flags.sign)

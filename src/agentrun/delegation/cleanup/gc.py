@@ -18,6 +18,7 @@ from agentrun.delegation.cleanup import recovery
 from agentrun.delegation.git import history
 from agentrun.delegation.git.object_store import store_in
 from agentrun.delegation.git.repository import SNAPSHOTS
+from agentrun.delegation.git.working_tree import DRAFT_PREFIX
 from agentrun.delegation.project.init import trial
 from agentrun.delegation.storage import quota, records
 from agentrun.delegation.workspace import caches
@@ -96,6 +97,8 @@ class _Collector(NamedTuple):
         except Rejected as error:
             yield Action("keep", folder, str(error))
             return
+        for draft in sorted(record.folder.glob(".*.json.*")):  # of a write that was killed
+            yield self._remove(str(draft), "it was left over")
         for attempt_folder in record.attempt_folders():
             yield from self._attempt(attempt_folder, old, applied=bool(record.applied))
 
@@ -133,7 +136,11 @@ class _Collector(NamedTuple):
                     yield self._remove(str(folder), "the logs of an old `agentrun init`")
 
     def snapshots(self) -> Iterator[Action]:
-        if folders := sorted(Path(state_dir(self.environ), SNAPSHOTS).glob("*")):
+        parent = Path(state_dir(self.environ), SNAPSHOTS)
+        with suppress(OSError), lockable(parent) as lock:
+            for folder in sorted(parent.glob(f"{DRAFT_PREFIX}*")) if try_lock(lock) else ():
+                yield self._remove(str(folder), "it was left over")
+        if folders := sorted(parent.glob("[0-9a-f]*")):
             kept = (r for r in records.records(self.environ) if r.folder not in self.removed)
             bases = {task.base for record in kept if (task := record.task())}
             for folder in folders:

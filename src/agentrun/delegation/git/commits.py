@@ -1,13 +1,14 @@
 """Reads commits, and writes copies of them that are signed or have other parents."""
 
 import os
-import tempfile
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
 from agentrun.delegation.git.client import Git, GitError
 from agentrun.errors import Rejected
+from agentrun.runner.setup.scratch import Scratch
 
 
 class Person(NamedTuple):
@@ -81,10 +82,12 @@ def is_copy(git: Git, first: str, second: str, depth: int = 2) -> bool:
 def _write(git: Git, commit: Commit, *flags: str) -> str:
     git = git.using(f"i18n.commitEncoding={commit.encoding}", **commit.author.variables("AUTHOR"))
     parents = (word for parent in commit.parents for word in ("-p", parent))
-    with tempfile.NamedTemporaryFile(prefix="agentrun-") as message:  # stdin may be the terminal
-        message.write(commit.message)
-        message.flush()
-        return git.text("commit-tree", *flags, *parents, "-F", message.name, commit.tree)
+    command = ("commit-tree", *flags, *parents, commit.tree)
+    if not git.interactive:
+        return git.text(*command, input=os.fsdecode(commit.message))
+    with closing(Scratch(git.env)) as scratch:  # stdin may be the terminal
+        scratch.write({"message": commit.message})
+        return git.text(*command, "-F", os.path.join(scratch.home, "message"))
 
 
 def _person(line: str) -> Person:

@@ -4,6 +4,7 @@ Their git runs with their settings, so line endings and filters apply. It gets a
 and an object folder in the state dir.
 """
 
+import fcntl
 import os
 import shutil
 import tempfile
@@ -11,12 +12,15 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from agentrun._base.locations import make_state_dir
+from agentrun._base.locks import lockable
 from agentrun.delegation.git.client import Git, joined
 from agentrun.delegation.git.object_store import create_git_dir
 from agentrun.delegation.git.repository import SNAPSHOTS, Repository
 from agentrun.delegation.phrases import named
 from agentrun.errors import Rejected, reject_os_error
 
+#: Starts the name of a temporary folder among the snapshots.
+DRAFT_PREFIX = "tmp"
 _SETTINGS = (
     *(f"core.hooksPath={os.devnull}", "core.safecrlf=false", "core.ignoreStat=false"),
     *("core.splitIndex=false", "index.sparse=false"),
@@ -99,9 +103,11 @@ def working_tree(source: Repository) -> Iterator[WorkingTree]:
     parent = os.path.realpath(make_state_dir(source.git.env, SNAPSHOTS))
     with (
         reject_os_error(f"cannot copy the files of {source.root} to {parent}"),
-        tempfile.TemporaryDirectory(dir=parent) as folder,
+        lockable(parent) as lock,
     ):
-        yield WorkingTree(source, folder)
+        fcntl.flock(lock, fcntl.LOCK_SH)  # against `gc`
+        with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=parent) as folder:
+            yield WorkingTree(source, folder)
 
 
 def unmerged(git: Git) -> list[str]:

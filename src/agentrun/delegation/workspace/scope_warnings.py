@@ -1,8 +1,8 @@
 """Reports path patterns that match nothing in the base, since most of those are misspelt."""
 
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 
 from agentrun._base.paths import within_any
 from agentrun.delegation.git.client import Git
@@ -11,6 +11,7 @@ from agentrun.delegation.git.repository import Repository
 from agentrun.delegation.phrases import named
 from agentrun.delegation.workspace.patterns import folders_of, matching
 from agentrun.errors import Rejected, closest
+from agentrun.runner.setup.scratch import Scratch
 
 _WILDCARD = re.compile(r"[*?[]")
 
@@ -61,8 +62,8 @@ def _unmatched(
     unknown = [p for p, body in bodies.items() if not {body.lstrip("/"), f"{body}/"} & paths]
     if not unknown:
         return []
-    with tempfile.TemporaryDirectory(prefix="agentrun-") as folder:
-        git = Git.without_settings(folder, source.git.env).using(GIT_DIR=folder)
+    with closing(Scratch(source.git.env)) as scratch:
+        git = Git.without_settings(scratch.tmp, source.git.env).using(GIT_DIR=scratch.tmp)
         git.run("init", "-q", "--bare", "--template=")
         return [p for p in unknown if not matching(git, bodies[p], files)]
 
