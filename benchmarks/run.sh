@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs a benchmark on the installed wheel, with loopback as the whole network. Linux only.
 # Usage: benchmarks/run.sh startup|gateway|overhead|backends|load|reuse [PART...]
-# PYTHON selects the Python to use. ROUNDS sets the rounds of startup, gateway and backends.
+# PYTHON selects the Python to use. ROUNDS sets the rounds of startup, gateway, backends and reuse.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/system.sh
@@ -26,8 +26,9 @@ reuse)
     if ! cmp -s {benchmarks,.tools}/node-project/package.json; then
         mkdir -p .tools/node-project
         cp benchmarks/node-project/package.json .tools/node-project
-        npm install --prefix .tools/node-project --cache .tools/node-project/cache --before 2025-02-01 \
-            --ignore-scripts --loglevel error --no-audit --no-fund >&2
+        # Only with addresses in the lock file can `npm ci` work from the cache alone.
+        env -C .tools/node-project npm install --cache cache --before 2025-02-01 --ignore-scripts \
+            --omit-lockfile-registry-resolved=false --loglevel error --no-audit --no-fund >&2
     fi
     ;;
 gateway)
