@@ -247,6 +247,8 @@ def test_people_read_no_change_and_the_stored_verdict_stays(cli, project):
     assert verdicts(receipt) == [("unavailable", "no_change")]
     for text in (cli.run("show", receipt["id"]).stdout, cli.run("show").stdout):
         assert "no change" in text and "available" not in text
+    assert f"See why: agentrun log {receipt['id']}" in cli.run("show", receipt["id"]).stdout
+    assert "the agent changed nothing" in cli.run("apply", receipt["id"]).expect(2).stderr
 
 
 @pytest.mark.parametrize(

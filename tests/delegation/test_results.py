@@ -78,6 +78,8 @@ def test_gc_takes_old_workspaces_and_a_result_only_when_told_to(cli, delegation)
     assert list(delegation.state.glob("delegations/*")) == []
     assert list(delegation.state.glob("history/*/kept")) == []
     assert "is not an age" in cli.run("gc", "--older-than", "soon").expect(2).stderr
+    assert "nothing to remove is older than 7d" in cli.run("gc", "--dry-run").expect(0).stderr
+    assert cli.run("gc").expect(0).stderr == ""
 
 
 def test_opens_and_applies_a_receipt_of_format_1(cli, bare_delegation):

@@ -9,7 +9,7 @@ from agentrun.delegation.git.client import Git, GitError
 from agentrun.delegation.git.object_store import RESULT, store_in
 from agentrun.delegation.git.repository import Repository
 from agentrun.delegation.phrases import named
-from agentrun.delegation.receipt import Receipt
+from agentrun.delegation.receipt import NO_CHANGE, Receipt
 from agentrun.delegation.storage.records import Record
 from agentrun.errors import Rejected
 
@@ -63,7 +63,8 @@ def passed_record(record: Record) -> Record:
         return passed_record(verified)
     saved = any(attempt.patch for attempt in receipt.attempts)
     fix = f"`agentrun show {receipt.id}{' --diff' if saved else ''}` has the details"
-    raise Rejected(f"delegation {receipt.id} has no result: it is {receipt.status}; {fix}")
+    why = "the agent changed nothing" if receipt.word == NO_CHANGE else f"it is {receipt.status}"
+    raise Rejected(f"delegation {receipt.id} has no result: {why}; {fix}")
 
 
 def fetch_result(receipt: Receipt, source: Repository) -> Delivery:

@@ -147,5 +147,6 @@ def _next_steps(
         )
     elif receipt.word == NO_CHANGE:
         yield "No change was made. This is not a pass: the work is left to you.", ""
+        yield "See why", f"agentrun log {receipt.id}"
     elif receipt.status == "host-fallback-authorized":
         yield "No agent was available. This is not a pass: the work is left to you.", ""

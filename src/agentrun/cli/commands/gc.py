@@ -35,7 +35,7 @@ def parser() -> Parser:
 
 def main(argv: Sequence[str]) -> int:
     flags = parser().parse(argv)
-    failed = False
+    verbs = set()
     age = _seconds(flags.older_than)
     for verb, path, reason in collect_garbage(
         os.environ,
@@ -46,8 +46,10 @@ def main(argv: Sequence[str]) -> int:
     ):
         done = f"would {verb}" if flags.dry_run else _DONE[verb]
         streams.print_line(one_line(f"{done} {path}: {reason}"))
-        failed |= verb == "fail"
-    return int(failed)
+        verbs.add(verb)
+    if not verbs and (flags.dry_run or os.isatty(streams.STDOUT)):  # cron gets no mail
+        streams.warn(f"nothing to remove is older than {flags.older_than}; see --older-than")
+    return int("fail" in verbs)
 
 
 def _seconds(age: str) -> float:
