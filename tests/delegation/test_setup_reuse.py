@@ -103,8 +103,8 @@ def test_the_path_is_fixed_and_the_dependencies_are_an_overlay_that_can_be_remov
 
 @pytest.mark.sandbox
 def test_a_change_cannot_pass_by_naming_the_workspaces_path(project):
-    script = 'ln -s "$PWD/deps/id" link; test -e link'
-    assert project.attempt(script, check="test -e link", code=1)["failure"] == "check"
+    script = 'ln -s "$PWD/deps/id" link; cat link'
+    assert project.attempt(script, check="cat link", code=1)["failure"] == "check"
 
 
 @pytest.mark.sandbox
@@ -362,13 +362,13 @@ def test_the_least_recently_used_snapshot_goes_first_but_never_one_in_use(projec
     assert list((project.state / "setup-cache").iterdir()) == []
 
 
-@pytest.mark.parametrize("damage", ["manifest.json", "dependencies/deps"])
+@pytest.mark.parametrize("damage", ["manifest.json", "dependencies/deps", "files/made"])
 @pytest.mark.interop
 def test_a_damaged_snapshot_is_not_used(project, damage):
-    first = project.attempt()
+    first = project.attempt(setup=f"{INSTALL}; touch made")
     (snapshot,) = project.snapshots()
     (snapshot / damage).rename(snapshot / "moved")
-    assert mark(project.attempt()) != mark(first)
+    assert mark(project.attempt(setup=f"{INSTALL}; touch made")) != mark(first)
 
 
 def test_a_snapshot_of_format_1_is_restored(project):

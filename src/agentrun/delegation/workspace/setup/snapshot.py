@@ -57,7 +57,8 @@ class SetupSnapshot(NamedTuple):
             stored = json.loads(Path(path, MANIFEST).read_bytes())
             manifest = Manifest(**{each.name: stored[each.name] for each in fields(Manifest)})
             needed = [*PARTS, *(f"{DEPENDENCIES}/{name}" for name in manifest.dependencies)]
-            if manifest.format == FORMAT and all(os.path.isdir(f"{path}/{p}") for p in needed):
+            needed += (f"{FILES}/{name}" for name in (*manifest.made, *manifest.changed))
+            if manifest.format == FORMAT and all(os.path.lexists(f"{path}/{p}") for p in needed):
                 return cls(path, manifest)
         return None
 
