@@ -58,6 +58,14 @@ def test_a_lack_of_threads_ends_the_run_and_names_the_fix(cli, options, monkeypa
     assert end.failure == "sandbox" and "cannot start a thread; raise `ulimit -u`" in end.detail
 
 
+def test_a_character_on_stderr_may_be_split_over_two_writes(cli, options):
+    chunks, seen = [], cli.cwd / "seen"
+    first, second = r"printf 'a\345\244' >&2", r"printf '\247\345' >&2"
+    fake_claude(cli, first, f"until [ -e {seen} ]; do sleep 0.05; done", second, emit(result()))
+    agentrun.run("claude", "Go.", on_stderr=lambda b: (chunks.append(b), seen.touch()), **options)
+    assert "".join(chunk.decode(errors="replace") for chunk in chunks) == "a大\ufffd"
+
+
 def test_a_flag_interrupts_the_run(cli, options):
     hang(cli)
     flag = threading.Event()

@@ -1,5 +1,6 @@
 """Redacts and sends all of a run's output: events, stderr and the raw file."""
 
+import codecs
 from io import BufferedWriter
 
 from agentrun._base.sanitize import one_line
@@ -40,8 +41,10 @@ class Reporter:
                 self.event(Notice(message=f"--raw is incomplete: {error.strerror}"))
 
     def stderr(self, data: bytes) -> None:
-        ready, self._pending = self._redactor.split(self._pending + data)
-        self._send_stderr(ready)
+        ready, rest = self._redactor.split(self._pending + data)
+        _, end = codecs.utf_8_decode(ready, "replace", False)  # readers decode each chunk alone
+        self._pending = ready[end:] + rest
+        self._send_stderr(ready[:end])
 
     def end_stderr(self) -> str:
         """Send the buffered rest of stderr, and return its last few kilobytes."""
