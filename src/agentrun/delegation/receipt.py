@@ -4,11 +4,12 @@ Every file that an attempt names is in its `folder`, so it can be moved with `mo
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Literal, Self
 
 from agentrun._base.resources import Resource
 from agentrun._base.usage import Counts, Totals
+from agentrun._base.valueclass import valueclass
 from agentrun.delegation.task import JsonRecord
 from agentrun.events import Event, ReceiptStatus
 
@@ -36,7 +37,7 @@ _FILES = ("folder", "events", "patch", "bundle", "workspace")
 _COMMANDS = ("setup", "checks", "earlier_checks", "proof_checks")
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class Check(JsonRecord):
     """One run of a check or of a setup command."""
 
@@ -77,7 +78,7 @@ class Check(JsonRecord):
         return "timed out" if self.timed_out else f"exited {self.exit_code}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class TestLists(JsonRecord):
     """How the tests in the `--junit` reports differ between the base and the result."""
 
@@ -87,7 +88,7 @@ class TestLists(JsonRecord):
     skipped: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class Credit(JsonRecord):
     """An agent whose work is part of a change."""
 
@@ -97,7 +98,7 @@ class Credit(JsonRecord):
     run_ids: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class Attempt(JsonRecord):
     profile: str
     verdict: Verdict
@@ -204,7 +205,7 @@ class Attempt(JsonRecord):
         return replace(self, **files)
 
 
-@dataclass(frozen=True, kw_only=True)
+@valueclass(frozen=True, kw_only=True)
 class Receipt(JsonRecord, Event):
     type = "receipt"
     format: int = FORMAT

@@ -8,9 +8,11 @@ the plugin's top package, and each of its lines is a comment or one of:
     marker ACME_SESSION_*   variables that tell the CLI that it was started by itself
 """
 
+import functools
 import importlib.util
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -50,9 +52,15 @@ def read_all(*more_packages: str) -> RuntimeSecrets:
     plugins = (*entries(RUNTIMES), *entries(SERVICES))
     targets = {*(entry.target for entry in plugins), *more_packages}
     packages = sorted({target.replace(":", ".").partition(".")[0] for target in targets})
-    lines = [line for package in packages for path in _files(package) for line in _parse(path)]
+    files = _all_files(tuple(packages), tuple(sys.path))
+    lines = [line for path in files for line in _lines(path, _read(path))]
     paths, keys, markers = (tuple(v for word, v in lines if word == kind) for kind in _VALUES)
     return RuntimeSecrets(paths, frozenset(keys), markers)
+
+
+@functools.cache  # a delegation asks for each of its sandboxes
+def _all_files(packages: tuple[str, ...], _search_path: tuple[str, ...]) -> list[str]:
+    return [path for package in packages for path in _files(package)]
 
 
 def _files(package: str) -> list[str]:
@@ -64,15 +72,23 @@ def _files(package: str) -> list[str]:
     return [os.path.join(folder, FILE) for folder in folders or ()]
 
 
-def _parse(path: str) -> Iterator[tuple[str, str]]:
+def _read(path: str) -> bytes:
     try:
         with open(path, "rb", 0) as file:
-            lines = file.read().splitlines()
+            return file.read()
     except OSError as error:
         if isinstance(error, FileNotFoundError) and not os.path.islink(path):
-            return
+            return b""
         raise _faulty(f"cannot read {path}: {error.strerror}") from None
-    for number, data in enumerate(lines, 1):
+
+
+@functools.cache
+def _lines(path: str, content: bytes) -> list[tuple[str, str]]:
+    return list(_parse(path, content))
+
+
+def _parse(path: str, content: bytes) -> Iterator[tuple[str, str]]:
+    for number, data in enumerate(content.splitlines(), 1):
         try:
             text = data.decode().removeprefix("\ufeff")
         except UnicodeDecodeError:

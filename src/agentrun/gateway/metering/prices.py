@@ -81,6 +81,14 @@ class PriceList:
         return None
 
 
+def load_table() -> None:
+    """Load the table before it is needed. A failure shows when it is."""
+    with suppress(Exception):
+        from genai_prices.data_snapshot import get_snapshot
+
+        get_snapshot()
+
+
 def check_priced(service: Service, model: str, given: Sequence[str] = ()) -> None:
     """Reject a model with no known price, for which --max-cost cannot be enforced."""
     if not (PriceList(service, given=given).can_price(model) or _is_alias(service, model)):
