@@ -33,6 +33,31 @@ def test_nothing_heavy_is_imported_before_the_spawn(cli, sandbox, args, also):
     assert "agentrun.runner.setup.sandbox_setup" in modules and not modules & (HEAVY | also)
 
 
+WHEN_IMPORTED = """
+import sys
+from agentrun.cli.main import main
+module = sys.argv.pop(1)
+def spy(event, args):
+    if event == "import" and args[0] == module:
+        open("imported", "w").close()
+sys.addaudithook(spy)
+sys.exit(main())
+"""
+
+
+@pytest.mark.parametrize(
+    ("module", "args"),
+    [
+        ("shutil", ("exec", "--timeout", "60", "--", "codex")),
+        ("genai_prices", ("codex", "--timeout", "60", "--script", "demo", "--prompt", "Go.")),
+    ],
+)
+def test_what_the_end_needs_is_imported_while_the_command_runs(cli, module, args):
+    cli.program("codex", "until [ -e imported ]; do sleep 0.05; done; touch seen")
+    cli.run("-c", WHEN_IMPORTED, module, *args, executable=sys.executable)
+    assert (cli.cwd / "seen").exists()
+
+
 def test_the_quick_exit_still_joins_threads_calls_exit_handlers_and_flushes(cli):
     code = """
 import atexit, sys, threading

@@ -8,7 +8,8 @@ import gc
 import os
 import socket
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from agentrun.transcript.recorder import Recorder
 
 _COLLECT_AFTER_OBJECTS = 2000
+#: By then the CLI has started, and mostly waits for the model.
+_LOAD_PRICES_AFTER_S = 1.0
 
 
 class Servers:
@@ -83,7 +86,8 @@ class Servers:
         try:
             import asyncio
 
-            asyncio.run(self._serve(quit_reader))
+            with _loading_prices(self._spec):
+                asyncio.run(self._serve(quit_reader))
         except Exception as error:
             while isinstance(error, ExceptionGroup):
                 error = error.exceptions[0]
@@ -123,6 +127,24 @@ class Servers:
 
     def _request_stop(self) -> None:
         self.must_stop = True
+
+
+@contextmanager
+def _loading_prices(spec: "GatewaySpec | None") -> Iterator[None]:
+    """Load the price table during a run whose end would otherwise wait a quarter second for it.
+
+    The CLIs that use the Messages protocol mostly report the cost themselves.
+    """
+    with ExitStack() as stack:
+        if spec and spec.service.protocol != "messages" and not spec.limits.prices:
+            from agentrun.gateway.metering.prices import load_table
+
+            timer = threading.Timer(_LOAD_PRICES_AFTER_S, load_table)
+            with suppress(RuntimeError):  # a limit on threads
+                timer.start()
+                stack.callback(timer.join)
+                stack.callback(timer.cancel)
+        yield
 
 
 async def _readable(descriptor: int) -> None:

@@ -61,8 +61,10 @@ class Scratch:
             notes.write(os.fsencode(git_dir) + b"\0")
 
     def sweep(self) -> None:
-        """Remove the folders of killed runs."""
-        with contextlib.suppress(OSError):
+        """Remove the folders of killed runs. Call it while the command runs."""
+        with contextlib.suppress(OSError, ImportError):
+            import shutil  # noqa: F401 - `close` needs it, and would delay the exit
+
             for name in os.listdir(self.parent):
                 if (path := os.path.join(self.parent, name)) != self.path:
                     _clear_if_abandoned(path)
