@@ -56,6 +56,10 @@ def test_a_run_is_recorded_whole_and_its_script_makes_the_same_files(cli, runtim
         assert "from the subagent" in use_of(INNER, subagent.steps)[0].output
         assert {each["parent"] for each in done.of("model_call")} == {None, subagent.id}
 
+    if runtime.package:
+        atif = json.loads("".join(export(store, run_id, "atif")))
+        assert atif["agent"]["version"].startswith(runtime.version_tried.partition("-")[0])
+
     script = cli.write("replay.json", "".join(export(store, run_id, "script")))
     made, elsewhere = files(cli.cwd), cli.folder("elsewhere")
     again = cli.run(runtime.name, "--script", script, "--cwd", elsewhere, input="Again.")

@@ -220,20 +220,17 @@ def test_a_transcript_moves_to_another_store_with_what_a_later_release_added(
         file.write('{"type":"new"}\n{"type":"end","status":"finished","new":1,"usage":{"new":2}}\n')
     other = Store({"AGENTRUN_STATE_DIR": str(tmp_path / "other")})
 
-    assert other.add(store.path(ID)) == other.add(store.path(ID)) == other.find("0123") == ID
+    assert other.add(store.path(ID)) == other.add(store.path(ID)) == ID
     assert other.path(ID).read_bytes() == store.path(ID).read_bytes()
     assert other.path(ID).stat().st_mode & 0o777 == 0o600
     assert [type(entry) for entry in other.entries(ID)] == [Header, End]
 
 
-def test_an_unknown_or_ambiguous_id_is_rejected_and_a_damaged_file_is_not_listed(store, begin):
+def test_an_unknown_id_is_rejected_and_a_damaged_file_is_not_listed(store, begin):
     begin()
     store.path("01" + "0" * 14).write_text("garbage")
 
     assert [each.header.run_id for each in store.summaries()] == [ID]
-    for wrong, message in (("01", "2 runs start with"), ("ff", "no transcript"), ("", "no tr")):
-        with pytest.raises(Rejected, match=message):
-            store.find(wrong)
     with pytest.raises(Rejected, match="--no-history"):
         store.load("f" * 16)
 

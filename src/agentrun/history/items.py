@@ -15,7 +15,7 @@ from agentrun.gateway.metering.cost import price_reported
 from agentrun.gateway.metering.prices import PriceList
 from agentrun.history.attempts import DelegationState
 from agentrun.history.batches import BatchNote
-from agentrun.transcript.reader import Summary
+from agentrun.transcript.reader import RunSummary
 
 Kind = Literal["run", "delegation", "batch"]
 
@@ -54,7 +54,7 @@ class HistoryItem(JsonRecord):
         return self.status
 
 
-def run_item(summary: Summary) -> HistoryItem:
+def run_item(summary: RunSummary) -> HistoryItem:
     header, end, usage = summary.header, summary.end, summary.usage
     until = time.time() if summary.running else summary.modified
     return HistoryItem(

@@ -46,6 +46,8 @@ class Header(Entry):
     batch: str | None = None
     task: str | None = None
     delegation: str | None = None
+    #: The CLI's release, if npm or pip installed it. To ask the CLI takes as long as to start it.
+    runtime_version: str | None = None
 
 
 @valueclass(frozen=True, kw_only=True)

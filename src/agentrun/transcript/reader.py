@@ -16,7 +16,7 @@ _POLL_S = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
-class Summary:
+class RunSummary:
     header: Header
     end: End | None
     running: bool
@@ -66,7 +66,7 @@ def read_entries(file: BinaryIO, keep_waiting: Callable[[], bool] | None = None)
         time.sleep(_POLL_S)
 
 
-def read_summary(file: BinaryIO) -> Summary:
+def read_summary(file: BinaryIO) -> RunSummary:
     """Read the first line and the last. Without an end, also find the last model call."""
     running, header = is_running(file), read_header(file)
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
@@ -80,7 +80,7 @@ def read_summary(file: BinaryIO) -> Summary:
         last = entry_after(data.rfind(b"\n", 0, max(stop, 0)), End)
         last = last or entry_after(data.rfind(_start(ModelCall), 0, max(stop, 0)), ModelCall)
     end, status = last if isinstance(last, End) else None, os.fstat(file.fileno())
-    return Summary(
+    return RunSummary(
         header=header,
         end=end,
         running=running and not end,

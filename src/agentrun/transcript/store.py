@@ -16,7 +16,7 @@ from agentrun._base.text import MIB
 from agentrun.errors import Rejected, reject_os_error
 from agentrun.transcript import reader
 from agentrun.transcript.entries import Entry
-from agentrun.transcript.reader import Summary
+from agentrun.transcript.reader import RunSummary
 from agentrun.transcript.writer import MAX_BYTES
 
 if TYPE_CHECKING:
@@ -51,20 +51,11 @@ class Store:
         found = (path.stem for path in self.folder.glob("*.jsonl"))
         return sorted(filter(self.has, found))
 
-    def find(self, prefix: str) -> str:
-        """The id of the one run that starts with `prefix`."""
-        found = [id for id in self.ids() if prefix and id.startswith(prefix)]
-        if len(found) > 1:
-            raise Rejected(f"{len(found)} runs start with {prefix!r}", fix="give more of the id")
-        if not found:
-            raise Rejected(f"there is no transcript of {prefix!r:.60}", fix="see `agentrun runs`")
-        return found[0]
-
-    def summary(self, run_id: str) -> Summary:
+    def summary(self, run_id: str) -> RunSummary:
         with self._open(run_id) as file:
             return reader.read_summary(file)
 
-    def summaries(self) -> list[Summary]:
+    def summaries(self) -> list[RunSummary]:
         """Those that can be read, newest first."""
         found = []
         for id in self.ids():

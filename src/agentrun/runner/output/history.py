@@ -7,6 +7,7 @@ from agentrun import events
 from agentrun.errors import Rejected, explain
 from agentrun.loading.observers import current_origin
 from agentrun.runner.prepare import PreparedRun
+from agentrun.runner.release import packaged_version
 from agentrun.transcript.entries import End, Header, Message, Note
 from agentrun.transcript.recorder import Recorder
 from agentrun.transcript.store import Store
@@ -54,6 +55,7 @@ class History:
             batch=origin.get("batch"),
             task=origin.get("task"),
             delegation=origin.get("delegation"),
+            runtime_version=packaged_version(run.runtime, run.program),
         )
         try:
             writer.write(header)

@@ -14,8 +14,8 @@ _SOURCES = {"prompt": "user", "answer": "agent", "side": "agent"}
 
 def to_atif(transcript: Transcript) -> Json:
     header, end = transcript.header, transcript.end
-    # A run does not ask the CLI for its version, which takes as long as starting it.
-    agent = _known(name=header.runtime, version="unknown", model_name=header.model)
+    version = header.runtime_version or "unknown"
+    agent = _known(name=header.runtime, version=version, model_name=header.model)
     trajectory = _trajectory(header.run_id, agent, transcript.steps)
     about = _known(cwd=header.cwd, service=header.service, delegation=header.delegation)
     if end:
