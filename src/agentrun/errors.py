@@ -69,12 +69,16 @@ def is_shortage(error: OSError) -> bool:
     return error.errno in _SHORTAGES
 
 
+def shortage_fix(error: OSError) -> str | None:
+    return _SHORTAGES.get(error.errno or 0)
+
+
 def explain(error: OSError) -> str:
     """Describe a system error, with the fix if there is a usual one."""
     if error.errno == errno.ENOENT and error.filename is None and _cwd_is_gone():
         return "the current folder no longer exists; change to one that does"
     place = "" if error.filename is None else f"{error.filename}: "
-    fix = _SHORTAGES.get(error.errno or 0)
+    fix = shortage_fix(error)
     return f"{place}{error.strerror or error}" + (f"; {fix}" if fix else "")
 
 
@@ -105,7 +109,7 @@ def reject_os_error(
     try:
         yield
     except OSError as error:
-        fix = fix or _SHORTAGES.get(error.errno or 0)
+        fix = fix or shortage_fix(error)
         raise Rejected(f"{what}: {error.strerror}", fix=fix, option=option) from None
 
 

@@ -1,6 +1,7 @@
 """A batch that waits for a quota, hands work on and follows up, on this machine and on a fleet."""
 
 import json
+import re
 import signal
 
 import pytest
@@ -19,6 +20,10 @@ METERED = f'echo "$agent" >> starts.txt; {CALL_MODEL.replace("wanted-1", "metere
 
 def quota(reset_s, times=1):
     return [{"fail": 429, "code": "insufficient_quota", "retry_after": reset_s, "times": times}]
+
+
+def listed(cli, *command):
+    return cli.run(*command).expect(0).stdout.split()
 
 
 def test_a_short_quota_ends_no_task_and_the_work_before_it_is_kept(batch):
@@ -44,6 +49,9 @@ def test_other_tasks_run_during_a_wait_which_is_shown_and_survives_a_stop(cli, b
                 process = batch.start(*flags, env=KEYS, stderr=stderr)
             wait_for(lambda: "waiting for the quota of claude:metered" in log.read_text(), "it")
             wait_for(lambda: '"free"' in (cli.root / "stdout").read_text(), "the free task")
+            wait_for(lambda: "waiting" in listed(cli, "show"), "the list to say so")
+            id = re.search(r"\[batch\] (\w+)", log.read_text())[1]
+            assert "waiting" in listed(cli, "runs", id)
             process.send_signal(signal.SIGINT)
             assert process.wait() == 130
             assert log.read_text().count("waiting for the quota") == 1
@@ -51,6 +59,9 @@ def test_other_tasks_run_during_a_wait_which_is_shown_and_survives_a_stop(cli, b
     assert not (results["a"]["ended"] or results["b"]["ended"]) and results["free"]["ended"]
     assert "waiting for the quota" in results["b"]["reason"]
     assert batch.starts() == {"a": 1, "free": 1}
+    assert "waiting" not in listed(cli, "show")
+    details = [each["dispatches"][-1]["detail"] for each in batch.executions()]
+    assert any("while waiting for the quota of claude:metered" in each for each in details)
 
 
 def test_a_task_can_follow_up_on_a_delegation(batch):

@@ -17,6 +17,7 @@ from agentrun.history.items import (
     modified,
     run_item,
 )
+from agentrun.history.waiting import current_wait
 from agentrun.transcript.store import Store
 
 
@@ -109,8 +110,10 @@ class HistoryIndex:
         if kind == "run":
             return run_item(self.store.summary(id))
         if kind == "delegation":
-            item = delegation_item(record := self.delegations[id], read_delegation(record))
-            batch = self._batch_of.get(id)
+            state = read_delegation(record := self.delegations[id])
+            item, batch = delegation_item(record, state), self._batch_of.get(id)
+            if batch and state.receipt and current_wait(record, state.receipt, self._environ):
+                item = replace(item, status="waiting")
             return replace(item, batch=batch, task=batch and self._notes[batch].delegations[id])
         running, note = self._batches[id].running, self._batches[id].note()
         members = self._members(note) if note.state == "running" else None

@@ -10,11 +10,13 @@ from pathlib import Path
 
 from agentrun._base.sanitize import one_line
 from agentrun.delegation.context import DelegationContext, Progress
+from agentrun.delegation.fallback import waiting_for
 from agentrun.delegation.receipt import Receipt
 from agentrun.delegation.run import DelegationRunner, run_delegation
 from agentrun.delegation.storage.records import Record
 from agentrun.delegation.task import DelegationRequest, Task
 from agentrun.events import Notice
+from agentrun.history.waiting import quota_wait
 from agentrun.loading.observers import observing
 from agentrun.options.values import Options
 from agentrun.plugin.provider import (
@@ -70,7 +72,7 @@ def receipt_of(turn: Turn) -> Receipt | None:
 
 def report(receipt: Receipt) -> Report:
     """The detail is not the receipt's reason, which may quote an agent or a command."""
-    refs = [Ref.of_file(PROVIDER, Record(receipt.id, os.environ).receipt_file)]
+    refs = [Ref.of_file(PROVIDER, (stored := Record(receipt.id, os.environ)).receipt_file)]
     if receipt.workspace:
         refs.append(Ref.of_folder(PROVIDER, receipt.workspace))
     if (passed := receipt.passed) and passed.transport_commit and passed.bundle:
@@ -79,6 +81,8 @@ def report(receipt: Receipt) -> Report:
     state = _STATES.get(receipt.status, "failed")
     kinds = dict.fromkeys(each.failure for each in receipt.attempts if each.failure)
     why = f" ({', '.join(kinds)})" if kinds and state == "failed" else ""
+    if wait := quota_wait(stored, receipt):
+        return Report(state, f"it stopped while {waiting_for(wait)}", refs)
     return Report(state, receipt.status + why, refs)
 
 

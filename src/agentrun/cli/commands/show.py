@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from agentrun._base.sanitize import one_line, printable, shortened
+from agentrun.delegation.fallback import waiting_for
 from agentrun.delegation.receipt import Receipt
 from agentrun.delegation.storage import records
 from agentrun.errors import Rejected, reject_os_error
+from agentrun.history.waiting import current_wait
 from agentrun.options.parser import Parser
 from agentrun.views import streams
 from agentrun.views.receipts import print_summary, style_of, subject
@@ -50,6 +52,8 @@ def main(argv: Sequence[str]) -> int:
         _print_diff(receipt, flags.attempt)
     elif flags.markdown:
         streams.write(streams.STDOUT, review(receipt).encode())
+    elif wait := current_wait(record, receipt, os.environ):
+        print_summary(receipt, before=one_line(f"Its batch is {waiting_for(wait)}. So far:") + "\n")
     else:
         verified = record.verified
         print_summary(receipt, applied=record.applied, verified=verified.id if verified else None)
@@ -68,9 +72,13 @@ def _list(*, as_json: bool) -> int:
         streams.print_line("[" + ",".join(receipt.to_json() for receipt, _ in found) + "]")
         return 0
     paint = streams.painter()
-    width = max((len(receipt.word) for receipt, _ in found), default=0)
-    for receipt, record in found:
-        status = paint(receipt.word.ljust(width), style_of(receipt.word))
+    words = [
+        "waiting" if current_wait(record, receipt, os.environ) else receipt.word
+        for receipt, record in found
+    ]
+    width = max(map(len, words), default=0)
+    for word, (receipt, record) in zip(words, found, strict=True):
+        status = paint(word.ljust(width), style_of(word))
         when = f"{datetime.fromisoformat(receipt.time).astimezone():%Y-%m-%d %H:%M}"
         task = f"{one_line(os.path.basename(receipt.repo))}: {subject(receipt)}"
         task = shortened(task, _SUBJECT_WIDTH)

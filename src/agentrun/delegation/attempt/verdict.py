@@ -11,6 +11,7 @@ from typing import NamedTuple
 from agentrun._base.resources import Resource
 from agentrun.delegation.phrases import counted, named
 from agentrun.delegation.receipt import Check, Verdict
+from agentrun.errors import shortage_fix
 from agentrun.events import End
 
 #: Failure kinds that are not caused by the agent's work.
@@ -88,5 +89,6 @@ def failure_of(error: Exception, folder: str) -> Judgement:
     """The judgement when git or the disk fails in an attempt's folder."""
     if isinstance(error, OSError):
         cause = f"{error.strerror or error}: {error.filename or folder!s:.300}"
-        return Judgement("failed", cause, "workspace")
+        fix = shortage_fix(error)
+        return Judgement("failed", f"{cause}; {fix}" if fix else cause, "workspace")
     return Judgement("failed", str(error), "workspace")
