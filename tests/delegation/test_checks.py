@@ -88,6 +88,13 @@ def test_a_check_is_stopped_at_its_timeout_even_if_it_then_exits_0(cli, delegati
     cli.expect_nothing_left()
 
 
+def test_a_check_s_output_is_shown_without_its_colour_codes(cli, delegation):
+    check = r"printf '\033[1m\033[31m2 failed\033[0m, 1 passed'; false"
+    args = delegation.args(*delegation.agent("touch a"), "--check", check)
+    receipt = receipt_of(cli.run(*args).expect(1))
+    assert "| 2 failed, 1 passed\n" in cli.run("show", receipt["id"]).stdout
+
+
 def test_a_log_keeps_both_ends_of_endless_output(delegation):
     check = "echo first; head -c 30000000 /dev/zero; echo last; exit 1"
     log = delegation.fail("touch a", "--check", check)["checks"][0]["log"]

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from pathlib import Path
 
 from agentrun._base.disk import on_full_disk
+from agentrun._base.sanitize import without_colour
 from agentrun.delegation.receipt import Check, Tree
 from agentrun.delegation.workspace.folder import AttemptFolder, Site
 from agentrun.errors import Rejected
@@ -156,9 +157,9 @@ def tail(check: Check, size: int) -> str:
 
 
 def log_tail(path: str, size: int) -> str:
-    """The end of a log, or nothing if it is gone."""
+    """The end of a log without its colour codes, or nothing if it is gone."""
     with suppress(OSError), open(path, "rb") as log:
         cut = log.seek(max(0, log.seek(0, os.SEEK_END) - size))
-        text = log.read().decode(errors="replace").replace("\0", "")
+        text = without_colour(log.read().decode(errors="replace").replace("\0", ""))
         return (f"…{text}" if cut else text).rstrip()
     return ""
