@@ -80,7 +80,8 @@ class Claude:
 
     def __init__(self, machine: Machine, server: ModelServer) -> None:
         self._machine, self._url = machine, server.url
-        self._launch = plan(Invocation(prompt="Go.", cwd=str(machine.cwd), home=""))
+        cwd, tmp = str(machine.cwd), machine.env["TMPDIR"]
+        self._launch = plan(Invocation(prompt="Go.", cwd=cwd, home="", tmp=tmp))
 
     def run(self, measure: str, argv: Sequence[str], env: dict[str, str]) -> float:
         env = {"ANTHROPIC_BASE_URL": self._url, **env}
