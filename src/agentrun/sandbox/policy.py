@@ -23,6 +23,10 @@ class Access(enum.IntEnum):
     DENIED = enum.auto()
 
 
+#: The kinds of access that keep the host's content out of reach.
+BLOCKED = (Access.HIDDEN, Access.DENIED)
+
+
 class Overlay(NamedTuple):
     """The folder `upper` also shows the files of `lower`. Every change goes to `upper`."""
 
@@ -86,7 +90,7 @@ class Policy(_Paths):
 
     def blocks(self, path: str) -> bool:
         """Whether the host's content of the path is out of reach."""
-        return self.access(path) in (Access.HIDDEN, Access.DENIED)
+        return self.access(path) in BLOCKED
 
     def inherited(self, path: str) -> Access:
         """The access that the path would have without a rule of its own."""

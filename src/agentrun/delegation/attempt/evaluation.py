@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from agentrun.delegation.attempt.verdict import INTERRUPTED, Judgement, judge_checks
-from agentrun.delegation.phrases import named
+from agentrun.delegation.phrases import first_of, named
 from agentrun.delegation.proof.checker import Checker
 from agentrun.delegation.proof.decide import CheckRun, Finding, decide
 from agentrun.delegation.proof.junit import compare
@@ -135,5 +135,4 @@ def _missing_program(check: Check) -> str | None:
 
 
 def _listed(names: Sequence[str]) -> tuple[str, ...]:
-    more = [f"… and {len(names) - _MAX_NAMES} more"] if len(names) > _MAX_NAMES else []
-    return (*names[:_MAX_NAMES], *more)
+    return tuple(first_of(names, _MAX_NAMES))

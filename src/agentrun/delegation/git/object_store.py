@@ -12,7 +12,7 @@ from typing import NamedTuple
 from agentrun._base.locations import state_dir
 from agentrun._base.paths import within
 from agentrun.delegation.git import history
-from agentrun.delegation.git.client import Git, GitError, quoted
+from agentrun.delegation.git.client import Git, GitError, joined, quoted
 from agentrun.delegation.git.repository import Repository, read
 
 #: The name of the transport commit, in the store and in its bundle.
@@ -44,6 +44,14 @@ class ObjectStore:
         """Reset the index to the base, and return the store's git."""
         self.git.run("read-tree", self.base)
         return self.git
+
+    def write_tree(self, git: Git, entries: Mapping[str, TreeEntry | None]) -> str:
+        """Change these entries of the store's index, and return its tree. None removes a path."""
+        nothing = f"0 {'0' * len(self.base)}"
+        removals_first = sorted(entries, key=lambda path: entries[path] is not None)
+        lines = [f"{entries[path] or nothing}\t{path}" for path in removals_first]
+        git.run("update-index", "-z", "--index-info", input=joined(lines))
+        return git.text("write-tree")
 
     def keep(self, commit: str) -> str:
         """Make the commit survive a gc of the user's repository. Return the path of its bundle."""

@@ -4,7 +4,6 @@ import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 
-from agentrun.delegation.git.client import joined
 from agentrun.delegation.git.object_store import GITLINK, ObjectStore, TreeEntry, listing
 from agentrun.delegation.proof.test_files import Split, split_change
 from agentrun.delegation.task import Task
@@ -41,12 +40,8 @@ class ChangeTrees:
             mode = (entries[path] or self._old.get(path) or self._new[path]).split()[0]
             blob = git.text("hash-object", "-w", "--no-filters", "--stdin", input=os.fsdecode(data))
             entries[path] = f"{mode} blob {blob}"
-        nothing = f"0 {'0' * len(start)}"
-        removals_first = sorted(entries, key=lambda path: entries[path] is not None)
-        lines = [f"{entries[path] or nothing}\t{path}" for path in removals_first]
         git.run("read-tree", start)
-        git.run("update-index", "-z", "--index-info", input=joined(lines))
-        return git.text("write-tree")
+        return self._store.write_tree(git, entries)
 
 
 def edited_tests(

@@ -13,9 +13,8 @@ from functools import cached_property
 from typing import IO
 
 from agentrun.delegation.git.checkout import Checkouts
-from agentrun.delegation.git.client import joined
 from agentrun.delegation.git.object_store import GITLINK, ObjectStore, TreeEntry
-from agentrun.delegation.phrases import named
+from agentrun.delegation.phrases import first_of, named
 from agentrun.delegation.workspace import by_products, patterns
 from agentrun.delegation.workspace.leaks import LeakFinder
 from agentrun.delegation.workspace.scan import (
@@ -200,11 +199,7 @@ class ChangeCollector:
 
     def _build(self, wanted: Mapping[str, TreeEntry | None], change: Change) -> None:
         git = self._store.indexed().using("core.protectHFS=true", "core.protectNTFS=true")
-        nothing = f"0 {'0' * len(self._store.base)}"
-        removals_first = sorted(wanted, key=lambda path: wanted[path] is not None)
-        lines = [f"{wanted[path] or nothing}\t{path}" for path in removals_first]
-        git.run("update-index", "-z", "--index-info", input=joined(lines))
-        change.tree = git.text("write-tree")
+        change.tree = self._store.write_tree(git, wanted)
         fields = git.records("diff-tree", "-r", "-z", "--no-renames", self._store.base, change.tree)
         made: dict[str, TreeEntry | None] = {}
         for meta, path in zip(fields[::2], fields[1::2], strict=True):
@@ -230,5 +225,4 @@ def _folded(paths: Sequence[str], delivered: Sequence[str]) -> list[str]:
     for path in paths:
         above = (path[: at + 1] for at, letter in enumerate(path) if letter == "/")
         names.add(next((folder for folder in above if folder not in shared), path))
-    more = [f"… and {len(names) - _MAX_LEFT_OUT} more"] if len(names) > _MAX_LEFT_OUT else []
-    return [*sorted(names)[:_MAX_LEFT_OUT], *more]
+    return first_of(sorted(names), _MAX_LEFT_OUT)

@@ -70,8 +70,8 @@ class History:
         match item:
             case events.Notice(message=message):
                 self.recorder.write(Note(text=message))
-            case events.Network(host=host, port=port, allowed=False):
-                self.recorder.write(Note(text=f"a connection to {host}:{port} was refused"))
+            case events.Network(allowed=False):
+                self.recorder.write(Note(text=f"a connection to {item.target} was refused"))
 
     def end(self, end: events.End) -> None:
         self.recorder.finish()

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from agentrun.network.rules import WEB_PORTS, NetworkPolicy
 from agentrun.runner.setup.scratch import Scratch
-from agentrun.sandbox.policy import Access, Policy
+from agentrun.sandbox.policy import Policy
 from agentrun.sandbox.process import Sandbox
 
 #: In the private HOME.
@@ -52,8 +52,7 @@ def _config(folder: str, proxy_port: int, policy: Policy, own: str) -> Iterator[
     """`own` is the user's .ssh. For each setting, ssh takes the first value that it reads."""
 
     def readable(path: str) -> bool:
-        blocked = policy.access(os.path.realpath(path)) in (Access.HIDDEN, Access.DENIED)
-        return not blocked and os.path.isfile(path)
+        return not policy.blocks(os.path.realpath(path)) and os.path.isfile(path)
 
     yield "ControlPath none"  # a shared connection has its socket in a read-only folder
     if readable(f"{own}/config"):

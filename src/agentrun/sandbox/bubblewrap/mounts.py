@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from agentrun._base.paths import within
-from agentrun.sandbox.policy import Access, Policy
+from agentrun.sandbox.policy import BLOCKED, Access, Policy
 
 # Fixed, so that a session's files name the same HOME when it is resumed.
 HOME = "/run/agentrun/home"
 TMP = "/tmp"
-_BLOCKED = (Access.HIDDEN, Access.DENIED)
 
 
 def mounts(policy: Policy, unreadable: str) -> list[str]:
@@ -30,7 +29,7 @@ def mounts(policy: Policy, unreadable: str) -> list[str]:
         for target in _targets(policy, path):
             if access is Access.WRITABLE:
                 args += ["--bind", path, target]
-            elif access not in _BLOCKED:
+            elif access not in BLOCKED:
                 args += ["--ro-bind", path, target]
             elif not os.path.isdir(path):
                 args += ["--ro-bind", copies.get(path, unreadable), target]
@@ -41,7 +40,7 @@ def mounts(policy: Policy, unreadable: str) -> list[str]:
                 args += ["--perms", "0555" if policy.reopens(path) else "0000", "--tmpfs", target]
                 sealed.append(target)
     for old, new in policy.mounts.moved:
-        if policy.inherited(old) in _BLOCKED:
+        if policy.inherited(old) in BLOCKED:
             args += ["--symlink", new, old]
     for path in policy.links:
         if policy.access(path) is Access.HIDDEN:
@@ -57,14 +56,14 @@ def _targets(policy: Policy, path: str) -> list[str]:
     for old, _ in policy.mounts.moved:
         if within(path, old):
             new = policy.mounts.inside(path)
-            return [new] if policy.inherited(old) in _BLOCKED else [new, path]
+            return [new] if policy.inherited(old) in BLOCKED else [new, path]
     return [path]
 
 
 def _is_redundant(policy: Policy, path: str, access: Access) -> bool:
     inherited = policy.inherited(path)
-    if access in _BLOCKED:
-        return inherited in _BLOCKED or (access is Access.HIDDEN and path in ("/run", TMP))
+    if access in BLOCKED:
+        return inherited in BLOCKED or (access is Access.HIDDEN and path in ("/run", TMP))
     return access is inherited is Access.READABLE
 
 

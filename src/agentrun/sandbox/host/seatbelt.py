@@ -10,7 +10,7 @@ their contents, and the narrower operations come last.
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from agentrun.sandbox.policy import Access, Policy
+from agentrun.sandbox.policy import BLOCKED, Access, Policy
 
 PROGRAM = "/usr/bin/sandbox-exec"  # never from PATH, which may lead into the project
 
@@ -104,7 +104,6 @@ _LAST = """\
 
 _READ = "file-read-data file-read-xattr"
 _WRITE = "file-write* file-link file-clone"
-_BLOCKED = (Access.HIDDEN, Access.DENIED)
 
 
 def command(policy: Policy, ports: Sequence[int], argv: Sequence[str]) -> list[str]:
@@ -121,7 +120,7 @@ def command(policy: Policy, ports: Sequence[int], argv: Sequence[str]) -> list[s
         rules += _rules_for(param(path), access)
     # Bun, and so Claude Code, opens each folder above its own.
     for folder in map(str, PurePosixPath(policy.cwd).parents):
-        if policy.access(folder) in _BLOCKED:
+        if policy.access(folder) in BLOCKED:
             rules.append(f"(allow file-read-data (literal {param(folder)}))")
     # A link put in place of a writable folder would widen the next run's sandbox.
     for path in dict.fromkeys((*policy.writable, *policy.pinned)):
@@ -136,7 +135,7 @@ def command(policy: Policy, ports: Sequence[int], argv: Sequence[str]) -> list[s
 def _rules_for(path: str, access: Access) -> Iterator[str]:
     tree = f"(subpath {path})"
     write = "allow" if access is Access.WRITABLE else "deny"
-    yield f"({'deny' if access in _BLOCKED else 'allow'} {_READ} {tree})"
+    yield f"({'deny' if access in BLOCKED else 'allow'} {_READ} {tree})"
     yield f"({write} {_WRITE} {tree})"
     # Reading a socket's folder gives no right to connect: only writing there, or naming it.
     yield f"({write} network-bind network-inbound (local unix-socket {tree}))"

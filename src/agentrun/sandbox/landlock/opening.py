@@ -18,8 +18,8 @@ from agentrun.sandbox.landlock.resolve import (
     resolve_parent,
 )
 from agentrun.sandbox.landlock.terminals import MASTERS, Terminals
-from agentrun.sandbox.landlock.view import BLOCKED, DEVICES
-from agentrun.sandbox.policy import Access
+from agentrun.sandbox.landlock.view import DEVICES
+from agentrun.sandbox.policy import BLOCKED, Access
 
 _CHANGES = os.O_ACCMODE | os.O_TRUNC
 _CREATES = os.O_CREAT | os.O_EXCL

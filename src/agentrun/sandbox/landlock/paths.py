@@ -6,8 +6,8 @@ import os
 from agentrun.sandbox.landlock.calls import Call
 from agentrun.sandbox.landlock.kernel import error
 from agentrun.sandbox.landlock.resolve import Found, by_descriptor, resolve, resolve_parent
-from agentrun.sandbox.landlock.view import BLOCKED, View
-from agentrun.sandbox.policy import Access
+from agentrun.sandbox.landlock.view import View
+from agentrun.sandbox.policy import BLOCKED, Access
 
 NO_FOLLOW, EMPTY_PATH = 0x100, 0x1000
 _GUARDED = (*BLOCKED, Access.PROTECTED)

@@ -4,9 +4,8 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from agentrun.sandbox.policy import Access, Policy
+from agentrun.sandbox.policy import BLOCKED, Access, Policy
 
-BLOCKED = (Access.HIDDEN, Access.DENIED)
 DEVICES = tuple(f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom"))
 _KERNEL = {"/dev": Access.HIDDEN, "/proc": Access.READABLE, "/sys": Access.READABLE}
 
