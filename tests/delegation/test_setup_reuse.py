@@ -225,6 +225,14 @@ def test_a_result_that_cannot_be_reused_is_not_saved_and_the_reason_is_given(pro
     assert any("is not saved for reuse" in w and reason in w for w in attempt["warnings"])
 
 
+@pytest.mark.sandbox
+def test_a_placeholder_is_not_saved_since_no_later_run_accepts_it(project):
+    args, setup = ["--secret", "T@localhost:9"], f'{INSTALL}; echo "$T" > deps/.npmrc'
+    attempt = project.attempt(EDIT, *args, setup=setup, env={"T": TOKEN})
+    assert "it wrote the placeholder of T into deps/.npmrc" in attempt["warnings"][0]
+    assert project.snapshots() == []
+
+
 def test_a_secret_that_setup_wrote_is_not_saved(project):
     setup = f'{INSTALL}; echo "$T" > deps/.npmrc'
     attempt = project.attempt(EDIT, "--setup-env", f"T={TOKEN}", setup=setup)

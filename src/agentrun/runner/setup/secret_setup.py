@@ -142,6 +142,12 @@ class SecretSetup:
         return scheme + placeholder.decode()
 
 
+def placeholders(context: RunContext) -> dict[str, bytes]:
+    """The placeholder of each `--secret`, by its name. Only this process accepts them."""
+    values = {each.name: system_bytes(each.value(context.outer)) for each in context.secrets}
+    return {name: _placeholder(name, len(value)) for name, value in values.items()}
+
+
 def mcp_files_to_deny(context: RunContext, servers: Mapping[str, "McpServer"]) -> list[str]:
     """The MCP config, if it has headers. In the project, where git may track it, secret ones."""
     path = context.options.mcp_config

@@ -18,10 +18,13 @@ _NO_MOUNTS = "and only bubblewrap can give each checkout the same path"
 
 
 class Contents:
-    def __init__(self, redactor: Redactor, places: Sequence[str]) -> None:
+    def __init__(
+        self, redactor: Redactor, placeholders: Mapping[str, bytes], places: Sequence[str]
+    ) -> None:
         """`places` are the folders whose paths will change, relative to the state dir."""
         forms = redactor.forms.items()
         self._secrets = {form: origin.variable for form, origin in forms if origin.distinctive}
+        self._secrets |= {text: f"the placeholder of {name}" for name, text in placeholders.items()}
         self._places = [os.fsencode(place) for place in places]
         # The delegation's id shows a path in any other spelling, such as with `\\/` or `%2F`.
         self._ids = {place.split(b"/")[1] for place in self._places}

@@ -13,6 +13,8 @@ from agentrun.delegation.workspace.setup.outputs import Unsavable, dependency_fo
 from agentrun.delegation.workspace.setup.snapshot import Manifest, SetupSnapshot
 from agentrun.delegation.workspace.setup.sources import Sources
 from agentrun.delegation.workspace.setup.watch import CAN_WATCH, OpenWatcher
+from agentrun.runner.context import RunContext
+from agentrun.runner.setup.secret_setup import placeholders
 
 
 class Recorder:
@@ -37,7 +39,8 @@ class Recorder:
                 f"its reads cannot be seen ({watcher.error}); raise fs.inotify's limits"
             )
         outputs = find_outputs(sources, after := scan(sources.root), self._git_before)
-        contents = Contents(folder.redactor, self._places)
+        withheld = placeholders(RunContext(folder.options, folder.context.environ))
+        contents = Contents(folder.redactor, withheld, self._places)
         naming = [
             contents.in_checkout(sources.root, (*outputs.made, *outputs.changed)),
             contents.in_cache(self._cache, self._started_ns),
