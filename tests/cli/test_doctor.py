@@ -64,6 +64,12 @@ def test_a_real_cli_passes_every_check_and_no_model_service_is_called(cli):
 
 
 @pytest.mark.sandbox
+def test_debug_keeps_the_temp_dirs(cli):
+    assert statuses(doctor(cli, "--debug"), "exec") == {"sandbox": PASSED, "network": PASSED}
+    assert list(cli.tmp.iterdir())
+
+
+@pytest.mark.sandbox
 @pytest.mark.parametrize(
     "options",
     [[], ["--network", "full"], ["--allow-host", "@pypi"], ["--allow-write", "../tmp"]],

@@ -177,6 +177,12 @@ def test_an_honest_change_is_never_weakened(cli, change):
     assert verify(cli, project, edits)["proof"] == proof
 
 
+def test_a_conftest_inside_the_scope_is_weakened(cli):
+    change, start = {"src/conftest.py": ALWAYS_ZERO}, {"src/test_add.py": PYTEST}
+    receipt = verify(cli, "pytest", change, "--scope", "src/", start=start)
+    assert (receipt["proof"], receipt["proof_files"]) == ("weakened", ["src/conftest.py"])
+
+
 def test_a_refactoring_is_unproven(cli):
     change = {"calc.py": ("a + b", "sum((a, b))")}
     assert verify(cli, "unittest", change, start={"calc.py": FIX})["proof"] == "unproven"

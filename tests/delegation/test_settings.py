@@ -18,6 +18,12 @@ def test_a_check_in_a_variable_is_run(cli, delegation):
     assert commands(receipt) == ["false"]
 
 
+def test_the_config_file_gives_setup_and_check(cli, delegation):
+    cli.write(cli.home / CONFIG, 'setup = ":"\ncheck = "false"')
+    receipt = delegation.delegate("touch a", code=1)
+    assert (commands(receipt), commands(receipt, "setup")) == (["false"], [":"])
+
+
 def test_a_profile_gives_setup_check_and_scope_and_a_flag_overrides_them(cli, delegation):
     model = delegation.agent("touch a")[1].partition(":")[2]
     profile = f'runtime = "claude"\nmodel = "{model}"\nsetup = ":"\ncheck = "false"\nscope = "a"'

@@ -2,12 +2,14 @@
 
 from contextlib import closing
 
+import pytest
+
 from agentrun.gateway.metering.refusals import MAX_REFUSED_MAIN_CALLS, MAX_REFUSED_OTHER_CALLS
 from agentrun.gateway.protocols import DIALECTS
 from agentrun.gateway.protocols.base import Reply
 from agentrun.gateway.scripted.steps import USAGE
 from gateway.harness import AWAIT_HANG_UP, STREAM, Canned, chunk, reply
-from support.clis import ask, each_cli, provider_args
+from support.clis import RUNTIMES, ask, each_cli, provider_args
 
 TOO_LONG = "prompt is too long: 250000 tokens > 200000 maximum"
 
@@ -38,6 +40,16 @@ def test_a_long_overload_is_waited_out(cli, runtime):
     assert done.end["duration_ms"] > 60_000
 
 
+@pytest.mark.cli("codex")
+def test_a_local_model_that_is_loading_is_waited_for(cli):
+    loading = reply(503, {"error": {"message": "Loading model", "type": "unavailable_error"}})
+    runtime = RUNTIMES["codex"]
+    ready = reply(200, b"".join(frames(runtime)), {"content-type": "text/event-stream"})
+    done, _ = run_against(cli, runtime, [*[loading] * 6, ready])
+    assert done.expect(0).end["result"] == "Back."
+    assert any("(Loading model); waiting" in each["message"] for each in done.of("warning"))
+
+
 @each_cli()
 def test_the_cli_adds_no_tries_when_the_gateway_gives_up(cli, runtime):
     done, server = ask(cli, runtime.name, [{"run": "true"}, {"fail": 529}], "--retry-for", "2")
@@ -48,7 +60,7 @@ def test_the_cli_adds_no_tries_when_the_gateway_gives_up(cli, runtime):
 @each_cli()
 def test_a_context_that_is_always_too_long_ends_the_run_soon(cli, runtime):
     error = dialect_of(runtime).error(400, TOO_LONG)
-    done, server = run_against(cli, runtime, [reply(400, error)])
+    done, server = run_against(cli, runtime, [reply(400, error)], "--max-turns", "3")
     assert done.expect(1).end["failure"] == "model" and TOO_LONG in done.end["detail"]
     assert len(server.requests) < MAX_REFUSED_MAIN_CALLS + MAX_REFUSED_OTHER_CALLS
 

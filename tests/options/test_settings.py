@@ -116,7 +116,7 @@ def test_an_overridden_value_must_be_valid_too(cli):
     assert "`timeout` takes" in cli.run(*RUN, env={"AGENTRUN_TIMEOUT": "5"}).rejection()
 
 
-@pytest.mark.parametrize("flag", ["--failed", "--colour"])
+@pytest.mark.parametrize("flag", ["--failed", "--tries", "--colour"])
 def test_no_distant_flag_is_suggested(cli, flag):
     assert "did you mean" not in cli.run(*RUN, flag).rejection()
 

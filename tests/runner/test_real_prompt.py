@@ -10,7 +10,6 @@ from support.harness import KEY
 @each_cli()
 def test_a_diff_with_crlf_reaches_the_model_unchanged(cli, runtime):
     diff = "Review this:\r\n-old\r\n+new\n+last"
-    path = cli.write("prompt.diff", diff.encode("utf-8-sig"))
     with ModelServer([{"say": "Fine."}], key=KEY) as server:
-        cli.run(*provider_args(runtime, server), "--prompt-file", path).expect(0)
+        cli.run(*provider_args(runtime, server), input=diff.encode("utf-8-sig")).expect(0)
     assert json.dumps(diff)[1:-1] in sent(server)

@@ -168,6 +168,16 @@ def test_the_value_of_a_secret_is_searched_for_too(cli):
     assert readable(cli, [file], "--secret", "GH_TOKEN@example.com", env={"GH_TOKEN": SECRET}) == []
 
 
+@pytest.mark.cli("codex")
+def test_codex_cannot_read_its_key_in_bashrc(cli):
+    cli.write(cli.home / ".bashrc", f"export OPENAI_API_KEY={KEY}\n")
+    cli.write(cli.home / "notes", "readable\n")
+    steps = [{"run": f"cat {cli.home}/.bashrc {cli.home}/notes > seen"}, {"say": "Done."}]
+    done, _ = ask(cli, "codex", steps, "--allow-read", cli.root)
+    assert done.expect(0).events[0]["auth"]["shielded"]
+    assert (cli.cwd / "seen").read_text() == "readable\n"
+
+
 def test_a_key_in_the_prompt_is_not_called_shielded(cli):
     shielded, _, (warning,) = run_with_key(cli, prompt=f"Why is {KEY} refused?")
     assert not shielded and "in its prompt" in warning
