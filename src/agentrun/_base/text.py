@@ -85,7 +85,20 @@ def parse_toml(text: str, what: str) -> dict[str, Any]:
     except RecursionError:
         raise Rejected(f"{what} nests too deeply", fix="flatten it") from None
     except ValueError as error:
-        raise Rejected(f"{what} is not valid TOML: {error}") from None
+        import re
+
+        suspect = re.search(r"(?m)^[\w ]*=?[ \[]*([\xa0“”‘’])", text)
+        fix = lookalike_fix(suspect[1]) if suspect else None
+        raise Rejected(f"{what} is not valid TOML: {error}", fix=fix) from None
+
+
+def lookalike_fix(character: str) -> str | None:
+    """The fix for a curly quote or a no-break space, which is hard to see."""
+    import unicodedata
+
+    if character.isascii():
+        return None
+    return f"retype the {unicodedata.name(character, 'character').lower()} in plain ASCII"
 
 
 def utf8_bytes(text: str) -> bytes:

@@ -5,11 +5,10 @@ import io
 import json
 import os
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from agentrun._base.text import MIB, parse_toml, read_text
+from agentrun._base.text import MIB, lookalike_fix, parse_toml, read_text
 from agentrun.errors import Rejected, nearest
 
 MAX_BYTES = 64 * MIB
@@ -52,12 +51,7 @@ class TaskFile:
 
     def _toml(self) -> Iterator[Table]:
         text, self._text = self._text, ""
-        try:
-            document = parse_toml(text, self.name)
-        except Rejected as error:
-            suspect = re.search(r"(?m)^[\w ]*=? *([\xa0“”‘’])", text)
-            fix = _lookalike(suspect[1]) if suspect else error.fix
-            raise Rejected(error.cause, fix=fix) from None
+        document = parse_toml(text, self.name)
         for key in (key for key in document if key not in ("defaults", "task")):
             hint = nearest(key.lower(), ("defaults", "task"))
             fix = "put each field under [defaults] or [[task]]"
@@ -74,13 +68,6 @@ class TaskFile:
         return map(Table, tasks, places)
 
 
-def _lookalike(character: str) -> str | None:
-    """The fix for a curly quote or a no-break space, which is hard to see."""
-    if character.isascii():
-        return None
-    return f"retype the {unicodedata.name(character, 'character').lower()} in plain ASCII"
-
-
 def _json_table(line: str, place: str) -> Table:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -95,7 +82,7 @@ def _json_table(line: str, place: str) -> Table:
     except json.JSONDecodeError as error:
         cause = f"not valid JSON: {error.msg.removesuffix(' at')}"
         fix = "write \\ as \\\\" if line[error.pos :][:1] == "\\" else _ONE_A_LINE
-        fix = _lookalike(line[error.pos :][:1]) or fix
+        fix = lookalike_fix(line[error.pos :][:1]) or fix
         raise Rejected(f"{place}, column {error.colno}: {cause}; {fix}") from None
     except (RecursionError, ValueError):
         raise Rejected(f"{place}: a value is too deep or too long; shorten it") from None
