@@ -65,7 +65,7 @@ class HistoryIndex:
     def item(self, kind: Kind, id: str) -> HistoryItem:
         try:
             return self._read(kind, id)
-        except Rejected as error:
+        except (Rejected, ValueError, OverflowError) as error:  # such as a time that is none
             if kind == "run":
                 path = self.store.path(id)
             else:

@@ -46,6 +46,9 @@ class HistoryItem(JsonRecord):
     passed: int | None = None
     report: str | None = None
 
+    def __post_init__(self) -> None:
+        seconds(self.started)  # raises `ValueError` here, where one item can be marked unreadable
+
     @property
     def word(self) -> str:
         """The status as people read it."""

@@ -66,7 +66,7 @@ def _named_parts(state: AttemptState) -> Iterator[tuple[object, Part]]:
     yield "start", AttemptStart(state.number, attempt.profile, attempt.started_from)
     yield from ((check.log, CheckEnd("setup", check)) for check in attempt.setup)
     checks = (*attempt.earlier_checks, *attempt.checks)
-    for round in range(max(len(attempt.run_ids), attempt.repairs + 1)):
+    for round in sorted({*range(len(attempt.run_ids)), *(each.round for each in checks)}):
         yield from ((id, AgentRun(id, round)) for id in attempt.run_ids[round : round + 1])
         yield from ((each.log, CheckEnd("check", each)) for each in checks if each.round == round)
     if state.ended:

@@ -1,7 +1,7 @@
 """Checks the values that a plugin returns against the types that their dataclass declares.
 
 A wrong type must fail here, where the plugin can be named, and not later in an event or a spawn.
-Numbers must be finite and not negative. Tuples, lists and sets are interchangeable.
+Numbers must fit into 64 bits and not be negative. Tuples, lists and sets are interchangeable.
 """
 
 import dataclasses
@@ -43,7 +43,7 @@ def _test(hint: Any) -> _Test:
     if hint in _PLAIN or (union and all(part in _PLAIN for part in parts)):
         return lambda value: isinstance(value, parts or hint)
     if hint in (int, float):
-        return lambda value: type(value) in (int, hint) and 0 <= value < float("inf")
+        return lambda value: type(value) in (int, hint) and 0 <= value < 1 << 63
     if origin is Literal:
         return lambda value: value in parts
     if origin is Callable:
@@ -53,10 +53,10 @@ def _test(hint: Any) -> _Test:
     tests = [_test(part) for part in parts if part is not ...]
     if union:
         return lambda value: any(test(value) for test in tests)
-    if origin is Mapping:
+    if origin in (Mapping, dict):
         key, item = tests
         return lambda v: isinstance(v, Mapping) and all(key(k) and item(v[k]) for k in v)
-    if origin in (tuple, frozenset) and len(tests) == 1:
+    if origin in (tuple, list, frozenset) and len(tests) == 1:
         return lambda v: isinstance(v, tuple | list | set | frozenset) and all(map(tests[0], v))
     return lambda value: True
 

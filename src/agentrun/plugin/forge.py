@@ -59,6 +59,12 @@ class PullRequest:
     branch: str
     target: str
 
+    def __post_init__(self) -> None:
+        """The values come from a server. A wrong type fails here, where the plugin is named."""
+        texts = (self.url, self.title, self.body, self.branch, self.target)
+        if not (isinstance(self.number, int) and all(isinstance(each, str) for each in texts)):
+            raise TypeError("a field of the pull request has the wrong type")
+
 
 class Project(Protocol):
     """One repository on a forge."""

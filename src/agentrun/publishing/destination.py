@@ -117,7 +117,10 @@ class Destinations:
             url, headers = forge.api_url(to.server.url, self._environ), forge.headers(to.token)
             pacer = Pacer(forge.write_limits)
             self._apis[key] = ForgeApi(url, headers, to.variable.name, pacer, self._context)
-        return forge.project(self._apis[key], to.path)
+        project = forge.project(self._apis[key], to.path)
+        if not isinstance(project.default_branch, str):
+            raise Rejected(f"{to.server.host} names no default branch of {to.path}")
+        return project
 
     @cached_property
     def _all(self) -> list[Forge]:

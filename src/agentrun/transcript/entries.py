@@ -9,6 +9,7 @@ import json
 from dataclasses import field, fields
 from typing import Any, ClassVar, Literal
 
+from agentrun._base.times import seconds
 from agentrun._base.usage import Counts, Totals
 from agentrun._base.valueclass import valueclass
 from agentrun.events import json_line, now
@@ -152,6 +153,7 @@ def parse_entry(line: bytes) -> Entry | None:
             return None
         entry: Entry = _build(kind, value)
         check(entry, kind, "an entry")
+        seconds(entry.time)
     except (TypeError, KeyError, AttributeError, RecursionError) as error:
         raise ValueError(str(error)) from None
     return entry

@@ -43,7 +43,7 @@ class Quota:
 
 
 def seconds_left(note: Path) -> float:
-    with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+    with contextlib.suppress(OSError, ValueError, TypeError, KeyError, OverflowError):
         left = float(read_note(note)["until"]) - time.time()
         return left if 0 < left <= _LONGEST_S else 0
     return 0

@@ -22,6 +22,7 @@ from typing import Any
 from agentrun._base.atomic import read_note, write_note
 from agentrun._base.locations import make_state_dir, state_dir
 from agentrun._base.locks import lockable
+from agentrun._base.times import seconds
 from agentrun.delegation.receipt import FORMAT, Attempt, Receipt
 from agentrun.delegation.task import Task
 from agentrun.errors import Rejected, nearest
@@ -97,6 +98,7 @@ class Record:
             if plain["format"] > FORMAT:
                 raise Rejected(f"receipt {self.id} is from a newer agentrun; upgrade this one")
             receipt = Receipt.from_dict(plain)
+            seconds(receipt.time)  # it must be a time
             return receipt.with_attempts(tuple(map(self._with_current_paths, receipt.attempts)))
         except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
             raise Rejected(

@@ -7,14 +7,23 @@ subfolder of the attempt, so it is removed with the others when the attempt has 
 import hashlib
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from agentrun._base.atomic import read_note, write_note
 from agentrun._base.secret_values import Secret
+from agentrun.delegation.task import JsonRecord
 from agentrun.redact import Origin, Redactor
 
 _FILE = "secrets/digests.json"
 _START = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Note(JsonRecord):
+    salt: str
+    #: The start, length, hash and variable of each secret.
+    digests: list[tuple[str, int, str, str]]
 
 
 def save_digests(folder: str, redactor: Redactor) -> None:
@@ -33,9 +42,10 @@ class RecoveringRedactor(Redactor):
     """It learns a recorded secret when `found` is given data that contains it."""
 
     def __init__(self, folder: Path) -> None:
+        """Raises `ValueError` if the record is damaged."""
         super().__init__()
-        note = read_note(folder / _FILE) or {"salt": "", "digests": []}
-        self._salt, self._digests = bytes.fromhex(note["salt"]), note["digests"]
+        note = _Note.from_dict(read_note(folder / _FILE) or {"salt": "", "digests": []})
+        self._salt, self._digests = bytes.fromhex(note.salt), note.digests
 
     def found(self, data: bytes) -> dict[bytes, Origin]:
         if secrets := list(self._recognised(data)):

@@ -68,6 +68,8 @@ def saved_terms(folder: Path, given: Options, *, with_agents: bool = False) -> O
             return given
         sections = [note, *([note["for_agents"]] if with_agents and "for_agents" in note else [])]
         saved = Options.from_json({n: v for each in sections for n, v in each["options"].items()})
+        if not all(_is_valid(name, value) for name, value in saved.given.items()):
+            raise ValueError
         named = {item.partition("=")[0] for item in given.env}
         missing = [f"--env {name}" for name in note["withheld_variables"] if name not in named]
         withheld = (name for each in sections for name in each["withheld_options"])
@@ -78,6 +80,12 @@ def saved_terms(folder: Path, given: Options, *, with_agents: bool = False) -> O
         cause = f"the delegation ran with {', '.join(missing)}, whose value is never stored"
         raise Rejected(cause, fix="give it again")
     return given.over(saved, in_task=True)
+
+
+def _is_valid(name: str, value: object) -> bool:
+    with suppress(Rejected):
+        return isinstance(OPTIONS[name].parse(value), tuple) == isinstance(value, tuple)
+    return False
 
 
 def _redactors(task: Task, context: DelegationContext) -> list[Redactor]:

@@ -107,7 +107,7 @@ def _checked(pattern: str, root: str, flag: str) -> str:
             f"{flag} {pattern!r} is not one pattern; repeat {flag} for each, "
             "and put \\ before a leading # or a second !"
         )
-    if body in (".", "./", "/"):
+    if {*body.split("/")} <= {"", "."}:
         return f"{sign}*"
     if within(body, root) and root.count("/") > 1:
         inside = body.removeprefix(root) or "*"

@@ -63,6 +63,9 @@ def _of(tool: ToolUse, subagents: Sequence[Subagent], cwd: str, waited: set[str]
         yield {"subagent": _MARK.sub("", task).strip() or "Do your task.", "steps": steps}
     elif tool.name in _IMPLIED or _polled_session(tool) in waited:
         pass
+    elif not (name.strip() and name.isprintable()):
+        cause = f"{tool.name!r:.60} is not the name of a tool"
+        raise Rejected(f"{cause}, so this run cannot be made into a script")
     elif not isinstance(input, dict | str):
         cause = f"the CLI did not report the input of its tool {tool.name!r:.60}"
         raise Rejected(f"{cause}, so this run cannot be made into a script")

@@ -19,6 +19,7 @@ from agentrun.delegation.workspace.file_copy import copy_tree
 from agentrun.delegation.workspace.setup.contents import is_rebuilt, relocate
 from agentrun.delegation.workspace.setup.sources import Sources
 from agentrun.delegation.workspace.tracked import vacated
+from agentrun.loading.typecheck import check
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -56,9 +57,11 @@ class SetupSnapshot(NamedTuple):
         with suppress(OSError, ValueError, TypeError, KeyError):
             stored = json.loads(Path(path, MANIFEST).read_bytes())
             manifest = Manifest(**{each.name: stored[each.name] for each in fields(Manifest)})
+            check(manifest, Manifest, "a manifest")
             needed = [*PARTS, *(f"{DEPENDENCIES}/{name}" for name in manifest.dependencies)]
             needed += (f"{FILES}/{name}" for name in (*manifest.made, *manifest.changed))
-            if manifest.format == FORMAT and all(os.path.lexists(f"{path}/{p}") for p in needed):
+            is_valid = manifest.format == FORMAT and len(manifest.naming) == 2
+            if is_valid and all(os.path.lexists(f"{path}/{p}") for p in needed):
                 return cls(path, manifest)
         return None
 

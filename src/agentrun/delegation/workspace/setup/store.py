@@ -94,7 +94,7 @@ def mark_used(snapshot: SetupSnapshot) -> None:
 
 def _usage(path: Path) -> Usage:
     """Every format has `bytes`."""
-    with suppress(OSError, ValueError, TypeError, KeyError):
+    with suppress(OSError, ValueError, TypeError, KeyError, OverflowError):
         manifest = path / MANIFEST
         return Usage(
             manifest.stat().st_mtime, int(json.loads(manifest.read_bytes())["bytes"]), path
