@@ -5,9 +5,13 @@ import json
 import os
 import signal
 import subprocess
+from types import SimpleNamespace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from agentrun import Rejected
 from agentrun.cli.commands.mcp import example_task, parser
 from agentrun.options.flags import read_flags
 from agentrun.tracking.mcp_jobs import McpJobs
@@ -16,6 +20,7 @@ from support.fakes import emit, result
 from support.harness import wait_for
 from support.process_tree import kill_tree
 from support.programs import AGENTRUN
+from support.strategies import ANY_JSON, awkward_text
 
 DEMO = ("--script", "demo")
 
@@ -49,9 +54,9 @@ class InProcess:
     def __init__(self, ledger, *words, at_once=4, in_all=25, wait_s=45):
         from agentrun.cli.mcp_server import build_server
 
-        given = read_flags(parser().parse(words), "delegate")
-        task = example_task(given)
-        self.jobs = McpJobs(ledger, task.repo, given, at_once=at_once, in_all=in_all)
+        options = read_flags(parser().parse(words), "delegate")
+        task = example_task(options)
+        self.jobs = McpJobs(ledger, task.repo, options, at_once=at_once, in_all=in_all)
         self.server = build_server(self.jobs, task, wait_s)
 
     def __call__(self, tool, **arguments):
@@ -309,3 +314,23 @@ def test_stdout_has_only_the_protocol_and_closing_stdin_ends_the_server(cli, del
     assert done.stdout == "" and "noise" in done.stderr
     assert "agentrun: claude is unavailable: " in done.stderr
     cli.expect_nothing_left()
+
+
+def test_any_arguments_of_a_tool_are_text_or_get_a_one_line_error():
+    from agentrun.cli import mcp_server
+
+    calls = SimpleNamespace(delegate=None, wait=None, result=None, cancel=None)
+    tools = mcp_server._tools(calls, SimpleNamespace(include_uncommitted=False, agents=["pi"]))
+    names = st.sampled_from(["prompt", "continues", "id"]) | awkward_text()
+
+    @given(st.sampled_from(sorted(tools)), st.dictionaries(names, ANY_JSON, max_size=2))
+    def check(name, arguments):
+        try:
+            valid = mcp_server._validated(name, tools[name], arguments)
+        except Rejected as error:
+            assert str(error).isprintable()
+            return
+        assert all(isinstance(value, str) for value in valid.values())
+        assert valid == {key: arguments.get(key) or "" for key in {*valid, *arguments}}
+
+    check()
