@@ -22,5 +22,6 @@ chmod +x "$shared/agentrun"
 
 export TEST_BINARY TEST_AGENTRUN=$shared/agentrun CI=${CI:-1}
 [ $# -gt 0 ] || set -- -x tests/packaging/binary tests/runner/test_stopping.py \
-    tests/network/test_secrets.py::test_a_command_uses_a_secret_that_is_nowhere_inside
+    tests/network/test_secrets.py::test_a_command_uses_a_secret_that_is_nowhere_inside \
+    'tests/delegation/test_setup_reuse.py::test_setup_runs_once_and_no_agent_or_check_changes_its_result[on]'
 .venv/bin/pytest -q "$@"
