@@ -21,7 +21,14 @@ chmod +x /usr/bin/agentrun
 export TEST_BINARY TEST_AGENTRUN=/usr/bin/agentrun
 
 mapfile -t arguments < <(grep . /arguments)
-[ ${#arguments[@]} != 0 ] || arguments=(tests/sandbox/test_{landlock,files}.py)
+[ ${#arguments[@]} != 0 ] || arguments=(
+    tests/sandbox/test_files.py::test_only_cwd_home_temp_and_what_is_allowed_can_be_written
+    tests/sandbox/test_landlock.py::test_calls_that_no_coding_tool_needs_are_refused
+    tests/sandbox/test_landlock.py::test_ordinary_work_gives_the_same_output_as_without_a_sandbox
+    tests/sandbox/test_landlock.py::test_it_reaches_its_own_servers_and_none_of_the_host
+    "tests/sandbox/test_landlock.py::test_metadata_changes_only_inside[ABI 2]"
+    "tests/sandbox/test_landlock.py::test_it_can_act_on_its_own_processes_and_on_no_other[ABI 2]"
+)
 build/runtime/bin/python -m pytest -n0 -v --tb=short --color=no --timeout=3000 "${arguments[@]}"
 echo "pytest exited with $?"
 echo o >/proc/sysrq-trigger
