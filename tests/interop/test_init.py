@@ -131,5 +131,6 @@ def test_the_commands_pass_and_then_fail_on_a_broken_source(cli, tmp_path_factor
         done = cli.run("verify", "HEAD", "--base", "HEAD~", env=env, timeout=500)
     (attempt,) = json.loads(cli.run("show", "--json").expect(0).stdout)[0]["attempts"]
     assert (done.code, attempt["failure"]) == (1, "check"), done
+    assert attempt["checks"][0]["setup_reused"], done  # from the trial of init
     with open(attempt["checks"][0]["log"]) as log:
         assert re.search("wrong|ComparisonFailure", log.read())  # the test ran, on the new source
