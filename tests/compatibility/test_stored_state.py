@@ -16,8 +16,12 @@ from compatibility.machine import BATCH, DELEGATE, RELEASES, START_AGENT, Machin
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="needs a mount namespace"),
     pytest.mark.tool("bwrap"),
-    pytest.mark.parametrize("release", sorted(p.parent.name for p in RELEASES.glob("*/config"))),
 ]
+
+
+def each_release_with(scenario):
+    archives = RELEASES.glob(f"*/{scenario}.tar.gz")
+    return pytest.mark.parametrize("release", sorted(path.parent.name for path in archives))
 
 
 @pytest.fixture
@@ -36,6 +40,7 @@ def contains(new, old):
     return new == old
 
 
+@each_release_with("unfinished_batch")
 def test_an_unfinished_batch_is_continued_and_no_ended_task_runs_again(cli, machine, release):
     ended = machine.restore(release, "unfinished_batch")["results"]
     assert [each["task"] for each in ended] == ["inline", "from-file", "idle", "stray"]
@@ -53,6 +58,7 @@ def test_an_unfinished_batch_is_continued_and_no_ended_task_runs_again(cli, mach
     assert len(machine.executions(work["id"])) == 7
 
 
+@each_release_with("keyed_delegation")
 def test_a_key_returns_the_same_receipt_and_starts_nothing(cli, machine, release):
     recorded = machine.restore(release, "keyed_delegation")
     work, receipt = recorded["work"], recorded["receipt"]
@@ -66,6 +72,7 @@ def test_a_key_returns_the_same_receipt_and_starts_nothing(cli, machine, release
     assert cli.git("show", f"{branch}:result.txt") == "keyed\n"
 
 
+@each_release_with("agent_execution")
 def test_an_agent_execution_keeps_its_key_and_resumes_with_its_options(cli, machine, release):
     recorded = machine.restore(release, "agent_execution")
     work, execution = recorded["work"], recorded["execution"]
@@ -83,6 +90,7 @@ def test_an_agent_execution_keeps_its_key_and_resumes_with_its_options(cli, mach
     assert [len(each["dispatches"]) for each in machine.executions(work)] == [2]
 
 
+@each_release_with("fleet_task")
 def test_a_workflow_history_replays(machine, release):
     history = WorkflowHistory.from_json("id", machine.restore(release, "fleet_task")["history"])
     replayer = Replayer(workflows=[Delegation], workflow_runner=UnsandboxedWorkflowRunner())
@@ -90,6 +98,7 @@ def test_a_workflow_history_replays(machine, release):
 
 
 @pytest.mark.tool("temporal")
+@each_release_with("fleet_task")
 def test_a_worker_runs_a_task_that_the_release_submitted(cli, machine, release):
     events = machine.restore(release, "fleet_task")["history"]["events"]
     started = events[0]["workflowExecutionStartedEventAttributes"]
