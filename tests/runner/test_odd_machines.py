@@ -94,7 +94,9 @@ def test_the_python_api_raises_rejected_for_what_the_system_refuses(cli):
         "try: agentrun.execute(['true'], cwd='/', path=['bin'])\n"
         "except agentrun.Rejected as error: print(error)"
     )
-    assert "no longer exists" in cli.run("-c", program, executable=sys.executable).expect(0).stdout
+    # Without -P, Python 3.13.0 itself fails to import `socket` in a folder that is gone.
+    done = cli.run("-P", "-c", program, executable=sys.executable)
+    assert "no longer exists" in done.expect(0).stdout
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
