@@ -28,8 +28,10 @@ mapfile -t arguments < <(grep . /arguments)
     tests/sandbox/test_landlock.py::test_it_reaches_its_own_servers_and_none_of_the_host
     "tests/sandbox/test_landlock.py::test_metadata_changes_only_inside[ABI 2]"
     "tests/sandbox/test_landlock.py::test_it_can_act_on_its_own_processes_and_on_no_other[ABI 2]"
+    "tests/delegation/test_setup_reuse.py::test_setup_runs_once_and_no_agent_or_check_changes_its_result[on]"
+    "tests/runtimes/test_every_cli.py::test_the_agent_cannot_find_the_key_or_leave_the_sandbox[codex]"
 )
-build/runtime/bin/python -m pytest -n0 -v --tb=short --color=no --timeout=3000 "${arguments[@]}"
+build/runtime/bin/python -m pytest -n0 -m '' -v --tb=short --color=no --timeout=3000 "${arguments[@]}"
 echo "pytest exited with $?"
 echo o >/proc/sysrq-trigger
 sleep 60
