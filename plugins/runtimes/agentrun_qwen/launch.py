@@ -34,6 +34,8 @@ def plan(run: Invocation, opening: str) -> Launch:
         raise Rejected(f"qwen has no --effort {run.effort}", fix=fix, failure="incompatible")
     home = f"{run.home}/{HOME}"
     env = _ENV | {"QWEN_HOME": home, "QWEN_CODE_SYSTEM_SETTINGS_PATH": f"{home}/system.json"}
+    if run.mcp_servers:  # or the turn begins without the tools of a server that starts slowly
+        env["QWEN_CODE_LEGACY_MCP_BLOCKING"] = "1"
     args = ["--acp", "--extensions=none"]
     args += (f"--allowed-mcp-server-names={name}" for name in run.mcp_servers or [""])
     settings = _settings(run)
