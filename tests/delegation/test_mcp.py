@@ -210,6 +210,7 @@ def test_the_project_file_is_between_the_servers_flags_and_the_config_file(cli, 
     assert follow_up["attempts"] == ended["attempts"]
 
 
+@pytest.mark.sandbox  # without one, an edit during the job could be the agent's, and fails it
 def test_a_job_includes_the_hosts_edits_up_to_the_answer(cli, delegation, serve):
     from mcp import Client
 
