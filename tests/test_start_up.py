@@ -26,6 +26,7 @@ sys.exit(main())
 )
 def test_nothing_heavy_is_imported_before_the_spawn(cli, sandbox, args, also):
     fake_claude(cli)
+    cli.run("exec", "--sandbox", sandbox, "--", "true").expect(0)  # the first start has a trial
     done = cli.run("-c", SPY, *args, executable=sys.executable, env={"AGENTRUN_SANDBOX": sandbox})
     modules = set(done.expect(0).stderr.split())
     if sys.version_info >= (3, 14):

@@ -61,7 +61,10 @@ class Bubblewrap:
             with theirs, watched_group() as group:
                 child = self._spawn(argv, self._args(env), stdio, theirs.fileno(), group)
                 theirs.close()
-                load_setns()  # while bubblewrap mounts
+                # While bubblewrap mounts, load what the next step and the clean-up will need.
+                load_setns()
+                with suppress(OSError, ImportError):
+                    import shutil  # noqa: F401
                 leader = _await_ready(line)
                 ports = (self.gateway_port, self.proxy_port, self._host_ports)
                 listeners = listen_inside(leader, *ports)
