@@ -70,10 +70,14 @@ def test_a_hangup_under_nohup_is_ignored(cli):
     cli.finish(process).expect(0)
 
 
+@pytest.mark.tool("ps")
 def test_a_signal_while_the_prompt_is_read_gives_an_end(cli):
     os.mkfifo(fifo := cli.root / "fifo")
     process = cli.start("claude", "--script", "demo", "--prompt-file", fifo)
     with open(fifo, "w"):
+        # Python handles a signal that comes just before it starts a read only after that read.
+        state = ["ps", "-o", "stat=", "-p", str(process.pid)]
+        wait_for(lambda: subprocess.check_output(state).strip()[:1] in (b"S", b"I"), "the read")
         process.terminate()
         assert cli.finish(process).expect(143).end["status"] == "interrupted"
 
